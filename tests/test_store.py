@@ -108,6 +108,15 @@ def test_the_baseline_of_format_1_opens_whole():
     assert b"".join(encode_baseline(baseline)).decode() == text
 
 
+def without_later_keys(written, stored):
+    """A later release may add keys, but must keep all that was stored."""
+    if isinstance(stored, dict):
+        return {key: without_later_keys(written[key], value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [without_later_keys(*pair) for pair in zip(written, stored, strict=True)]
+    return written
+
+
 def test_the_run_of_format_1_opens_whole(tmp_path):
     folder = SAMPLES / "format-1/run"
     run = runs.read_finished_run(folder)
@@ -117,11 +126,11 @@ def test_the_run_of_format_1_opens_whole(tmp_path):
         "talk": "regressed",
     }
     runs.write_run(tmp_path, run)
-    assert json.loads((tmp_path / "run.json").read_text()) == json.loads(
-        (folder / "run.json").read_text()
-    )
+    stored = json.loads((folder / "run.json").read_text())
+    assert without_later_keys(json.loads((tmp_path / "run.json").read_text()), stored) == stored
     rows = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
-    assert [json.loads(encode_row(result)) for result in runs.read_results(folder)] == rows
+    again = [json.loads(encode_row(result)) for result in runs.read_results(folder)]
+    assert without_later_keys(again, rows) == rows
 
 
 @pytest.mark.parametrize(

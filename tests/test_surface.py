@@ -136,7 +136,8 @@ STORED = {
     "baseline.cases": "agent area attempts case definition outcome passes",
     "baseline.spend": "agent case cost tokens",
     "run": """baseline changes code confirm coverage finished format id long_options metrics
-        other_failures policy remarks rules save_as seed shard suite trials verdict versions""",
+        other_failures policy remarks rules save_as seed shard suite trials verdict versions
+        warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
     "run.policy": "acceptance allowed_regressions new_failures retired unsaved_passes",

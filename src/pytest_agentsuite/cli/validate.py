@@ -45,11 +45,13 @@ def run(args: argparse.Namespace) -> int:
         folders = ", ".join(args.paths or audit.config.settings.paths)
         problems.append(f'there is no case under {folders}; write one, or run "agentsuite init"')
     problems = list(dict.fromkeys(problems))
-    say([*problems, *(f"note: {note}" for note in audit.notes)], secrets)
+    warnings = [f"warning: {warning}" for loaded in files for warning in loaded.warnings]
+    say([*problems, *warnings, *(f"note: {note}" for note in audit.notes)], secrets)
     fixtures = [case for case in cases if not isinstance(case.script, Conversation)]
     found = len(problems) + (_prove(fixtures, audit, secrets) if fixtures else 0)
     scope = f"{count(len(cases) - len(fixtures), 'case')} and {count(len(fixtures), 'fixture')}"
-    print(f"{count(found, 'problem') if found else 'No problems'} in {scope}.")
+    doubts = f", {'and' if found else 'but'} {count(len(warnings), 'warning')}" if warnings else ""
+    print(f"{count(found, 'problem') if found else 'No problems'} in {scope}{doubts}.")
     return 1 if found else 0
 
 

@@ -194,6 +194,8 @@ class Run:
     coverage: Coverage = field(default_factory=Coverage)
     remarks: list[str] = field(default_factory=list)
     """How a run came about that no session made: by a merge, or a regrade."""
+    warnings: list[str] = field(default_factory=list)
+    """Doubts about the suite's files, such as a check that cannot fail. They trip nothing."""
     changes: list[Delta] = field(default_factory=list)
     verdict: Verdict = field(default_factory=Verdict)
     metrics: dict[str, Metrics] = field(default_factory=dict)

@@ -78,7 +78,7 @@ def place(delta: Delta) -> str:
 def notes(stored: Stored) -> list[str]:
     """What qualifies the verdict."""
     run = stored.run
-    found = [*run.verdict.notes, tally.left_out(run), tally.context(run)]
+    found = [*run.verdict.notes, *tally.warnings(run), tally.left_out(run), tally.context(run)]
     if not run.finished:
         found.append(f"the figures cover only the {count(len(stored.deltas), 'result')} so far")
     return [note for note in found if note]

@@ -42,6 +42,7 @@ def summarise(run: Run, width: int = 100, paths: Sequence[str] = ()) -> list[Lin
     if run.scores or not run.coverage.faults:
         lines += [*_versions(run), *_table(run), *_cases(run, max(width, 100))]
     lines += [Line(note) for note in run.verdict.notes]
+    lines += [Line(warning, "warn") for warning in tally.warnings(run)]
     for rule in dict.fromkeys(run.rules.values()):
         if agents := [a for a, used in run.rules.items() if used == rule and a in run.metrics]:
             lines.append(Line(f"{some(agents)}: scored on {rule}"))

@@ -11,6 +11,7 @@ from pytest_agentsuite.model.run import Delta, Run, Versions
 from pytest_agentsuite.model.words import count, some
 
 _FIRST = ("prompt", "model", "tools", "permissions")
+_MOST_WARNINGS = 5
 
 
 @dataclass
@@ -122,6 +123,13 @@ def left_out(run: Run) -> str | None:
         return None
     cases = count(len(run.coverage.left_out), "case")
     return f"partial: {cases} left out by {some(run.coverage.filters) or 'a filter'}"
+
+
+def warnings(run: Run) -> list[str]:
+    lines = [f"warning: {warning}" for warning in run.warnings[:_MOST_WARNINGS]]
+    if (more := len(run.warnings) - len(lines)) > 0:
+        lines.append(f'and {count(more, "more warning")}; "agentsuite validate" lists them all')
+    return lines
 
 
 def context(run: Run) -> str | None:

@@ -1,7 +1,7 @@
 """A case, whatever it was loaded from, and the stage on which it is played."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -105,3 +105,5 @@ class Loaded:
     problems: list[str]
     data: list[Path]
     """Files and folders that its cases use, which are therefore not case files themselves."""
+    warnings: list[str] = field(default_factory=list)
+    """What loads, but may not mean what its author thinks. Each starts with its place."""

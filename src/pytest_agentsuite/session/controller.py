@@ -61,6 +61,7 @@ class Controller:
             code=code_fingerprint(project, versions),
             rules=detection_rules(project),
             save_as=options.save_as,
+            warnings=project.redactor.data(project.suite.warnings),
         )
         folder: Path | None = None
         done: dict[Key, Score] = {}

@@ -39,6 +39,10 @@ class Suite:
     def problems(self) -> list[str]:
         return [problem for loaded in self.files.values() for problem in loaded.problems]
 
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for loaded in self.files.values() for warning in loaded.warnings]
+
     def is_data(self, path: Path) -> bool:
         if not self.data:
             return False
