@@ -1,20 +1,29 @@
 """The examples in the README and the docs work, and their links lead somewhere."""
 
+import argparse
 import re
 import shlex
+import subprocess
+import textwrap
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import yaml
 from inprocess import load
 
-from pytest_agentsuite.cli import COMMANDS
+from pytest_agentsuite import cli
+from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.runner import Runner
 from pytest_agentsuite.runtime.case import Marks
 
 REPOSITORY = Path(__file__).parent.parent
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+WORKFLOWS = [
+    *sorted(REPOSITORY.glob("src/pytest_agentsuite/cli/templates/*.yml")),
+    *sorted(REPOSITORY.glob(".github/workflows/*.yml")),
+]
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 
 
@@ -112,14 +121,115 @@ def test_the_code_runs(suite):
     }
 
 
-def test_the_ci_recipes_parse_and_use_options_that_exist(suite):
-    known = suite.run("--help").text
-    recipes = blocks("docs/ci.md", "yaml")
-    for recipe in recipes:
-        assert isinstance(yaml.safe_load(recipe), dict)
-        for command in re.findall(r"pytest --agentsuite.*", recipe):
-            assert all(
-                option in known for option in re.findall(r"(--[\w-]*(?:baseline|shard))=", command)
-            )
-        assert set(re.findall(r"(?:run: |\[)agentsuite (\w+)", recipe)) <= set(COMMANDS)
-    assert len(recipes) == 8
+def scripts(node, is_script=False):
+    """The shell text in a CI file."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from scripts(value, key in ("run", "script", "before_script", "after_script"))
+    elif isinstance(node, list):
+        for item in node:
+            yield from scripts(item, is_script)
+    elif is_script:
+        yield str(node)
+
+
+def commands(page):
+    """The words of each pytest or agentsuite command in a page's blocks and inline code."""
+    fence = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
+    shell = [code.replace("\n", " ") for code in re.findall(r"`([^`]+)`", fence.sub("", page))]
+    for kind, text in fence.findall(page):
+        if kind == "yaml":
+            shell += scripts(list(yaml.safe_load_all(textwrap.dedent(text))))
+        elif kind in ("console", "sh", "bash", "shell", "text"):
+            text = text.replace("\\\n", " ")
+            # Where commands have a prompt, the other lines are their output.
+            shell += re.findall(r"(?m)^ *\$ (.*)", text) or [text]
+    start = r"(?m)(?:^|[|;&]|:  ) *(?:\w+=\S* +)*(?:\S*/|python3? -m |uv run )?"
+    for line in re.findall(start + r"((?:pytest|agentsuite) [^|;&>\n]*)", "\n".join(shell)):
+        yield shlex.split(re.sub(r"\$\{\{.*?\}\}", "1", line), comments=True)
+
+
+@pytest.fixture
+def refusals(suite, monkeypatch):
+    """What the real parsers say against a page's commands. None of them is run."""
+    suite.configure()
+    parser = suite.pytester.parseconfig("--agentsuite")._parser
+    for module, _ in cli.COMMANDS.values():
+        monkeypatch.setattr(import_module(f"{cli.__name__}.{module}"), "run", lambda args: 0)
+
+    def refusal(program, *arguments):
+        try:
+            if program == "pytest":
+                parser.parse(arguments)
+            else:
+                cli._run(list(arguments))
+        except (pytest.UsageError, argparse.ArgumentError, SuiteError) as error:
+            # A sentence may name a command alone, without the arguments that it needs.
+            is_name = program == "agentsuite" and set(arguments) < set(cli.COMMANDS)
+            return None if is_name else str(error)
+        except SystemExit as done:  # --help and --version
+            return done.code
+        return None
+
+    return lambda page: [(words, said) for words in commands(page) if (said := refusal(*words))]
+
+
+def as_page(path):
+    return path.read_text() if path.suffix == ".md" else f"```yaml\n{path.read_text()}```\n"
+
+
+def test_every_command_parses(refusals):
+    assert {p.name: found for p in PAGES + WORKFLOWS if (found := refusals(as_page(p)))} == {}
+
+
+def test_a_wrong_option_in_any_command_is_found(refusals):
+    command = re.compile(
+        rf"\b(pytest --agentsuite|agentsuite ({'|'.join(cli.COMMANDS)}))(?=[ `\n])"
+    )
+    for path in [REPOSITORY / "README.md", REPOSITORY / "docs/ci.md", *WORKFLOWS]:
+        page, changed = command.subn(r"\1 --no-such-option", as_page(path))
+        assert len(refusals(page)) == changed, path
+        assert changed or ".github" in path.parts
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "Run `agentsuite reprot`.",
+        "Run `agentsuite init\n--ci jenkins`.",
+        "`pytest --agentsuite --agentsuite-trials=many`",
+        "```console\nA=1 pytest --agentsuite \\\n  --baselines=main  # why\n```",
+        "- A step:\n  ```console\n  $ cd a && .venv/bin/agentsuite report --no | jq\n  ```",
+        "```yaml\njob: {after_script: [agentsuite merge --no-such-option results]}\n```",
+    ],
+)
+def test_other_wrong_commands_are_found(refusals, page):
+    assert len(refusals(page)) == 1
+
+
+def test_every_action_runs_on_node_24():
+    """The first major versions whose action.yml says ``using: node24``."""
+    first = {"checkout": 5, "setup-python": 6, "cache": 5}
+    first |= {"upload-artifact": 6, "download-artifact": 7}
+    text = "".join(path.read_text() for path in PAGES + WORKFLOWS)
+    used = set(re.findall(r"uses: actions/([\w-]+)\S*@v(\d+)", text))
+    assert {name for name, _ in used} == set(first)
+    assert [(name, major) for name, major in used if int(major) < first[name]] == []
+
+
+def test_a_job_that_is_run_again_saves_under_a_new_cache_key():
+    [recipe] = named("docs/ci.md", ".github/workflows/cached.yml")
+    steps = yaml.safe_load(recipe)["jobs"]["gate"]["steps"]
+    [key] = {step["with"]["key"] for step in steps if "actions/cache" in step.get("uses", "")}
+    assert re.findall(r"github\.(\w+)", key) == ["run_id", "run_attempt"]
+
+
+@pytest.mark.parametrize(("target", "baseline"), [("tip", "git:tip"), ("", "git:base")])
+def test_gitlab_compares_with_the_commit_that_the_pipeline_builds_on(target, baseline):
+    [recipe] = [text for text in named("docs/ci.md", ".gitlab-ci.yml") if "=git:" in text]
+    script = "\n".join(
+        ["pip() { :; }", 'pytest() { echo "$2"; }', *scripts(yaml.safe_load(recipe))]
+    )
+    env = {"CI_MERGE_REQUEST_TARGET_BRANCH_SHA": target, "CI_MERGE_REQUEST_DIFF_BASE_SHA": "base"}
+    said = subprocess.check_output(["/bin/sh", "-c", script], env=env, text=True)
+    assert said == f"--baseline={baseline}\n"

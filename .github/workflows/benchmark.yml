@@ -24,10 +24,10 @@ jobs:
     runs-on: ubuntu-22.04
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Run the benchmark
@@ -37,7 +37,7 @@ jobs:
           CURSOR_BUGBOT_TOKEN: ${{ secrets.CURSOR_BUGBOT_TOKEN }}
       - name: Upload the results
         if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: buggy-commits-50-results-${{ github.run_id }}
           path: results/

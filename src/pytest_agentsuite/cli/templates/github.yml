@@ -12,8 +12,8 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install # add what your agent needs
@@ -25,7 +25,7 @@ jobs:
       - name: Report
         if: ${{ !cancelled() }}
         run: agentsuite report --format html --output results/report.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: agentsuite
