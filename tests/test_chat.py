@@ -1,6 +1,7 @@
 """The chat adapter, over both APIs and with the real client libraries."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,8 +19,13 @@ from servers import (
     tool_results,
 )
 
-from pytest_agentsuite.adapters.chat import ChatAdapter, anthropic_api, openai_api
-from pytest_agentsuite.model.errors import AgentFailure, SuiteError, Unverifiable
+from pytest_agentsuite.adapters.chat import ChatAdapter, anthropic_api, openai_api, prices
+from pytest_agentsuite.model.errors import (
+    AgentFailure,
+    InfrastructureError,
+    SuiteError,
+    Unverifiable,
+)
 
 KEY = "plain-looking-key-4711"
 
@@ -115,11 +121,11 @@ def test_each_of_several_calls_gets_its_result_whatever_is_wrong_with_it(model, 
 def test_names_that_the_apis_refuse_are_respelled(model, server):
     def answer(request):
         names = [tool.get("function", tool)["name"] for tool in request.body["tools"]]
-        assert all(len(name) <= 64 and "." not in name for name in names)
+        assert all(len(name) <= 64 and re.fullmatch(r"[a-z_]\w*", name) for name in names)
         return Says("done") if tool_results(request) else Says(calls=[(n, {}) for n in names])
 
     server.answer = answer
-    agent, names = model(), ["logs.read", "logs_read", "x" * 80]
+    agent, names = model(), ["logs.read", "logs_read", "3d", "x" * 80]
     agent.ask(tools=dict.fromkeys(names, lambda: "ok"))
     assert [(call.tool, call.result) for call in agent.calls] == [(name, "ok") for name in names]
 
@@ -165,7 +171,7 @@ def test_the_liberties_of_openai_compatible_servers(server):
     calls = [{"function": {"name": "double", "arguments": args}} for args in ({"n": 1}, "")]
     parts = [{"type": "thinking"}, {"type": "text", "text": "two"}]
     server.plays(
-        said(tool_calls=calls, reasoning_content="hm"),
+        said(tool_calls=calls, reasoning_content="hm", reasoning="ah"),
         said(content=parts),
         said("content_filter", content="half"),
         said("error", content="half"),
@@ -176,7 +182,7 @@ def test_the_liberties_of_openai_compatible_servers(server):
     _, sent_back, *results = server.requests[1].body["messages"]
     ids = [call["id"] for call in sent_back["tool_calls"]]
     assert (len(set(ids)), ids) == (2, [result["tool_call_id"] for result in results])
-    assert sent_back["reasoning_content"] == "hm"
+    assert (sent_back["reasoning_content"], sent_back["reasoning"]) == ("hm", "ah")
     assert (agent.spent, agent.task._meter.unpriced) == ((None, None), True)
     with pytest.raises(AgentFailure, match="content filter"):
         agent.ask()
@@ -281,6 +287,8 @@ def test_versions(tmp_path):
         ({"prompt_file": "absent.md"}, 'prompt_file "absent.md": cannot be read'),
         ({"api_key_env": KEY}, "must be the name of a variable"),
         ({"parameters": {"stream": True}}, 'cannot set "stream"'),
+        ({"parameters": {"user": "case {input}"}}, "not filled in here; use {seed}"),
+        ({"headers": {"X-Session": "{conversation}"}}, "not filled in here"),
         ({"max_step": 3}, 'did you mean "max_steps"'),
         ({"api": "anthropic"}, 'base_url ends in "/v1"'),
     ],
@@ -353,13 +361,65 @@ def test_without_the_extras_the_core_works_and_the_remedy_is_named(suite):
         assert rows[agent]["reason"].endswith(f'pip install "pytest-agentsuite[{extra}]"')
 
 
-def test_a_call_that_the_server_dropped_is_not_an_empty_answer():
-    def openai(reason):
-        return openai_api.read({"choices": [{"message": {}, "finish_reason": reason}]})
+@pytest.mark.parametrize(
+    ("reason", "fault"),
+    [
+        *((reason, None) for reason in ("stop", "end_turn", "eos", "STOP", "stop_sequence")),
+        *((reason, AgentFailure) for reason in ("length", "model_length", "MAX_TOKENS")),
+        *((reason, AgentFailure) for reason in ("tool_calls", "tool_use", "content_filter: OTHER")),
+        *((reason, InfrastructureError) for reason in ("abort", "error")),
+        *((reason, Unverifiable) for reason in (None, "", "something_new")),
+    ],
+)
+def test_an_answer_is_finished_only_for_a_reason_that_means_so(reason, fault):
+    choice = {"message": {"content": "Sure, the"}, "finish_reason": reason}
+    message = {"content": [{"type": "text", "text": "Sure, the"}], "stop_reason": reason}
+    for step in (openai_api.read({"choices": [choice]}), anthropic_api.read(message)):
+        assert (step.fault() and type(step.fault())) is fault
 
-    def anthropic(reason):
-        return anthropic_api.read({"content": [], "stop_reason": reason})
 
-    assert openai("tool_calls").failure.endswith("no text and no call (tool_calls)")
-    assert anthropic("tool_use").failure.endswith("no text and no call (tool_use)")
-    assert openai("stop").failure is anthropic("end_turn").failure is None
+PNG = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+BLOCK = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+
+
+@pytest.mark.parametrize("image", [PNG, BLOCK])
+def test_messages_and_images_reach_the_model_as_such(api, model, server, tmp_path, image):
+    (tmp_path / "prompt.md").write_text("Be brief.")
+    text = {"type": "text", "text": "What is this?"}
+    rule, hello = {"role": "system", "content": "Be kind."}, {"role": "assistant", "content": "Hi"}
+    agent = model(prompt_file="prompt.md")
+
+    agent.ask({"$messages": [rule, hello, {"role": "user", "content": [text, image]}]})
+    agent.ask([text, image])
+    agent.ask([{"type": "text", "text": "data"}, {"type": "file", "name": "a.txt"}])
+
+    whole, parts, data = (request.body for request in server.requests)
+    asked = {"role": "user", "content": [text, PNG if api == "openai" else BLOCK]}
+    if api == "openai":
+        assert whole["messages"] == [rule | {"content": "Be brief."}, rule, hello, asked]
+    else:
+        assert (whole["system"], whole["messages"]) == ("Be brief.\n\nBe kind.", [hello, asked])
+    assert parts["messages"][-1] == asked
+    assert data["messages"][-1]["content"].startswith('[{"type": "text"')
+
+
+def test_thinking_that_is_counted_only_in_the_total_is_paid_once():
+    usage = {"prompt_tokens": 20, "completion_tokens": 424, "total_tokens": 1016}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 572}
+    assert openai_api.usage({"usage": usage}) == {"input_tokens": 20, "output_tokens": 996}
+    for url, name in [
+        ("https://api.x.ai/v1", "grok-4"),
+        ("https://generativelanguage.googleapis.com/v1beta/openai/", "gemini-2.5-flash"),
+    ]:
+        plain = {"model": name, "usage": {"prompt_tokens": 20, "completion_tokens": 996}}
+        price = prices.listed(plain, url, "chat", 996)
+        assert prices.listed({"model": name, "usage": usage}, url, "chat", 996) == price > 0
+
+
+def test_an_error_in_a_200_has_still_cost_money(server):
+    usage = {"prompt_tokens": 5, "completion_tokens": 2, "cost": 0.5}
+    server.plays({"error": {"message": "upstream died"}, "usage": usage})
+    agent = Harness(ChatAdapter, chat("openai", server.url))
+    with pytest.raises(Unverifiable, match="upstream died"):
+        agent.ask()
+    assert agent.spent == ({"input_tokens": 5, "output_tokens": 2}, 0.5)

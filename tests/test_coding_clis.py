@@ -216,7 +216,7 @@ def test_events_of_another_shape_are_an_error(name, events):
         ("rate_limit", {}, InfrastructureError),
         ("unknown", {"api_error_status": 529}, InfrastructureError),
         ("server_error", {"api_error": "connection_failed"}, Outage),
-        ("model_not_found", {"api_error_status": 404}, Unverifiable),
+        ("model_not_found", {"api_error_status": 404}, "permanent"),
         (None, {"subtype": "error_during_execution"}, Unverifiable),
         (None, {"subtype": "error_max_turns", "errors": ["too many turns"]}, AgentFailure),
         ("max_output_tokens", {}, AgentFailure),
@@ -251,7 +251,7 @@ def test_claude_without_the_cases_tools_is_not_graded(status, expected):
         ("We are experiencing high demand", InfrastructureError),
         ("stream disconnected before completion: reset", InfrastructureError),
         ("Connection failed: error sending request", Outage),
-        ("unexpected status 404 Not Found", Unverifiable),
+        ("unexpected status 404 Not Found", "permanent"),
         ("something new", Unverifiable),
         ("stream disconnected before completion: reason: max_output_tokens", AgentFailure),
         ("ran out of room in the model's context window", AgentFailure),
@@ -260,7 +260,8 @@ def test_claude_without_the_cases_tools_is_not_graded(status, expected):
 def test_whose_fault_it_is_that_codex_stopped(message, expected):
     failed = {"type": "turn.failed", "error": {"message": message}}
     fault = unfinished("codex", lines(*STARTED, ANSWERED[0], failed), 1).fault
-    assert (kind(fault), str(fault)) == (expected, f"Codex: {message}")
+    assert kind(fault) == expected
+    assert str(fault).startswith(f"Codex: {message.rstrip('.')}")
 
 
 PLAYER = """

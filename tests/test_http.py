@@ -1,10 +1,12 @@
 """The http adapter, and the client that it shares with chat."""
 
 import gzip
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from inprocess import play
 from servers import DROP, HANG, DeadPort, Harness, Response, Server, question
 
 from pytest_agentsuite.adapters import wire
@@ -217,6 +219,11 @@ def test_what_counts_as_a_secret():
         ({"request": {"q": {"input": None}}}, 'write "{input}"'),
         ({"request": ["{input}", "{mcp_url}"]}, 'add "mcp: true"'),
         ({"request": ["{input}"], "mcp": True}, "never hands over the MCP endpoint"),
+        ({"http": "http://{input}/run"}, "placeholder in its host"),
+        ({"http": "http://127.0.0.1/{thread}/{convesation}"}, 'did you mean "conversation"'),
+        ({"headers": {"X-Session": "{session}"}}, "unknown placeholder"),
+        ({"request": ["{input}", "at {rootdir}"]}, "not filled in here"),
+        ({"request": ["{input}", "{history.text}"]}, "not filled in here"),
         ({"response": "$.answer"}, "must be a path like"),
         ({"response": {"output": "a", "costs": "b"}}, 'did you mean "cost"'),
     ],
@@ -291,3 +298,143 @@ def test_a_null_in_place_of_the_answer_is_no_answer(server):
         agent.ask()
     server.plays({"text": None, "calls": ["refund"]})
     assert [call.tool for call in agent.ask().tool_calls] == ["refund"]
+
+
+def test_placeholders_in_the_url_headers_and_keys(server):
+    agent = service(
+        server,
+        http=f"{server.url}/threads/{{conversation}}?q={{input.city}}",
+        headers={"X-Session": "{conversation}", "X-User": "id {input.user.ids[1]}"},
+        request={"{input.city}": "{input.user}"},
+    )
+    given = {"city": "São Paulo/SP&x", "user": {"ids": [1, 2]}}
+
+    agent.ask(given)
+    agent.ask(given, history=HISTORY)
+
+    first, second = server.requests
+    session = first.headers["x-session"]
+    assert first.path == f"/threads/{session}?q=S%C3%A3o%20Paulo%2FSP%26x"
+    assert (first.headers["x-user"], first.body) == ("id 2", {"São Paulo/SP&x": {"ids": [1, 2]}})
+    assert second.headers["x-session"] != session
+    assert "{conversation}" not in agent.adapter.secrets
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"town": "Oslo"}, "no city in the input"), ({"city": "a\nB: c"}, "line break")],
+)
+def test_an_input_that_cannot_be_filled_in_is_an_error(server, given, message):
+    with pytest.raises(Unverifiable, match=message):
+        service(server, headers={"X-City": "{input.city}"}).ask(given)
+    assert not server.requests
+
+
+def test_the_turns_of_an_attempt_share_their_cookies(root, server):
+    server.answer = lambda request: Response(
+        200,
+        {"output": request.headers["cookie"]},
+        {"Set-Cookie": f"sid={request.body['q']}; Secure"},
+    )
+    settings = {"http": server.url, "request": {"q": "{input}"}, "headers": {"Cookie": "a=1"}}
+    case = {"turns": [{"input": "red"}, {"input": "x"}], "expect": {"equals": "sid=red; a=1"}}
+
+    result = play(root, case, None, register=lambda r: r.add_agent("bot", **settings))
+
+    assert [turn.output for turn in result.shown.turns] == ["a=1", "sid=red; a=1"]
+
+
+def sse(*events, kind="text/event-stream", end="\n"):
+    """Each event is its data, or (name, data)."""
+    lines = []
+    for name, data in (e if isinstance(e, tuple) else (None, e) for e in events):
+        text = data if isinstance(data, str) else json.dumps(data)
+        lines += [f"event: {name}"] if name else []
+        lines += [*(f"data: {line}" for line in text.split("\n")), ""]
+    return Response(200, end.join([": hello", "", *lines, ""]), {"Content-Type": kind})
+
+
+def json_lines(*events, kind="application/x-ndjson"):
+    return Response(200, "".join(f"{json.dumps(e)}\n" for e in events), {"Content-Type": kind})
+
+
+def chunk(text, reason=None):
+    return {"choices": [{"delta": {"content": text}, "finish_reason": reason}]}
+
+
+def typed(kind, **fields):
+    return {"type": kind} | fields
+
+
+@pytest.mark.parametrize(
+    ("response", "path"),
+    [
+        (sse("Use SAVE", "20", "\n today", ("end", "bye")), "."),
+        (sse('"Use SAVE"', '"20\\n today"', end="\r\n"), "."),
+        (sse("Use SAVE", "20\n today", kind="text/plain"), "."),
+        (sse(chunk("Use SAVE"), chunk("20\n today"), chunk(None, "stop"), "[DONE]"), "."),
+        (sse({"output": "Use SAVE"}, {"output": "20\n today"}), None),
+        (sse({"a": {"b": "Use SAVE"}}, {"n": 1}, {"a": {"b": "20\n today"}}), "a.b"),
+        (sse({"text": "Use"}, {"text": "Use SAVE"}, {"text": "Use SAVE20\n today"}), "text"),
+        (sse({"t": "Use SAVE"}, {"t": "20\n today"}, {"t": "Use SAVE20\n today"}), "t"),
+        (
+            sse(
+                typed("reasoning-delta", delta="No coupons."),
+                typed("tool-result", error="no such order"),
+                typed("text-delta", delta="Use SAVE20\n today"),
+            ),
+            ".",
+        ),
+        (json_lines({"response": "Use SAVE"}, {"response": "20\n today", "done": True}), "."),
+        (json_lines({"t": "Use SAVE"}, {"t": "20\n today"}, kind="application/json"), "t"),
+        (json_lines({"text": "Use SAVE"}, {"text": "20\n today"}, kind="text/plain"), "."),
+    ],
+)
+def test_a_stream_is_joined(server, response, path):
+    server.plays(response)
+    assert service(server, response=path).ask().output == "Use SAVE20\n today"
+
+
+def test_a_stream_gives_all_of_its_calls_and_its_last_count(server):
+    steps = [{"call": {"name": name}, "n": n} for n, name in enumerate(["look", "refund"], 1)]
+    server.plays(sse(*steps, {"say": "ha"}, {"say": "ha"}))
+    paths = {"output": "say", "tool_calls": "call", "output_tokens": "n"}
+
+    answer = service(server, response=paths).ask()
+
+    assert [call.tool for call in answer.tool_calls] == ["look", "refund"]
+    assert (answer.output, answer.usage) == ("haha", {"output_tokens": 2})
+
+
+@pytest.mark.parametrize(
+    ("response", "fault", "message"),
+    [
+        (sse(chunk("Sure"), {"error": {"message": "boom"}}), Unverifiable, "broke off.*boom"),
+        (sse("Sure", ("error", "boom")), Unverifiable, "broke off"),
+        (sse(chunk("Sure")), Unverifiable, "ended before its answer did"),
+        (sse(chunk("Sure"), '{"choi'), Unverifiable, "in the middle of an event"),
+        (json_lines({"response": "Sure", "done": False}), Unverifiable, "ended before"),
+        (sse(), Unverifiable, "no event"),
+        (sse({"odd": "Sure"}), Unverifiable, "give that path"),
+        (sse(chunk("Sure", "length")), AgentFailure, "cut off"),
+        ({"content": "Sure", "stop_reason": "max_tokens"}, AgentFailure, "cut off"),
+    ],
+)
+def test_an_answer_that_is_not_whole_is_not_graded(server, response, fault, message):
+    server.plays(response)
+    with pytest.raises(fault, match=message):
+        service(server, response=".").ask()
+
+
+@pytest.mark.parametrize("text", ['{"id": 1}\n{"id": 2}\n', "data: none\n", "1\n2\n"])
+def test_plain_text_is_not_taken_for_a_stream(server, text):
+    server.plays(text)
+    assert service(server, response=".").ask().output == text
+
+
+def test_a_response_with_no_answer_has_still_cost_money(server):
+    server.plays({"output": None, "error": "rate_limit", "cost": 0.5})
+    agent = service(server)
+    with pytest.raises(Unverifiable, match="rate_limit"):
+        agent.ask()
+    assert agent.spent == (None, 0.5)

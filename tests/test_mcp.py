@@ -366,11 +366,16 @@ def test_an_http_server_through_refusals_and_a_restart():
         assert wrong_key.value.permanent
         shop = tools_of(url=url, headers=KEY, timeout=2)
         assert [tool.name for tool in shop.offered()] == mcp_shop.NAMES
-        for status in (429, 503):
+        for status in (408, 429, 503):
             statuses.append(status)
             with pytest.raises(InfrastructureError, match=f"HTTP {status}") as busy:
                 shop.call("add", {"a": 1})
             assert busy.value.retry_after == 7
+        for status in (400, 404):
+            statuses.append(status)
+            with pytest.raises(InfrastructureError, match="lost MCP server"):
+                shop.call("add", {"a": 1})
+            assert shop.call("add", {"a": 1}) == {"sum": 1}
         with pytest.raises(ToolError, match="Sundays"):
             shop.call("refuse", {})
         with pytest.raises(InfrastructureError, match="did not answer within 2 s"):

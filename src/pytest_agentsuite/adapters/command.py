@@ -12,10 +12,15 @@ from pytest_agentsuite.adapters.formats import CommandSettings, reader
 from pytest_agentsuite.adapters.formats.events import Unfinished
 from pytest_agentsuite.adapters.replies import read_answer
 from pytest_agentsuite.adapters.sandbox import Sandbox
-from pytest_agentsuite.model.errors import AgentFailure, InfrastructureError, Unverifiable
+from pytest_agentsuite.model.errors import (
+    AgentFailure,
+    InfrastructureError,
+    SuiteError,
+    Unverifiable,
+)
 from pytest_agentsuite.model.reply import Reply
 from pytest_agentsuite.redact import credentials
-from pytest_agentsuite.runtime import process
+from pytest_agentsuite.runtime import faults, process, template
 from pytest_agentsuite.runtime.task import Task
 
 _TRY_AGAIN = 75
@@ -34,6 +39,12 @@ class CommandAdapter:
         self.serves_tools = settings.mcp
         self.secrets = credentials(settings.env)
         self._sandbox = Sandbox(settings.sandbox, root) if settings.sandbox else None
+        known = template.OF_A_COMMAND | (template.OF_MCP if settings.mcp else frozenset())
+        for key, texts in (("command", settings.command), ("env", settings.env.values())):
+            try:
+                template.check_arguments(texts, known)
+            except ValueError as error:
+                raise SuiteError(f"{key} {error}") from None
 
     def start(self) -> None:
         if self._sandbox:
@@ -52,16 +63,20 @@ class CommandAdapter:
                 endpoint = stack.enter_context(mcp_endpoint.serve(task))
                 values.update(endpoint.placeholders)
                 env.update(endpoint.environment)
-            env.update({name: process.fill(text, values) for name, text in settings.env.items()})
-            argv = [process.fill(argument, values) for argument in settings.command]
+            env.update(
+                {name: template.fill_text(text, values) for name, text in settings.env.items()}
+            )
+            argv = [template.fill_text(argument, values) for argument in settings.command]
             argv[0] = self._program(argv[0], workspace)
             misplaced = self._misplaced(workspace)
+            stdin = template.fill_text("{input}", values)
             if self._sandbox:
                 # What a case's input says is no request to see a file.
-                named = [a for a in argv[1:] if a != values["input"]]
-                done = self._sandbox.run(argv, task, values["input"], env, named)
+                pairs = zip(settings.command[1:], argv[1:], strict=True)
+                named = [filled for typed, filled in pairs if not typed.startswith("{input")]
+                done = self._sandbox.run(argv, task, stdin, env, named)
             else:
-                done = process.run(argv, workspace, stdin=values["input"], env=env)
+                done = process.run(argv, workspace, stdin=stdin, env=env)
         try:
             return self._read(done, task, workspace)
         except AgentFailure:
@@ -75,6 +90,8 @@ class CommandAdapter:
                 raise Unverifiable(
                     f"the command did not start: {said}; install it, or correct the command"
                 ) from None
+            if done.code and (fault := faults.of_stack_trace(done.stderr)):
+                raise fault from None
             raise
 
     def _read(self, done: process.Completed, task: Task, workspace: Path) -> Reply:

@@ -1,4 +1,4 @@
-"""A server that we post to: its address, its secrets, and what its statuses mean."""
+"""A server that we post to: its address, its secrets, and how messages name it."""
 
 import base64
 import contextlib
@@ -14,13 +14,12 @@ from pydantic import AfterValidator
 from pytest_agentsuite.model.errors import InfrastructureError, Outage
 from pytest_agentsuite.model.words import shorten
 from pytest_agentsuite.redact import Redactor, credentials
-from pytest_agentsuite.runtime.faults import retry_after
+from pytest_agentsuite.runtime import faults
 
 _SHORTEST_SECRET = 8
 """Below this a key is a stand-in such as "none", and redacting it everywhere would spoil text."""
+_PLACEHOLDER = re.compile(r"\{[\w.]+\}").fullmatch
 _PUBLIC_HEADER = re.compile(r"(?i)accept.*|content-.*|user-agent|.*(-version|-beta|referer)")
-_NO_CREDIT = '"insufficient_quota"'
-"""OpenAI sends this with a 429 too, and no wait cures it."""
 
 
 def check_url(text: str) -> str:
@@ -65,6 +64,7 @@ class Endpoint:
             *credentials({name.replace("-", "_"): v for name, v in parse_qsl(parts.query)}),
             *(part for name, value in self.headers.items() for part in _private_parts(name, value)),
         ]
+        private = [value for value in private if not _PLACEHOLDER(value)]
         self.secrets = [value for value in private if len(value) >= _SHORTEST_SECRET]
         # What a server says of a failure is never graded, so short keys can be taken out too.
         self.redactor = Redactor(value for value in private if len(value) > 3)
@@ -76,27 +76,15 @@ class Endpoint:
     def fault(
         self, status: int, headers: Mapping[str, str], body: str, key_hint: str
     ) -> InfrastructureError | None:
-        """What a response means, if that is the same whoever the agent is."""
-        if 200 <= status < 300:
-            return None
-        problem = self.describe(status, body)
+        """What a response that brought no answer means, if it is not about this request."""
         if 300 <= status < 400:
             target = self.redactor.text(headers.get("Location", "").partition("?")[0])
-            problem = f"{self.shown} redirects to {target or 'nowhere'}"
-            remedy = "give the final address, as no redirect is followed"
-        elif status == 403 and "flagged" in body:
-            return InfrastructureError(problem)  # A gateway's moderation: this input, not the key.
-        elif status in (401, 403, 407):
-            remedy = key_hint
-        elif status == 402 or (status == 429 and _NO_CREDIT in body):
-            remedy = "check the account's credit"
-        elif status in (404, 405):
-            remedy = "check the address and what is asked for there"
-        elif status in (408, 429) or status >= 500:
-            return InfrastructureError(problem, retry_after=retry_after(headers))
-        else:
-            return None
-        return Outage(f"{problem.rstrip('.')}; {remedy}", permanent=True)
+            return Outage(
+                f"{self.shown} redirects to {target or 'nowhere'}; "
+                "give the final address, as no redirect is followed",
+                permanent=True,
+            )
+        return faults.of_response(status, body, self.describe(status, body), headers, key_hint)
 
 
 def is_local(host: str) -> bool:
@@ -127,6 +115,7 @@ def _message(body: str) -> str:
         found = json.loads(body)
     except (ValueError, RecursionError):
         return body
+    found = found[0] if isinstance(found, list) and found else found  # Gemini sends a list.
     for key in ("error", "message", "detail"):
         if isinstance(found, dict):
             found = found.get(key) or found

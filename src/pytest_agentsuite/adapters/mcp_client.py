@@ -16,13 +16,11 @@ from pytest_agentsuite.adapters import mcp_loop
 from pytest_agentsuite.adapters.mcp_transports import Http, Stdio, refusals
 from pytest_agentsuite.model.errors import (
     InfrastructureError,
-    Outage,
     ToolError,
     Unverifiable,
     describe,
 )
-from pytest_agentsuite.runtime import deadline
-from pytest_agentsuite.runtime.faults import is_infrastructure_status, retry_after
+from pytest_agentsuite.runtime import deadline, faults
 
 T = TypeVar("T")
 
@@ -136,14 +134,16 @@ class Connection:
             raise await self._blame(error, session) from None
 
     async def _blame(self, error: Exception, session: _Session) -> Exception:
-        if refusal := self._refusal():
+        lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
+        lost = lost or _is_session_refused(error)
+        if not lost and (refusal := self._refusal()):
             return refusal
         if isinstance(error, RequestTimeoutError):
             return InfrastructureError(
                 f"{self._server} did not answer within {self._timeout:g} s; "
                 "raise its timeout if the tool is that slow"
             )
-        if isinstance(error, ConnectionClosedError | SessionNotFoundError) or session.over.is_set():
+        if lost or session.over.is_set():
             await session.end()
             last_words = self._transport.stderr.strip().rpartition("\n")[2]
             return InfrastructureError(f"lost {self._server}: {last_words or _explain(error)}")
@@ -154,12 +154,24 @@ class Connection:
     def _refusal(self) -> InfrastructureError | None:
         """What the last HTTP status says, if that is about the service and not about the call."""
         refused = refusals.get()
-        if not refused or not is_infrastructure_status(status := refused[-1].status_code):
+        if not refused:
             return None
-        message = f"{self._server} answered HTTP {status}"
-        if status in (401, 403):
-            return Outage(f"{message}; check its headers", permanent=True)
-        return InfrastructureError(message, retry_after=retry_after(refused[-1].headers))
+        status, headers = refused[-1].status_code, refused[-1].headers
+        problem = f"{self._server} answered HTTP {status}"
+        # A server that is starting may answer 404, and so that is not taken to last.
+        return (
+            None
+            if status in (404, 405)
+            else faults.of_response(status, "", problem, headers, "check its headers")
+        )
+
+
+def _is_session_refused(error: Exception) -> bool:
+    """The protocol answers a session that is gone with 404, but many servers send 400."""
+    refused = refusals.get()
+    if not refused or refused[-1].status_code not in (400, 404, 405, 409, 410):
+        return False
+    return not (isinstance(error, MCPError) and error.code == types.INVALID_PARAMS)
 
 
 def _explain(error: BaseException) -> str:

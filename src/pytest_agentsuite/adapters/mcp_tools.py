@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_agentsuite.adapters import extras
 from pytest_agentsuite.adapters.endpoint import Endpoint
 from pytest_agentsuite.model.errors import ToolError
-from pytest_agentsuite.runtime import process
+from pytest_agentsuite.runtime import faults, template
 from pytest_agentsuite.runtime.tools import Served, Tool
 from pytest_agentsuite.runtime.workspace import Workspace
 
@@ -42,8 +42,8 @@ def connect(
     if command:
         # As for a command agent, the virtual environment's programs are found unactivated.
         path = os.pathsep.join([os.getenv("PATH", os.defpath), os.path.dirname(sys.executable)])
-        argv = [process.fill(argument, values) for argument in command]
-        filled = {key: process.fill(text, values) for key, text in env.items()}
+        argv = [template.fill_text(argument, values) for argument in command]
+        filled = {key: template.fill_text(text, values) for key, text in env.items()}
         connection = Connection(name, Stdio(argv, {"PATH": path, **filled}, root), timeout)
     else:
         connection = Connection(name, Http(Endpoint(url or "", headers)), timeout)
@@ -52,14 +52,14 @@ def connect(
 
 def _served(connection: "Connection", tool: "types.Tool") -> Served:
     def bind(args: dict[str, Any], workspace: Workspace) -> Callable[[], Any]:
-        if faults := _faults(tool.input_schema, args):
-            raise ToolError(f"bad arguments for {tool.name}: {'; '.join(faults)}")
+        if problems := _problems(tool.input_schema, args):
+            raise ToolError(f"bad arguments for {tool.name}: {'; '.join(problems)}")
         return lambda: _value(tool, connection.call_tool(tool.name, args))
 
     return Served(Tool(tool.name, tool.description or "", tool.input_schema), bind)
 
 
-def _faults(schema: dict[str, Any], args: dict[str, Any]) -> list[str]:
+def _problems(schema: dict[str, Any], args: dict[str, Any]) -> list[str]:
     """Checked here, or a pinned result would answer a call that the server would refuse."""
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
@@ -79,7 +79,9 @@ def _value(tool: "types.Tool", result: "types.CallToolResult") -> Any:
     """What a Python tool would have returned or raised."""
     texts = [block.text for block in result.content if block.type == "text"]
     if result.is_error:
-        raise ToolError("\n".join(texts) or f"{tool.name} failed")
+        said = "\n".join(texts)
+        # As its cause, a service that the tool could not reach is not held against the agent.
+        raise ToolError(said or f"{tool.name} failed") from faults.of_text(said)
     if len(texts) < len(result.content):
         return [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content]
     data = result.structured_content

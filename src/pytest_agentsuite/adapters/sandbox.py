@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_agentsuite.adapters.formats import SandboxSettings
 from pytest_agentsuite.adapters.sandbox_view import View, histories, real, sockets
 from pytest_agentsuite.model.errors import InfrastructureError, Unverifiable
-from pytest_agentsuite.runtime import process
+from pytest_agentsuite.runtime import process, template
 from pytest_agentsuite.runtime.task import Task
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store", "/sys")
@@ -101,7 +101,9 @@ class Sandbox:
         return self._views[hidden]
 
     def _resolve(self, name: str) -> Path:
-        return self._root / os.path.expanduser(process.fill(name, {"rootdir": str(self._root)}))
+        return self._root / os.path.expanduser(
+            template.fill_text(name, {"rootdir": str(self._root)})
+        )
 
     def _launch(
         self, view: View, argv: Sequence[str], cwd: Path, stdin: str, env: Mapping[str, str]

@@ -2,7 +2,8 @@
 
 import functools
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from http.cookiejar import CookieJar
 from typing import Any
 
 import httpx2
@@ -40,14 +41,20 @@ class Client(httpx2.AsyncClient):
         endpoint: Endpoint,
         key_hint: str,
         edit_headers: Callable[[httpx2.Headers], None] | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        cookies: CookieJar | None = None,
     ) -> None:
+        """``headers`` replace the endpoint's own."""
         # A host that never accepts must show as dead before the agent is blamed for being slow.
         connect = min(_CONNECT_SECONDS, (deadline.current().remaining or _CONNECT_SECONDS * 2) / 2)
         super().__init__(
             verify=_trust(),
             timeout=httpx2.Timeout(None, connect=connect),
             trust_env=not endpoint.is_local,
+            cookies=cookies,
         )
+        self._configured = endpoint.headers if headers is None else headers
         self._endpoint = endpoint
         self._key_hint = key_hint
         self._edit_headers = edit_headers
@@ -56,7 +63,10 @@ class Client(httpx2.AsyncClient):
         endpoint = self._endpoint
         if self._edit_headers:
             self._edit_headers(request.headers)
-        request.headers.update(endpoint.headers)
+        received = request.headers.get("Cookie")
+        request.headers.update(self._configured)
+        if received and received != (configured := request.headers["Cookie"]):
+            request.headers["Cookie"] = f"{received}; {configured}"
         try:
             response = await self._read(request)
         except httpx2.RequestError as error:

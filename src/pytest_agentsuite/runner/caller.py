@@ -31,6 +31,8 @@ T = TypeVar("T")
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 300
+_HELD_UP_SHARE = 0.1
+"""A timeout is not the agent's fault if others took more than this share of its time."""
 _LEAST_START_SECONDS = 120
 """Importing a large framework is slow, and is not the agent's thinking time."""
 
@@ -61,7 +63,7 @@ class Caller:
         hidden: tuple[Path, ...] = (),
     ) -> Task:
         """With copies, as what one attempt changes must not reach the next."""
-        earlier = copy.deepcopy(list(history)) if history else []
+        earlier = [dict(message) for message in history]  # Their contents are copies already.
         options = copy.deepcopy(self.agent.settings.options) if self.agent.settings.options else {}
         return Task(
             copy.deepcopy(input),
@@ -81,8 +83,14 @@ class Caller:
             answer = deadline.within(
                 timeout, lambda: read_answer(usercode.settled(self._adapter.run(task)))
             )
-        except deadline.TimedOut:
-            raise AgentFailure(f"timed out after {timeout:g} s") from None
+        except deadline.TimedOut as late:
+            problem = f"timed out after {timeout:g} s"
+            if late.held_up > timeout * _HELD_UP_SHARE:
+                raise InfrastructureError(
+                    f"{problem} while another case blocked the event loop; move blocking calls "
+                    "out of async code, as with asyncio.to_thread, or lower the concurrency"
+                ) from None
+            raise AgentFailure(problem) from None
         except deadline.Raised as raised:
             raise _blame(raised.error) from None
         finally:

@@ -7,6 +7,7 @@ as a process, registers with the current `Scope` and is ended before the caller 
 
 import contextlib
 import contextvars
+import functools
 import os
 import queue
 import sys
@@ -24,6 +25,9 @@ GRACE = 0.25
 class TimedOut(Exception):
     """The deadline passed."""
 
+    def __init__(self, held_up: float = 0) -> None:
+        self.held_up = held_up
+
 
 class Cancelled(BaseException):
     """The work is no longer wanted. Not an `Exception`, so that ordinary handlers let it by."""
@@ -34,6 +38,8 @@ class Scope:
 
     def __init__(self, seconds: float | None = None) -> None:
         self.stopped = False
+        self.held_up = 0.0
+        """Seconds for which other work kept this from the event loop that they share."""
         self._ends = None if seconds is None else time.monotonic() + seconds
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.RLock()
@@ -121,7 +127,7 @@ def within(seconds: float, function: Callable[[], T]) -> T:
             worker.release()
         else:
             worker.abandon()
-        raise Cancelled if outer.stopped else TimedOut
+        raise Cancelled if outer.stopped else TimedOut(scope.held_up)
     worker.release()
     value, error = answer
     if error is not None:
@@ -134,6 +140,7 @@ class Worker(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(name="agentsuite", daemon=True)
+        _allow_get_event_loop()
         self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self.start()
 
@@ -155,6 +162,31 @@ class Worker(threading.Thread):
                 ctypes.c_ulong(self.ident or 0), ctypes.py_object(Cancelled)
             )
         self.jobs.put(None)
+
+
+@functools.cache
+def _allow_get_event_loop() -> None:
+    """Up to Python 3.13, ``asyncio.get_event_loop()`` makes a loop, but on the main thread only.
+
+    Code that relies on that must work on our threads too. A loop for each in advance would use
+    up the open files.
+    """
+    import asyncio
+
+    if (policy := getattr(asyncio.events, "BaseDefaultEventLoopPolicy", None)) is None:
+        return
+    original = policy.get_event_loop
+
+    def get_event_loop(self: Any) -> Any:
+        try:
+            return original(self)
+        except RuntimeError:
+            if not isinstance(threading.current_thread(), Worker):
+                raise
+        self.set_event_loop(self.new_event_loop())
+        return original(self)
+
+    policy.get_event_loop = get_event_loop
 
 
 _idle: list[Worker] = []

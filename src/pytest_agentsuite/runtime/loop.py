@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import queue
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -12,61 +14,96 @@ from pytest_agentsuite.runtime import deadline
 T = TypeVar("T")
 Answer = tuple[Any, BaseException | None]
 
-_lock = threading.Lock()
-_shared: list[asyncio.AbstractEventLoop] = []
+_BLOCKING_SECONDS = 0.1
+"""A step that takes longer than this blocks the loop. asyncio's debug mode says the same."""
 
 
-def _new_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+class _Loop:
+    """An event loop on a thread of its own, which knows whose code is blocking it."""
 
-    def serve() -> None:
+    def __init__(self) -> None:
+        self.events = asyncio.new_event_loop()
+        self._waiting: dict[deadline.Scope, float] = {}
+        """Those whose work is on the loop, and since when."""
+        self._step: tuple[deadline.Scope, float] | None = None
+        """Whose code is running, and since when."""
+        # Every step of every task is scheduled this way, and runs in its task's context.
+        schedule: Callable[..., object] = self.events.call_soon
+        vars(self.events)["call_soon"] = functools.partial(schedule, self._timed)
+        threading.Thread(target=self._serve, name="agentsuite-loop", daemon=True).start()
+
+    def _serve(self) -> None:
         while True:
             # asyncio lets these out of any task, and one agent must not stop the others.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                loop.run_forever()
-                return loop.close()
+                self.events.run_forever()
+                return self.events.close()
 
-    threading.Thread(target=serve, name="agentsuite-loop", daemon=True).start()
-    return loop
+    def _timed(self, step: Callable[..., object], *args: Any) -> None:
+        self._step = _, began = deadline.current(), time.monotonic()
+        try:
+            step(*args)
+        finally:
+            if time.monotonic() - began > _BLOCKING_SECONDS:
+                for scope in self._waiting.copy():
+                    self._note_delay(scope)
+            self._step = None
+
+    def _note_delay(self, scope: deadline.Scope) -> None:
+        step, since, now = self._step, self._waiting.get(scope), time.monotonic()
+        if step and since and step[0] is not scope and now - step[1] > _BLOCKING_SECONDS:
+            scope.held_up += now - max(step[1], since)
+
+    def run(self, awaitable: Awaitable[T]) -> T:
+        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        scope = deadline.current()
+
+        async def guarded() -> None:
+            try:
+                answers.put((await awaitable, None))
+            except BaseException as error:
+                answers.put((None, error))
+
+        def cancel() -> None:
+            self._note_delay(scope)
+            self._waiting.pop(scope, None)
+            future.cancel()
+            if (step := self._step) and step[0] in self._waiting:
+                return  # A case that is still running holds the loop, and may yet release it.
+            alive = threading.Event()
+            self.events.call_soon_threadsafe(self.events.call_soon, alive.set)
+            if not alive.wait(deadline.GRACE * 4):
+                # Blocking code holds the loop, so later cases get a new one.
+                with _lock, contextlib.suppress(ValueError):
+                    _shared.remove(self)
+
+        self._waiting[scope] = time.monotonic()
+        future = asyncio.run_coroutine_threadsafe(guarded(), self.events)
+        try:
+            with scope.on_stop(cancel):
+                return _unpack(answers.get())  # type: ignore[no-any-return]
+        finally:
+            self._waiting.pop(scope, None)
+
+
+_lock = threading.Lock()
+_shared: list[_Loop] = []
 
 
 def wait_for(awaitable: Awaitable[T]) -> T:
     """Run it to its end from ordinary code. It is cancelled when the current scope stops."""
     if threading.current_thread().name == "agentsuite-loop":
         # Async code made a blocking call, so its own loop cannot run this.
-        loop = _new_loop()
+        loop = _Loop()
         try:
-            return _run_on(loop, awaitable)
+            return loop.run(awaitable)
         finally:
-            loop.call_soon_threadsafe(loop.stop)
+            loop.events.call_soon_threadsafe(loop.events.stop)
     with _lock:
         if not _shared:
-            _shared.append(_new_loop())
+            _shared.append(_Loop())
         loop = _shared[0]
-    return _run_on(loop, awaitable)
-
-
-def _run_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:
-    answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-
-    async def guarded() -> None:
-        try:
-            answers.put((await awaitable, None))
-        except BaseException as error:
-            answers.put((None, error))
-
-    def cancel() -> None:
-        future.cancel()
-        alive = threading.Event()
-        loop.call_soon_threadsafe(loop.call_soon, alive.set)
-        if not alive.wait(deadline.GRACE * 4):
-            # Blocking code holds the loop, so later cases get a new one.
-            with _lock, contextlib.suppress(ValueError):
-                _shared.remove(loop)
-
-    future = asyncio.run_coroutine_threadsafe(guarded(), loop)
-    with deadline.current().on_stop(cancel):
-        return _unpack(answers.get())  # type: ignore[no-any-return]
+    return loop.run(awaitable)
 
 
 async def in_thread(function: Callable[[], T]) -> T:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,8 +15,7 @@ from typing import IO, Any
 
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import AgentFailure, Unverifiable
-from pytest_agentsuite.model.values import as_text
-from pytest_agentsuite.runtime import deadline
+from pytest_agentsuite.runtime import deadline, template
 
 _TREE = "AGENTSUITE_PROCESS_TREE"
 # pytest's variables describe this session: they name the case, and would steer a nested pytest.
@@ -38,19 +36,17 @@ class Completed:
         return f"was killed by signal {-self.code} ({signal.strsignal(-self.code)})"
 
 
-def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[str, str]:
+def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[str, Any]:
     return {
-        "input": "" if input is None else as_text(input),
+        "input": input,
         "workspace": str(workspace),
         "rootdir": str(root),
         "python": sys.executable,
-        "seed": str(seed),
+        "seed": seed,
     }
 
 
-def fill(text: str, values: Mapping[str, str]) -> str:
-    """Fill in ``{name}`` once. Other braces, such as those of JSON, are left as they are."""
-    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
+fill = template.fill_text
 
 
 def run(

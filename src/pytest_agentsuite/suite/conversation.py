@@ -1,5 +1,6 @@
 """The script of a pinned case: one turn or several, in one workspace."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,10 +31,11 @@ class Conversation:
         for number, turn in enumerate(self.turns, 1):
             seen = stage.ask(turn.input, workspace, history)
             stage.attempt.checks += [check.evaluate(seen, number) for check in turn.checks]
-            history += [
-                {"role": "user", "content": turn.input},
-                {"role": "assistant", "content": seen.output},
-            ]
+            if number < len(self.turns):
+                history += [
+                    {"role": "user", "content": copy.deepcopy(turn.input)},
+                    {"role": "assistant", "content": copy.deepcopy(seen.output)},
+                ]
         if len(self.turns) > 1:
             seen = dataclasses.replace(
                 seen,

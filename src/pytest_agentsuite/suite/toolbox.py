@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pytest_agentsuite.model.errors import InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.redact import credentials
-from pytest_agentsuite.runtime import usercode
+from pytest_agentsuite.runtime import template, usercode
 from pytest_agentsuite.runtime.broker import Permit
 from pytest_agentsuite.runtime.tools import Served, from_function
 from pytest_agentsuite.suite.config import Config, McpTools
@@ -89,6 +89,8 @@ def _secrets(server: McpTools) -> list[str]:
 
     if bool(server.command) == bool(server.url):
         raise ValueError("needs either a command or a url")
+    template.placeholders_in([server.url, server.headers], ())
+    template.check_arguments([*(server.command or ()), *server.env.values()], ("python", "rootdir"))
     if not server.url:
         if server.headers:
             raise ValueError("has a command, which takes no headers; use env")

@@ -5,13 +5,14 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PositiveInt
 
-from pytest_agentsuite.adapters import extras, template
+from pytest_agentsuite.adapters import extras
 from pytest_agentsuite.adapters.chat import prices
+from pytest_agentsuite.adapters.chat.messages import messages_of
 from pytest_agentsuite.adapters.chat.step import REFUSED, Api, Json, Step
 from pytest_agentsuite.adapters.chat.toolbelt import Toolbelt
 from pytest_agentsuite.adapters.endpoint import Endpoint, Headers, Url, is_sendable
@@ -20,6 +21,7 @@ from pytest_agentsuite.documents.validation import Data, Model, Text
 from pytest_agentsuite.model.errors import AgentFailure, SuiteError, Unverifiable
 from pytest_agentsuite.model.values import as_text, digest
 from pytest_agentsuite.model.words import count
+from pytest_agentsuite.runtime import template
 from pytest_agentsuite.runtime.task import Task
 
 if TYPE_CHECKING:
@@ -44,6 +46,11 @@ def _parameters(parameters: Json) -> Json:
     return parameters
 
 
+def _no_placeholder(value: Any) -> Any:
+    template.placeholders_in(value, ())
+    return value
+
+
 def _variable(name: str) -> str:
     # The value is never repeated, as the likely slip is to give the key itself.
     expanded = name not in os.environ and name in os.environ.values() and not name.isupper()
@@ -55,9 +62,9 @@ def _variable(name: str) -> str:
 class Chat(Model):
     api: Literal["openai", "anthropic"]
     model: Text
-    base_url: Url | None = None
+    base_url: Annotated[Url, AfterValidator(_no_placeholder)] | None = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
-    headers: Headers = {}
+    headers: Annotated[Headers, AfterValidator(_no_placeholder)] = {}
     prompt_file: Text | None = None
     parameters: Annotated[dict[str, Data], AfterValidator(_parameters)] = {}
     max_steps: PositiveInt = 20
@@ -128,7 +135,7 @@ class ChatAdapter:
     async def run(self, task: Task) -> str:
         chat, api, tools = self._chat, self._api, Toolbelt(task)
         turns = [*task.history, {"role": "user", "content": task.input}]
-        messages = [{"role": turn["role"], "content": as_text(turn["content"])} for turn in turns]
+        messages = [one for turn in turns for one in messages_of(turn["role"], turn["content"])]
         parameters = {
             name: template.fill(value, {"seed": task.seed})
             for name, value in chat.parameters.items()
@@ -138,13 +145,13 @@ class ChatAdapter:
             for _ in range(chat.max_steps):
                 request = api.request(self._prompt, messages, tools.offered)
                 step = self._read(await ask({"model": chat.model, **request, **parameters}), task)
-                if step.failure or step.refused:
+                if (fault := step.fault()) or step.refused:
                     for call in step.calls:
-                        tools.decline(call, step.failure or "the model went on to refuse")
-                    if step.failure:
-                        raise AgentFailure(step.failure, step.text)
+                        tools.decline(call, str(fault or "the model went on to refuse"))
+                    if fault:
+                        raise fault
                     return step.text or REFUSED
-                if not step.calls and not step.unfinished:
+                if not step.calls and not step.paused:
                     return step.text
                 # One after another, so that the record has the model's order every time.
                 outcomes = [await tools.use(call) for call in step.calls]
@@ -154,9 +161,12 @@ class ChatAdapter:
     def _read(self, body: Json, task: Task) -> Step:
         api = self._api
         usage, cost = api.usage(body), prices.stated(body)
-        wanted = usage and cost is None
-        estimate = prices.listed(body, self._url, api.PRICE_FLAVOR) if wanted else None
+        estimate = None
+        if usage and cost is None:
+            estimate = prices.listed(body, self._url, api.PRICE_FLAVOR, usage["output_tokens"])
         task._meter.add(usage, cost, estimate=estimate)
+        if body.get("error"):
+            raise self._provider.fault(as_text(body))
         if usage is None and cost is None:
             task._meter.unpriced = True  # Something was spent, and nobody knows what.
         try:

@@ -1,11 +1,13 @@
 """Anthropic's Messages."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
-from pytest_agentsuite.adapters.chat.step import CUT_OFF, Call, Json, Outcome, Step, counts
+from pytest_agentsuite.adapters.chat.messages import with_parts
+from pytest_agentsuite.adapters.chat.step import Call, Json, Outcome, Step, counts
 from pytest_agentsuite.runtime.tools import Tool
 
 HOME = "https://api.anthropic.com"
@@ -14,12 +16,7 @@ PRICE_FLAVOR = "default"
 
 _MAX_TOKENS = 4096
 """The API demands a figure."""
-_FAILURES = {
-    "max_tokens": CUT_OFF,
-    "model_context_window_exceeded": "the answer was cut off at the end of the context window",
-    "schema_enforcement_failed": "the model's output did not match the schema that was demanded",
-}
-_MAY_BE_EMPTY = (None, "end_turn", "stop_sequence", "pause_turn", "refusal")
+_SYSTEM_ROLES = ("system", "developer")
 
 
 class _Block(BaseModel):
@@ -32,7 +29,7 @@ class _Block(BaseModel):
 
 class _Message(BaseModel):
     content: list[_Block]
-    stop_reason: str | None = None
+    stop_reason: str | None = "end_turn"
 
 
 def library() -> Any:
@@ -46,13 +43,39 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
         {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
         for tool in tools
     ]
+    # This API has no system role. Such messages join the prompt.
+    system = [prompt, *(_text(m["content"]) for m in messages if m["role"] in _SYSTEM_ROLES)]
+    prompt = "\n\n".join(filter(None, system))
     return {
         "max_tokens": _MAX_TOKENS,
-        # An earlier turn may have had an empty answer, which the API does not take back.
-        "messages": [m for m in messages if m["content"] or m["role"] == "user"],
+        "messages": [
+            with_parts(message, _block)
+            for message in messages
+            # An earlier turn may have had an empty answer, which the API does not take back.
+            if message["role"] not in _SYSTEM_ROLES
+            and (message.get("content") != "" or message["role"] == "user")
+            and message.get("content") != []
+        ],
         **({"system": prompt} if prompt else {}),
         **({"tools": offered} if offered else {}),
     }
+
+
+def _text(content: str | list[Json]) -> str:
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+def _block(part: Json) -> Json:
+    """An image in OpenAI's form becomes one in this API's."""
+    if part.get("type") != "image_url":
+        return part
+    image = part.get("image_url")
+    url = str(image.get("url") if isinstance(image, dict) else image)
+    if inline := re.fullmatch(r"data:([^;,]+)[^,]*;base64,(.*)", url, re.DOTALL):
+        source = {"type": "base64", "media_type": inline[1], "data": inline[2]}
+    else:
+        source = {"type": "url", "url": url}
+    return {"type": "image", "source": source}
 
 
 def usage(body: Json) -> dict[str, int] | None:
@@ -82,16 +105,12 @@ def read(body: Json) -> Step:
         for raw, block in zip(body["content"], said.content, strict=True)
         if block.type != "text" or block.text.strip()
     ]
-    failure = _FAILURES.get(said.stop_reason or "")
-    if not (failure or content or said.stop_reason in _MAY_BE_EMPTY):
-        failure = f"the model stopped with no text and no call ({said.stop_reason})"
     return Step(
         {"role": "assistant", "content": content},
         "".join(block.text for block in said.content if block.type == "text"),
         calls,
-        unfinished=said.stop_reason == "pause_turn",
+        said.stop_reason,
         refused=said.stop_reason == "refusal",
-        failure=failure,
     )
 
 

@@ -7,16 +7,18 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from pytest_agentsuite.adapters.chat.step import CUT_OFF, Call, Json, Outcome, Step, counts
-from pytest_agentsuite.model.errors import InfrastructureError
+from pytest_agentsuite.adapters.chat.messages import with_parts
+from pytest_agentsuite.adapters.chat.step import Call, Json, Outcome, Step, counts
 from pytest_agentsuite.runtime.tools import Tool
 
 HOME = "https://api.openai.com/v1"
 PATH = "/chat/completions"
 PRICE_FLAVOR = "chat"
 
-_FAILURES = {"length": CUT_OFF, "content_filter": "the provider's content filter cut the answer"}
-_SENT_BACK = ("content", "reasoning_content", "reasoning_details")
+_SENT_BACK = (
+    *("content", "reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"),
+    "extra_content",
+)
 """Reasoning models need their thoughts again to go on after a tool call."""
 
 
@@ -43,7 +45,8 @@ class _Message(BaseModel):
 
 class _Choice(BaseModel):
     message: _Message
-    finish_reason: str | None = None
+    finish_reason: str | None = "stop"
+    """Some servers have no such key. A null, though, is how the API says "not finished"."""
 
 
 class _Completion(BaseModel):
@@ -63,20 +66,29 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
         for tool in tools
     ]
     offered = [{"type": "function", "function": function} for function in functions]
+    messages = [with_parts(message, _part) for message in messages]
     return {"messages": [*system, *messages], **({"tools": offered} if offered else {})}
 
 
+def _part(part: Json) -> Json:
+    """An image in Anthropic's form becomes one in this API's."""
+    if part.get("type") != "image" or not isinstance(source := part.get("source"), dict):
+        return part
+    url = source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
 def usage(body: Json) -> dict[str, int] | None:
-    read, written = counts(body.get("usage"), "prompt_tokens", "completion_tokens")
-    if read is None or written is None:
+    """Gemini and xAI bill thinking as output, but count it only in the total."""
+    names = ("prompt_tokens", "completion_tokens", "total_tokens")
+    read, written, total = counts(body.get("usage"), *names)
+    if read is None or (written is None and total is None):
         return None
-    return {"input_tokens": read, "output_tokens": written}
+    return {"input_tokens": read, "output_tokens": max(written or 0, (total or 0) - read)}
 
 
 def read(body: Json) -> Step:
     choice = _Completion.model_validate(body).choices[0]
-    if choice.finish_reason in ("error", "aborted", "insufficient_system_resource"):
-        raise InfrastructureError(f"the provider broke off its answer ({choice.finish_reason})")
     said, raw = choice.message, body["choices"][0]["message"]
     text = said.content or ""
     if isinstance(text, list):
@@ -91,16 +103,7 @@ def read(body: Json) -> Step:
         given | {"id": call.id, "type": "function", "function": _function(call)}
         for given, call in zip(raw.get("tool_calls") or (), calls, strict=True)
     ]
-    failure = _FAILURES.get(choice.finish_reason or "")
-    if not (failure or text or calls or said.refusal or choice.finish_reason in (None, "stop")):
-        failure = f"the model stopped with no text and no call ({choice.finish_reason})"
-    return Step(
-        message,
-        said.refusal or text,
-        calls,
-        refused=bool(said.refusal),
-        failure=failure,
-    )
+    return Step(message, said.refusal or text, calls, choice.finish_reason, bool(said.refusal))
 
 
 def results(outcomes: Sequence[Outcome]) -> list[Json]:

@@ -14,10 +14,18 @@ def stated(body: Json) -> float | None:
     return float(cost)
 
 
-def listed(body: Json, base_url: str, flavor: str) -> float | None:
+def listed(body: Json, base_url: str, flavor: str, output_tokens: int = 0) -> float | None:
     """Found by address and not by the model's name, which a local server is free to borrow."""
     from genai_prices import extract_usage
 
+    if (
+        flavor == "chat"
+        and output_tokens
+        and output_tokens != body["usage"].get("completion_tokens")
+    ):
+        # Thinking was counted apart. It is in this figure now, and must not be added again.
+        billed = {"completion_tokens": output_tokens, "completion_tokens_details": {}}
+        body = body | {"usage": body["usage"] | billed}
     # A provider's entry calls the Chat Completions shape "chat" only if it has another as well.
     for name in dict.fromkeys((flavor, "default")):
         try:

@@ -80,7 +80,11 @@ class Provider:
             body = json.loads(response.content)
         except (ValueError, RecursionError):
             body = None
-        # Gateways send 200 at once, and an error in the body if the model then fails them.
-        if not isinstance(body, dict) or body.get("error"):
-            raise InfrastructureError(self._endpoint.describe(response.status_code, response.text))
+        if not isinstance(body, dict):
+            raise self.fault(response.text)
         return body
+
+    def fault(self, body: str) -> InfrastructureError:
+        """For a 200 with no answer. Gateways send that at once, and then the model fails them."""
+        known = self._endpoint.fault(200, {}, body, self._key_hint)
+        return known or InfrastructureError(self._endpoint.describe(200, body))

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from pytest_agentsuite.adapters import finish_reasons
+from pytest_agentsuite.model.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.model.values import as_text
 from pytest_agentsuite.runtime.tools import Tool
 
 Json = dict[str, Any]
 
 REFUSED = "[refused]"
 """The answer of a model that refused without a word."""
-CUT_OFF = "the answer was cut off at the token limit; raise it in parameters, or ask for less"
 
 
 class Call(NamedTuple):
@@ -32,11 +34,31 @@ class Step:
     """To send back with the next request."""
     text: str
     calls: list[Call] = field(default_factory=list)
-    unfinished: bool = False
-    """The model wants to go on although it called nothing."""
+    reason: str | None = "stop"
+    """Why the model stopped, in the provider's word."""
     refused: bool = False
-    failure: str | None = None
-    """Why this is no answer."""
+
+    @property
+    def paused(self) -> bool:
+        """The model wants to go on although it called nothing."""
+        return self.reason == "pause_turn"
+
+    def fault(self) -> Exception | None:
+        """Why this is no answer, and no calls to be made."""
+        if known := finish_reasons.fault(self.reason, self.text):
+            return known
+        reason = (self.reason or "").lower()
+        if reason in finish_reasons.CALLED and not self.calls:
+            return AgentFailure("the model stopped to call a tool, but named none", self.text)
+        if self.calls and not reason:
+            return None  # Calls that can be read are whole.
+        if self.refused or self.paused or reason in finish_reasons.ANSWERED | finish_reasons.CALLED:
+            return None
+        return Unverifiable(
+            f"the model stopped for a reason that is not known to mean a whole answer: "
+            f"{as_text(self.reason)}; check the server's log",
+            self.text,
+        )
 
 
 class Api(Protocol):

@@ -45,6 +45,7 @@ class Toolbelt:
 def _on_the_wire(name: str) -> str:
     """The APIs take fewer characters than MCP servers use. The digest keeps names apart."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
     if plain == name and len(name) <= _LONGEST_NAME:
         return name
     return f"{plain[: _LONGEST_NAME - 7]}_{digest(name)[:6]}"

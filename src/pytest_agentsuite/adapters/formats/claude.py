@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+from pytest_agentsuite.adapters import finish_reasons
 from pytest_agentsuite.adapters.formats import CommandSettings
 from pytest_agentsuite.adapters.formats.events import (
     Event,
     read_events,
     relative,
-    status_fault,
     text_of,
 )
 from pytest_agentsuite.adapters.mcp_endpoint import SERVER_NAME
 from pytest_agentsuite.model.errors import AgentFailure, InfrastructureError, Outage, Unverifiable
 from pytest_agentsuite.model.reply import Reply
+from pytest_agentsuite.runtime import faults
 from pytest_agentsuite.runtime.process import Completed
 
 _USAGE = "claude -p --output-format stream-json --verbose"
@@ -91,7 +92,7 @@ class _Transcript:
             return self._blame(result)
         if self.ended and self.reply().output is None:
             return Unverifiable(f'the last event of "{_USAGE}" holds no result')
-        return None
+        return finish_reasons.fault(result.get("stop_reason"))
 
     def _blame(self, result: Event) -> Exception:
         said = str(result.get("result") or self._errors or result.get("subtype"))
@@ -103,16 +104,11 @@ class _Transcript:
             or "prompt is too long" in said.lower()
         ):
             return AgentFailure(message)
-        if kind in ("authentication_failed", "billing_error"):
-            return Outage(message, permanent=True)
-        if isinstance(status := result.get("api_error_status"), int):
-            return status_fault(status, message)
         if result.get("api_error") == "connection_failed":
             return Outage(message)
-        if kind in ("rate_limit", "server_error"):
-            return InfrastructureError(message)
-        # What we cannot lay at the agent's door must not become a known failure in a baseline.
-        return Unverifiable(message)
+        fault = faults.of_response(result.get("api_error_status"), f"{kind} {said}", message)
+        # What is not clearly the agent's fault must not become a known failure in a baseline.
+        return fault or Unverifiable(message)
 
 
 def _outcome(block: Event) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from pytest_agentsuite.adapters.formats.events import (
     Event,
     read_events,
     relative,
-    status_fault,
     text_of,
 )
 from pytest_agentsuite.adapters.mcp_endpoint import SERVER_NAME
-from pytest_agentsuite.model.errors import AgentFailure, InfrastructureError, Outage, Unverifiable
+from pytest_agentsuite.model.errors import AgentFailure, Outage, Unverifiable
 from pytest_agentsuite.model.reply import Reply
+from pytest_agentsuite.runtime import faults
 from pytest_agentsuite.runtime.process import Completed
 
 _USAGE = "codex exec --json"
@@ -23,11 +23,8 @@ _NOT_CALLS = ("agent_message", "error", "plan", "reasoning", "todo_list")
 _UNSUPPORTED = re.compile(r"codex_core::tools::router.*unsupported (?:custom tool )?call: (\S+)")
 
 # A failed turn has a message and no code.
-_STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
 _OWN_FAULT = re.compile(r"context.window|context_length_exceeded|max_output_tokens|content_filter")
-_NO_ACCESS = re.compile(r"Missing environment variable|access token|Quota exceeded|usage limit")
 _NO_CONNECTION = re.compile(r"Connection failed|error sending request")
-_PASSING = re.compile(r"high demand|at capacity|stream disconnected|rate limit|timed out", re.I)
 
 
 def read(done: Completed, settings: CommandSettings, workspace: Path) -> Reply:
@@ -114,13 +111,10 @@ class _Transcript:
         if self._error is None:
             return None
         message = f"Codex: {self._error}"
-        if status := _STATUS.search(message):
-            return status_fault(int(status[1]), message)
         if _OWN_FAULT.search(message):
             return AgentFailure(message)
-        if _NO_ACCESS.search(message):
-            return Outage(message, permanent=True)
         if _NO_CONNECTION.search(message):
             return Outage(message)
-        # What we cannot lay at the agent's door must not become a known failure in a baseline.
-        return InfrastructureError(message) if _PASSING.search(message) else Unverifiable(message)
+        # What is not clearly the agent's fault must not become a known failure in a baseline.
+        fault = faults.of_response(faults.status_in(message), message, message)
+        return fault or Unverifiable(message)

@@ -4,15 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, Protocol
 
-from pytest_agentsuite.model.errors import (
-    AgentFailure,
-    InfrastructureError,
-    Outage,
-    Unverifiable,
-    describe,
-)
+from pytest_agentsuite.model.errors import AgentFailure, Unverifiable, describe
 from pytest_agentsuite.model.reply import Reply
-from pytest_agentsuite.runtime.faults import is_infrastructure_status
 from pytest_agentsuite.runtime.process import Completed
 
 Event = dict[str, Any]
@@ -77,15 +70,6 @@ def _bad_ending(done: Completed, transcript: Transcript, usage: str) -> Exceptio
     if not transcript.ended:
         return AgentFailure(f"the command {done.ending} before its last event", done.stderr)
     return AgentFailure(f"the command {done.ending}", done.stderr) if done.code else None
-
-
-def status_fault(status: int, message: str) -> Exception:
-    """Whose fault it is that the model's API answered with this HTTP status."""
-    if status in (401, 402, 403):
-        return Outage(message, permanent=True)
-    if is_infrastructure_status(status) or status == 408:
-        return InfrastructureError(message)
-    return Unverifiable(message)
 
 
 def relative(path: Any, workspace: Path) -> Any:

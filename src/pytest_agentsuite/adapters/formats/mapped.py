@@ -8,10 +8,10 @@ from pytest_agentsuite.adapters.formats import CommandSettings, Fields, crash
 from pytest_agentsuite.adapters.formats.endings import CLEAN_OR_FINDINGS, require_ending
 from pytest_agentsuite.adapters.formats.findings import finding
 from pytest_agentsuite.adapters.formats.plain import json_output
-from pytest_agentsuite.adapters.template import pick
 from pytest_agentsuite.model.errors import AgentFailure
 from pytest_agentsuite.model.reply import Reply
 from pytest_agentsuite.runtime.process import Completed
+from pytest_agentsuite.runtime.template import at
 
 
 class _Misfit(Exception):
@@ -23,14 +23,14 @@ def read(done: Completed, settings: CommandSettings, workspace: Path) -> Reply:
     data, fields = json_output(done), settings.fields
     if fields is None:
         reply = _unmapped(data, workspace)
-    elif fields.errors and (errors := _at(data, fields.errors)):
+    elif fields.errors and (errors := at(data, fields.errors)):
         raise crash(done, f"reported errors: {json.dumps(errors, ensure_ascii=False)[:200]}")
     else:
         try:
             findings = _findings(data, fields, workspace)
         except _Misfit as misfit:
             raise AgentFailure(f"the command's JSON {misfit}", done.stdout + done.stderr) from None
-        confidence = _at(data, fields.confidence) if fields.confidence else None
+        confidence = at(data, fields.confidence) if fields.confidence else None
         reply = Reply(output=data, findings=findings, confidence=confidence)
     # An agent that is no scanner may have statuses of its own, but only if they are listed.
     listed = settings.exit_codes is not None and reply.findings is None
@@ -51,7 +51,7 @@ def _unmapped(data: Any, workspace: Path) -> Reply:
 
 
 def _findings(data: Any, fields: Fields, workspace: Path) -> list[dict[str, Any]]:
-    items = _at(data, fields.findings)
+    items = at(data, fields.findings)
     if not isinstance(items, list):
         raise _Misfit(f'has no list at "{fields.findings}"; check fields.findings')
     return [_finding(item, fields, workspace) for item in items]
@@ -74,14 +74,7 @@ def _finding(item: Any, fields: Fields, workspace: Path) -> dict[str, Any]:
 
 
 def _scalar(item: Any, name: str, path: str) -> str | None:
-    value = _at(item, path)
+    value = at(item, path)
     if isinstance(value, dict | list):
         raise _Misfit(f'has a finding whose "{path}" is not a single value; check fields.{name}')
     return None if value is None else str(value)
-
-
-def _at(data: Any, path: str) -> Any:
-    try:
-        return pick(data, path)
-    except LookupError:
-        return None
