@@ -304,3 +304,10 @@ def test_a_command_that_crashes_on_a_status(server, status, outcome):
     with pytest.raises(outcome) as caught:
         Harness(CommandAdapter, {"command": [sys.executable, "-c", program]}).ask()
     assert f"HTTP Error {status}" in f"{caught.value} {caught.value.detail}"
+
+
+def test_only_the_exception_that_ended_a_command_counts():
+    handled = "Traceback (most recent call last):\n  ...\nConnectionError: retried\n"
+    assert not faults.of_stack_trace(f"{handled}Traceback (most recent call last):\nKeyError: 1\n")
+    node = "TypeError: fetch failed\n    at x {\n  [cause]: Error: connect ECONNREFUSED ::1:80\n"
+    assert faults.of_stack_trace(node)

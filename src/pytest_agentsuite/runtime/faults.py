@@ -29,7 +29,7 @@ _BY_WORDS: dict[Kind, str] = {
     r"|No API key was provided|Missing key inputs"
     r"|Set the `\w+_API_KEY` environment variable",
     "address": r"model_not_found|DeploymentNotFound|model identifier is invalid",
-    "passing": r"rate_limit|overloaded_error|server_error|\bapi_error|timeout_error"
+    "passing": r"rate_limit|overloaded_error|server_error|\bapi_error|timeout_error|has no choices"
     r"|[Tt]hrottl(ing|ed)(Exception|\))|ProvisionedThroughputExceeded|TooManyRequests"
     r"|ServiceQuotaExceeded|RequestLimitExceeded|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED"
     r"|StatusCode\.(UNAVAILABLE|INTERNAL)"
@@ -69,6 +69,7 @@ _BY_CLASS = {
     *("botocore.CredentialRetrievalError", "botocore.SSOError", "botocore.TokenRetrievalError"),
     *("google.DefaultCredentialsError", "google.RefreshError", "google.TransportError"),
     *("anthropic.CredentialsError", "pydantic_ai.ModelConnectionError"),
+    "pydantic_ai.ModelInvalidResponseError",
 }
 _SOCKET_READERS = ("aiohttp", "http", "socket", "ssl")
 """A plain `TimeoutError` from these is a read that timed out. From others it is the agent's own."""
@@ -88,7 +89,9 @@ _STATUS_IN_TEXT = re.compile(
     r" ?([45]\d\d)\b"
 )
 _NEW_TRACEBACK = re.compile(r"(?m)(?<!exception:\n\n)(?<!occurred:\n\n)^Traceback ")
-_RAISED = re.compile(r"(?m)^([\w.]*(?:Error|Exception|Timeout|Read|Disconnected))\b.*")
+_RAISED = re.compile(
+    r"(?m)^(?: +\[cause\]: )?[\w.]*(?:Error|Exception|Timeout|Read|Disconnected)\b.*"
+)
 
 
 def _kind(status: int | None, words: str, *, fixed_address: bool = False) -> Kind | None:
