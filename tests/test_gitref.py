@@ -1,6 +1,7 @@
 """``--baseline=git:REF``, in real repositories."""
 
 import os
+import shutil
 import signal
 import site
 import socket
@@ -457,6 +458,98 @@ def test_the_checkout_has_submodules_links_and_local_files_but_no_build_products
         checkout.check_out(Trees(str(top), str(tmp_path / "again"), []), "HEAD")
 
 
+def test_submodules_are_found_wherever_they_have_gone(tmp_path):
+    top, names = tmp_path / "top", ["moved", "renamed", "removed", "inner"]
+    for name in ("top", *names):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "word").write_text(name)
+        commit(tmp_path / name)
+    git(tmp_path / "moved", "submodule", "-q", "add", str(tmp_path / "inner"), "inner")
+    commit(tmp_path / "moved")
+    for name in names[:3]:
+        git(top, "submodule", "-q", "add", "--name", f"libs/{name}", str(tmp_path / name), name)
+    git(top, "submodule", "-q", "update", "--init", "--recursive")
+    ref = commit(top)
+    git(top, "mv", "moved", "elsewhere")
+    git(top, "rm", "-q", "renamed", "removed")
+    shutil.rmtree(top / ".git/modules/libs/renamed")
+    # Under a new name, and at the path that another one had.
+    git(top, "submodule", "-q", "add", "--name", "new", str(tmp_path / "renamed"), "removed")
+    commit(top)
+    (top / "elsewhere/.env").write_text("local")
+    untouched, old = contents(top), tmp_path / "old"
+
+    assert checkout.check_out(Trees(str(top), str(old), []), ref) == []
+
+    found = [(old / name / "word").read_text() for name in (*names[:3], "moved/inner")]
+    assert (found, (old / "moved/.env").read_text()) == (names, "local")
+    assert contents(top) == untouched
+
+    # As in CI: the moved ones are not checked out, and a removed one was never cloned.
+    git(top, "mv", "removed", "last")
+    commit(top)
+    git(tmp_path, "clone", "-q", "top", "fresh")
+    trees = Trees(str(tmp_path / "fresh"), str(tmp_path / "again"), [])
+    assert checkout.check_out(trees, ref) == ["removed"]
+
+
+def test_a_commit_at_which_nothing_passes_is_refused_before_todays_side_runs(repo):
+    repo.configure()
+    repo.cases("a", "gone")
+    repo.script(a=WRONG)
+    commit(repo.root)
+    repo.cases("a")  # The case that is gone counts as a pass, but nobody saw it pass.
+
+    ran = repo.run("--baseline=git:HEAD")
+
+    assert (ran.ret, ran.folder) == (4, None)
+    assert "no case passes at that commit" in ran.text
+
+    repo.cases("a", "gone")
+    shard = repo.run("--baseline=git:HEAD", "--agentsuite-shard=1/2")
+    assert (shard.ret, shard.changes) == (0, {"a": "failing"}), shard.text
+
+
+def test_todays_marks_and_expected_values_hold_on_the_old_side(repo):
+    repo.configure()
+    repo.cases("a")
+    repo.write("word.py", "WORD = 'right'")
+    repo.write("pytest.ini", "[pytest]\naddopts = --strict-markers")
+    repo.write("cases/test_x/expected.json", '"stale"')
+    commit(repo.root)
+    repo.write("word.py", "WORD = 'wrong'")
+    repo.write("pytest.ini", "[pytest]\naddopts = --strict-markers\nmarkers = fresh")
+    repo.cases("a", a={"marks": ["fresh"]})
+    repo.write("cases/test_x/expected.json", '"right"')
+    test = """
+        import json, pytest, word
+        @pytest.mark.agentsuite_case("snapshot")
+        def test_it(request):
+            expected = request.path.with_suffix("") / "expected.json"
+            assert word.WORD == json.loads(expected.read_text())
+    """
+    repo.write("cases/test_x.py", test)
+    ran = repo.run("--baseline=git:HEAD")
+    assert ran.changes == {"a": "passing", "snapshot": "regressed"}, ran.text
+
+
+@pytest.mark.parametrize(
+    ("reason", "absent", "outcome"),
+    [
+        ("assert 1 == 2", [], "failed"),
+        ("assert 1 == 2", ["vendor"], "error"),
+        ("ENOENT: no such file or directory, open 'dist/a.js'", [], "error"),
+        ("OperationalError: unable to open database file", [], "error"),
+        ("CannotOverwriteExistingCassetteException: no match", [], "error"),
+    ],
+)
+def test_a_failure_over_what_the_checkout_lacks_is_no_result(reason, absent, outcome):
+    score = Score("a", "pytest", "area", "failed", reason=reason, tries=1)
+    cases = [listed(score.key, "area", "", [])]
+    reading = entries.read([Result(score, "", [])], cases, cases, [], absent)
+    assert reading.entries[score.key].outcome == outcome
+
+
 def test_a_crash_counts_as_a_failure_only_for_an_agent_that_also_answered():
     def result(case, agent, graded):
         score = Score(case, agent, "area", "failed", reason="exited with 1", tries=1)
@@ -480,6 +573,8 @@ def test_only_a_stray_file_that_differs_is_refused(tmp_path):
         (side / "changed.py").write_text(side.name)
     harmless = [["ran", f"{trees.new}/same.py"], ["read", f"{trees.new}/untracked.bin"]]
     sameness.refuse_strays(harmless, trees, [])
+    with pytest.raises(SuiteError, match=r"read today's .*renamed\.md"):
+        sameness.refuse_strays([["read", f"{trees.new}/renamed.md"]], trees, [], {"renamed.md"})
     for path, said in (
         (f"{trees.new}/changed.py", "ran today's .*changed.py"),
         (f"{trees.new}/added.py", "ran today's .*added.py"),

@@ -27,6 +27,7 @@ from pytest_agentsuite.session.oldside.redirect import Trees, within
 from pytest_agentsuite.session.options import Options
 from pytest_agentsuite.store import files, runs
 from pytest_agentsuite.suite.project import Project
+from pytest_agentsuite.suite.repository import git
 
 _FILTERS = ("keyword", "markexpr", "deselect", "lf")
 _MOST_NOTES = 3
@@ -49,8 +50,8 @@ def baseline_at(
             trees = Trees(str(top), str(old), [PLUGIN, str(scratch), *prefixes])
             side = _OldSide(config, project, trees, scratch)
             side.say(f"running today's cases against {name} ({commit[:7]}) first")
-            checkout.check_out(trees, commit)
-            baseline = side.measure(options, run, commit)
+            absent = checkout.check_out(trees, commit)
+            baseline = side.measure(options, run, commit, absent)
     except SuiteError as error:
         problems = map(project.redactor.text, error.problems)
         raise SuiteError(*(f"--baseline={name}: {problem}" for problem in problems)) from None
@@ -96,7 +97,7 @@ class _OldSide:
             reporter.write_line(inert(f"agentsuite: {self._project.redactor.text(text)}"))
             reporter.flush()
 
-    def measure(self, options: Options, run: Run, commit: str) -> Baseline:
+    def measure(self, options: Options, run: Run, commit: str, absent: list[str]) -> Baseline:
         project, trees = self._project, self._trees
         launcher = Launcher(self._config, trees, self._scratch)
         former = launcher.list_suite()
@@ -111,13 +112,15 @@ class _OldSide:
         response = launcher.ask(request)
         if response["refusals"]:
             raise SuiteError(*response["refusals"])
-        sameness.refuse_strays(launcher.strays(), trees, copies)
+        tracked = set(git(Path(trees.new), "ls-files", "-z").split("\0"))
+        sameness.refuse_strays(launcher.strays(), trees, copies, tracked)
         folder = Path(response["folder"])
         old = runs.read_run(folder)
         if not old.finished:
             raise launcher.failure("pytest did not finish at that commit")
 
-        reading = entries.read(runs.read_results(folder), former["cases"], today, former["agents"])
+        results = runs.read_results(folder)
+        reading = entries.read(results, former["cases"], today, former["agents"], absent)
         self._report(old, reading, former["problems"])
         if run.policy.new_failures == "fail":
             had = {Key(case["case"], case["agent"]) for case in former["cases"]}
@@ -125,7 +128,19 @@ class _OldSide:
                 if reading.entries[key].outcome == "failed":
                     del reading.entries[key]
         old.versions.commit, old.versions.dirty = commit, False
-        return Baseline(reading.entries, old.versions, self._keep(folder, old))
+        kept = self._keep(folder, old)
+        self._require_a_pass(old, kept)
+        return Baseline(reading.entries, old.versions, kept)
+
+    def _require_a_pass(self, old: Run, kept: str) -> None:
+        """A part of the suite may rightly have no pass. The verdict deals with that."""
+        selection: Any = self._config.pluginmanager.get_plugin("agentsuite-selection")
+        if not (selection.filters or any(score.outcome == "passed" for score in old.scores)):
+            raise SuiteError(
+                "no case passes at that commit, so the comparison could catch nothing; see "
+                f"results/{kept} for the reasons. If the agent needs untracked files, give it "
+                "their absolute path in a variable; else choose another commit, or a saved baseline"
+            )
 
     def _require_a_suite(self, former: Response) -> None:
         root = self._project.root
@@ -165,6 +180,7 @@ class _OldSide:
         return Request(
             options=same,
             shares=[(key.case, key.agent, index) for key, index in shares.items()],
+            markers=config.getini("markers"),
             running=sameness.running_services(project),
         )
 
@@ -175,6 +191,9 @@ class _OldSide:
         by_reason: dict[str, list[str]] = {}
         for key, reason in reading.doubts.items():
             by_reason.setdefault(reason, []).append(str(key))
+        idle = {s.agent for s in ran} - {s.agent for s in ran if s.outcome == "passed"}
+        if idle and passed:
+            self.say(f"none passes there for {some(sorted(idle))}, so none can regress")
         notes = [f"no result there for {some(keys, 2)}: {why}" for why, keys in by_reason.items()]
         notes += [f"there, {fault}" for fault in old.coverage.faults]
         notes += [f"a case that is gone may go unnoticed, as there {p}" for p in problems[:1]]

@@ -41,77 +41,131 @@ def resolve(top: Path, ref: str) -> str:
     raise SuiteError(f'git knows no commit "{ref}"; check its spelling, or fetch it')
 
 
-def _commit(top: Path, ref: str) -> str | None:
+def _commit(top: Path, ref: str, env: dict[str, str] | None = None) -> str | None:
     try:
-        found = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", ref)
+        found = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", ref, env=env)
         # In two steps, as a suffix would become part of the pattern in ":/message".
-        commit = git(top, "rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
+        commit = git(top, "rev-parse", "--verify", "--quiet", f"{found}^{{commit}}", env=env)
     except GitError:
         return None
     return commit if commit.isalnum() else None
 
 
-def check_out(trees: Trees, commit: str) -> None:
-    """Fill the old tree, and add the working tree's environments to what both sides share."""
+def check_out(trees: Trees, commit: str) -> list[str]:
+    """Fill the old tree, and add the working tree's environments to what both sides share.
+
+    Gives the commit's submodules that this clone does not have.
+    """
     top, old = Path(trees.new), Path(trees.old)
-    links = list(_export(top, commit, old))
-    _bring_local_files(trees)
-    for link in links:
+    export = _Export(trees)
+    export.write(_git_dir(top), commit, old)
+    for link in export.links:
         # From its new place, a link must reach neither today's files nor nothing.
         was = os.path.normpath(top / link.parent.relative_to(old) / os.readlink(link))
         if trees.moved(was) != os.path.normpath(link.parent / os.readlink(link)):
             link.unlink()
             link.symlink_to(trees.moved(was))
+    return export.absent
 
 
-def _export(repository: Path, commit: str, folder: Path) -> Iterator[Path]:
-    """Write the commit's files and submodules, and yield its symbolic links.
+def _git_dir(folder: Path) -> Path:
+    return Path(git(folder, "rev-parse", "--absolute-git-dir"))
 
-    ``git archive`` would obey export-ignore, and ``git worktree`` writes to the repository. The
-    user's repository does the writing, so that its filters apply and a partial clone can fetch.
-    The folder becomes a repository too, for agents that ask git where they are.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    hashes = git(repository, "rev-parse", "--show-object-format")
-    git(folder, "init", "--quiet", "--template=", f"--object-format={hashes}")
-    ours = folder / ".git"
-    common = (repository / git(repository, "rev-parse", "--git-common-dir")).resolve()
-    (ours / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
-    (ours / "HEAD").write_text(f"{commit}\n")
-    if (common / "shallow").exists():
-        shutil.copy(common / "shallow", ours)
-    elsewhere = {
-        "GIT_DIR": git(repository, "rev-parse", "--absolute-git-dir"),
-        "GIT_INDEX_FILE": str(ours / "index"),
-        "GIT_WORK_TREE": str(folder),
-    }
-    git(folder, "read-tree", "--reset", "-u", commit, env=elsewhere)
-    for line in filter(None, git(repository, "ls-tree", "-rz", "--full-tree", commit).split("\0")):
+
+def _git_in(repository: Path) -> dict[str, str]:
+    """Variables for git. The working tree that a removed submodule remembers is not there."""
+    return {"GIT_DIR": str(repository), "GIT_WORK_TREE": str(repository)}
+
+
+def _common_dir(repository: Path) -> Path:
+    found = git(repository, "rev-parse", "--git-common-dir", env=_git_in(repository))
+    return (repository / found).resolve()
+
+
+def _index(folder: Path, env: dict[str, str] | None = None) -> Iterator[tuple[str, str, Path]]:
+    """The mode, hash and path of each tracked file."""
+    for line in filter(None, git(folder, "ls-files", "-z", "--stage", env=env).split("\0")):
         about, _, name = line.partition("\t")
-        mode, _, pinned = about.split()
-        if mode == _LINK and (folder / name).is_symlink():
-            yield folder / name
-        elif mode == _SUBMODULE:
-            yield from _export_submodule(repository / name, common, name, pinned, folder / name)
+        mode, pinned, _ = about.split()
+        yield mode, pinned, folder / name
 
 
-def _export_submodule(
-    today: Path, common: Path, name: str, commit: str, folder: Path
-) -> Iterator[Path]:
-    cloned = (today / ".git").exists()
-    if not cloned and today.is_dir() and not any(today.iterdir()):
-        return  # Today's side does without it too.
-    source = today if cloned else common / "modules" / name
-    if not (source.is_dir() and _commit(source, commit)):
-        raise SuiteError(
-            f"the submodule {name} was at {commit[:7]}, which is not in this clone; "
-            f'fetch it, as with "git -C {name} fetch origin {commit}"'
-        )
-    yield from _export(source, commit, folder)
+class _Export:
+    """Writes a commit's files and submodules.
+
+    A submodule is found by its commit, as its path and its name may both have changed since.
+    """
+
+    def __init__(self, trees: Trees) -> None:
+        self.links: list[Path] = []
+        self.absent: list[str] = []
+        self._trees = trees
+        self._repositories: dict[Path, Path | None] = {}
+        """Each git folder of the clone, and its working tree if it has one today."""
+        self._unused: set[str] = set()
+        """The commits of the submodules that today's side does without."""
+        self._find_repositories(Path(trees.new))
+
+    def _find_repositories(self, today: Path) -> None:
+        own = _git_dir(today)
+        if self._repositories.get(own):
+            return  # A submodule's .git is damaged, and git has found the one above it.
+        self._repositories[own] = today
+        for home in {own, _common_dir(own)}:
+            for name, folders, files in os.walk(home / "modules"):
+                if "HEAD" in files and "objects" in folders:
+                    self._repositories.setdefault(Path(name), None)
+                    folders[:] = ["modules"]
+        for mode, pinned, path in _index(today):
+            if mode == _SUBMODULE and (path / ".git").exists():
+                self._find_repositories(path)
+            elif mode == _SUBMODULE:
+                self._unused.add(pinned)
+
+    def write(self, repository: Path, commit: str, folder: Path) -> None:
+        """Make the folder a repository at the commit, for agents that ask git where they are.
+
+        ``git archive`` would obey export-ignore, and ``git worktree`` writes to the repository. The
+        user's repository does the writing, so that its filters apply and a partial clone can fetch.
+        """
+        folder.mkdir(parents=True, exist_ok=True)
+        env, ours, common = _git_in(repository), folder / ".git", _common_dir(repository)
+        hashes = git(folder, "rev-parse", "--show-object-format", env=env)
+        git(folder, "init", "--quiet", "--template=", f"--object-format={hashes}")
+        (ours / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+        (ours / "HEAD").write_text(f"{commit}\n")
+        if (common / "shallow").exists():
+            shutil.copy(common / "shallow", ours)
+        env |= {"GIT_INDEX_FILE": str(ours / "index"), "GIT_WORK_TREE": str(folder)}
+        git(folder, "read-tree", "--reset", "-u", commit, env=env)
+        for mode, pinned, path in _index(folder, env):
+            if mode == _LINK and path.is_symlink():
+                self.links.append(path)
+            elif mode == _SUBMODULE:
+                self._write_submodule(pinned, path)
+        if today := self._repositories[repository]:
+            _bring_local_files(today, folder, self._trees)
+
+    def _write_submodule(self, commit: str, folder: Path) -> None:
+        name = folder.relative_to(self._trees.old).as_posix()
+        today = Path(self._trees.new, name)
+        cloned = (today / ".git").exists()
+        if not cloned and (commit in self._unused or (today.is_dir() and not any(today.iterdir()))):
+            return  # Today's side does without it too.
+        known = self._repositories
+        for repository in sorted(known, key=lambda r: (known[r] != today, known[r] is None)):
+            if _commit(repository, commit, _git_in(repository)):
+                self.write(repository, commit, folder)
+                return
+        if cloned:
+            raise SuiteError(
+                f"the submodule {name} was at {commit[:7]}, which is not in this clone; "
+                f'fetch it, as with "git -C {name} fetch origin {commit}"'
+            )
+        self.absent.append(name)
 
 
-def _bring_local_files(trees: Trees) -> None:
-    top, old = Path(trees.new), Path(trees.old)
+def _bring_local_files(top: Path, old: Path, trees: Trees) -> None:
     for name in filter(None, git(top, "ls-files", "-z", "--others", "--directory").split("\0")):
         source, target = top / name, old / name
         if os.path.lexists(target) or target.parent.resolve() != target.parent:

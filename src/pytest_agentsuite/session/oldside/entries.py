@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.model.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.model.run import Entry
+from pytest_agentsuite.model.words import some
 from pytest_agentsuite.session.oldside.plugin import Listed
 
 # A fresh checkout lacks build products, untracked data and packages that were since removed.
 _LACKING = re.compile(
     r"ModuleNotFoundError|ImportError|No module named|FileNotFoundError"
-    r"|No such file or directory|Cannot find module|command not found"
+    r"|[Nn]o such file or directory|Cannot find (module|package)|command not found"
+    r"|unable to open database file|CannotOverwriteExistingCassette"
 )
 
 
@@ -28,8 +30,10 @@ def read(
     former: Sequence[Listed],
     today: Sequence[Listed],
     agents: Sequence[str],
+    absent: Sequence[str] = (),
 ) -> Reading:
-    """``former`` are REF's own cases and ``agents`` its agents.
+    """``former`` are REF's own cases and ``agents`` its agents, and ``absent`` its submodules
+    that could not be checked out.
 
     An entry with the outcome "error" stands for no result: if the case fails now, it is
     unverified.
@@ -44,6 +48,8 @@ def read(
             answered.add(key.agent)
         if score.outcome == "error":
             reading.doubts[key] = score.reason
+        elif score.outcome == "failed" and absent:
+            reading.doubts[key] = f"it failed, and this clone lacks the submodule {some(absent)}"
         elif score.outcome == "failed" and (key.agent == TESTS or not (last and last.graded)):
             crashed[key] = score.reason
             if _LACKING.search(f"{score.reason}\n{last.detail if last else ''}"):

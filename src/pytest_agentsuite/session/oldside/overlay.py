@@ -37,9 +37,11 @@ def lay_cases(project: Project, trees: Trees, former: Iterable[str]) -> list[str
     for top in project.config.paths:
         if top.is_dir() and _is_inside(target := Path(trees.moved(str(top))), old):
             _make_folder(target)
-    laid = [data for data in project.suite.data if _is_inside(Path(trees.moved(str(data))), old)]
+    cases = case_paths(project)
+    given = {*project.suite.data, *(path for case in cases for path in _expected_values(case))}
+    laid = [data for data in given if _is_inside(Path(trees.moved(str(data))), old)]
     changed = [file for data in laid for file in _changed_code(data, trees)]
-    for source in dict.fromkeys([*sorted(laid), *case_paths(project)]):
+    for source in dict.fromkeys([*sorted(laid), *cases]):
         target = Path(trees.moved(str(source)))
         if not source.exists() or not _is_inside(target, old):
             continue  # Both sides read it where it is.
@@ -50,6 +52,13 @@ def lay_cases(project: Project, trees: Trees, former: Iterable[str]) -> list[str
         else:
             shutil.copy(source, target)
     return changed
+
+
+def _expected_values(module: Path) -> list[Path]:
+    """Where snapshot plugins keep what a module's tests expect."""
+    stem = module.stem
+    names = (stem, f"snapshots/{stem}", f"__snapshots__/{stem}", f"__snapshots__/{stem}.ambr")
+    return [module.parent / name for name in names] if module.suffix == ".py" else []
 
 
 def _changed_code(data: Path, trees: Trees) -> Iterator[str]:

@@ -22,6 +22,8 @@ class Request(TypedDict, total=False):
     """Set over whatever the command line and the configuration say."""
     shares: list[tuple[str, str, int]]
     """Today's cases, with their places in the deal to shards. Absent when only listing."""
+    markers: list[str]
+    """Those that today's side registers, as today's cases may have them."""
     running: list[str]
     editable: bool
 
@@ -54,6 +56,8 @@ def pytest_configure(config: pytest.Config) -> None:
     request: Request = json.loads(file.read_bytes())
     if not hasattr(config, "workerinput"):  # Workers are sent the controller's options.
         vars(config.option).update(request["options"])
+    for marker in request.get("markers", ()):
+        config.addinivalue_line("markers", marker)
     if "shares" in request:
         # A path of ordinary tests may be one that REF lacks.
         here = config.invocation_params.dir

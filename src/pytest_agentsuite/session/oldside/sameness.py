@@ -6,7 +6,7 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -94,8 +94,13 @@ def installs(trees: Trees) -> tuple[bool, list[str]]:
     return editable, copies
 
 
-def refuse_strays(strays: list[list[str]], trees: Trees, copies: list[str]) -> None:
-    """``strays`` are what `redirect.Watch` noted. A file that REF has just the same is harmless."""
+def refuse_strays(
+    strays: list[list[str]], trees: Trees, copies: list[str], tracked: Container[str] = ()
+) -> None:
+    """``strays`` are what `redirect.Watch` noted. A file that REF has just the same is harmless.
+
+    So is data that is not among today's ``tracked`` files.
+    """
     for verb, path in strays:
         former = trees.moved(path)
         if path in copies:
@@ -108,8 +113,11 @@ def refuse_strays(strays: list[list[str]], trees: Trees, copies: list[str]) -> N
                 f"the old side ran today's {os.path.relpath(path, trees.old)}, as it is also a "
                 "case's data; keep the agent out of workspaces and fixture repos"
             )
-        tracked = os.path.isfile(former) and os.path.isfile(path)
-        if not filecmp.cmp(former, path, shallow=False) if tracked else verb == "ran":
+        if os.path.isfile(former) and os.path.isfile(path):
+            changed = not filecmp.cmp(former, path, shallow=False)
+        else:
+            changed = verb == "ran" or os.path.relpath(path, trees.new) in tracked
+        if changed:
             raise SuiteError(
                 f"the old side {verb} today's {path}; reach that file by a path from __file__ "
                 "or {rootdir}, not by a fixed one"
