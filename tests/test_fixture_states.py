@@ -23,6 +23,7 @@ from fixture_support import (
     write_fixture,
 )
 
+from pytest_agentsuite.fixtures.manifest import load_fixture
 from pytest_agentsuite.fixtures.proof import prove
 from pytest_agentsuite.fixtures.states import make_states
 
@@ -142,6 +143,19 @@ def test_gits_own_patches_apply_exactly(tmp_path):
     assert {name: fixed[name].data for name in new} == new
     assert ("old name" in fixed, "new name" in fixed) == (False, True)
     assert fixed["tool"].kind == "program"
+
+
+def test_a_patch_that_is_not_unicode_is_applied_as_it_is_and_named(tmp_path):
+    old, new = "Неверный пароль\n", "Пароль принят, добро пожаловать\n"
+    files = {
+        "repo/words": old.encode("cp1251"),
+        "bug.patch": None,
+        "fix.patch": diff(old, new, "words").encode("cp1251"),
+    }
+    folder = write_fixture(tmp_path / "f", files)
+    assert states(folder).fixed["words"].data == new.encode("cp1251")
+    (warning,) = load_fixture(folder / "fixture.yaml", "f/fixture.yaml", tmp_path).warnings
+    assert warning.startswith("f/fix.patch: is not UTF-8, and looks like Windows-1251;")
 
 
 def test_the_machines_git_has_no_say(tmp_path, monkeypatch):

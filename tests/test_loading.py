@@ -13,6 +13,7 @@ from inprocess import load
 from pytest_agentsuite.checks import BUILT_IN
 from pytest_agentsuite.documents.json_file import parse_json
 from pytest_agentsuite.documents.yaml_file import parse_yaml
+from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.values import parsed
 from pytest_agentsuite.suite.case_keys import CaseKeys
@@ -168,6 +169,73 @@ GOOD = CASE + "expect: {equals: x}"
 def test_wrong_files(root, files, message):
     [problem] = load(root, {f"cases/{name}": text for name, text in files.items()}).suite.problems
     assert message in problem
+
+
+CASSETTE = """\
+interactions:
+- request:
+    body: '{"id": 1, "input": "x", "expect": 2}'
+  response:
+    body: {string: !!binary /w==}
+version: 1
+"""
+TOOL_DATA = {
+    "cassettes/test_x/test_a.yaml": CASSETTE,
+    "anywhere/a.yaml": CASSETTE,
+    "anywhere/vcr.json": '{\n  "version": 1,\n  "interactions": []}',
+    "anywhere/betamax.json": '{"http_interactions": [], "recorded_with": "betamax/0.9.0"}',
+    "__snapshots__/test_x/test_a.json": '{"id": 1, "answer": "x"}',
+    "test_x/test_a.yml": "total: 3",
+    "test_x/test_a.csv": ",id,total\n0,1,2",
+    "data/rows.jsonl": "[1]",
+    "test_x.test_a.approved.json": "[1]",
+}
+
+
+def test_other_tools_data_is_passed_over(root):
+    files = {f"cases/{name}": text for name, text in (TOOL_DATA | {"test_x.py": ""}).items()}
+    suite = load(root, files).suite
+    assert (suite.files, len(suite.modules)) == ({}, 1)
+
+
+@pytest.mark.parametrize("folder", ["cassettes", "__snapshots__", "test_x", "data"])
+def test_a_case_among_other_tools_data_is_never_passed_over_in_silence(root, folder):
+    files = {
+        "good.yaml": GOOD,
+        "good.csv": "id,input,equals\nb,x,y",
+        "syntax.yaml": "id: c\ninput: [x\nexpect: {equals: y}",
+        "column.csv": "ID;Input;Not Contains 2;colour\nd;x;y;z",
+        "pasted.yaml": f"{CASSETTE}cases: [{{id: e, input: x, expect: {{equals: y}}}}]",
+        "typo.yaml": "id: f\ninput: x\nexpcet: {equals: y}",
+    }
+    files = {f"cases/{folder}/{name}": text for name, text in files.items()}
+    suite = load(root, files | {"cases/test_x.py": ""}).suite
+
+    def named(messages):
+        return [message.split(":")[0].split("/")[-1] for message in messages]
+
+    assert len(list(suite.cases)) == 2
+    assert named(suite.problems) == ["column.csv", "pasted.yaml", "syntax.yaml"]
+    assert named(suite.warnings) == ["typo.yaml"]
+
+
+@pytest.mark.parametrize("name", ["snapshots/a.yaml", "cases/data/a.yaml", "cases/test_y/a.yaml"])
+def test_a_folder_is_not_a_tools_by_its_name_alone(root, name):
+    files = {"agentsuite.yaml": f"paths: [{name.split('/')[0]}]", name: "total: 3"}
+    assert load(root, files).suite.problems[0].startswith(f"{name}:1: ")
+
+
+def test_a_files_text_is_counted_in_bytes(monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_TEXT", 100)
+    assert parse_yaml(f"[&a {'x' * 20}, *a]", "f") == [["x" * 20] * 2]
+    with pytest.raises(SuiteError, match="once aliases are expanded"):
+        parse_yaml(f"[&a {'語' * 20}, *a]", "f")
+
+
+def test_a_flat_list_is_refused_where_it_passes_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_VALUES", 10)
+    with pytest.raises(SuiteError, match="f:10: more than 10 values"):
+        parse_yaml("- x\n" * 99, "f")
 
 
 def test_data_is_never_collected_and_counts_in_the_definition(root):

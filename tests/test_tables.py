@@ -5,14 +5,18 @@ import csv
 import io
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inprocess import load as load_project
 
 from pytest_agentsuite.documents.csv_file import read_rows
 from pytest_agentsuite.documents.reading import read_documents
+from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.registry import Registry
@@ -156,6 +160,9 @@ HEAD = "id,input,contains\n"
         ('id;input;not_contains\na;x;["b", "c"]\n', ":2: not_contains could be a list or one text"),
         ("id,input,json\na,x,{a\n", ":2: json cannot be read: not valid YAML"),
         ((HEAD + "a,é,x\n").encode() + b"b,\xe9,x\n", ":3: byte 0xe9 is not UTF-8"),
+        (HEAD.encode("utf-8-sig") + b"a,\xe9\xe9\xe9\xe9,x\n", ":2: byte 0xe9 is not UTF-8"),
+        (HEAD.encode("utf-16") + b"a", "is not UTF-16"),
+        (bytes(range(1, 256)), "is not UTF-8"),
         ("id;input;max_cost\na;x;0,5\n", ":2: max_cost is 0,5, with a comma"),
         ("id,input,Remarks\n", 'notes go under "description"'),
         (f"```csv\n{HEAD}```\n", ":1: is in a Markdown code fence"),
@@ -166,6 +173,73 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, problem
     with pytest.raises(SuiteError) as raised:
         read(tmp_path, content)
     assert problem in str(raised.value)
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+@pytest.mark.parametrize(
+    ("encoding", "named", "text"),
+    [
+        ("cp1252", "Windows-1252", "Größe für die Tür: 5 €"),
+        ("cp1251", "Windows-1251", "Де моє замовлення? Він не прийшов"),
+        ("koi8-r", "KOI8-R", "Привет! Где мой заказ?"),
+        ("cp1253", "Windows-1253", "Ποιος είναι κωδικός μου"),
+        ("cp1250", "Windows-1250", "Jakie jest moje hasło? Dziękuję"),
+        ("cp932", "CP932", "私のパスワードは何ですか"),
+        ("gbk", "GB18030", "我的订单在哪里，请告诉我"),  # noqa: RUF001
+        ("utf-16", None, "Привет"),
+        ("utf-16-be", None, "東京"),
+        ("utf-8-sig", None, "東京"),
+    ],
+)
+def test_a_guessed_encoding_gives_the_same_cases_and_is_named(
+    tmp_path, encoding, named, text, rows
+):
+    content = HEAD + "".join(f"order-{n},{text},shipped\n" for n in range(rows))
+    clean, other = (
+        load_project(tmp_path, {"cases/t.csv": content.encode(name)}).suite
+        for name in ("utf-8", encoding)
+    )
+    assert [(c.input, c.definition) for c in other.cases] == [
+        (text, c.definition) for c in clean.cases
+    ]
+    assert [warning.partition(", which")[0] for warning in other.warnings] == (
+        [f"cases/t.csv:2: is not UTF-8, and was read as {named}"] if named else []
+    )
+
+
+def test_one_late_accent_is_read_and_shown(tmp_path):
+    content = HEAD + f"a,{'word ' * 60_000},x\nb,café,x\n"
+    suite = load_project(tmp_path, {"cases/t.csv": content.encode("cp1252")}).suite
+    assert list(suite.cases)[1].input == "café"
+    assert re.match('cases/t.csv:3: .* gives "é" here', suite.warnings[0])
+
+
+def test_a_unicode_table_does_not_import_chardet(tmp_path):
+    code = (
+        "import pathlib, sys; from pytest_agentsuite.suite.tables import read_table;"
+        "read_table(pathlib.Path(sys.argv[1]), '', ['contains']); print('chardet' in sys.modules)"
+    )
+    path = write(tmp_path, HEAD + "a,é,x", "t.csv")
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [
+        ("t.csv", "id,input,json\n", 'a,x,"[&a [1, 2, 3], *a, *a]"\n'),
+        ("t.csv", "id,input,called\n", f"a,x,{'t;' * 12}\n"),
+        ("t.csv", "id,input,json\n", f'a,x,"[&a {"я" * 100}, *a, *a]"\n'),
+        ("t.jsonl", "", '{"id": "a", "input": [1, 2, 3, 4, 5, 6, 7, 8, 9]}\n'),
+    ],
+    ids=["aliases", "names", "bytes", "lines"],
+)
+def test_limits_count_the_whole_table(tmp_path, monkeypatch, name, head, row):
+    monkeypatch.setattr(limits, "DOCUMENT_VALUES", 50)
+    monkeypatch.setattr(limits, "DOCUMENT_TEXT", 2000)
+    assert len(read(tmp_path, head + row * 3, name)) == 3
+    with pytest.raises(SuiteError, match="more than 50 values") as raised:
+        read(tmp_path, head + row * 6, name)
+    assert len(raised.value.problems) == 1
 
 
 def test_json_lines_list_every_bad_line(tmp_path):

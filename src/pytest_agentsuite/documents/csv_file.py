@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_agentsuite.documents.text import decode, read_bytes
+from pytest_agentsuite.documents.text import decode_any, read_bytes
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import SuiteError
 
@@ -26,13 +26,16 @@ class Cell(NamedTuple):
     line: int
 
 
-def read_rows(path: Path, name: str, score: Callable[[list[str]], int]) -> list[list[Cell]]:
+def read_rows(
+    path: Path, name: str, score: Callable[[list[str]], int], warnings: list[str] | None = None
+) -> list[list[Cell]]:
     """The header and the rows below it that are not empty.
 
     The header is the first line to which ``score`` gives points, else the first line with text.
     The delimiter is the one under which it has the most points, or else the most cells.
+    An encoding that had to be guessed is named in ``warnings``.
     """
-    lines = _text(path, name).split("\n")
+    lines = _text(path, name, [] if warnings is None else warnings).split("\n")
     filled = [n for n, line in enumerate(lines) if line.strip(_DELIMITERS + '" \xa0')]
     delimiters = _DELIMITERS
     if filled and (declared := _DECLARED(lines[filled[0]])):
@@ -56,17 +59,15 @@ def read_rows(path: Path, name: str, score: Callable[[list[str]], int]) -> list[
                 f"{name}:{number + 1}: this looks like a row, but stands above the header on "
                 f"line {start + 1}; move it below, or start the line with # if it is a title"
             )
-    rows = _rows("\n".join(lines[start:]), delimiter, name, start + 1)
+    rows = _rows("\n".join(lines[start:]).removesuffix("\n"), delimiter, name, start + 1)
     return [row for row in rows if any(cell.text.strip() for cell in row)]
 
 
-def _text(path: Path, name: str) -> str:
+def _text(path: Path, name: str, warnings: list[str]) -> str:
     data = read_bytes(path, name)
     if data.startswith(_WORKBOOKS):
         raise SuiteError(f"{name}: is a workbook, whatever its name says; export it as CSV")
-    # Some UTF-8 among bytes that are not means two encodings, and either would garble a part.
-    has_utf8 = not data.decode(errors="ignore").isascii()
-    text = decode(data, name, fallback=None if has_utf8 else "cp1252")
+    text = decode_any(data, name, warnings)
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 

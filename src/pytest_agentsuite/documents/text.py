@@ -1,6 +1,7 @@
 """Reading a text file however an editor saved it."""
 
 import codecs
+import re
 from pathlib import Path
 
 from pytest_agentsuite.model import limits
@@ -42,6 +43,45 @@ def decode(data: bytes, name: str, *, fallback: str | None = None) -> str:
             f"{name}:{line}: byte 0x{data[error.start]:02x} is not {encoding.upper()}; "
             "save the file as UTF-8"
         ) from None
+
+
+def guess_encoding(data: bytes) -> str | None:
+    """For bytes that are not Unicode. None if they are not text."""
+    import chardet  # It is slow to import.
+
+    # With DOS and Mac encodings among the choices, short Western texts are often misread.
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, max_bytes=len(data), prefer_superset=True)
+    return found["encoding"]
+
+
+def decode_any(data: bytes, name: str, warnings: list[str]) -> str:
+    """Text in any encoding. One that had to be guessed is named in ``warnings``."""
+    try:
+        return decode(data, name)
+    except SuiteError as not_unicode:
+        if _is_damaged_utf8(data) or not (encoding := guess_encoding(data)):
+            raise
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            raise not_unicode from None
+    # The guess can be wrong, and a piece of the text shows that at a glance.
+    piece = re.search(r"[^\0-\x7f]{1,10}|$", text)
+    assert piece is not None
+    line = len(re.findall(r"\r\n?|\n", text[: piece.start()])) + 1
+    warnings.append(
+        f'{name}:{line}: is not UTF-8, and was read as {encoding}, which gives "{piece[0]}" here; '
+        "the encoding is a guess, so save the file as UTF-8"
+    )
+    return text
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """Whether it has UTF-8's mark, or more UTF-8 than other bytes. Any guess would garble it."""
+    valid = data.decode(errors="ignore").encode()
+    beyond_ascii = valid.translate(None, bytes(range(128)))
+    return data.startswith(codecs.BOM_UTF8) or len(beyond_ascii) > len(data) - len(valid)
 
 
 def read_text(path: Path, name: str, *, fallback: str | None = None) -> str:

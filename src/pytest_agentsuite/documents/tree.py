@@ -46,6 +46,11 @@ def unquoted(text: str) -> str:
     return Bare(text) if _NOT_TEXT(text) else text
 
 
+def byte_size(text: str) -> int:
+    """In UTF-8."""
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
 def line_of(node: Any, path: Iterable[str | int], default: int) -> int:
     """The line of what ``path`` leads to. Steps that the data does not have are passed over."""
     line = default
@@ -66,7 +71,7 @@ class Builder:
         self.name = name
         self.documents: list[Any] = []
         self.values = 0
-        self.characters = 0
+        self.size = 0
         self.deepest = 0
         self._open: list[Table | Row] = []
         self._keys: list[str | None] = []
@@ -74,6 +79,10 @@ class Builder:
     @property
     def depth(self) -> int:
         return len(self._open)
+
+    @property
+    def is_full(self) -> bool:
+        return self.values > limits.DOCUMENT_VALUES or self.size > limits.DOCUMENT_TEXT
 
     def error(self, line: int, problem: str) -> SuiteError:
         return SuiteError(f"{self.name}:{line}: {problem}")
@@ -97,14 +106,14 @@ class Builder:
         self.add(node, node.line)
         return node
 
-    def grow(self, line: int, values: int, characters: int, depth: int) -> None:
+    def grow(self, line: int, values: int, size: int, depth: int) -> None:
         """Count what is about to be added, which for an alias is all that it stands for."""
         self.values += values
-        self.characters += characters
+        self.size += size
         self.deepest = max(self.deepest, len(self._open) + depth)
         if self.deepest > limits.NESTING:
             raise self.error(line, TOO_DEEP)
-        if self.values > limits.DOCUMENT_VALUES or self.characters > limits.DOCUMENT_TEXT:
+        if self.is_full:
             raise self.error(
                 line,
                 f"more than {limits.DOCUMENT_VALUES:,} values or "

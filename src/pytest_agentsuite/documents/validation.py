@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -109,11 +110,11 @@ def validate(validator: Callable[[Any], T], data: Any, place: Place) -> T:
         errors = failure.errors(include_url=False)
     problems = [_word(error, data, place) for error in errors]
     # A mistyped key is one problem, not an unknown key and a missing one.
+    meant = set(re.findall(r'did you mean "([^"]*)"', "\n".join(problems)))
     kept = [
         problem
         for problem, error in zip(problems, errors, strict=True)
-        if error["type"] != "missing"
-        or not any(f'did you mean "{error["loc"][-1]}"' in other for other in problems)
+        if error["type"] != "missing" or error["loc"][-1] not in meant
     ]
     raise SuiteError(*dict.fromkeys(kept))
 

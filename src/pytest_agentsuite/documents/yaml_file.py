@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from pytest_agentsuite.documents.tree import TOO_DEEP, Builder, Row, Table, unquoted
+from pytest_agentsuite.documents.tree import TOO_DEEP, Builder, Row, Table, byte_size, unquoted
+from pytest_agentsuite.model import limits
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -25,7 +26,7 @@ _REMEDIES = {
 class _Anchor(NamedTuple):
     value: Any
     values: int
-    characters: int
+    size: int
     depth: int
 
 
@@ -64,22 +65,24 @@ def _build(parser: Any, builder: Builder) -> None:
             if not event.style and event.tag not in ("!", _STANDARD + "str"):
                 value = unquoted(text) if text else None
             builder.values += 1
-            builder.characters += len(text)
+            builder.size += byte_size(text)
+            if builder.values > limits.DOCUMENT_VALUES:  # Before a long flat list fills memory.
+                builder.grow(line, 0, 0, 0)
             builder.add(value, line)
             if event.anchor:
-                anchors[event.anchor] = _Anchor(value, 1, len(text), 0)
+                anchors[event.anchor] = _Anchor(value, 1, byte_size(text), 0)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            opened.append((event.anchor, builder.values, builder.characters, builder.deepest))
+            opened.append((event.anchor, builder.values, builder.size, builder.deepest))
             builder.deepest = 0
             builder.start(Table if kind is yaml.MappingStartEvent else Row, line)
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             node = builder.end()
-            anchor, values, characters, deepest = opened.pop()
+            anchor, values, size, deepest = opened.pop()
             if anchor:
                 anchors[anchor] = _Anchor(
                     node,
                     builder.values - values,
-                    builder.characters - characters,
+                    builder.size - size,
                     builder.deepest - builder.depth,
                 )
             builder.grow(line, 0, 0, deepest - builder.depth)
@@ -88,5 +91,5 @@ def _build(parser: Any, builder: Builder) -> None:
                 raise builder.error(
                     line, f"*{event.anchor} names no finished anchor; define it above, or quote it"
                 )
-            builder.grow(line, target.values, target.characters, target.depth)
+            builder.grow(line, target.values, target.size, target.depth)
             builder.add(target.value, line)

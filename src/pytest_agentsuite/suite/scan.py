@@ -15,7 +15,7 @@ from pytest_agentsuite.runtime.workspace import LITTER
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import NAMES, Config
 from pytest_agentsuite.suite.registry import Registry
-from pytest_agentsuite.suite.strays import stray_problem
+from pytest_agentsuite.suite.strays import stray_problem, unless_tool_data
 
 DOCUMENTS = (".yaml", ".yml", ".json")
 TABLES = (".csv", ".tsv", ".jsonl")
@@ -97,7 +97,7 @@ def _walk(top: Path, config: Config) -> Iterator[Path]:
 
 def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
     name = Path(os.path.relpath(path, config.root)).as_posix()
-    suffix = path.suffix.lower()
+    suffix, warnings = path.suffix.lower(), list[str]()
     try:
         if _is_manifest(path):
             from pytest_agentsuite.fixtures.manifest import load_fixture
@@ -106,15 +106,22 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
         if suffix in TABLES:
             from pytest_agentsuite.suite.tables import read_table
 
-            documents = read_table(path, name, frozenset(registry._checks))
+            documents = read_table(path, name, frozenset(registry._checks), warnings)
         elif suffix in DOCUMENTS:
             documents = read_documents(path, name)
         else:
             problem = stray_problem(path, name)
             return Loaded([], [problem], []) if problem else None
     except SuiteError as error:
-        return Loaded([], list(error.problems), [])
-    return CaseFile(path, name, config.root, registry).load(documents)
+        loaded = Loaded([], list(error.problems), [])
+    else:
+        loaded = CaseFile(path, name, config.root, registry).load(documents)
+    loaded.warnings[:0] = warnings
+    # Only after it has failed to load, so that a case is collected wherever it lies.
+    if loaded.problems and not loaded.cases and not _is_manifest(path):
+        checks = registry._checks if suffix in TABLES else ()
+        return unless_tool_data(loaded, path, name, config.paths, checks)
+    return loaded
 
 
 def _refuse_repeated_ids(suite: Suite) -> None:

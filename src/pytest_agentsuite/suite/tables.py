@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_agentsuite.documents.csv_file import Cell, read_rows
 from pytest_agentsuite.documents.json_file import parse_json
 from pytest_agentsuite.documents.text import read_text
-from pytest_agentsuite.documents.tree import Row, Table, table, unquoted
+from pytest_agentsuite.documents.tree import Builder, Row, Table, byte_size, table, unquoted
 from pytest_agentsuite.documents.validation import keys_of
 from pytest_agentsuite.documents.yaml_file import parse_yaml
 from pytest_agentsuite.model.errors import SuiteError, suggest
@@ -32,15 +32,20 @@ class _Column(NamedTuple):
     """What follows the dot, or the number of a check that has several columns."""
 
 
-def read_table(path: Path, name: str, check_names: Collection[str]) -> list[Any]:
+def read_table(
+    path: Path, name: str, check_names: Collection[str], warnings: list[str] | None = None
+) -> list[Any]:
     """The file's cases, as the documents of a case file with the same content."""
-    read = _read_lines if path.suffix.lower() == ".jsonl" else _read_cells
-    return [_row(1, ((case, case.line) for case in read(path, name, check_names)))]
+    if path.suffix.lower() == ".jsonl":
+        cases = _read_lines(path, name, check_names)
+    else:
+        cases = _read_cells(path, name, check_names, warnings)
+    return [_row(1, ((case, case.line) for case in cases))]
 
 
 def _read_lines(path: Path, name: str, check_names: Collection[str]) -> list[Table]:
     cases, problems = [], list[str]()
-    keys = keys_of(CaseKeys)
+    keys, total = keys_of(CaseKeys), Builder(name)
     for number, line in enumerate(read_text(path, name).split("\n"), 1):
         if line.strip() in ("{", "[", "[{"):
             raise SuiteError(
@@ -53,6 +58,7 @@ def _read_lines(path: Path, name: str, check_names: Collection[str]) -> list[Tab
             problems += error.problems
             continue
         for case in documents:
+            _count(case, number, total)
             if not isinstance(case, Table):
                 problems.append(f"{name}:{number}: this is not a case; write one object a line")
                 continue
@@ -74,7 +80,9 @@ def _is_null(value: Any) -> bool:
     return getattr(value, "value", "") is None
 
 
-def _read_cells(path: Path, name: str, check_names: Collection[str]) -> list[Table]:
+def _read_cells(
+    path: Path, name: str, check_names: Collection[str], warnings: list[str] | None
+) -> list[Table]:
     known = {_plain(check): _Column(check, True) for check in check_names}
     known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
 
@@ -82,7 +90,7 @@ def _read_cells(path: Path, name: str, check_names: Collection[str]) -> list[Tab
         found = sum(_column(title, known) is not None for title in titles)
         return found if found > 1 else 0
 
-    if not (rows := read_rows(path, name, score)):
+    if not (rows := read_rows(path, name, score, warnings)):
         return []
     header, *rows = rows
     titles = [cell.text for cell in header if cell.text.strip()]
@@ -97,14 +105,16 @@ def _read_cells(path: Path, name: str, check_names: Collection[str]) -> list[Tab
             '"id,input,contains", or move data into a case\'s workspace folder'
         )
     columns = _columns(header, known, name)
-    cases, problems = [], list[str]()
+    cases, problems, total = [], list[str](), Builder(name)
     for row in rows:
         # Files that were joined have the header again.
         if [cell.text.lstrip("\ufeff") for cell in row if cell.text.strip()] != titles:
             try:
-                cases.append(_case(row, columns, name))
+                cases.append(_case(row, columns, total))
             except SuiteError as error:
                 problems += error.problems
+                if total.is_full:
+                    break
     if problems:
         raise SuiteError(*problems)
     return cases
@@ -127,7 +137,7 @@ def _column(title: str, known: dict[str, _Column]) -> _Column | None:
 
 
 def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[int, _Column]:
-    columns, problems = dict[int, _Column](), []
+    columns, given, problems = dict[int, _Column](), set[_Column](), []
     for index, (title, line) in enumerate(header):
         if not title.strip():
             continue
@@ -139,11 +149,11 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
                 remedy = 'notes go under "description"'
             problems.append(f'{name}:{line}: unknown column "{title}"; {remedy}')
             continue
-        if column in columns.values():
+        if column in given:
             remedy = f'call the second "{column.key} 2"' if column.is_check else "keep one of them"
             problems.append(f'{name}:{line}: column "{title}" is repeated; {remedy}')
         columns[index] = column
-    given = set(columns.values())
+        given.add(column)
     problems += [
         f'{name}:{header[0].line}: there are columns for both "{key}" and its parts; keep one form'
         for key in sorted({column.key for column in given if column.part} & _MAPPINGS)
@@ -159,8 +169,8 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
     return columns
 
 
-def _case(row: list[Cell], columns: dict[int, _Column], name: str) -> Table:
-    case = table(row[0].line)
+def _case(row: list[Cell], columns: dict[int, _Column], total: Builder) -> Table:
+    case, name = table(row[0].line), total.name
     checks = []
     for index, (text, line) in enumerate(row):
         if not text.strip():
@@ -174,6 +184,7 @@ def _case(row: list[Cell], columns: dict[int, _Column], name: str) -> Table:
             value = _value(text, column, line)
         except ValueError as error:
             raise SuiteError(f"{name}:{line}: {column.key} {error}") from None
+        _count(value, line, total)
         if column.is_check:
             checks.append((column.key, value, line))
             continue
@@ -212,6 +223,14 @@ def _value(text: str, column: _Column, line: int) -> Any:
     except ValueError:
         raise ValueError("must be one YAML value; put it in single quotes") from None
     return _moved(value, line)
+
+
+def _count(node: Any, line: int, total: Builder) -> None:
+    """Add a cell or a line to the file's total, as each is parsed by itself."""
+    total.grow(line, 1, byte_size(node) if isinstance(node, str) else 0, 0)
+    if isinstance(node, dict | list):
+        for item in (*node, *node.values()) if isinstance(node, dict) else node:
+            _count(item, line, total)
 
 
 def _moved(node: Any, line: int) -> Any:
