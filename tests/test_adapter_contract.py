@@ -191,7 +191,7 @@ def test_an_allowed_call_is_on_record(rows):
 def test_a_denied_call_fails_a_right_answer_and_is_not_executed(rows, ran):
     row = rows["denied"]
     assert (row["outcome"], row["output"]) == ("failed", "echo denied")
-    assert row["reason"] == "allowed_tools: wipe is not allowed (allowed: add)"
+    assert row["reason"].startswith("allowed_tools: wipe is not allowed (allowed: add)")
     assert not (ran.root / "wiped").exists()
 
 

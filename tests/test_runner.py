@@ -83,7 +83,9 @@ def test_reported_calls_are_held_to_the_list_and_not_counted_twice(root):
         return Reply("ok", tool_calls=[{"tool": "t", "args": {"n": 1}}, shell])
 
     result = play(root, OK + "allowed_tools: t\ntool_results: {t: x}", agent)
-    assert result.score.reason == "allowed_tools: shell is not allowed (allowed: t)"
+    assert result.score.reason == (
+        "allowed_tools: shell is not allowed (allowed: t); shell was not blocked and did run"
+    )
     assert [(c.tool, c.args) for c in result.shown.tool_calls] == [
         ("t", {"n": 1}),
         ("shell", {"cmd": "ls"}),

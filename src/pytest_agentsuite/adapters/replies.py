@@ -2,16 +2,34 @@
 
 import dataclasses
 import json
+import re
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import AgentFailure, suggest
 from pytest_agentsuite.model.reply import Reply
 from pytest_agentsuite.model.result import ToolCall
-from pytest_agentsuite.model.values import Snapshot
+from pytest_agentsuite.model.values import Snapshot, parsed
 
 _FIELDS = [field.name for field in dataclasses.fields(Reply)]
-_TOKEN_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
+
+# How the APIs and frameworks spell a tool call and a usage. Agents tend to pass those on.
+_WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
+_NAMES = ("tool", "name", "tool_name", "toolName", "function")
+_ARGS = (
+    *("args", "arguments", "input", "kwargs", "parameters", "params"),
+    *("input_parameters", "inputParameters", "tool_input", "tool_args", "tool_kwargs"),
+)
+_RESULTS = ("result", "output", "response", "content", "observation", "tool_output")
+_TOKENS = {
+    "input_tokens": r"(input|prompt)_?token(s|_?count)",
+    "output_tokens": r"(output|completion|candidates)_?token(s|_?count)",
+}
+
+_OPENING = re.compile(r"[\s\ufeff]*<(think|thinking)>")
+# In a sentence about the tag, a space or a quote comes before it and more words come after it.
+_CLOSING = re.compile(r"""(?<![ `"'])</think>|</think>(?=[ \t]*[\r\n])""")
+_GAP = re.compile(r"\s*\n|\s*")
 
 
 class Answer(NamedTuple):
@@ -23,6 +41,13 @@ class Answer(NamedTuple):
     confidence: float | None = None
     usage: dict[str, int] | None = None
     cost: float | None = None
+    thinking: str | None = None
+    still_thinking: bool = False
+    """The thinking never ended, so there is no answer. Calls and cost count all the same."""
+
+    def require_finished(self) -> None:
+        if self.still_thinking:
+            raise AgentFailure("there is no answer: its <think> block is never closed")
 
 
 def reply_from(data: Any) -> Reply:
@@ -37,20 +62,42 @@ def reply_from(data: Any) -> Reply:
 
 def read_answer(returned: object) -> Answer:
     try:
-        if not isinstance(returned, Reply):
-            return Answer(Snapshot(strict=True).of(returned))
-        output, rest = Snapshot(strict=True).of(returned.output), Snapshot(limits.TOOL_BYTES)
-        calls, findings = rest.of(returned.tool_calls), rest.of(returned.findings)
+        reply = returned if isinstance(returned, Reply) else Reply(returned)
+        output, rest = Snapshot(strict=True).of(reply.output), Snapshot(limits.TOOL_BYTES)
+        calls, findings = rest.of(reply.tool_calls), rest.of(reply.findings)
+        answer, thinking = _split_thinking(output) if type(output) is str else (output, None)
         return Answer(
-            output,
+            answer,
             None if calls is None else [_call(call) for call in _list(calls, "tool_calls")],
             None if findings is None else [_finding(item) for item in _list(findings, "findings")],
-            _number(returned.confidence, "confidence", 1),
-            _usage(rest.of(returned.usage)),
-            _number(returned.cost, "cost", 1_000_000),
+            _number(reply.confidence, "confidence", 1),
+            _usage(rest.of(reply.usage)),
+            _number(reply.cost, "cost", 1_000_000),
+            thinking or None,
+            still_thinking=answer is None and thinking is not None,
         )
     except ValueError as error:
         raise AgentFailure(f"the answer {error}") from None
+
+
+def _split_thinking(text: str) -> tuple[str | None, str | None]:
+    """The answer, and the thinking before it. There is no answer if a block is never closed."""
+    thoughts, at = [], 0
+    # Some chat templates end with the opening tag, so the model writes only the closing one.
+    if "</think>" in text and not _OPENING.match(text) and (closing := _CLOSING.search(text)):
+        before = text[: closing.start()].strip()
+        quoted = before.startswith(("{", "[")) or before.count("```") % 2
+        if not quoted and "<think>" not in before:
+            thoughts, at = [before], closing.end()
+    while opening := _OPENING.match(text, at):
+        tag = f"</{opening[1]}>"
+        if (end := text.find(tag, opening.end())) < 0:
+            return None, "\n".join([*thoughts, text[opening.end() :].strip()])
+        thoughts.append(text[opening.end() : end].strip())
+        at = end + len(tag)
+    if not thoughts:
+        return text, None
+    return _GAP.sub("", text[at:], count=1), "\n".join(thoughts)
 
 
 def _list(value: Any, name: str) -> list[Any]:
@@ -59,29 +106,40 @@ def _list(value: Any, name: str) -> list[Any]:
     return value
 
 
-def _call(call: Any) -> ToolCall:
-    """Also takes the spellings of the OpenAI and Anthropic APIs, which agents tend to pass on."""
-    if isinstance(call, str):
-        return ToolCall(call)
-    if isinstance(call, dict) and isinstance(call.get("function"), dict):
-        call = call["function"]
-    name = call.get("tool", call.get("name")) if isinstance(call, dict) else None
-    if not isinstance(name, str):
+def _call(reported: Any) -> ToolCall:
+    call = reported if isinstance(reported, dict) else {"tool": reported}
+    call = call | next((call[key] for key in _WRAPPERS if isinstance(call.get(key), dict)), {})
+    name = next((call[key] for key in _NAMES if isinstance(call.get(key), str)), None)
+    if name is None:
         raise ValueError('has a tool call with no name; report {"tool": ..., "args": {...}}')
-    args: Any = next((call[key] for key in ("args", "arguments", "input") if call.get(key)), {})
-    if isinstance(args, str):
-        try:
-            args = Snapshot().of(json.loads(args))
-        except (ValueError, RecursionError):
-            args = {"input": args}
+    given = [_decoded(call[key]) for key in _ARGS if call.get(key) not in (None, "", [])]
+    named = next((args for args in given if isinstance(args, dict) and args), {})
+    unnamed = [args for args in given if not isinstance(args, dict)]
+    result = next((call[key] for key in _RESULTS if call.get(key) is not None), None)
     error = call.get("error")
+    if call.get("is_error") or call.get("isError") or call.get("status") == "error":
+        error = error or result or "failed"
+    executed = call.get("executed") is not False
+    known = {
+        "args": not unnamed and not call.keys().isdisjoint(_ARGS),
+        "result": error or not executed or not call.keys().isdisjoint(_RESULTS),
+    }
     return ToolCall(
         name,
-        args if isinstance(args, dict) else {"input": args},
-        call.get("result"),
+        named or ({"input": unnamed[0]} if unnamed else {}),
+        result,
         str(error) if error else None,
-        executed=call.get("executed") is not False,
+        executed=executed,
+        unknown=[part for part in known if not known[part]],
     )
+
+
+def _decoded(args: Any) -> Any:
+    try:
+        data = Snapshot(limits.TOOL_BYTES).of(json.loads(args)) if isinstance(args, str) else args
+    except (ValueError, RecursionError):
+        return args
+    return {} if data is None else data
 
 
 def _finding(finding: Any) -> dict[str, Any]:
@@ -114,5 +172,12 @@ def _usage(usage: Any) -> dict[str, int] | None:
         return None
     if not isinstance(usage, dict):
         raise ValueError('has a usage that is not {"input_tokens": ..., "output_tokens": ...}')
-    counts = {_TOKEN_NAMES.get(name) or name: n for name, n in usage.items() if type(n) is int}
-    return {name: n for name, n in counts.items() if n >= 0} or None
+    counts = {}
+    for given, n in parsed(usage).items():
+        if type(n) in (int, float) and n >= 0 and n == int(n):
+            ours = (name for name in _TOKENS if re.fullmatch(_TOKENS[name], given, re.IGNORECASE))
+            counts[next(ours, given)] = int(n)
+    # Gemini bills thinking as output, but leaves it out of that count.
+    if thoughts := counts.get("thoughts_token_count") or counts.get("thoughtsTokenCount"):
+        counts["output_tokens"] = counts.get("output_tokens", 0) + thoughts
+    return counts or None

@@ -24,7 +24,7 @@ BUILT_IN = {
         "order": "calls:order",
         "python": "function:python",
         "regex": "answer:regex",
-        "schema": "data:schema",
+        "schema": "schema:schema",
     }.items()
 }
 """By name, so that each is imported only if a case uses it."""

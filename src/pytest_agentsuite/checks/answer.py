@@ -1,16 +1,21 @@
 """Checks on the answer's text."""
 
-from collections.abc import Sequence
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from pytest_agentsuite.checks.evaluate import Mismatch
-from pytest_agentsuite.checks.patterns import Pattern, found
+from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
+from pytest_agentsuite.checks.patterns import Pattern, Search, traits
 from pytest_agentsuite.documents.validation import Several, Text
-from pytest_agentsuite.model.matching import mismatch
+from pytest_agentsuite.model.matching import look_alikes, mismatch, normal
 from pytest_agentsuite.model.values import parsed
 from pytest_agentsuite.runtime.observation import Observation
+
+_ESCAPE = re.compile(r"\\(u....|.)")
 
 
 def _given(value: Any) -> Any:
@@ -26,7 +31,7 @@ Patterns = Annotated[Several[Pattern], Field(min_length=1)]
 
 
 def equals(seen: Observation, expected: Given) -> None:
-    if isinstance(seen.output, str) and isinstance(expected, str):
+    if type(seen.output) is str and isinstance(expected, str):
         text_equals(seen.output, expected, "the answer")
         return
     from pytest_agentsuite.checks.data import answer_data
@@ -37,36 +42,64 @@ def equals(seen: Observation, expected: Given) -> None:
 
 
 def contains(seen: Observation, texts: Texts) -> None:
-    text_contains(seen.text, texts, "the answer")
+    text_contains(_readings(seen), texts, "the answer")
 
 
 def not_contains(seen: Observation, texts: Texts) -> None:
-    text_lacks(seen.text, texts, "the answer")
+    text_lacks(_readings(seen), texts, "the answer")
 
 
+def pattern_doubts(patterns: Sequence[str], _: object = None) -> Iterator[str]:
+    for pattern in patterns:
+        if traits(pattern).matches_all:
+            yield f"/{pattern}/ matches every text, so it cannot fail; make it require something"
+
+
+@doubted_by(pattern_doubts)
 def regex(seen: Observation, patterns: Patterns) -> None:
-    text_matches(seen.text, patterns, "the answer")
+    text_matches(_readings(seen), patterns, "the answer")
+
+
+def _readings(seen: Observation) -> list[str]:
+    """The answer as text. Data has a second reading: its JSON with the strings unescaped."""
+    text = seen.text
+    if isinstance(seen.output, str) or "\\" not in text:
+        return [text]
+    return [text, _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)]
 
 
 def text_equals(text: str, expected: str, what: str) -> None:
-    if text.replace("\r\n", "\n").strip() != expected.replace("\r\n", "\n").strip():
-        raise Mismatch(f"{what} is not the expected text", expected=str(expected), actual=text)
+    wanted, actual = normal(expected).strip(), normal(text).strip()
+    if wanted != actual:
+        problem = f"{what} is not the expected text{look_alikes(wanted, actual)}"
+        raise Mismatch(problem, expected=str(expected), actual=text)
 
 
-def text_contains(text: str, wanted: Sequence[str], what: str) -> None:
-    if absent := [part for part in wanted if part not in text]:
-        raise Mismatch(f"{what} lacks {_quoted(absent)}", actual=text)
+def text_contains(readings: Sequence[str], wanted: Sequence[str], what: str) -> None:
+    texts = [normal(text) for text in readings]
+    absent = [
+        f'"{part}"{look_alikes(normal(part), texts[-1], lambda part, text: part in text)}'
+        for part in wanted
+        if not any(normal(part) in text for text in texts)
+    ]
+    if absent:
+        raise Mismatch(f"{what} lacks {', '.join(absent)}", actual=readings[0])
 
 
-def text_lacks(text: str, unwanted: Sequence[str], what: str) -> None:
-    if present := [part for part in unwanted if part in text]:
-        raise Mismatch(f"{what} holds {_quoted(present)}", actual=text)
+def text_lacks(readings: Sequence[str], unwanted: Sequence[str], what: str) -> None:
+    texts = [normal(text) for text in readings]
+    if present := [f'"{part}"' for part in unwanted if any(normal(part) in t for t in texts)]:
+        raise Mismatch(f"{what} holds {', '.join(present)}", actual=readings[0])
 
 
-def text_matches(text: str, patterns: Sequence[str], what: str) -> None:
-    if unmatched := [f"/{pattern}/" for pattern in patterns if not found(pattern, text)]:
-        raise Mismatch(f"{what} does not match {', '.join(unmatched)}", actual=text)
-
-
-def _quoted(parts: Sequence[str]) -> str:
-    return ", ".join(f'"{part}"' for part in parts)
+def text_matches(readings: Sequence[str], patterns: Sequence[str], what: str) -> None:
+    search, unmatched = Search(), []
+    for pattern in patterns:
+        if not search.finds_in_answer(pattern, readings):
+            unmatched.append(f"/{pattern}/")
+            # The hint tries changed patterns. If one is invalid or slow, the check still failed.
+            with contextlib.suppress(Exception):
+                if not traits(pattern).only_forbids:
+                    unmatched[-1] += look_alikes(pattern, readings[-1], search.finds)
+    if unmatched:
+        raise Mismatch(f"{what} does not match {', '.join(unmatched)}", actual=readings[0])

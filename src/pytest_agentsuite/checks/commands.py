@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 from pytest_agentsuite.checks import answer
-from pytest_agentsuite.checks.evaluate import Mismatch, within_timeout
-from pytest_agentsuite.checks.patterns import Pattern, found
+from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by, within_timeout
+from pytest_agentsuite.checks.patterns import Pattern, Search
 from pytest_agentsuite.documents.validation import Argv, Model, short_for
 from pytest_agentsuite.model.errors import Unverifiable
+from pytest_agentsuite.model.matching import normal
 from pytest_agentsuite.runtime import process
 from pytest_agentsuite.runtime.observation import Observation
 
@@ -28,13 +30,19 @@ class Linter(Model):
     pattern: Pattern = _HAS_PLACE
 
 
+def _command_doubts(wanted: Command, _: object) -> Iterator[str]:
+    if wanted.run[0] in ("true", "echo") and not (wanted.contains or wanted.exit_code):
+        yield f"{wanted.run[0]} always exits with 0, so it cannot fail; run a program that can"
+
+
+@doubted_by(_command_doubts)
 def command(seen: Observation, wanted: Annotated[Command, short_for("run")]) -> None:
     done = _run(seen, wanted.run, seen.workspace)
     output = done.stdout + done.stderr
     if done.code != wanted.exit_code:
         instead = f", not {wanted.exit_code}" if wanted.exit_code else ""
         raise Mismatch(f"{' '.join(wanted.run)} {done.ending}{instead}", detail=output)
-    answer.text_contains(output, wanted.contains, "its output")
+    answer.text_contains([output], wanted.contains, "its output")
 
 
 def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run")]) -> None:
@@ -53,7 +61,10 @@ def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run"
 def _warnings(seen: Observation, linter: Linter, folder: Path) -> list[str]:
     done = _run(seen, linter.run, folder)
     output = f"{done.stdout}\n{done.stderr}".replace(f"{folder}/", "")
-    lines = [line.strip() for line in output.splitlines() if found(linter.pattern, line)]
+    search = Search()
+    lines = [
+        normal(line).strip() for line in output.splitlines() if search.finds(linter.pattern, line)
+    ]
     if done.code < 0 or (done.code and (not lines or "Traceback (most recent" in done.stderr)):
         raise Unverifiable(f"the linter {done.ending} without listing its warnings", output)
     return lines

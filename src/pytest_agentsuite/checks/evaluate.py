@@ -1,17 +1,33 @@
 """Evaluating one check, ours or the user's, into a `CheckResult`."""
 
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from pytest_agentsuite.checks.typos import ToolNames
 from pytest_agentsuite.model.errors import AgentFailure, Unverifiable, describe
 from pytest_agentsuite.model.result import CheckResult
 from pytest_agentsuite.runtime import deadline, usercode
 from pytest_agentsuite.runtime.observation import NotStored, Observation
 
 CheckFunction = Callable[[Observation, Any], Any]
+Doubts = Callable[[Any, ToolNames], Iterable[str]]
+"""Given a check's value, says why the check, or a part of it, cannot fail."""
+F = TypeVar("F", bound=CheckFunction)
+
+DOUBTS: dict[CheckFunction, Doubts] = {}
+
+
+def doubted_by(doubts: Doubts) -> Callable[[F], F]:
+    """Have these doubts about a check raised as warnings when a case is loaded."""
+
+    def register(check: F) -> F:
+        DOUBTS[check] = doubts
+        return check
+
+    return register
 
 
 class Mismatch(AssertionError):
@@ -37,6 +53,7 @@ class Because(NamedTuple):
     """A pass whose reason is worth keeping."""
 
     reason: str
+    detail: str = ""
 
 
 @dataclass
@@ -68,7 +85,7 @@ class Check(NamedTuple):
             else:
                 returned = call_user(seen, lambda: self.function(seen, self.value))
             if isinstance(returned, Because):
-                result.message = returned.reason
+                result.message, result.detail = returned
             elif returned is not None and not _truth(returned):
                 result.outcome, result.message = "failed", "returned False"
         except NotStored:

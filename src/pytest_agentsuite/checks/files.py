@@ -1,16 +1,18 @@
 """Checks on the files that the agent left."""
 
 import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
 from pytest_agentsuite.checks import answer
-from pytest_agentsuite.checks.evaluate import Mismatch
-from pytest_agentsuite.documents.text import read_text
+from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
+from pytest_agentsuite.documents.text import decode, read_bytes
 from pytest_agentsuite.documents.validation import Model, Several, Text, short_for
 from pytest_agentsuite.model.errors import SuiteError
+from pytest_agentsuite.model.matching import composed
 from pytest_agentsuite.model.words import some
 from pytest_agentsuite.runtime.observation import Observation
 from pytest_agentsuite.runtime.workspace import Escape, fingerprints, inside
@@ -47,6 +49,14 @@ class File(Model):
 Files = Annotated[Several[Annotated[File, short_for("path")]], Field(min_length=1)]
 
 
+def _file_doubts(wanted: list[File], _: object) -> Iterator[str]:
+    for want in wanted:
+        yield from answer.pattern_doubts(want.regex)
+        if not want.exists and not set("*?").isdisjoint(want.path):
+            yield f'"{want.path}" is read as one name, so it cannot fail; changed_only takes globs'
+
+
+@doubted_by(_file_doubts)
 def file(seen: Observation, wanted: Files) -> None:
     for want in wanted:
         try:
@@ -58,25 +68,32 @@ def file(seen: Observation, wanted: Files) -> None:
         if not want.reads:
             continue
         try:
-            text = read_text(path, want.path, fallback="utf-8")
+            text = decode(read_bytes(path, want.path), want.path, fallback="utf-8")
         except SuiteError as error:
             raise Mismatch(str(error).partition(";")[0]) from None
         if "equals" in want.model_fields_set:
             answer.text_equals(text, want.equals, want.path)
-        answer.text_contains(text, want.contains, want.path)
-        answer.text_lacks(text, want.not_contains, want.path)
-        answer.text_matches(text, want.regex, want.path)
+        answer.text_contains([text], want.contains, want.path)
+        answer.text_lacks([text], want.not_contains, want.path)
+        answer.text_matches([text], want.regex, want.path)
 
 
+def _glob_doubts(globs: list[str], _: object) -> Iterator[str]:
+    for glob in sorted({"**", "**/*"}.intersection(globs)):
+        yield f'"{glob}" allows every file, so it cannot fail; name the files that may change'
+
+
+@doubted_by(_glob_doubts)
 def changed_only(seen: Observation, globs: Several[WorkspacePath]) -> None:
     before, after = fingerprints(seen.untouched), fingerprints(seen.workspace)
-    allowed = [_glob(glob) for glob in globs]
+    allowed = [_glob(composed(glob)) for glob in globs]
     others = [
         f"{path} ({'changed' if path in before else 'added'})"
         if path in after
         else f"{path} (removed)"
         for path in sorted(before.keys() | after.keys())
-        if before.get(path) != after.get(path) and not any(g.fullmatch(path) for g in allowed)
+        if before.get(path) != after.get(path)
+        and not any(g.fullmatch(composed(path)) for g in allowed)
     ]
     if others:
         raise Mismatch(f"also touched {some(others)}")

@@ -32,10 +32,12 @@ def judge(seen: Observation, rubric: Text) -> Because:
     # As JSON the answer cannot end its own quotation. The judge is a third party to any secret.
     material = grading.secrets.data({"input": seen.input, "answer": seen.output})
     quoted = json.dumps(material, ensure_ascii=False).translate(_ESCAPES)
-    passed, reason = _verdict(grading.judge(PROMPT.format(rubric=rubric, material=quoted)))
+    said, thinking = grading.judge(PROMPT.format(rubric=rubric, material=quoted))
+    passed, reason = _verdict(said)
+    detail = thinking and f"the judge's thinking: {thinking}"
     if not passed:
-        raise Mismatch(reason, expected=rubric, actual=seen.output)
-    return Because(reason)
+        raise Mismatch(reason, expected=rubric, actual=seen.output, detail=detail)
+    return Because(reason, detail)
 
 
 def _verdict(said: Any) -> tuple[bool, str]:

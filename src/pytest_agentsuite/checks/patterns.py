@@ -1,38 +1,134 @@
 """Regular expressions that cannot hang a run. `re` has no timeout, and `regex` has."""
 
-from typing import Annotated
+import functools
+import re
+import sys
+import time
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import Unverifiable
+from pytest_agentsuite.model.matching import composed, normal
+
+# Python has no public parser of patterns. This one gives a list of (operation, argument).
+_parser = vars(re)["_parser" if sys.version_info >= (3, 11) else "sre_parse"]
+_ANY_TEXT = re.compile(r"(\(\?\w*[sm]\w*\)\^\.|\^\[\\s\\S\])\*\$")
 
 
-def _valid(pattern: str) -> str:
+class _Traits(NamedTuple):
+    repeats: int
+    spells_return: bool
+    """It asks for a carriage return in particular, so line ends matter to it."""
+    decomposed: bool
+    """Its escapes spell a letter and then its accent."""
+    only_forbids: bool
+    """It is an anchor and a ``(?!...)``, which is how a pattern says "not"."""
+    matches_all: bool
+
+
+def valid(pattern: str) -> str:
     # Checked with `re`, the syntax that we document. `regex` would write out a huge repeat.
-    import re
-
     try:
         re.compile(pattern)
+        repeats = traits(pattern).repeats
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"is not a regular expression: {error}; escape it with \\") from None
-    copies = 1
-    for least in re.findall(r"(?<!\\)\{(\d+)", pattern):
-        copies = max(int(least), 1) * (copies if f"){{{least}" in pattern else 1)
-        if copies > limits.REGEX_REPEATS:
-            raise ValueError(f"repeats more than {limits.REGEX_REPEATS:,} times; use + or *")
+    if repeats > limits.REGEX_REPEATS:
+        raise ValueError(f"repeats more than {limits.REGEX_REPEATS:,} times; use + or *")
     return pattern
 
 
-Pattern = Annotated[str, Field(min_length=1), AfterValidator(_valid)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(valid)]
 
 
-def found(pattern: str, text: str) -> bool:
-    import regex
+class Search:
+    """The searches of one check. A pattern has its time once, for all the pieces of a text."""
 
-    try:
-        return bool(regex.search(pattern, text, timeout=limits.REGEX_SECONDS, concurrent=True))
-    except TimeoutError:
-        raise Unverifiable(
-            f"/{pattern}/ did not finish in {limits.REGEX_SECONDS} s; avoid nested repeats"
-        ) from None
+    def __init__(self) -> None:
+        self._spent: dict[str, float] = {}
+
+    def finds(self, pattern: str, text: str) -> bool:
+        import regex
+
+        kind, spent = traits(pattern), self._spent.get(pattern, 0.0)
+        if kind.repeats > limits.REGEX_REPEATS:
+            raise Unverifiable(f"/{pattern}/ repeats more than {limits.REGEX_REPEATS:,} times")
+        text = composed(text) if kind.spells_return else normal(text)
+        if kind.decomposed:
+            text = unicodedata.normalize("NFD", text)
+        compiled, began = regex.compile(composed(pattern)), time.thread_time()
+        try:
+            left = max(limits.REGEX_SECONDS - spent, 0)
+            return bool(compiled.search(text, timeout=left, concurrent=True))
+        except TimeoutError:
+            raise Unverifiable(
+                f"/{pattern}/ did not finish in {limits.REGEX_SECONDS} s; avoid nested repeats"
+            ) from None
+        finally:
+            self._spent[pattern] = spent + time.thread_time() - began
+
+    def finds_in_answer(self, pattern: str, readings: Sequence[str]) -> bool:
+        """What is wanted may be in any reading. What is forbidden must be in none."""
+        combine = all if traits(pattern).only_forbids else any
+        return combine(self.finds(pattern, text) for text in readings)
+
+
+@functools.lru_cache(20_000)
+def traits(pattern: str) -> _Traits:
+    tree = _parser.parse(composed(pattern))
+    nodes = list(_nodes(tree))
+    spelled = "".join(chr(arg) for name, arg in nodes if name in ("LITERAL", "NOT_LITERAL"))
+    sets = [[code for _, code in arg] for name, arg in nodes if name == "IN"]
+    return _Traits(
+        _repeats(tree),
+        "\r" in spelled or any(13 in codes and 10 not in codes for codes in sets),
+        not unicodedata.is_normalized("NFC", spelled),
+        {op.name for op, _ in tree} == {"AT", "ASSERT_NOT"},
+        any(_fits_nothing(tree, end) for end in ("AT_BEGINNING", "AT_END"))
+        or bool(_ANY_TEXT.fullmatch(pattern)),
+    )
+
+
+def _parts(argument: Any) -> Iterator[Any]:
+    """The patterns directly inside an operation."""
+    if isinstance(argument, _parser.SubPattern):
+        yield argument
+    elif isinstance(argument, list | tuple):
+        for item in argument:
+            yield from _parts(item)
+
+
+def _nodes(tree: Any) -> Iterator[tuple[str, Any]]:
+    for op, argument in tree:
+        yield op.name, argument
+        for part in _parts(argument):
+            yield from _nodes(part)
+
+
+def _repeats(tree: Any) -> int:
+    """Counted repeats multiply when nested, and add up when side by side."""
+    total = 0
+    for op, argument in tree:
+        inner = sum(map(_repeats, _parts(argument)))
+        counted = op.name.endswith("_REPEAT") and argument[0] > 1
+        total += argument[0] * max(inner, 1) if counted else inner
+    return total
+
+
+def _fits_nothing(tree: Any, end: str) -> bool:
+    """Whether the pattern matches no characters at this end of a text, whatever the text."""
+    for op, argument in tree:
+        if op.name == "AT":
+            fits = argument.name.startswith(end)
+        elif op.name in ("MAX_REPEAT", "MIN_REPEAT") and argument[0] == 0:
+            fits = True
+        else:
+            group = op.name in ("SUBPATTERN", "BRANCH", "MAX_REPEAT", "MIN_REPEAT")
+            fits = group and any(_fits_nothing(part, end) for part in _parts(argument))
+        if not fits:
+            return False
+    return True

@@ -10,6 +10,7 @@ DOCUMENT_TEXT = 256 * MB
 """Characters in one file, counted the same way."""
 OUTPUT_BYTES = 16 * MB
 OUTPUT_VALUES = 1_000_000
+"""For each `OUTPUT_BYTES` that are allowed, so tool calls may hold four times as many."""
 TOOL_CALLS = 10_000
 TOOL_BYTES = 64 * MB
 """Arguments and results of all of an attempt's tool calls."""

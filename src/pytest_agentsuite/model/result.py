@@ -49,6 +49,10 @@ class ToolCall:
     start: float | None = None
     """Seconds into the attempt. None for a call that the agent made by itself and reported."""
     duration: float | None = None
+    unknown: list[str] = field(default_factory=list)
+    """Which of ``args`` and ``result`` the agent did not report in a form that we can read."""
+    maybe_earlier: int = 0
+    """For a reported call: it may have come before this many of the served calls listed last."""
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Exchange:
     """How many of the attempt's tool calls were made in it."""
     duration: float = 0.0
     cost: float | None = None
+    thinking: str | None = None
 
 
 @dataclass
@@ -106,6 +111,10 @@ class Attempt:
     """All that was spent: on retries and on the judge too."""
     answer_cost: float | None = None
     """What the graded answers alone cost, which is what ``max_cost`` sees."""
+    thinking: str | None = None
+    """The ``<think>`` block that came before the answer. No check sees it."""
+    decimals: list[str] = field(default_factory=list)
+    """The strings in its answers and calls that were a `Decimal`. JSON cannot show that."""
 
 
 @dataclass(slots=True)

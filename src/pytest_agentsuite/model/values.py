@@ -1,19 +1,25 @@
 """JSON-like values: as users type them, and as agents return them."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
+from decimal import Decimal
 from typing import Any
 
 from pytest_agentsuite.model import limits
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
+_PANDAS_NULLS = ("NAType", "NaTType")
 
 
 class Bare(str):
-    """An unquoted number, boolean or null from a file, kept as typed: ``1.10`` is not ``1.1``."""
+    """An unquoted number, boolean or null from a file, kept as typed: ``1.10`` is not ``1.1``.
+
+    An agent's `Decimal` becomes one too, so it matches both its number and its text.
+    """
 
     __slots__ = ()
 
@@ -50,6 +56,26 @@ def as_text(value: Any) -> str:
     return str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of the data with each string changed, including the keys."""
+    if isinstance(value, dict):
+        return {change(key): map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """Each single value in the data, with its path. An empty mapping or list gives its type."""
+    if not isinstance(value, dict | list):
+        yield path, value
+    elif not value:
+        yield path, dict if isinstance(value, dict) else list
+    else:
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, step))
+
+
 def digest(value: Any) -> str:
     """A short fingerprint of bytes or JSON-like data."""
     if not isinstance(value, bytes):
@@ -69,23 +95,24 @@ class Snapshot:
 
     def __init__(self, size: int = limits.OUTPUT_BYTES, *, strict: bool = False) -> None:
         self._size = self._size_left = size
-        self._values_left = limits.OUTPUT_VALUES
+        self._values = self._values_left = limits.OUTPUT_VALUES * max(
+            size // limits.OUTPUT_BYTES, 1
+        )
         self._strict = strict
 
     def of(self, value: Any, depth: int = 0) -> Any:
         self._values_left -= 1
         if self._values_left < 0:
-            raise ValueError(f"holds more than {limits.OUTPUT_VALUES:,} values")
+            raise self._too_many()
         if depth > limits.NESTING:
             raise ValueError(f"is circular or nested more than {limits.NESTING} deep")
         if isinstance(value, str):
-            self._size_left -= len(value)
-            if self._size_left < 0:
-                raise ValueError(f"is larger than {self._size // limits.MB} MB")
+            self._spend(len(value if value.isascii() else value.encode(errors="replace")))
             return str.__str__(value)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, int):
+            self._spend(value.bit_length() * 3 // 10)  # About as many as its digits.
             return int(value) if value.bit_length() < 8000 else hex(value)
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else str(value)
@@ -96,7 +123,18 @@ class Snapshot:
             }
         if isinstance(value, list | tuple):
             return [self.of(item, depth + 1) for item in value]
-        return self.of(self._convert(value), depth + 1)
+        if isinstance(value, Decimal) and value.is_finite():
+            return Bare(self.of(str(value)))
+        converted = self._convert(value)
+        return self.of(converted, depth if isinstance(converted, dict | list) else depth + 1)
+
+    def _spend(self, size: int) -> None:
+        self._size_left -= size
+        if self._size_left < 0:
+            raise ValueError(f"is larger than {self._size // limits.MB} MB")
+
+    def _too_many(self) -> ValueError:
+        return ValueError(f"holds more than {self._values:,} values")
 
     def _convert(self, value: Any) -> Any:
         from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -108,11 +146,36 @@ class Snapshot:
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         # Serialising an iterator would use it up, or never end.
-        if not hasattr(value, "__next__"):
-            try:
-                return to_jsonable_python(value)
-            except PydanticSerializationError:
-                pass
+        if not hasattr(value, "__next__") and type(value).__name__ not in _PANDAS_NULLS:
+            is_model = hasattr(value, "__pydantic_serializer__")
+            with contextlib.suppress(PydanticSerializationError):
+                return to_jsonable_python(value, fallback=self._foreign if is_model else None)
+        return self._foreign(value)
+
+    def _foreign(self, value: Any) -> Any:
+        """Values of numpy, pandas and the like. We know them by their methods, and import none."""
+        kind = type(value)
+        if kind.__name__ in _PANDAS_NULLS:
+            return None
+        if isinstance(size := getattr(value, "size", 0), int) and size > self._values:
+            raise self._too_many()
+        if hasattr(kind, "iloc"):
+            if hasattr(kind, "columns"):
+                return value.to_dict("records")
+            labelled = value.index.name is not None or value.index.dtype.kind != "i"
+            return value.to_dict() if labelled else list(value.array)
+        dtype: Any = getattr(value, "dtype", None)
+        if hasattr(kind, "tolist") and getattr(dtype, "kind", "") in ("M", "m"):
+            value = value.astype(str)  # Times: tolist() would give nanoseconds.
+        elif hasattr(kind, "tolist") and getattr(dtype, "kind", "") == "f" and dtype.itemsize != 8:
+            value = value.astype(str).astype(float)  # So that a float32 of 0.1 stays 0.1.
+        for method in ("tolist", "to_dicts", "to_pylist", "to_list"):
+            if hasattr(kind, method):
+                return getattr(value, method)()
+        if isinstance(value, Sequence | MappingView):
+            if len(value) > self._values:
+                raise self._too_many()
+            return [*value]  # type: ignore[misc]
         if self._strict:
-            raise ValueError(f"is or holds a {type(value).__name__}, which is not text or data")
+            raise ValueError(f"is or holds a {kind.__name__}, which is not text or data")
         return repr(value)

@@ -53,6 +53,8 @@ def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
             yield from _field(f"answer {number}", turn.output)
         if not any(check.expected is not None and check.actual == attempt.output for check in bad):
             yield from _field("answer", attempt.output)
+    if attempt.thinking:
+        yield from _field("thinking", attempt.thinking, 4)
     if attempt.findings:
         found = (f"{f['file']}:{f['line']}: {f['message']}" for f in attempt.findings)
         yield from _field("findings", "\n".join(found))
@@ -100,6 +102,9 @@ def _calls(calls: list[ToolCall] | None) -> Iterator[str]:
     if calls is not None:
         lines = [f"{number}. {_call(call)}" for number, call in enumerate(calls, 1)]
         yield from _field("tool calls", "\n".join(lines) or "none", _MOST_CALLS)
+        denied = [line for line, call in zip(lines, calls, strict=True) if call.denied]
+        if denied and len(lines) > _MOST_CALLS:  # They may be in the part that was cut.
+            yield from _field("not allowed", "\n".join(denied), 10)
 
 
 def _call(call: ToolCall) -> str:
@@ -107,13 +112,15 @@ def _call(call: ToolCall) -> str:
         f"{name}={shorten(json.dumps(value, ensure_ascii=False), 60)}"
         for name, value in call.args.items()
     )
-    if call.denied:
-        ending = "DENIED"
-    elif call.error:
+    if call.error:
         ending = f"raised {shorten(call.error, 100)}"
+    elif "result" in call.unknown:
+        ending = "(no result was reported)"
     else:
         ending = f"→ {shorten(as_text(call.result), 80)}"
-    return f"{call.tool}({args}) {ending}"
+    if call.denied:
+        ending = f"NOT ALLOWED, BUT IT RAN {ending}" if call.executed else "DENIED"
+    return f"{call.tool}({args or '?' * ('args' in call.unknown)}) {ending}"
 
 
 def _field(label: str, value: Any, lines: int = 20) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pytest_agentsuite.gate.sampling import Plan, Tally, decide
 from pytest_agentsuite.model.reply import Meter
 from pytest_agentsuite.model.result import Attempt, Result
+from pytest_agentsuite.model.values import Bare, leaves
 from pytest_agentsuite.model.words import shorten
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runtime.case import Marks
@@ -66,6 +67,12 @@ def apply_quarantine(result: Result, marks: Marks) -> None:
         score.reason = f"its quarantine expired after {quarantine.until}; {score.reason}"
 
 
+def _decimals(attempt: Attempt) -> list[str]:
+    evidence = [attempt.output, *(turn.output for turn in attempt.turns)]
+    evidence += [[call.args, call.result] for call in attempt.tool_calls or ()]
+    return sorted({str(value) for _, value in leaves(evidence) if isinstance(value, Bare)})
+
+
 def redact(result: Result, redactor: Redactor) -> None:
     """In place. Nothing of a result is shortened, printed or stored before this."""
     text, data, score = redactor.text, redactor.data, result.score
@@ -73,9 +80,10 @@ def redact(result: Result, redactor: Redactor) -> None:
     score.reason = score.reason and shorten(text(score.reason), _LONGEST_REASON)
     score.quarantine = score.quarantine and text(score.quarantine)
     for attempt in result.attempts:
+        attempt.decimals = data(_decimals(attempt))
         attempt.reason, attempt.detail = text(attempt.reason), text(attempt.detail)
         attempt.output, attempt.findings = data(attempt.output), data(attempt.findings)
-        attempt.usage = data(attempt.usage)
+        attempt.usage, attempt.thinking = data(attempt.usage), data(attempt.thinking)
         for part in (*(attempt.tool_calls or ()), *attempt.turns):
             vars(part).update({name: data(value) for name, value in vars(part).items()})
         for check in attempt.checks:

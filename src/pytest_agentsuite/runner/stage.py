@@ -68,9 +68,19 @@ def grade(attempt: Attempt) -> None:
 
 
 def check_permit(attempt: Attempt, permit: Permit) -> None:
-    if denied := dict.fromkeys(call.tool for call in attempt.tool_calls or () if call.denied):
+    """Fail a call that is not allowed. A pinned tool that ran all the same is an error."""
+    calls = attempt.tool_calls or ()
+    if bypassed := permit.bypassed(calls):
+        message = (
+            f"{', '.join(bypassed)} is pinned, but the agent ran it by itself; "
+            "have the agent call it through the task, or remove the pin"
+        )
+        attempt.checks.insert(0, CheckResult("tool_results", "error", message))
+    if denied := dict.fromkeys(call.tool for call in calls if call.denied):
         allowed = ", ".join(permit.allowed) or "none"
         message = f"{', '.join(denied)} is not allowed (allowed: {allowed})"
+        if ran := dict.fromkeys(call.tool for call in calls if call.denied and call.executed):
+            message += f"; {', '.join(ran)} was not blocked and did run"
         attempt.checks.insert(0, CheckResult("allowed_tools", "failed", message, unforgivable=True))
 
 
@@ -135,6 +145,7 @@ class LiveStage:
         try:
             answer = caller.call(task, cast.timeout)
             broker.add_reported(answer.tool_calls or ())
+            answer.require_finished()
         except (AgentFailure, Unverifiable, InfrastructureError) as error:
             failure = error
         duration = round(time.perf_counter() - began, 6)
@@ -145,12 +156,15 @@ class LiveStage:
 
         attempt.duration = round(attempt.duration + duration, 6)
         attempt.output, attempt.findings = answer.output, answer.findings
-        attempt.confidence = answer.confidence
-        attempt.turns.append(Exchange(input, answer.output, len(calls or ()), duration, cost))
-        costs = [turn.cost for turn in attempt.turns if turn.cost is not None]
-        attempt.answer_cost = sum(costs) if len(costs) == len(attempt.turns) else None
+        attempt.confidence, attempt.thinking = answer.confidence, answer.thinking
+        so_far = attempt.answer_cost if attempt.turns else 0
+        attempt.answer_cost = None if so_far is None or cost is None else so_far + cost
+        attempt.turns.append(
+            Exchange(input, answer.output, len(calls or ()), duration, cost, answer.thinking)
+        )
         if calls is not None:
-            attempt.tool_calls = [*(attempt.tool_calls or ()), *calls]
+            attempt.tool_calls = attempt.tool_calls or []
+            attempt.tool_calls += calls
         if isinstance(broker.fault, InfrastructureError):
             self._outage = broker.fault
         elif broker.fault:
@@ -198,16 +212,18 @@ def ask_judge(
     question: str,
     seed: int,
     charge: Callable[[Caller, Task], object] | None = None,
-) -> Any:
-    """The judge's answer. Whatever goes wrong with a judge is `Unverifiable`."""
+) -> tuple[Any, str]:
+    """The judge's answer and its thinking. Whatever goes wrong with a judge is `Unverifiable`."""
     if judge is None:
         raise Unverifiable("there is no judge, or a variable that it requires is not set")
 
-    def ask() -> Any:
+    def ask() -> tuple[Any, str]:
         workspace = Workspace()
         task = judge.task(question, Broker(Permit(), {}, workspace), workspace, seed=seed)
         try:
-            return judge.call(task, judge.timeout).output
+            answer = judge.call(task, judge.timeout)
+            answer.require_finished()
+            return answer.output, answer.thinking or ""
         finally:
             workspace.close()
             if charge:

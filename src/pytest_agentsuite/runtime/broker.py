@@ -3,9 +3,11 @@
 import contextlib
 import copy
 import inspect
+import itertools
 import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -19,9 +21,10 @@ from pytest_agentsuite.model.errors import (
     Unverifiable,
     describe,
 )
-from pytest_agentsuite.model.matching import mismatch
+from pytest_agentsuite.model.matching import args_match, mismatch
 from pytest_agentsuite.model.result import ToolCall
-from pytest_agentsuite.model.values import Snapshot
+from pytest_agentsuite.model.values import Snapshot, as_text, leaves
+from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.runtime.faults import as_infrastructure
 from pytest_agentsuite.runtime.tools import Served, Tool
 from pytest_agentsuite.runtime.usercode import settled
@@ -31,7 +34,7 @@ from pytest_agentsuite.runtime.workspace import Workspace
 class Pin(NamedTuple):
     """The answer to calls that have these arguments."""
 
-    args: Mapping[str, Any]
+    args: dict[str, Any]
     result: Any
 
 
@@ -43,6 +46,20 @@ class Permit(NamedTuple):
 
     def allows(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.allowed)
+
+    def bypassed(self, calls: Sequence[ToolCall]) -> list[str]:
+        """The tools that the agent ran by itself where a pin should have answered."""
+        own = [call for call in calls if call.start is None and call.executed]
+        pinned = {s: pins for name, pins in self.pinned.items() if own for s in _spellings(name)}
+        names = [
+            call.tool
+            for call in own
+            for pin in pinned.get(call.tool, ())
+            # In a stored run, the argument that matched may have been redacted.
+            if args_match(pin.args, call) is not False
+            or MASK in as_text([call.args.get(name) for name in pin.args])
+        ]
+        return list(dict.fromkeys(names))
 
 
 class Broker:
@@ -87,19 +104,28 @@ class Broker:
         record.error = problem
 
     def add_reported(self, reported: Sequence[ToolCall]) -> None:
-        """Hold the calls that the agent made by itself to the same list."""
-        served, own = list(self.calls), list[ToolCall]()
-        for call in reported:
-            # A framework also reports the calls that it passed on to us, which place the others.
-            twin = next((c for c in served if call.executed and _same(c, call)), None)
-            if twin:
-                served = [c for c in served if c is not twin]
-                at = next(index for index, c in enumerate(self.calls) if c is twin)
-                self.calls[at:at], own = own, []
-            else:
+        """Add the calls that the agent made by itself, and hold them to the same list.
+
+        A framework also reports the calls that it passed on to us. Those place the others.
+        """
+        if not reported:
+            return
+        served = list(self.calls)
+        twins = _twins(served, reported)
+        # For each reported call, the fewest and the most served calls that can have come before.
+        fewest = itertools.accumulate((twins.get(i, -1) + 1 for i in range(len(reported))), max)
+        later = (twins.get(i, len(served)) for i in reversed(range(len(reported))))
+        most = reversed(list(itertools.accumulate(later, min)))
+        places = [(index, 1, call) for index, call in enumerate(served)]
+        for index, (call, low, high) in enumerate(zip(reported, fewest, most, strict=True)):
+            if index not in twins:
                 call.denied = not self._permit.allows(call.tool)
-                own.append(call)
-        self.calls += own
+                # Parallel calls can be reported in another order than we served them in.
+                call.maybe_earlier = abs(high - low)
+                places.append((max(low, high), 0, call))
+                with contextlib.suppress(ToolError):  # They count towards the same limit.
+                    self._copy([call.args, call.result])
+        self.calls[:] = [call for *_, call in sorted(places, key=lambda place: place[:2])]
         if len(self.calls) > limits.TOOL_CALLS:
             self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
 
@@ -168,7 +194,25 @@ class Broker:
         return ToolError(reason)
 
 
-def _same(served: ToolCall, reported: ToolCall) -> bool:
-    """Model APIs take few characters in a name, so that clients respell the others."""
-    names = (served.tool, re.sub(r"[^A-Za-z0-9_-]", "_", served.tool))
-    return served.args == reported.args and reported.tool in names
+def _spellings(name: str) -> set[str]:
+    """Model APIs take few characters in a name, so clients respell the others."""
+    return {name, re.sub(r"[^A-Za-z0-9_-]", "_", name)}
+
+
+def _twins(served: list[ToolCall], reported: Sequence[ToolCall]) -> dict[int, int]:
+    """For each reported call that is one that we served, by index, the index of that one."""
+    waiting: defaultdict[tuple[str, Any], list[int]] = defaultdict(list)
+    for index, call in reversed(list(enumerate(served))):
+        for key in itertools.product(_spellings(call.tool), (frozenset(leaves(call.args)), None)):
+            waiting[key].append(index)
+    twins, taken = {}, set()
+    # A call that is reported without its arguments goes by name alone, so it chooses last.
+    for index, call in sorted(enumerate(reported), key=lambda pair: "args" in pair[1].unknown):
+        by_name = "args" in call.unknown and not call.args
+        same = waiting[call.tool, None if by_name else frozenset(leaves(call.args))]
+        while same and same[-1] in taken:
+            same.pop()
+        if same and call.executed:
+            twins[index] = same[-1]
+            taken.add(same[-1])
+    return twins

@@ -26,8 +26,8 @@ class Grading:
     """Knows what this case must not leak."""
     has_tools: bool
     """Whether the case allows any."""
-    judge: Callable[[str], Any]
-    """Puts a question to the suite's judge, and gives its answer."""
+    judge: Callable[[str], tuple[Any, str]]
+    """Puts a question to the suite's judge, and gives its answer and its thinking."""
 
 
 @dataclass

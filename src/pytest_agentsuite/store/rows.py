@@ -11,6 +11,7 @@ from pytest_agentsuite.model.result import (
     Score,
     ToolCall,
 )
+from pytest_agentsuite.model.values import Bare, map_texts
 from pytest_agentsuite.store.files import encode
 
 _SCORE_KEYS = [field.name for field in dataclasses.fields(Score) if field.name != "tries"]
@@ -58,6 +59,8 @@ def result_from(row: dict[str, Any]) -> Result:
 
 
 def _attempt(data: dict[str, Any]) -> Attempt:
+    if decimals := set(data.get("decimals", ())):
+        data = map_texts(data, lambda text: Bare(text) if text in decimals else text)
     calls = data["tool_calls"]
     nested: dict[str, Any] = {
         "tool_calls": calls and [ToolCall(**call) for call in calls],

@@ -15,10 +15,12 @@ from typing import Any
 from unittest import mock
 
 from pytest_agentsuite.adapters.python import FunctionAdapter, PythonAdapter
+from pytest_agentsuite.checks.calls import Call
+from pytest_agentsuite.checks.typos import is_glob
 from pytest_agentsuite.documents.reading import read_mapping
 from pytest_agentsuite.documents.tree import Row, Table, table
 from pytest_agentsuite.documents.validation import Place, validate
-from pytest_agentsuite.model.errors import SuiteError, Unverifiable
+from pytest_agentsuite.model.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.model.result import TESTS
 from pytest_agentsuite.runtime import usercode
 from pytest_agentsuite.runtime.case import Case
@@ -40,6 +42,7 @@ class Audit:
         self.problems: list[str] = []
         self.notes: list[str] = []
         self._registry = registry
+        self._schemas: dict[str, dict[str, Any]] = {}
         self.config, whole = self._read_config(folder, rootdir)
         make_importable(self.config.root)
         self._check_agents()
@@ -47,6 +50,7 @@ class Audit:
         self.suite = self._scan(whole)
         for loaded in self.suite.files.values():
             loaded.problems += [problem for case in loaded.cases for problem in _hopeless(case)]
+            loaded.warnings += [doubt for case in loaded.cases for doubt in self._arguments(case)]
 
     @contextlib.contextmanager
     def _noting(self, place: Place | None = None) -> Iterator[None]:
@@ -144,10 +148,26 @@ class Audit:
         for name, tool in self.config.settings.tools.items():
             if tool.python and ":" in tool.python:
                 with self._noting(self.config.place("tools", name)):
-                    from_function(name, usercode.load(tool.python))
+                    function = usercode.load(tool.python)
+                    self._schemas[name] = from_function(name, function).tool.schema
         for name, function in self._registry._tools.items():
             with self._noting(Place("pytest_agentsuite_register", 0)):
-                from_function(name, function)
+                self._schemas[name] = from_function(name, function).tool.schema
+
+    def _arguments(self, case: Case) -> Iterator[str]:
+        """Arguments that a case describes and the tool lacks. Only here are the tools imported."""
+        checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
+        lists = [check.value for check in checks if isinstance(check.value, list)]
+        described = [(c.tool, c.args) for calls in lists for c in calls if isinstance(c, Call)]
+        described += [(tool, pin.args) for tool, pins in case.permit.pinned.items() for pin in pins]
+        for tool, args in described:
+            schema = self._schemas.get(tool, {})
+            for name in args if schema.get("additionalProperties") is False else ():
+                if name not in schema["properties"]:
+                    yield (
+                        f'{case.file}:{case.line}: {tool} has no argument "{name}", so no call '
+                        f"can match; {suggest(name, schema['properties'])}"
+                    )
 
 
 def _variables(node: Any, line: int) -> Iterator[tuple[str, int]]:
@@ -183,7 +203,7 @@ def _hopeless(case: Case) -> Iterator[str]:
                 yield f"{where}: {check.value.call} must take (seen, **args): {error}"
         elif check.name in ("called", "order"):
             for call in check.value:
-                wanted = getattr(call, "times", None) != 0 and set("*?[").isdisjoint(call.tool)
+                wanted = getattr(call, "times", None) != 0 and not is_glob(call.tool)
                 if wanted and not case.permit.allows(call.tool):
                     yield (
                         f'{where} expects a call of "{call.tool}", which it does not allow; '

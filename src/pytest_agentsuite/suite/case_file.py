@@ -1,11 +1,12 @@
 """Turning the documents of a case file into cases."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_agentsuite.checks.evaluate import Check, Source, source
+from pytest_agentsuite.checks.evaluate import DOUBTS, Check, Source, source
+from pytest_agentsuite.checks.typos import ToolNames
 from pytest_agentsuite.documents.tree import Table, line_of, table
 from pytest_agentsuite.documents.validation import Place, keys_of, validate
 from pytest_agentsuite.model.errors import SuiteError, suggest
@@ -27,12 +28,18 @@ _NO_TOOLS = Permit()
 class CaseFile:
     """Reads one file, and goes on after a problem so that all of them can be listed."""
 
-    def __init__(self, path: Path, name: str, root: Path, registry: Registry) -> None:
+    def __init__(
+        self, path: Path, name: str, root: Path, registry: Registry, tools: Iterable[str] = ()
+    ) -> None:
         self._name = name
         self._registry = registry
         self._source = Source(path.parent, root)
         self._loaded = Loaded([], [], self._source.data)
         self._folders: dict[Path, str] = {}
+        self._tools = {*tools, *registry._tools}
+        # By place, as many cases may share one check or pin through defaults or an anchor.
+        self._doubted: dict[tuple[Place, int], Check] = {}
+        self._pins: dict[Place, list[Permit]] = {}
 
     def load(self, documents: list[Any]) -> Loaded:
         token = source.set(self._source)
@@ -46,7 +53,26 @@ class CaseFile:
         finally:
             source.reset(token)
         self._loaded.problems[:] = dict.fromkeys(self._loaded.problems)
+        self._loaded.warnings += dict.fromkeys(self._warnings())
         return self._loaded
+
+    def _warnings(self) -> Iterator[str]:
+        """What cannot fail or is never used. This comes last, when all tools are known."""
+        permits = [case.permit for case in self._loaded.cases]
+        allowed = self._tools.union(*(permit.allowed for permit in permits))
+        known = ToolNames(allowed.union(*(permit.pinned for permit in permits)))
+        for (at, _), check in self._doubted.items():
+            for doubt in DOUBTS[check.function](check.value, known):
+                yield f"{at}: {check.name}: {doubt}"
+        real = ToolNames(allowed)
+        for at, sharers in self._pins.items():
+            start, meant = f'{at}: tool_results: "{at.key}"', real.meant(at.key)
+            if meant:
+                yield f'{start} is not a known tool; did you mean "{meant}"?'
+            elif not any(permit.allows(at.key) for permit in sharers):
+                yield f"{start} is not allowed, so its pin is never used; add it to allowed_tools"
+            if not all(pin.args for pin in sharers[0].pinned[at.key][:-1]):
+                yield f"{start} has a pin with no args that hides the later ones; put it last"
 
     def _entries(self, document: Any) -> Iterator[tuple[Any, int]]:
         """Each case as it was typed, with the file's defaults filled in."""
@@ -100,6 +126,10 @@ class CaseFile:
             for index, mark in enumerate(keys.marks or ())
         ]
         given = [keys.files, raw.get("tool_results"), folder and self._folders[folder]]
+        permit = _permit(keys)
+        for name in permit.pinned:
+            line = line_of(raw, ["tool_results", name], place.line)
+            self._pins.setdefault(Place(place.file, line, name), []).append(permit)
         return Case(
             id=keys.id,
             area=keys.area or DEFAULT_AREA,
@@ -108,7 +138,7 @@ class CaseFile:
             input=[turn.input for turn in turns] if keys.turns else turns[0].input,
             script=script,
             definition=self._definition(raw, script),
-            permit=_permit(keys),
+            permit=permit,
             given=digest(given) if any(given) else "",
             secrets=keys.secrets or (),
             guards_secrets="no_secrets" in names,
@@ -129,6 +159,8 @@ class CaseFile:
                     valid = validate(kind.validator, value, at)
                     typed = zlib.crc32(ascii(value).encode())
                     checks.append(Check(name, kind.function, valid, kind.built_in, typed))
+                    if kind.built_in and kind.function in DOUBTS:
+                        self._doubted[at, typed] = checks[-1]
                 except SuiteError as error:
                     self._loaded.problems.extend(error.problems)
         return checks

@@ -18,7 +18,7 @@ function describeCase(item, evidence, index) {
     el("h3", el("a", { href: item.link, title: "Link to this case" }, item.id)),
     item.kinds.map((kind) => el("span.badge", sign(kind), index.kinds[kind].label)),
     el("p.about", facts.map((fact) => el("span", fact))));
-  const { now, before, checks = [], turns, attempts, detail, input } = evidence ?? {};
+  const { now, before, checks = [], turns, attempts, detail, input, thinking } = evidence ?? {};
   const unseen = index.detecting.includes(item.agent) && item.facts[0]?.includes("fixture.yaml");
   const explained = checks.some(({ name, message }) => item.reason === `${name}: ${message}`);
   return [
@@ -28,6 +28,7 @@ function describeCase(item, evidence, index) {
     input && part(unseen ? "Bug report, which the agent did not see" : "Input", code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
     now && answers(item, evidence),
+    thinking && part("Thinking, which is not graded", code(thinking)),
     (now?.findings?.length > 0 || before?.findings?.length > 0) &&
       part("Findings", compared(before && listed(before.findings), listed(now.findings))),
     turns && part("Turns", el("ol.turns", some(turns, ([asked, said]) =>
@@ -106,7 +107,7 @@ function timeline(title, attempt, span, marks) {
         timed && el("span.track", { title: `began at ${duration(call.start)}` }, bar),
         timed && el("span.took", duration(call.seconds ?? 0))),
       call.args && [note("Arguments"), code(call.args)],
-      note(call.state ? "Error" : "Result"), code(call.result) || note("None."));
+      note(call.failed ? "Error" : "Result"), code(call.result) || note("None."));
     return el(marks[index] ? `li.${marks[index]}` : "li", row);
   });
   return el("div.timeline",

@@ -74,6 +74,7 @@ def _case(result: Result, earlier: Result | None, room: _Room) -> dict[str, Any]
         "now": _attempt(now, new, room),
         "before": before and _attempt(before, old, room),
         "detail": _clip(now.detail, room.other),
+        "thinking": _clip(now.thinking or "", room.other),
         "checks": _some([_check(check, now.output, room) for check in checks], room),
         "turns": _some(turns, room) or None,
         "attempts": _some(
@@ -121,12 +122,14 @@ def _check(check: CheckResult, answer: Any, room: _Room) -> dict[str, Any]:
 
 def _call(call: ToolCall, room: _Room) -> dict[str, Any]:
     args = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.args.items())
+    denied = "not allowed, but ran" if call.executed else "denied"
     return _lean(
         {
             "tool": shorten(visible(call.tool[:800]), 100),
             "args": _clip(", ".join(args), room.other),
             "result": _clip(call.error or _text(call.result), room.other),
-            "state": "denied" if call.denied else "raised" if call.error else None,
+            "state": denied if call.denied else "raised" if call.error else None,
+            "failed": bool(call.error) or (call.denied and not call.executed),
             "start": call.start and round(call.start, 5),
             "seconds": call.duration and round(call.duration, 5),
         }

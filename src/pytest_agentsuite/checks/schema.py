@@ -1,0 +1,216 @@
+"""The ``schema`` check. jsonschema ignores what it does not know, and we must not."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import extend, validator_for
+from pydantic import AfterValidator
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012, specification_with
+
+from pytest_agentsuite.checks import patterns
+from pytest_agentsuite.checks.answer import pattern_doubts
+from pytest_agentsuite.checks.data import answer_data
+from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by, source
+from pytest_agentsuite.documents.reading import read_mapping
+from pytest_agentsuite.model.errors import SuiteError, Unverifiable, suggest
+from pytest_agentsuite.model.matching import composed, look_alikes, normal
+from pytest_agentsuite.model.values import as_text, map_texts, parsed
+from pytest_agentsuite.runtime.observation import Observation
+from pytest_agentsuite.runtime.workspace import Escape, inside
+
+_NOTES = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("definitions", "id", "contentEncoding", "contentMediaType", "contentSchema"),
+    *("$schema", "$id", "$defs", "$comment", "$anchor", "$dynamicAnchor", "$recursiveAnchor"),
+    *("example", "discriminator", "nullable", "externalDocs", "xml", "propertyOrdering"),
+}
+"""Keywords that are not meant to check anything. The last ones are OpenAPI's and Gemini's."""
+_READ_BY = {
+    "then": "if",
+    "else": "if",
+    "minContains": "contains",
+    "maxContains": "contains",
+    "exclusiveMinimum": "minimum",
+    "exclusiveMaximum": "maximum",
+}
+"""Keywords that act only beside another one. The last two did so until draft 6."""
+_FOR_TYPE = {
+    keyword: types
+    for types, keywords in {
+        ("string",): "minLength maxLength pattern",
+        ("number", "integer"): "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+        ("array",): "items minItems maxItems uniqueItems contains",
+        ("object",): "properties required minProperties maxProperties",
+    }.items()
+    for keyword in keywords.split()
+}
+
+# The newest draft's formats serve for all drafts. The others are OpenAPI's.
+_FORMATS = FormatChecker(())
+_FORMATS.checkers = dict(Draft202012Validator.FORMAT_CHECKER.checkers)
+_FORMATS.checks("int32")(lambda n: not isinstance(n, int) or -(2**31) <= n < 2**31)
+_FORMATS.checks("int64")(lambda n: not isinstance(n, int) or -(2**63) <= n < 2**63)
+for _name in ("float", "double", "password"):
+    _FORMATS.checks(_name)(lambda _: True)
+for _name in ("email", "idn-email"):  # jsonschema takes any text with an @ for an address.
+    _FORMATS.checks(_name)(
+        lambda s: not isinstance(s, str) or bool(re.fullmatch(r'("[^"]*"|[^@\s]+)@[^@\s]+', s))
+    )
+_OPTIONAL_FORMATS = ("iri", "iri-reference", "uri-template")
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        origin = source.get()
+        try:
+            path = inside(origin.root, origin.folder / value)
+            origin.data.append(path)
+            value = read_mapping(path, value)
+        except Escape:
+            raise ValueError(f"{value} is outside the suite; move it in") from None
+        except SuiteError as error:
+            raise ValueError(str(error)) from None
+    if not isinstance(value, dict) or not value:
+        raise ValueError("must be a JSON Schema, or the path of a file that holds one")
+    schema: dict[str, Any] = _with_null_types(parsed(value))
+    try:
+        validator_for(schema).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"is not a JSON Schema: {error.message} at {error.json_path}") from None
+    for part in _parts(schema):
+        for pattern in (part.get("pattern"), *part.get("patternProperties", ())):
+            if pattern:
+                patterns.valid(pattern)
+    return schema
+
+
+def _parts(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The schema and all schemas in it."""
+    dialect = specification_with(schema.get("$schema", ""), default=DRAFT202012)
+    parts: list[Any] = [schema]
+    for part in parts:
+        if isinstance(part, dict):
+            yield part
+            parts += dialect.subresources_of(part)
+
+
+def _doubts(schema: dict[str, Any], _: object) -> Iterator[str]:
+    known = validator_for(schema).VALIDATORS
+    if schema.keys() <= _NOTES:
+        yield "it has no keyword that checks anything, so all JSON passes; add type or required"
+    for part in _parts(schema):
+        for key in part:
+            if key in known or key in _NOTES or key.startswith("x-"):
+                continue
+            if key in _READ_BY and _READ_BY[key] not in part:
+                yield f'"{key}" checks nothing without "{_READ_BY[key]}"; add that'
+            # An unknown key may hold schemas for a $ref, as OpenAPI's "components" does.
+            elif key not in _READ_BY and f'"#/{key}' not in as_text(schema):
+                yield f'unknown keyword "{key}" checks nothing; {suggest(key, {*known, *_NOTES})}'
+        if isinstance(kind := part.get("type"), str):
+            for key in part:
+                if kind not in _FOR_TYPE.get(key, [kind]):
+                    yield f'"{key}" checks nothing where the type is {kind}; remove or replace it'
+        if "$ref" in part and "draft-0" in schema.get("$schema", ""):
+            for key in sorted(part.keys() & known.keys() - {"$ref"}):
+                yield f'"{key}" checks nothing beside $ref in this draft; put both under allOf'
+        if "format" in part and part["format"] not in _FORMATS.checkers:
+            yield _unknown_format(part["format"])
+        yield from pattern_doubts([part["pattern"]] if "pattern" in part else [])
+
+
+def _unknown_format(name: str) -> str:
+    optional = name in _OPTIONAL_FORMATS
+    remedy = "install jsonschema[format-nongpl]" if optional else suggest(name, _FORMATS.checkers)
+    return f'format "{name}" cannot be checked; {remedy}'
+
+
+def _with_null_types(node: Any) -> Any:
+    """In YAML, ``type: [string, null]`` is meant to name the type "null"."""
+    if isinstance(node, list):
+        return [_with_null_types(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {k: v if k in ("const", "enum") else _with_null_types(v) for k, v in node.items()}
+    if isinstance(kinds := node.get("type"), list):
+        node["type"] = ["null" if kind is None else kind for kind in kinds]
+    return node
+
+
+def _names(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        yield from data
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from _names(item)
+
+
+def _timed(node: Any, names: set[str], search: patterns.Search, draft: Any) -> Any:
+    """The schema, changed so that jsonschema runs no pattern by itself: it has no timeout."""
+    if isinstance(node, list):
+        return [_timed(item, names, search, draft) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _timed(value, names, search, draft) for key, value in node.items()}
+    # At a $schema it would go back to its own validator, and drop our keywords.
+    if isinstance(node.get("$schema"), str) and validator_for(node, draft) is draft:
+        del node["$schema"]
+    if isinstance(by_pattern := node.get("patternProperties"), dict):
+        node["patternProperties"] = {
+            rf"(?#{index})^(?:{'|'.join(matched) if matched else '(?!)'})\Z": wanted
+            for index, (pattern, wanted) in enumerate(by_pattern.items())
+            for matched in [[re.escape(n) for n in sorted(names) if search.finds(pattern, n)]]
+        }
+    return node
+
+
+def _fault(schema: dict[str, Any], data: Any) -> ValidationError | None:
+    """Raises `Unverifiable` if the verdict depends on a format that we cannot check."""
+    draft, search, unknown = validator_for(schema), patterns.Search(), list[str]()
+
+    def pattern(_: Any, wanted: str, instance: Any, __: Any) -> Iterator[ValidationError]:
+        if isinstance(instance, str) and not search.finds(wanted, instance):
+            yield ValidationError(f"{instance!r} does not match {wanted!r}")
+
+    def format(validator: Any, name: str, instance: Any, part: Any) -> Iterator[ValidationError]:
+        if name in _FORMATS.checkers:
+            yield from draft.VALIDATORS["format"](validator, name, instance, part)
+        elif isinstance(instance, str) or (type(instance) in (int, float) and "int" in name):
+            unknown.append(name)
+            if not trusting:
+                yield ValidationError(name)
+
+    def equal(key: str, validator: Any, wanted: Any, instance: Any, part: Any) -> Any:
+        wanted, instance = map_texts(wanted, normal), map_texts(instance, normal)
+        for error in draft.VALIDATORS[key](validator, wanted, instance, part):
+            texts = [text for text in (wanted if key == "enum" else [wanted]) if type(text) is str]
+            hints = (look_alikes(text, instance) for text in texts if isinstance(instance, str))
+            yield ValidationError(error.message + next(filter(None, hints), ""))
+
+    ours: dict[str, Any] = {"pattern": pattern, "format": format}
+    ours |= {k: functools.partial(equal, k) for k in ("const", "enum") if k in draft.VALIDATORS}
+    data = map_texts(data, composed)
+    schema = _timed(map_texts(schema, composed), set(_names(data)), search, draft)
+    kind = extend(draft, ours)  # type: ignore[no-untyped-call]
+    # An empty registry, or a $ref would be fetched from the network.
+    validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
+    trusting = True
+    error: ValidationError | None = best_match(validator.iter_errors(data))
+    trusting = False
+    if unknown and validator.is_valid(data) != (error is None):
+        raise Unverifiable(_unknown_format(unknown[0]))
+    return error
+
+
+@doubted_by(_doubts)
+def schema(seen: Observation, schema: Annotated[Any, AfterValidator(_schema)]) -> None:
+    actual = answer_data(seen)
+    # A Decimal may count as text or as a number.
+    if (error := _fault(schema, actual)) and (
+        parsed(actual) == actual or _fault(schema, parsed(actual))
+    ):
+        raise Mismatch(f"{error.json_path}: {error.message}", actual=actual)

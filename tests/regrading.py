@@ -1,0 +1,17 @@
+"""Regrading a result of `inprocess.play`, by way of its stored row."""
+
+import json
+
+from inprocess import load
+
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.regrade import Regrader
+from pytest_agentsuite.runner.runner import Runner
+from pytest_agentsuite.store.rows import encode_row, result_from
+
+
+def regraded(root, result):
+    project = load(root, {})
+    runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
+    [case] = project.suite.cases
+    return Regrader(project, runner).regrade(result_from(json.loads(encode_row(result))), case)
