@@ -20,6 +20,7 @@ from pytest_agentsuite.model.result import Attempt, Key, Result, Score
 from pytest_agentsuite.session.oldside import checkout, entries, sameness
 from pytest_agentsuite.session.oldside.plugin import listed
 from pytest_agentsuite.session.oldside.redirect import Trees
+from pytest_agentsuite.store import runs
 
 
 def git(folder, *args):
@@ -508,6 +509,7 @@ def test_a_commit_at_which_nothing_passes_is_refused_before_todays_side_runs(rep
     repo.cases("a", "gone")
     shard = repo.run("--baseline=git:HEAD", "--agentsuite-shard=1/2")
     assert (shard.ret, shard.changes) == (0, {"a": "failing"}), shard.text
+    assert list(filter(runs.is_shard, (repo.root / "results").iterdir())) == [shard.folder]
 
 
 def test_todays_marks_and_expected_values_hold_on_the_old_side(repo):

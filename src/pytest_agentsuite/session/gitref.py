@@ -204,6 +204,7 @@ class _OldSide:
 
     def _keep(self, folder: Path, old: Run) -> str:
         """Store the run, under a name that is never taken for the latest."""
+        old.shard = None  # Nor for one of the shards to merge.
         old.id = folder.name.replace("run-", "ref-", 1)
         kept, redactor = self._project.root / "results" / old.id, self._project.redactor
         kept.mkdir(parents=True)
