@@ -142,3 +142,45 @@ def test_a_shards_failed_test_fails_the_merge(gated, capsys):
     shards = [str(gated.gate(f"--agentsuite-shard={k}/2").folder) for k in (1, 2)]
     assert main(["merge", *shards]) == 1
     assert "1 other test failed in the shards" in capsys.readouterr().out
+
+
+def test_a_new_baseline_from_part_of_a_run_holds_every_pass_that_gated_it(gated, capsys):
+    everything = gated.baseline()
+    gated.cases("a", "b", b={"marks": ["skip"]})
+    whole = str(gated.gate().folder)
+    shard = str(gated.gate("-k", "a[bot]", "--agentsuite-shard=1/1").folder)
+    gated.write("old.json", (gated.root / "baselines/main.json").read_text().replace('"b"', '"z"'))
+    assert main(["accept", "--run", whole, "--baseline=old.json"]) == 0
+    assert gated.baseline("old.json") == everything | {"z[bot]": "passed"}
+    assert main(["accept", "a", "--run", whole, "--baseline=named.json"]) == 0
+    assert gated.baseline("named.json") == everything
+    # As a path, since a name would have this process start pytest.
+    file = gated.root / shard / "run.json"
+    file.write_text(file.read_text().replace('"name": "main"', '"name": "baselines/main.json"'))
+    assert main(["accept", "--run", shard, "--baseline=partial.json"]) == 0
+    assert main(["merge", shard, "--save-baseline=merged.json"]) == 0
+    assert gated.baseline("partial.json") == gated.baseline("merged.json") == everything
+
+    (gated.root / "baselines/main.json").unlink()
+    assert main(["accept", "--run", shard, "--baseline=never.json"]) == 4
+    assert "a partial run starts a new baseline from" in capsys.readouterr().err
+
+
+def test_accepting_an_older_run_keeps_the_passes_saved_since(gated):
+    older = str(gated.run().folder)
+    gated.cases("a", "b", "new")
+    gated.save()
+    for _ in range(2):
+        assert main(["accept", "--run", older, "--baseline=baselines/main.json"]) == 0
+        assert gated.baseline()["new[bot]"] == "passed"
+
+
+def test_compare_takes_no_error_or_empty_run_for_evidence(gated, capsys):
+    gated.configure(retries=0)
+    gated.script(a="raise ConnectionResetError")
+    down = str(gated.run().folder)
+    gated.script(a=WRONG)
+    wrong = str(gated.run("-k", "a[bot]").folder)
+    assert main(["compare", down, wrong]) == 1
+    assert "could not verify 1 case" in capsys.readouterr().out
+    assert main(["compare", wrong, wrong]) == 4

@@ -6,6 +6,7 @@ from servers import Harness, Says, Server, chat, question
 
 from pytest_agentsuite.adapters.chat import ChatAdapter, anthropic_api, openai_api, prices
 from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.store import runs
 from pytest_agentsuite.suite.config import Budget
 
 PRICE = {"input": 1000, "output": 10_000}
@@ -139,3 +140,63 @@ def test_a_model_that_reports_no_usage_cannot_spend_past_a_budget(suite):
 
     assert len(server.requests) == 1
     assert "the budget cannot be kept" in ran.rows["b"]["reason"]
+
+
+PAID = "import pytest_agentsuite as a\nopen('calls', 'a').write('x')\n"
+ANSWER = "return a.Reply('right', usage={'input_tokens': 10}, cost=1)"
+
+
+def test_what_errors_spent_counts_after_any_number_of_resumes(any_suite):
+    suite = any_suite
+    suite.configure(budget={"max_cost": 2})
+    suite.cases("a")
+    suite.script(a=PAID + ANSWER)
+    suite.run("--agentsuite-trials=3")
+    ran = suite.run("--agentsuite-resume")
+    assert (ran.trips, ran.rows["a"]["cost"]) == (["unverified"], 2)
+    suite.configure(budget={"max_cost": 5})
+    ran = suite.run("--agentsuite-resume")
+    assert (ran.ret, (suite.root / "calls").read_text()) == (0, "x" * 5)
+    metrics = ran.run["metrics"]["bot"]
+    assert (metrics["tokens"], metrics["cost"], ran.run["other_cost"]) == (50, 5, 0)
+
+
+def test_what_a_case_spent_before_a_kill_counts(suite):
+    suite.configure(budget={"max_cost": 3})
+    suite.cases("a")
+    suite.script(a=f"import os\nif task.attempt == 3: os._exit(1)\n{PAID}{ANSWER}")
+    suite.run("--agentsuite-trials=3")
+    ran = suite.run("--agentsuite-resume")
+    assert (ran.trips, (suite.root / "calls").read_text()) == (["unverified"], "xxx")
+    assert "also spent, on attempts that left no result: 20 tokens and $2" in ran.text
+
+
+def test_a_remote_worker_gets_a_share_of_what_is_left(tmp_path):
+    ledger = Ledger(Budget(max_cost=10), str(tmp_path / "elsewhere"), 0.5, before=(0, 8))
+    assert ledger.refusal() is None
+    ledger.add(1, 1)
+    assert ledger.refusal()
+
+
+def test_the_judge_of_a_regrade_is_counted_and_keeps_to_the_budget(suite):
+    verdict = "a.Reply({'pass': True}, cost=1)"
+    suite.write("judge.py", f"import pytest_agentsuite as a\ndef run(task): return {verdict}")
+    suite.configure(judge={"python": "judge:run"})
+    suite.cases("a", "b", **{case: {"expect": {"judge": "is right"}} for case in "ab"})
+    suite.run()
+    suite.configure(judge={"python": "judge:run"}, budget={"max_cost": 1})
+    assert "the judge was not asked: the budget of $1 is spent" in suite.command("regrade").text
+    assert runs.read_run(runs.folders(suite.root)[-1]).metrics["bot"].cost == 3
+
+
+@pytest.mark.parametrize(
+    ("blocked", "option"), [("results", "--baseline=git:HEAD"), ("x", "--save-baseline=x/y/z.json")]
+)
+def test_a_run_that_could_not_be_stored_makes_no_call(suite, blocked, option):
+    suite.configure()
+    suite.cases("a")
+    suite.script(a=PAID + ANSWER)
+    suite.write(blocked, "a file, where a folder is needed")
+    ran = suite.run(option)
+    assert (ran.ret, "cannot write" in ran.text) == (4, True)
+    assert not (suite.root / "calls").exists()

@@ -3,11 +3,11 @@
 import argparse
 
 from pytest_agentsuite.cli import shared
-from pytest_agentsuite.gate.derived import accepted
+from pytest_agentsuite.gate.derived import accepted, baseline_behind
 from pytest_agentsuite.reports import summary
 from pytest_agentsuite.reports.text import inert
 from pytest_agentsuite.store import runs
-from pytest_agentsuite.store.saves import NoPass, save_run
+from pytest_agentsuite.store.saves import NoPass
 
 EXAMPLE = "agentsuite accept fifo-overflow --baseline=main"
 
@@ -24,8 +24,9 @@ def run(args: argparse.Namespace) -> int:
     stored = runs.read_finished_run(shared.run_folder(args.run))
     own = stored.baseline.name if stored.baseline and stored.baseline.is_stored else "main"
     name = args.baseline or stored.save_as or own
+    chosen = accepted(stored, args.cases)
     try:
-        saved, places = save_run(shared.shelf_for(name), name, accepted(stored, args.cases))
+        saved, places = shared.save(name, chosen, baseline_behind(stored), stored.id)
     except NoPass as error:
         print(f"{name} was not saved: {error}")
         return 1

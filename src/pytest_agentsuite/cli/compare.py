@@ -37,6 +37,10 @@ def run(args: argparse.Namespace) -> int:
     known = {score.case for score in scores} | {key.case for key in judged.coverage.left_out}
     if not any(key.case in known for key in baseline.entries):
         raise SuiteError(f"{args.before} and {args.after} share no case; check both names")
+    if not any(entry.outcome == "passed" for entry in baseline.entries.values()):
+        raise SuiteError(
+            f"no case passes in {args.before}, so nothing could regress; compare with another"
+        )
     conclude(judged, scores, baseline)
     return shared.show(judged)
 

@@ -1,15 +1,18 @@
 """``agentsuite merge``."""
 
 import argparse
+import contextlib
+import itertools
 from pathlib import Path
 
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.gate.derived import baseline_behind, joined
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.model.errors import SuiteError
+from pytest_agentsuite.model.words import some
 from pytest_agentsuite.reports.summary import Line, saving
 from pytest_agentsuite.store import runs
-from pytest_agentsuite.store.saves import save_run
+from pytest_agentsuite.suite.sources import differences
 
 EXAMPLE = "agentsuite merge shards/* --baseline=main"
 
@@ -28,7 +31,20 @@ def run(args: argparse.Namespace) -> int:
         if sum(folder.samefile(other) for other in folders) > 1:
             raise SuiteError(f"{folder}: is given more than once; give each shard exactly once")
     shards = {str(folder): runs.read_finished_run(folder) for folder in folders}
+    sources = {
+        name: found
+        for name, run in shards.items()
+        if run.shard and (found := runs.read_sources(Path(name)))
+    }
+    for one, other in itertools.combinations(sources, 2):
+        if changed := differences(sources[one], sources[other]):
+            raise SuiteError(
+                f"{other}: differs from {one} in its agents' code, or what it uses: "
+                f"{some(changed, 3)}; run all shards with the same files and settings"
+            )
     merged = joined(shards)
+    if not all(found.complete for found in sources.values()):
+        merged.remarks.append("the shards had too many files outside git to compare them all")
     merged.save_as = args.save_baseline
     scores = [score for shard in shards.values() for score in shard.scores]
     baseline = baseline_behind(*shards.values())
@@ -39,12 +55,20 @@ def run(args: argparse.Namespace) -> int:
     conclude(merged, scores, baseline)
     target = runs.new_folder(shared.suite_root())
     shared.store(merged, (row for folder in folders for row in runs.read_results(folder)), target)
+    if sources:
+        first = next(iter(sources.values()))
+        first.outputs = sorted({name for found in sources.values() for name in found.outputs})
+        runs.write_sources(target, first)
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            (folder / runs.MERGED).touch()
     lines = []
     if (name := args.save_baseline) is not None:
         lines = [Line(f"{name} was not saved")]
         if merged.verdict.passed:
             try:
-                saved, places = save_run(shared.shelf_for(name), name, merged, baseline)
+                began = min(shard.id for shard in shards.values())
+                saved, places = shared.save(name, merged, baseline, began)
                 lines = saving(saved, name, places)
             except SuiteError as error:
                 merged.verdict.fail("not-saved", f"{name} was not saved: {error}")

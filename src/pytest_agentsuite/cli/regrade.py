@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         confirm=old.confirm,
         baseline=baseline,
     )
-    regrader = Regrader(project, runner)
+    regrader = Regrader(project, runner, old, source)
     cases = {Key(case.id, agent.name): case for _, case, agent in project.pairs()}
     target = runs.new_folder(project.root)
     scores, flipped, rows = [], [], runs.RowWriter(target)
@@ -51,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
             key, was = result.score.key, result.score.outcome
             if key in cases:
                 result = regrader.regrade(result, cases[key])
-            elif key.agent != TESTS:
+            elif key.agent == TESTS:
+                result = regrader.regrade_test(result)
+            else:
                 continue
             score = result.score
             score.change = change_of(baseline.entries.get(key), score) if baseline else None
@@ -68,6 +70,8 @@ def run(args: argparse.Namespace) -> int:
         remarks.append(
             f"kept as stored, for want of the workspace or the unredacted answer: {kept}"
         )
+    if regrader.changed:
+        remarks.append(f"the answers are from before a change to {some(regrader.changed, 3)}")
     # A case that was added since has no answer to grade.
     added = cases.keys() - {delta.key for delta in old.changes} - set(old.coverage.left_out)
     coverage = dataclasses.replace(
@@ -85,5 +89,7 @@ def run(args: argparse.Namespace) -> int:
         save_as=None,
     )
     conclude(new, scores, baseline)
+    if sources := runs.read_sources(source):
+        runs.write_sources(target, sources)
     runs.write_run(target, new)
     return shared.show(new, folder=target)

@@ -7,12 +7,15 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_agentsuite.gate.saving import Saved
+from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.result import TESTS, Result
-from pytest_agentsuite.model.run import Run
+from pytest_agentsuite.model.run import Baseline, Run
 from pytest_agentsuite.reports import summary
 from pytest_agentsuite.store import runs
 from pytest_agentsuite.store.baselines import Shelf
 from pytest_agentsuite.store.rows import encode_row
+from pytest_agentsuite.store.saves import save_run
 
 
 def add_run_option(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +24,10 @@ def add_run_option(parser: argparse.ArgumentParser) -> None:
 
 def suite_root() -> Path:
     """The nearest folder with a configuration or results, without loading any of the suite."""
-    from pytest_agentsuite.suite.config import NAMES
+    from pytest_agentsuite.suite.config import NAMES, own_folders
 
     here = Path.cwd()
-    for folder in (here, *here.parents):
+    for folder in own_folders(here):
         if any((folder / name).exists() for name in NAMES) or runs.folders(folder):
             return folder
     return here
@@ -46,6 +49,25 @@ def _suite_shelf(cwd: Path) -> Shelf:
     from pytest_agentsuite.session.standalone import open_suite
 
     return open_suite([TESTS]).shelf
+
+
+def save(name: str, run: Run, gated: Baseline | None, began: str) -> tuple[Saved, list[str]]:
+    """Save a stored run. ``began`` is the id of the run that gave its results."""
+    shelf = shelf_for(name)
+    existing = shelf.check_writable(name)
+    if not existing and gated and gated.against.is_stored and run.coverage.left_out:
+        # A run stores the baseline's entries only for its own cases. A new baseline needs all.
+        is_file = gated.name.lower().endswith(".json")
+        source = str(suite_root() / gated.source) if is_file else gated.name
+        try:
+            gated = shelf_for(source).read(source)
+        except SuiteError as error:
+            raise SuiteError(
+                f'a partial run starts a new baseline from "{gated.name}", but {error}'
+            ) from None
+    # A gated run lists the cases that were gone. Any other that it lacks may have been added since.
+    late = gated is not None or bool(existing and (existing.run or "") > began)
+    return save_run(shelf, name, run, gated, late=late)
 
 
 def store(run: Run, results: Iterable[Result], folder: Path) -> None:

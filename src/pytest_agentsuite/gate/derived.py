@@ -9,12 +9,13 @@ from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.model import words
 from pytest_agentsuite.model.errors import SuiteError, suggest
 from pytest_agentsuite.model.result import Score
-from pytest_agentsuite.model.run import Baseline, Coverage, Delta, Run, Verdict
+from pytest_agentsuite.model.run import Baseline, Coverage, Delta, Entry, Run, Verdict
 
 
 def as_baseline(run: Run) -> Baseline:
-    """The run's own results. An error says nothing about its case, and is left out."""
-    entries = {score.key: entry_of(score) for score in run.scores if score.outcome != "error"}
+    """The run's own results. If a case has none there, its failure in another run is unverified."""
+    unrun = (Entry(u.case, u.agent, u.area, "error", 0, 0, "") for u in run.coverage.unrun)
+    entries = {entry.key: entry for entry in (*unrun, *map(entry_of, run.scores))}
     return Baseline(entries, run.versions, run.id, run.id)
 
 
@@ -66,8 +67,7 @@ def accepted(run: Run, names: Sequence[str]) -> Run:
             raise SuiteError(f"{run.id} cannot be accepted whole: {trip.message}; name its cases")
     # With no baseline to its name, a failure that was a pass is saved rather than tolerated.
     verdict = Verdict(partial=run.verdict.partial or bool(names))
-    changes = [dataclasses.replace(delta, before=None) for delta in chosen]
-    return dataclasses.replace(run, baseline=None, changes=changes, verdict=verdict)
+    return dataclasses.replace(run, baseline=None, changes=chosen, verdict=verdict)
 
 
 def _is_named(delta: Delta, names: Sequence[str]) -> bool:
@@ -102,7 +102,14 @@ def joined(shards: Mapping[str, Run]) -> Run:
     if others_failed := sum(run.other_failures for run in shards.values()):
         coverage.faults.append(f"{words.count(others_failed, 'other test')} failed in the shards")
     remark = f"merged from {count} shards"
-    return dataclasses.replace(first, shard=None, coverage=coverage, remarks=[remark], save_as=None)
+    merged = dataclasses.replace(
+        first, shard=None, coverage=coverage, remarks=[remark], save_as=None
+    )
+    tokens = [run.other_tokens for run in shards.values()]
+    costs = [run.other_cost for run in shards.values()]
+    merged.other_tokens = None if None in tokens else sum(filter(None, tokens))
+    merged.other_cost = None if None in costs else sum(filter(None, costs))
+    return merged
 
 
 def _difference(one: Run, other: Run) -> str | None:
@@ -114,7 +121,7 @@ def _difference(one: Run, other: Run) -> str | None:
         "its cases": (one.suite, other.suite),
         "its agents": (a.agents.keys(), b.agents.keys()),
         **{f"the versions of {name}": (a.agents[name], b.agents.get(name)) for name in a.agents},
-        "its agents' code": (one.code, other.code),
+        "its agents' code, or the release that stored it": (one.code, other.code),
         "its gate settings": (one.policy, other.policy),
         "its trials": ((one.trials, one.confirm), (other.trials, other.confirm)),
         # A git:REF baseline is run anew for each shard, so that only its versions are the same.

@@ -25,8 +25,12 @@ class Saved:
         return sum(entry.outcome == "passed" for entry in self.baseline.entries.values())
 
 
-def updated(existing: Baseline | None, run: Run) -> Saved:
-    """Fold a concluded run into a baseline. A partial run touches only its own cases."""
+def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved:
+    """Fold a concluded run into a baseline. A partial run touches only its own cases.
+
+    A ``late`` run may be older than some of the baseline's cases, so it keeps the passes that it
+    knows nothing of.
+    """
     old = existing.entries if existing else {}
     entries = dict(old) if run.verdict.partial else {}
     agents = dict(existing.versions.agents) if existing else {}
@@ -52,6 +56,12 @@ def updated(existing: Baseline | None, run: Run) -> Saved:
         elif known:
             entries[key] = known[0]
     is_retired = retirement(run.policy.retired)
+    if late and existing:
+        for key in sorted(old.keys() - entries.keys() - {delta.key for delta in run.changes}):
+            if old[key].outcome == "passed" and not is_retired(key):
+                entries[key] = old[key]
+                saved.baseline.run = existing.run
+                saved.kept.append(key)
     saved.dropped = [
         key
         for key, entry in old.items()

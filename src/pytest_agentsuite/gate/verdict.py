@@ -39,6 +39,10 @@ def conclude(run: Run, scores: Iterable[Score], baseline: Baseline | None) -> No
     run.metrics = {agent: measure(scores) for agent, scores in by_agent.items()}
     verdict = Verdict(partial=bool(run.coverage.left_out), trips=list(_trips(run)))
     verdict.notes += run.remarks
+    spent = [f"{run.other_tokens:,} tokens"] if run.other_tokens else []
+    spent += [f"${run.other_cost:g}"] if run.other_cost else []
+    if spent:
+        verdict.notes.append(f"also spent, on attempts that left no result: {' and '.join(spent)}")
     _apply_acceptance(run, verdict)
     verdict.passed = not verdict.trips
     run.verdict = verdict

@@ -15,6 +15,22 @@ class Versions:
     """Per agent: prompt, tools, model, permissions, and whatever else it declares."""
 
 
+@dataclass
+class Sources:
+    """What stood behind a run's results, besides its commit and its cases."""
+
+    began: float
+    settings: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
+    """Path from the suite's root → fingerprint."""
+    tracked: list[str] = field(default_factory=list)
+    """Those of the files that git tracks. They differ from the commit."""
+    outputs: list[str] = field(default_factory=list)
+    """Files that the run wrote, which therefore do not count."""
+    complete: bool = True
+    """False if there were too many files to read them all."""
+
+
 @dataclass(slots=True)
 class Entry:
     """One case × agent in a baseline."""
@@ -182,7 +198,7 @@ class Run:
     suite: str = ""
     """A fingerprint of all cases, to tell that two runs can be joined."""
     code: str = ""
-    """The same for the agents: how they are started, and changes that are not committed."""
+    """The same for the settings that bear on results. `Sources` has the details."""
     rules: dict[str, str] = field(default_factory=dict)
     """Per agent in detect mode, which findings counted."""
     save_as: str | None = None
@@ -190,6 +206,9 @@ class Run:
     """The project has a ``--baseline`` of its own, so that advice must spell ours out."""
     other_failures: int = 0
     """Tests that failed and are not cases. They fail the session, and so a merge."""
+    other_tokens: int | None = 0
+    other_cost: float | None = 0
+    """Spent on attempts that are in no row, such as those that a kill cut short."""
     baseline: Against | None = None
     coverage: Coverage = field(default_factory=Coverage)
     remarks: list[str] = field(default_factory=list)

@@ -1,7 +1,9 @@
 """A run's budget: once it is spent, no further call is made."""
 
+import contextlib
 import math
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_agentsuite.suite.config import Budget
@@ -10,33 +12,45 @@ from pytest_agentsuite.suite.config import Budget
 class Ledger:
     """What has been spent.
 
-    Workers on one machine share a file of it. A worker that cannot see the file keeps to its
-    ``share`` of the budget instead.
+    The ``file`` is the run's journal, which its workers share and a resume reads again. A worker
+    that cannot see it keeps to its ``share`` of what is left after the spending ``before``.
     """
 
-    def __init__(self, budget: Budget | None, file: str | None = None, share: float = 1) -> None:
+    def __init__(
+        self,
+        budget: Budget | None,
+        file: str | None = None,
+        share: float = 1,
+        before: Sequence[float] = (0, 0),
+    ) -> None:
         self._budget = budget
         self._file = Path(file) if file and Path(file).exists() else None
         self._share = 1 if self._file else share
         self._read = 0
-        self._tokens = 0.0
-        self._cost = 0.0
+        self._tokens, self._cost = (0 if self._file else part * share for part in before)
         self._lock = threading.Lock()
 
-    def add(self, tokens: int | None, cost: float | None, *, paid: bool = False) -> None:
+    def add(self, tokens: float | None, cost: float | None, *, paid: bool = False) -> None:
         """An agent that reports nothing is taken to be free, unless it is known to be ``paid``."""
-        if not self._budget or not (tokens or cost or paid):
+        if not (tokens or cost or paid):
             return
         # NaN marks what is unknown, and stays NaN whatever is added to it.
         used = math.nan if tokens is None else tokens
         dollars = math.nan if cost is None else cost
         with self._lock:
             if self._file:
-                with self._file.open("a", encoding="ascii") as file:
-                    file.write(f"{used} {dollars}\n")
-            else:
-                self._tokens += used
-                self._cost += dollars
+                # On a full disk the run is red anyway, and this process still keeps count.
+                with contextlib.suppress(OSError):
+                    with self._file.open("a", encoding="ascii") as file:
+                        file.write(f"{used} {dollars}\n")
+                    return
+            self._tokens += used
+            self._cost += dollars
+
+    def spent(self) -> tuple[float, float]:
+        """Tokens and dollars so far. NaN is unknown."""
+        self._catch_up()
+        return self._tokens, self._cost
 
     def refusal(self) -> str | None:
         """Why nothing more may be spent, if that is so."""
@@ -57,11 +71,14 @@ class Ledger:
     def _catch_up(self) -> None:
         if not self._file:
             return
-        with self._lock, self._file.open("rb") as file:
+        with self._lock, contextlib.suppress(OSError), self._file.open("rb") as file:
             file.seek(self._read)
             for line in file:
                 if line.endswith(b"\n"):
-                    tokens, dollars = line.split()
-                    self._tokens += float(tokens)
-                    self._cost += float(dollars)
+                    try:
+                        tokens, dollars = map(float, line.split())
+                    except ValueError:  # A full disk cut a line short.
+                        tokens = dollars = math.nan
+                    self._tokens += tokens
+                    self._cost += dollars
                     self._read += len(line)

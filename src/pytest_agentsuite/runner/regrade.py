@@ -1,32 +1,43 @@
 """Applying today's checks to stored answers, with no call of the agent."""
 
 import dataclasses
+import functools
+import inspect
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.documents.validation import Place
+from pytest_agentsuite.fixtures.script import FixtureScript
+from pytest_agentsuite.model.errors import Unverifiable
+from pytest_agentsuite.model.reply import Meter
 from pytest_agentsuite.model.result import Attempt, CheckResult, Exchange, Result
+from pytest_agentsuite.model.run import Run
 from pytest_agentsuite.model.values import as_text
+from pytest_agentsuite.model.words import some
 from pytest_agentsuite.redact import MASK
+from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.caller import Caller
 from pytest_agentsuite.runner.runner import Runner, blank_result
 from pytest_agentsuite.runner.scoring import apply_quarantine, redact, sample
-from pytest_agentsuite.runner.stage import ask_judge, check_permit, grade
+from pytest_agentsuite.runner.stage import _charge, ask_judge, check_permit, grade
 from pytest_agentsuite.runtime.case import Case
 from pytest_agentsuite.runtime.marks import read_marks
 from pytest_agentsuite.runtime.observation import Grading, NotStored, Observation
 from pytest_agentsuite.suite.conversation import Conversation
 from pytest_agentsuite.suite.project import Project
+from pytest_agentsuite.suite.sources import SETTING, Reach, changed_since
 
 _ON_CALLS = {"called", "not_called", "order"}
 _ON_COUNTS = {"max_calls", "max_cost", "max_seconds"}
+_RUN_A_COMMAND = {"command", "no_new_warnings"}
 _ON_THE_ANSWER = {"contains", "equals", "json", "judge", "not_contains", "regex", "schema"}
 
 
 class Regrader:
-    def __init__(self, project: Project, runner: Runner) -> None:
+    def __init__(self, project: Project, runner: Runner, run: Run, folder: Path) -> None:
         self.kept: Counter[str] = Counter()
         """By name, the checks that kept their stored results."""
         self._project = project
@@ -35,18 +46,30 @@ class Regrader:
             project.judge = project.load_judge()
         judge = project.judge
         self._judge = Caller(judge, project.config.settings) if judge and judge.adapter else None
+        self._ledger = Ledger(project.config.settings.budget)
+        self.changed = changed_since(project, run, folder)
+        """The files and settings that have changed since the run. None if that is unknown."""
+        self._changed_for = (
+            functools.cache(Reach(project, self.changed).changed_for) if self.changed else None
+        )
+
+    def regrade_test(self, stored: Result) -> Result:
+        """A marked test has no answer to grade. Its result stands while its code does."""
+        return self._keep(stored, "marked tests", self._stale(f"conftest {stored.score.file}"))
 
     def regrade(self, stored: Result, case: Case) -> Result:
-        """A fixture's result, and one with no answer to grade, stay as they are."""
+        """A result with no answer to grade stays as it is."""
         script = case.script
-        if not isinstance(script, Conversation):
-            self.kept["fixtures"] += 1
-            return stored
         if not stored.attempts:
             return stored
+        marks = read_marks(case.markers, Place(case.file, case.line))
+        if not isinstance(script, Conversation):
+            result = self._keep(stored, "fixtures", self._stale_fixture(stored, case))
+            result.score.quarantine = None
+            apply_quarantine(result, marks)
+            return result
         redactor = self._project.redactor.plus(case.secrets)
         result = blank_result(case, stored.score.agent)
-        marks = read_marks(case.markers, Place(case.file, case.line))
         plan = self._runner.plan(result.score.key, marks)
 
         def attempt(number: int) -> Attempt:
@@ -64,6 +87,54 @@ class Regrader:
         redact(result, redactor)
         return result
 
+    def _keep(self, stored: Result, kind: str, stale: str | None) -> Result:
+        score = stored.score
+        if not stale or score.outcome in ("skipped", "error"):
+            self.kept[kind] += 1
+            return stored
+        score.outcome, score.reason, score.passes = "error", f"{stale}; run it again", 0
+        score.tries = 0
+        return dataclasses.replace(stored, attempts=[])
+
+    def _stale(self, uses: str) -> str | None:
+        """Why the result of code that starts from these names cannot be kept, if it cannot."""
+        if self.changed is None:
+            return "the run has no record of the code behind this result"
+        changed = self._changed_for(uses) if self._changed_for else []
+        return f"{some(changed, 2)} changed since the run" if changed else None
+
+    def _stale_setting(self, *prefixes: str) -> str | None:
+        starts = tuple(SETTING + prefix for prefix in prefixes)
+        changed = [name for name in self.changed or () if name.startswith(starts)]
+        return f"{some(changed, 2)} changed since the run" if changed else None
+
+    def _stale_fixture(self, stored: Result, case: Case) -> str | None:
+        if stored.score.definition != case.definition:
+            return "the fixture has changed"
+        agent = f"agents.{stored.score.agent}"
+        assert isinstance(case.script, FixtureScript)
+        fixture = case.script.fixture
+        outside = " ".join(a for a in (*fixture.verify, *fixture.env.values()) if "{rootdir}" in a)
+        stale = self._stale(outside) if outside else None
+        return stale or self._stale_setting(f"{agent}.mode", f"{agent}.findings")
+
+    def _stale_check(self, check: Check) -> str | None:
+        value = repr(check.value)
+        if check.name == "judge":
+            return self._stale_setting("judge.")
+        if not check.trusted:
+            module = inspect.getmodule(getattr(check.function, "func", check.function))
+            return self._stale(f"conftest {module.__name__ if module else ''} {value}")
+        runs_ours = check.name in _RUN_A_COMMAND and ("{rootdir}" in value or self.changed)
+        return self._stale(value) if runs_ours or check.name in ("python", "schema") else None
+
+    def _ask_judge(self, meter: Meter, seed: int, question: str) -> Any:
+        if refusal := self._ledger.refusal():
+            raise Unverifiable(f"the judge was not asked: {refusal}")
+        return ask_judge(
+            self._judge, question, seed, functools.partial(_charge, meter, self._ledger)
+        )
+
     def _attempt(self, old: Attempt, case: Case, script: Conversation) -> Attempt:
         if not old.graded:
             return old
@@ -72,12 +143,14 @@ class Regrader:
             for call in old.tool_calls
         ]
         attempt = dataclasses.replace(old, tool_calls=calls, checks=[])
+        meter = Meter()
+        meter.add(old.usage, old.cost)
         grading = Grading(
             self._project.root,
             case.timeout or self._project.config.settings.timeout,
             self._project.credentials.plus(case.secrets),
             bool(case.permit.allowed),
-            lambda question: ask_judge(self._judge, question, old.seed),
+            functools.partial(self._ask_judge, meter, old.seed),
         )
         turns = old.turns or [Exchange(case.input, old.output, len(calls or ()))]
         whole = Observation(
@@ -111,6 +184,7 @@ class Regrader:
             attempt.checks += [c for c in old.checks if c.unforgivable and c.name == "no_secrets"]
         check_permit(attempt, case.permit)
         grade(attempt)
+        attempt.usage, attempt.cost = meter.usage or None, meter.cost
         return attempt
 
     def _evaluate(
@@ -123,11 +197,13 @@ class Regrader:
                 results.append(check.evaluate(seen, turn))
             except NotStored as lack:
                 same = (check.name, turn, check.definition)
-                if kept := [c for c in old.checks if (c.name, c.turn, c.definition) == same]:
+                kept = [c for c in old.checks if (c.name, c.turn, c.definition) == same]
+                stale = self._stale_check(check) if kept else "is new or edited"
+                if not stale:
                     self.kept[check.name] += 1
                     results.append(kept[0])
                 else:
-                    problem = f"is new or edited, and {lack}; run the case again"
+                    problem = f"{stale}, and {'it ' * bool(kept)}{lack}; run the case again"
                     results.append(CheckResult(check.name, "error", problem, turn=turn))
         return results
 

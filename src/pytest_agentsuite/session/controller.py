@@ -1,5 +1,6 @@
 """The one process that gates: it opens the baseline, keeps the results and sets the exit status."""
 
+import contextlib
 import random
 from collections.abc import Generator
 from pathlib import Path
@@ -11,6 +12,7 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.result import TESTS, Key, Score
 from pytest_agentsuite.model.run import Baseline, Run
+from pytest_agentsuite.model.values import digest
 from pytest_agentsuite.model.words import count, some
 from pytest_agentsuite.reports import summary
 from pytest_agentsuite.session import marked
@@ -18,19 +20,15 @@ from pytest_agentsuite.session.coverage import coverage_of
 from pytest_agentsuite.session.durations import read_durations, write_durations
 from pytest_agentsuite.session.options import Options
 from pytest_agentsuite.session.orders import Orders
-from pytest_agentsuite.session.recorder import Recorder
+from pytest_agentsuite.session.recorder import Recorder, check_writable
 from pytest_agentsuite.session.selection import Selection
 from pytest_agentsuite.session.terminal import Terminal
-from pytest_agentsuite.store import runs
+from pytest_agentsuite.store import files, runs
 from pytest_agentsuite.store.baselines import Shelf
 from pytest_agentsuite.store.saves import save_run
+from pytest_agentsuite.suite import repository, sources
 from pytest_agentsuite.suite.project import Project
-from pytest_agentsuite.suite.versions import (
-    code_fingerprint,
-    current_versions,
-    detection_rules,
-    suite_fingerprint,
-)
+from pytest_agentsuite.suite.versions import current_versions, detection_rules, suite_fingerprint
 
 
 class Controller:
@@ -48,17 +46,18 @@ class Controller:
         self._config = config
         self._shelf = shelf
         self._collect_errors = 0
-        versions = current_versions(project)
+        status = repository.status(project.root)
+        behind = sources.record(project, status)
         self.run = run = Run(
             id="",
             seed=random.SystemRandom().randrange(10**6) if options.seed is None else options.seed,
-            versions=versions,
+            versions=current_versions(project, status),
             policy=project.config.settings.policy,
             trials=options.trials or 1,
             confirm=options.confirm,
             shard=options.shard,
             suite=suite_fingerprint(project),
-            code=code_fingerprint(project, versions),
+            code=digest(behind.settings),
             rules=detection_rules(project),
             save_as=options.save_as,
             warnings=project.redactor.data(project.suite.warnings),
@@ -69,14 +68,20 @@ class Controller:
             from pytest_agentsuite.session.resume import resume
 
             folder = runs.find_folder(project.root, shelf.cwd, options.resume)
-            done = resume(folder, run, options)
+            done = resume(folder, run, options, project)
+        # Before the baseline is opened, as the old side of a git:REF costs money.
+        check_writable(folder or project.root / "results")
         self._to_replace = shelf.check_writable(options.save_as) if options.save_as else None
         self._baseline = baseline = self._open_baseline()
         run.baseline = baseline.against if baseline else None
         parallel = options.concurrency > 1 or config.getoption("dist", "no") != "no"
         durations = read_durations(shelf.cache) if parallel else {}
+        self.recorder = recorder = Recorder(project.root, run, behind, folder, done)
+        in_use = contextlib.ExitStack()
+        in_use.enter_context(files.held(recorder.folder))
+        config.add_cleanup(in_use.close)
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
-        self.recorder = Recorder(project.root, run, folder, done)
+        self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record
         self._terminal = Terminal(config, project, options, run, self.recorder, self.orders)
         config.pluginmanager.register(self._terminal, "agentsuite-terminal")
@@ -156,6 +161,11 @@ class Controller:
             )
             self._terminal.after.append(summary.Line(f"{count(in_turn, 'case')} {note}", "warn"))
         write_durations(self._shelf.cache, run.scores)
+        if keep := self.project.config.settings.keep_runs:
+            from pytest_agentsuite.store.pruning import prune
+
+            with contextlib.suppress(OSError):
+                prune(self._shelf, keep)
 
     def _faults(self, session: pytest.Session) -> list[str]:
         faults, project = [], self.project

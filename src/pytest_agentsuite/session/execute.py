@@ -9,7 +9,6 @@ import pytest
 
 from pytest_agentsuite.documents.validation import Place
 from pytest_agentsuite.gate.compare import change_of
-from pytest_agentsuite.gate.metrics import spend
 from pytest_agentsuite.gate.verdict import Shown, shown_as
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.result import Outcome, Result, Score, is_worse
@@ -63,9 +62,8 @@ class Executor:
         self._project = project
         self._saving = options.save_as is not None
         self._policy = settings.policy
-        ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers)
-        if not orders.ledger:
-            ledger.add(*spend(orders.done.values()))
+        ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers, orders.spent)
+        config.add_cleanup(orders.note_writes(project.root))
         self._runner = Runner(
             project,
             ledger,

@@ -1,12 +1,23 @@
 """What the controller tells those who run the cases. A worker may be on another machine."""
 
+import contextlib
 import dataclasses
 import json
+import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.model.result import Key, Score
 from pytest_agentsuite.model.run import Baseline, Entry, Versions
+from pytest_agentsuite.store.runs import WRITTEN
+from pytest_agentsuite.suite.repository import top_of
+from pytest_agentsuite.suite.sources import is_code
+
+_WRITING = {"open": 0, "os.rename": 1}
+"""Audit events, and which of their arguments is the file."""
 
 
 @dataclass
@@ -20,9 +31,37 @@ class Orders:
     """Seconds that the slow cases took last time, by ``id[agent]``."""
     workers: int = 1
     ledger: str | None = None
-    """The file through which workers on this machine share the budget."""
+    """The journal of spending in the run's folder, which workers on this machine share."""
+    spent: tuple[float, float] = (0, 0)
+    """The tokens and dollars in it when a resumed run starts."""
     failures: str | None = None
     """The file in which they count failures for ``-x``."""
+
+    def note_writes(self, root: Path) -> Callable[[], None]:
+        """Note the project's files that this process writes, until the returned function is called.
+
+        A resume or a merge must not take them for edits. Existing code always counts as edited.
+        """
+        journal = os.path.join(os.path.dirname(self.ledger or ""), WRITTEN)
+        top, seen = f"{top_of(root) or root}{os.sep}", {journal, self.ledger}
+        active = [True] if self.ledger and os.path.exists(self.ledger) else []
+
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event not in _WRITING or not active:
+                return
+            if event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR):
+                return
+            with contextlib.suppress(OSError, TypeError, ValueError):
+                path = os.path.abspath(os.fsdecode(args[_WRITING[event]]))
+                if path.startswith(top) and path not in seen and "__pycache__" not in path:
+                    seen.add(path)
+                    if not (is_code(path) and os.path.exists(path)):
+                        name = os.path.relpath(path, root).replace(os.sep, "/")
+                        with open(journal, "a", encoding="ascii") as file:
+                            file.write(f"{json.dumps(name)}\n")
+
+        sys.addaudithook(audit)
+        return active.clear
 
     def to_wire(self) -> dict[str, Any]:
         return vars(self) | {

@@ -5,11 +5,15 @@ from pathlib import Path
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.result import Key, Score
 from pytest_agentsuite.model.run import Run
+from pytest_agentsuite.model.words import some
+from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.session.options import Options
 from pytest_agentsuite.store import runs
+from pytest_agentsuite.suite.project import Project
+from pytest_agentsuite.suite.sources import changed_since
 
 
-def resume(folder: Path, run: Run, options: Options) -> dict[Key, Score]:
+def resume(folder: Path, run: Run, options: Options, project: Project) -> dict[Key, Score]:
     """Make ``run`` the continuation of the one in the folder, and give what that had finished."""
     earlier = runs.read_run(folder)
     before, now = earlier.versions, run.versions
@@ -24,12 +28,22 @@ def resume(folder: Path, run: Run, options: Options) -> dict[Key, Score]:
             if agent in now.agents
             for name in versions.keys() | now.agents[agent].keys()
         },
-        "the agents' code has": earlier.code != run.code,
     }
     if changed := [what for what, differs in differences.items() if differs]:
         raise SuiteError(
             f"cannot resume {folder.name}: {changed[0]} changed since; "
             "undo that, or start again without --agentsuite-resume"
+        )
+    edited = changed_since(project, earlier, folder)
+    if edited is None:
+        raise SuiteError(
+            f"cannot resume {folder.name}: it has no record of its uncommitted files, so its "
+            "results cannot be checked; start again without --agentsuite-resume"
+        )
+    if edited:
+        raise SuiteError(
+            f"cannot resume {folder.name}: the agents' code has changed since, or what it uses: "
+            f"{some(edited, 3)}; undo that, or start again without --agentsuite-resume"
         )
     for option, was, given in (
         ("--baseline", earlier.baseline and earlier.baseline.name, options.baseline),
@@ -50,6 +64,12 @@ def resume(folder: Path, run: Run, options: Options) -> dict[Key, Score]:
         raise SuiteError(
             f"{folder.name} has finished, and there is nothing to resume; "
             "run without --agentsuite-resume"
+        )
+    ledger = Ledger(project.config.settings.budget, str(folder / runs.SPENDING))
+    if (options.baseline or "").startswith("git:") and (refusal := ledger.refusal()):
+        raise SuiteError(
+            f"cannot resume {folder.name}: {refusal}, and {options.baseline} would be run and "
+            "paid for again; raise the budget"
         )
     return done
 

@@ -8,9 +8,7 @@ from typing import Any
 
 import pytest
 
-from pytest_agentsuite.gate.metrics import spend
 from pytest_agentsuite.model.result import Result, Score
-from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.session import display
 from pytest_agentsuite.session.controller import Controller
 from pytest_agentsuite.session.execute import Executor
@@ -28,11 +26,8 @@ class Workers:
         self._wire: dict[str, Any] = {}
 
     def pytest_xdist_setupnodes(self, specs: Sequence[object]) -> None:
-        orders, budget = self._controller.orders, self._controller.project.config.settings.budget
+        orders = self._controller.orders
         orders.workers = len(specs)
-        if budget:
-            orders.ledger = self._shared_file()
-            Ledger(budget, orders.ledger).add(*spend(orders.done.values()))
         if self._concurrent and self._config.option.maxfail:
             orders.failures = self._shared_file()
         if orders.durations and self._config.option.maxschedchunk is None:

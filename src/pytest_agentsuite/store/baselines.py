@@ -35,7 +35,15 @@ class Shelf:
 
     def check_writable(self, name: str) -> Baseline | None:
         """Refuse now what `save` would refuse after the run is paid for. Gives what is there."""
-        return self._existing(name, self._places(name)[0], whole=True)
+        path = self._places(name)[0]
+        try:
+            files.check_writable(Path(os.path.realpath(path)).parent)
+        except OSError as error:
+            raise SuiteError(
+                f"cannot write {self._shown(path)}: {error.strerror}; "
+                "make its folder writable, or save the baseline elsewhere"
+            ) from None
+        return self._existing(name, path, whole=True)
 
     def save(
         self, name: str, update: Callable[[Baseline | None], Baseline], *, whole: bool

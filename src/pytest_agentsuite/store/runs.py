@@ -1,5 +1,6 @@
 """A run's folder: ``results.jsonl``, appended as results arrive, and ``run.json``."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 
 from pytest_agentsuite.model.errors import SuiteError, describe
 from pytest_agentsuite.model.result import Key, Result, Score
-from pytest_agentsuite.model.run import Delta, Run
+from pytest_agentsuite.model.run import Delta, Run, Sources
 from pytest_agentsuite.store import files
 from pytest_agentsuite.store.baseline_file import check_format
 from pytest_agentsuite.store.rows import result_from, score_from
@@ -20,6 +21,26 @@ T = TypeVar("T")
 FORMAT = 1
 ROWS = "results.jsonl"
 RUN = "run.json"
+SOURCES = "sources.json"
+WRITTEN = "written.jsonl"
+"""The project's files that the run wrote, one name a line."""
+SPENDING = "spending.txt"
+MERGED = "merged"
+"""An empty file in a shard that has been merged."""
+
+
+def is_our_file(name: str) -> bool:
+    """Whether we put a file of this name in a run's folder, or a draft of one."""
+    name = name.removeprefix(".").removesuffix(".tmp")
+    return name in (ROWS, RUN, SOURCES, WRITTEN, SPENDING, MERGED)
+
+
+def began(run_id: str) -> float | None:
+    """The time in a run's id, or None if it is not an id of ours."""
+    with contextlib.suppress(ValueError):
+        if run_id.startswith(("run-", "ref-")):
+            return datetime.strptime(run_id[4:], "%Y%m%dT%H%M%S.%f%z").timestamp()
+    return None
 
 
 def new_folder(root: Path) -> Path:
@@ -200,6 +221,27 @@ def read_run(folder: Path) -> Run:
     if run.finished and len(run.scores) != sum(metrics.cases for metrics in run.metrics.values()):
         raise SuiteError(f"{folder / ROWS}: has lost some of its rows; run the suite again")
     return run
+
+
+def write_sources(folder: Path, sources: Sources) -> None:
+    files.replace(folder / SOURCES, [files.encode(vars(sources)).encode()])
+
+
+def read_sources(folder: Path) -> Sources | None:
+    """None for a run of the first release, which has no such record."""
+    from pydantic import TypeAdapter
+
+    path, written = folder / SOURCES, folder / WRITTEN
+    if not path.exists():
+        return None
+    try:
+        sources = TypeAdapter(Sources).validate_python(json.loads(path.read_bytes()))
+        lines = written.read_bytes().split(b"\n")[:-1] if written.exists() else []
+        sources.outputs += map(json.loads, lines)
+    except (OSError, ValueError) as error:
+        problem = describe(error).partition("\n")[0]
+        raise SuiteError(f"{path}: cannot be read ({problem}); run the suite again") from None
+    return sources
 
 
 def read_finished_run(folder: Path) -> Run:

@@ -11,7 +11,7 @@ class NoPass(SuiteError):
 
 
 def save_run(
-    shelf: Shelf, name: str, run: Run, gated: Baseline | None = None
+    shelf: Shelf, name: str, run: Run, gated: Baseline | None = None, *, late: bool = False
 ) -> tuple[Saved, list[str]]:
     """Fold a concluded run into the named baseline. Gives what that did, and where it went.
 
@@ -22,7 +22,7 @@ def save_run(
     outcome: list[Saved] = []
 
     def update(existing: Baseline | None) -> Baseline:
-        outcome.append(updated(existing or start, run))
+        outcome.append(updated(existing or start, run, late=late))
         if not outcome[0].passes:
             raise NoPass(
                 "it would hold no pass, and so could never catch anything; "

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -27,9 +28,11 @@ from pytest_agentsuite.gate.sampling import Confirm
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.run import Acceptance, Policy
 from pytest_agentsuite.model.values import Bare
+from pytest_agentsuite.suite.repository import top_of
 
 NAMES = ("agentsuite.yaml", "agentsuite.yml", "agentsuite.YAML", "agentsuite.YML")
 _PATHS = ["cases", "fixtures"]
+_PROJECT_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml")
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -124,6 +127,7 @@ class Settings(Model):
     budget: Budget | None = None
     acceptance: dict[str, AcceptanceSettings] = {}
     purity: Purity | None = None
+    keep_runs: PositiveInt | None = None
 
     @property
     def policy(self) -> Policy:
@@ -156,14 +160,43 @@ class Config:
 
 
 def find_root(folder: Path, rootdir: Path) -> tuple[Path, Path | None]:
-    """The suite's root and its file: the nearest from the folder up to pytest's rootdir."""
+    """The suite's root and its file: the nearest from the folder up to the top of the project."""
     upward = [parent for parent in folder.parents if parent.is_relative_to(rootdir)]
     for root in (folder, *upward, rootdir):
-        if found := [root / name for name in NAMES if (root / name).exists()]:
-            if other := next((path for path in found if not path.samefile(found[0])), None):
-                raise SuiteError(f"{other}: stands beside {found[0].name}; keep one of them")
-            return root, found[0]
+        if file := _file_in(root):
+            return root, file
+    # With no ini file, pytest's rootdir is only the current folder, which may be a subfolder.
+    for root in own_folders(rootdir):
+        if (file := _file_in(root)) or _is_set_up_in_code(root):
+            return root, file
+        if any((root / name).exists() for name in _PROJECT_FILES):
+            break
     return rootdir, None
+
+
+def own_folders(folder: Path) -> list[Path]:
+    """The folder and those above it: to the top of its repository, or else while they are ours."""
+    top, found = top_of(folder), [folder]
+    for parent in folder.parents:
+        about = parent.stat()
+        is_shared = about.st_mode & stat.S_ISVTX or about.st_uid != folder.stat().st_uid
+        if found[-1] == top or (is_shared and not top):
+            break
+        found.append(parent)
+    return found
+
+
+def _file_in(root: Path) -> Path | None:
+    found = [root / name for name in NAMES if (root / name).exists()]
+    if other := next((path for path in found if not path.samefile(found[0])), None):
+        raise SuiteError(f"{other}: stands beside {found[0].name}; keep one of them")
+    return found[0] if found else None
+
+
+def _is_set_up_in_code(root: Path) -> bool:
+    conftest = root / "conftest.py"
+    has_cases = conftest.is_file() and any((root / name).is_dir() for name in _PATHS)
+    return has_cases and b"pytest_agentsuite_register" in conftest.read_bytes()
 
 
 def conftest_folders(root: Path, file: Path | None) -> list[Path]:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_agentsuite.model.errors import SuiteError
@@ -44,3 +45,59 @@ def git(
     if done.returncode:
         raise GitError(f"git says: {' '.join(done.stderr.decode(errors='replace').split())}")
     return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+@dataclass
+class Status:
+    commit: str | None
+    dirty: bool | None
+    """Whether tracked files differ from the commit. Baselines do not count."""
+    changed: list[Path]
+    untracked: list[Path]
+    """Files and whole folders. Ignored ones are listed only under the suite's root."""
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top folder of the repository that holds this one."""
+    return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), None)
+
+
+def status(root: Path) -> Status:
+    """Of the whole repository and its submodules. Outside git, the root is untracked."""
+    outside, top = Status(None, None, [], [root]), top_of(root)
+    if top is None:
+        return outside
+    listing = ("-z", "--no-renames", "-unormal", "--ignored=matching", "--ignore-submodules=none")
+    try:
+        lines = git(top, "status", "--porcelain=v2", "--branch", *listing, timeout=30).split("\0")
+    except SuiteError:
+        return outside
+    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
+    if not commit.isalnum():
+        return outside
+    found = Status(commit, False, [], [])
+    for line in lines:
+        if line.startswith(("? ", "! ")):
+            path = top / line[2:]
+            if root.is_relative_to(path):
+                found.untracked[:0] = [root, path] if line[0] == "?" else [root]
+            elif line[0] == "?" or path.is_relative_to(root):
+                found.untracked.append(path)
+        elif line.startswith(("1 ", "u ")):
+            fields = line.split(" ", 8 if line[0] == "1" else 10)
+            path, submodule = top / fields[-1], fields[2]
+            if submodule[0] == "S" and top_of(path) == path:
+                inner = status(path)
+                found.changed += inner.changed
+                found.untracked += inner.untracked
+            if fields[1:3] != [".M", "S..U"] and not path.is_relative_to(root / "baselines"):
+                found.dirty = True
+                found.changed.append(path)
+    return found
+
+
+def changed_between(root: Path, one: str, other: str) -> list[Path]:
+    """The files that differ between two commits."""
+    top = top_of(root) or root
+    names = git(top, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", one, other)
+    return [top / name for name in names.split("\0") if name]

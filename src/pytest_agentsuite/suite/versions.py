@@ -13,10 +13,10 @@ from pytest_agentsuite.runtime.case import Case
 from pytest_agentsuite.runtime.workspace import fingerprints
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.project import Project
-from pytest_agentsuite.suite.repository import git
+from pytest_agentsuite.suite.repository import Status
 
 
-def current_versions(project: Project) -> Versions:
+def current_versions(project: Project, status: Status) -> Versions:
     cases: dict[str, list[Case]] = {name: [] for name in project.agents}
     for _, case, agent in project.pairs():
         cases[agent.name].append(case)
@@ -25,26 +25,13 @@ def current_versions(project: Project) -> Versions:
         for name, agent in project.agents.items()
         if agent.adapter
     }
-    return Versions(__version__, *_git_state(project.root), agents)
+    return Versions(__version__, status.commit, status.dirty, agents)
 
 
 def suite_fingerprint(project: Project) -> str:
     cases = sorted(f"{c.id} {a.name} {c.definition}" for _, c, a in project.pairs())
     sources = (_source(module) for module in project.suite.modules)
     return digest([cases, [digest(source) for source in sources if b"agentsuite_case" in source]])
-
-
-def code_fingerprint(project: Project, versions: Versions) -> str:
-    """What the commit does not tell. Outside git that is only each agent's own module."""
-    targets = {name: agent.started_as for name, agent in project.agents.items() if agent.adapter}
-    modules = [
-        t.partition(":")[0].replace(".", "/") for t in targets.values() if isinstance(t, str)
-    ]
-    files = [project.root / f"{name}.py" for name in ("conftest", *modules)]
-    changes = (
-        _git(project.root, "diff", "--no-ext-diff", "--no-color", "HEAD") if versions.dirty else ""
-    )
-    return digest([targets, [digest(_source(file)) for file in files], changes])
 
 
 def _source(path: Path) -> bytes:
@@ -102,19 +89,3 @@ def _tools(project: Project, permit: Permit) -> str:
     except (Unverifiable, InfrastructureError):
         return "unavailable"  # Each case that needs them says why.
     return digest({n: dataclasses.asdict(s.tool) for n, s in tools.items()}) if tools else "none"
-
-
-def _git_state(root: Path) -> tuple[str | None, bool | None]:
-    """The commit, and whether tracked files differ from it."""
-    lines = _git(root, "status", "--porcelain=v2", "--branch", "--untracked-files=no").splitlines()
-    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
-    dirty = any(not line.startswith("#") for line in lines)
-    return (commit, dirty) if commit.isalnum() else (None, None)
-
-
-def _git(root: Path, *arguments: str) -> str:
-    """About the whole repository but the baselines, as saving one changes no agent."""
-    try:
-        return git(root, *arguments, "--", ":/", ":(exclude)baselines", timeout=30)
-    except SuiteError:
-        return ""
