@@ -6,11 +6,12 @@ unless they look like something that a run leaves behind.
 
 import contextlib
 import importlib.util
+import itertools
 import os
 import re
 import sys
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -211,14 +212,14 @@ def _candidates(
         elif str(path) not in seen and not _is_output_file(name_of(path)):
             seen.add(str(path))
             yield name_of(path), False
-    pending = deque(
+    tops = [
         path
         for path in tops
         if apart.isdisjoint(path.parents)
         and not any(_is_foreign(part) for part in name_of(path).split("/") if part.strip("."))
-    )
-    while pending:
-        path = pending.popleft()
+    ]
+    folders: list[Iterable[Path]] = [tops]  # It grows as we go, level by level.
+    for path in itertools.chain.from_iterable(folders):
         if path in apart or str(path) in seen:
             continue
         seen.add(str(path))
@@ -227,7 +228,7 @@ def _candidates(
                 children, real = sorted(os.listdir(path)), os.path.realpath(path) + os.sep
                 if real not in seen and (path == root or _MARKS_OF_A_TOOL.isdisjoint(children)):
                     seen.add(real)
-                    pending.extend(path / child for child in children if not _is_foreign(child))
+                    folders.append(map(path.joinpath, itertools.filterfalse(_is_foreign, children)))
             yield None, False
         else:
             name = name_of(path)
