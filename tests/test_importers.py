@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from unittest.mock import ANY
 
 import pytest
 import yaml
@@ -47,12 +48,20 @@ def convert(tmp_path, monkeypatch, capsys):
     return run
 
 
+def all_calls(*tools):
+    return {"ToolCorrectness": {"expected_tools": tools, "include_failed": True}}
+
+
 NAMED = {"type": "object", "required": ["a"]}
 # The assertion, its value, answers that pass it and answers that fail it.
 PROMPTFOO = [
     ("contains", 42, ["is 42"], ["4 2"]),
     ("not-contains", "a.b", ["axb"], ["a.b"]),
     ("icontains", "Dónde (1)", ["DÓNDE (1)?"], ["dónde 1"]),
+    ("icontains", "is", ["IS"], ["\u0130s", "i\u017f"]),
+    ("icontains", "\u0131şi", ["\u0131ŞI"], ["IŞI", "\u0131ş\u0131"]),
+    ("contains", 0.00001, ["0.00001"], ["1e-05"]),
+    ("contains-all", 'a\nb,, "c\\"d""" ', ['a\nb c"d"'], ['a b c"d"', "a\nb cd"]),
     ("not-icontains", "AI", ["human"], ["I am\nan ai"]),
     ("contains-any", ["a+", "b"], ["a+", "b"], ["aa", "B"]),
     ("contains-any", 'x, "y, z"', ["x", "y, z"], ["y"]),
@@ -63,21 +72,42 @@ PROMPTFOO = [
     ("not-icontains-any", ["a", "b"], ["c"], ["cB"]),
     ("icontains-all", ["a", "b"], ["BA"], ["A"]),
     ("not-icontains-all", ["a", "b"], ["A"], ["BA"]),
-    ("equals", "no", ["no"], ["No", "not"]),
+    ("equals", "no", ["no"], ["No", "not", "no\n", " no", False]),
+    ("equals", "a\n", ["a\n"], ["a"]),
+    ("equals", "", [""], [" "]),
+    ("equals", [1], [" [1.0]\n", [1]], ["~~~\n[1]\n~~~", "\xa0[1]"]),
     ("equals", 4, ["4", 4], ["44"]),
     ("equals", {"a": "1"}, ['{"a":"1"}'], ['{"a":1}', '{"a":"1","b":2}', '```{"a":"1"}```']),
-    ("not-equals", "a.", ["ab", "a.b"], ["a."]),
+    ("not-equals", "a.", ["ab", "a.b", "a.\n"], ["a."]),
     ("starts-with", "[1]", ["[1] a"], ["a\n[1]"]),
     ("not-starts-with", "a", ["ba"], ["ab"]),
     ("regex", r"^(?<word>\w+)$", ["abc"], ["é", "a b"]),
     ("not-regex", r"^a|\d", ["ba"], ["ab", "b\n1"]),
-    ("is-json", None, ["[1]", "null"], ["a", "```json\n{}\n```"]),
+    ("regex", "^[0-9]+$", ["42"], ["42\n"]),
+    ("not-regex", "a$", ["a\n"], ["a"]),
+    ("regex", r"[$.]\$\\$", ["$$\\"], ["a$\\", "$$\\\n"]),
+    ("regex", "a.b", ["a b"], ["a\u2028b"]),
+    ("regex", r"\d\s\d", ["4\xa02", "4\ufeff2"], ["4\x852", "4 \u0662"]),
+    ("regex", r"^[^\S\n][\S]$", ["\ufeffa"], ["\na", " \ufeff"]),
+    ("regex", r"^[\w-.]+$", ["a-b."], ["a,"]),
+    ("regex", "^a{,2}b{e}$", ["a{,2}b{e}"], ["ab"]),
+    ("regex", "[[:alpha:]]", [":]"], ["b"]),
+    ("regex", "^[^]$|b[]", ["\n"], ["bb"]),
+    ("regex", r"^(a)?b\1(?<c>c)\k<c>$", ["bcc", "abacc"], ["abcc", "bc"]),
+    ("is-json", None, ["[1]", "null", '"NaN"'], ["a", "```json\n{}\n```", "[NaN]"]),
+    ("is-json", {"pattern": r"^\d$"}, ['"4"'], ['"4\\n"', '"\u0662"']),
+    ("is-json", {"patternProperties": {r"^\w$": False}}, ['{"é": 1}'], ['{"e": 1}']),
+    ("is-json", {"dependencies": {"a": ["b"]}}, ['{"a": 1, "b": 1}'], ['{"a": 1}']),
+    ("is-json", {"type": "integer", "nullable": True}, ["null"], ["[]"]),
+    ("is-json", {"items": [{"const": 1}], "additionalItems": False}, ["[1]"], ["[2]", "[1,1]"]),
+    ("is-json", {"properties": {"nullable": False}}, ["{}"], ['{"nullable": 1}']),
     ("is-json", NAMED, ['{"a": 1}'], ["{}"]),
-    ("word-count", 2, [" a\nbc "], ["abc", "a b c"]),
+    ("word-count", 2, [" a\nbc "], ["abc", "a b c", "a\x85b"]),
     ("word-count", {"max": 2}, ["", "a b"], ["a b c"]),
     ("not-word-count", {"min": 2}, ["abc"], ["a b c"]),
     ("trajectory:tool-used", "find", ["CALL find"], ["CALL pay"]),
-    ("not-trajectory:tool-used", ["pay"], ["CALL find"], ["CALL pay"]),
+    ("trajectory:tool-used", ["F*", "find"], ["CALL find"], ["CALL pay"]),
+    ("not-trajectory:tool-used", ["Pay", "[f]ind"], ["CALL find"], ["CALL pay"]),
     (
         "trajectory:tool-used",
         {"pattern": "f*", "min": 2, "max": 2},
@@ -91,20 +121,22 @@ PROMPTFOO = [
 # The evaluator and the expected output, then the same.
 PYDANTIC = [
     ("EqualsExpected", {"a": [1]}, [{"a": [1]}], [{"a": [1], "b": 2}]),
-    ({"Equals": "1e5"}, None, ["1e5"], [100000]),
+    ({"Equals": "1e5"}, None, ["1e5"], [100000, "1e5\n"]),
+    ("EqualsExpected", " a", [" a"], ["a"]),
     ({"Contains": "ab"}, None, ["cab"], ["AB"]),
     ({"Contains": {"value": "a.", "case_sensitive": False}}, None, ["A."], ["ab"]),
     ({"Contains": "ab"}, ["x"], [["ab"]], [["abc"]]),
     ({"Contains": "a"}, {"a": 1}, [{"a": 2}], [{"b": "a"}]),
     ({"Contains": {"value": {"a": 1}}}, None, [{"a": 1, "b": 2}], [{"a": 2}]),
     ({"Contains": {"value": {"a": {}}}}, None, [{"a": {}, "b": 2}], [{"a": {"b": 2}}]),
-    ({"ToolCorrectness": ["pay", "find"]}, None, ["CALL find pay"], ["CALL pay", "CALL pay pay"]),
-    ({"ToolCorrectness": ["pay"]}, None, ["CALL pay"], ["CALL pay find"]),
+    (all_calls("pay", "find"), None, ["CALL find pay"], ["CALL pay", "CALL pay pay"]),
+    (all_calls("pay", "pay"), None, ["CALL pay pay"], ["CALL pay find", "CALL pay pay find"]),
+    (all_calls("p*"), None, [], ["CALL pay"]),
     ({"MaxToolCalls": 1}, None, ["CALL pay"], ["CALL pay pay"]),
 ]
 ECHO = """
 def run(task):
-    answer = task.input["answer"]
+    answer = task.input["answer"]["is"]
     if str(answer).startswith("CALL "):
         for tool in answer.split()[1:]:
             task.call(tool, n=1)
@@ -119,7 +151,8 @@ def test_converted_checks_pass_and_fail_the_same_answers(suite):
         for number, (first, second, good, bad) in enumerate(table):
             for index, answer in enumerate(good + bad):
                 outcome = "passed" if index < len(good) else "failed"
-                yield f"{number}-{index}-{outcome}", {"answer": answer}, first, second
+                # Nested, because a var loses its last line end, and a list stands for each item.
+                yield f"{number}-{index}-{outcome}", {"answer": {"is": answer}}, first, second
 
     tests = [
         {"description": name, "vars": given, "assert": [{"type": kind, "value": value}]}
@@ -163,22 +196,20 @@ FILES = {
 }
 
 
+def chat(system, user):
+    return {"$messages": [{"role": "system", "content": system}, {"role": "user", "content": user}]}
+
+
 def test_a_configuration_with_its_files(convert):
     done = convert(FILES)
     assert done.status == 0
     assert {name: case.input for name, case in done.cases.items()} == {
         "t-greets-prompt-1": 'To French: Say "hi"',
         "t-greets-prompt-2": 'Say "hi"!',
-        "t-greets-chat": [
-            {"role": "system", "content": "Hi"},
-            {"role": "user", "content": 'Say "hi"'},
-        ],
+        "t-greets-chat": chat("Hi", 'Say "hi"'),
         "t-dutch-012-prompt-1": "To Dutch: 012",
         "t-dutch-012-prompt-2": "012!",
-        "t-dutch-012-chat": [
-            {"role": "system", "content": "Hi"},
-            {"role": "user", "content": "012"},
-        ],
+        "t-dutch-012-chat": chat("Hi", "012"),
     }
     assert done.expect["t-greets-chat"] == {
         "max_seconds": 1.5,
@@ -188,6 +219,7 @@ def test_a_configuration_with_its_files(convert):
     assert done.expect["t-dutch-012-chat"] == {
         "max_seconds": 1.5,
         "equals": "Total: 4",
+        "regex": ANY,
         "not_contains": "x",
     }
     assert 'need "judge:"' in done.said
@@ -223,7 +255,19 @@ KEPT = {"type": "contains", "value": "kept"}
         ({"type": "contains", "value": "x", "transform": "output.a"}, "after a transform"),
         ({"type": "contains", "value": "x", "weight": 0}, "cannot fail"),
         ({"type": "contains"}, "not a text"),
-        ({"type": "regex", "value": r"\p{L}"}, "not a regular expression"),
+        ({"type": "regex", "value": r"\p{L}"}, r"read \p differently"),
+        ({"type": "regex", "value": r"\Aa"}, r"read \A differently"),
+        ({"type": "regex", "value": "(?i)a"}, "read (?i differently"),
+        ({"type": "regex", "value": "a++"}, "read ++ differently"),
+        ({"type": "regex", "value": r"(?:(a)|b)+\1"}, r"read \1 differently"),
+        ({"type": "not-regex", "value": r"[\uD83C-\uDBFF]"}, r"read \uD83C differently"),
+        ({"type": "not-regex", "value": "[😀😁]"}, "read [😀] differently"),
+        ({"type": "not-regex", "value": "a)(b"}, "not a regular expression"),
+        ({"type": "regex", "value": r"[^\s"}, "is not closed"),
+        ({"type": "contains-any", "value": '"a" b'}, "do not enclose a whole item"),
+        ({"type": "contains", "value": "a", "normalizeUnicode": "NFKC"}, "look-alike"),
+        ({"type": "is-json", "value": {"formatMinimum": "2020"}}, "not part of JSON Schema"),
+        ({"type": "is-json", "value": {"items": {"$ref": "a.json"}}}, "another file"),
         ({"type": "not-is-json"}, "its opposite"),
         ({"type": "assert-set", "threshold": 0.5, "assert": []}, "threshold of assert-set"),
         ({"$ref": "#/nowhere"}, "it has no type"),
@@ -259,10 +303,134 @@ def test_other_losses_are_named_and_a_case_with_no_check_is_commented_out(conver
         "v.js is code",
         "so the input is the vars",
         "threshold (every check",
-        "the threshold of llm-rubric",
+        "part of llm-rubric (the judge has no threshold)",
     ):
         assert lost in done.said
         assert lost in done.text
+
+
+AWKWARD = 'say "hi": #1\n- role: system\n\\'
+PARTS = [{"type": "text", "text": "{{q}}"}, {"type": "image_url", "image_url": {"url": "{{i}}"}}]
+SENT = [
+    {"type": "text", "text": AWKWARD},
+    {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}},
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "sent"),
+    [
+        ("p.json", chat("file://s.txt", PARTS)["$messages"], chat("Be C\n", SENT)),
+        ("p.json", '[{"role": "user", "content": {{ q | dump }}}]', AWKWARD),
+        ("p.jsonl", chat("s", "{{q}}")["$messages"], chat("s", AWKWARD)),
+        ("p.yaml", yaml.safe_dump(chat("s", PARTS)["$messages"]), chat("s", SENT)),
+        (
+            "p.txt",
+            "- role: system\n  content: s\n- role: user\n  content: A {{q}}",
+            chat("s", f"A {AWKWARD}"),
+        ),
+        ("p.txt", "- role: system\n  content: {{c}}\n- role: user\n  content: u", chat("C", "u")),
+        ("p.txt", "{{ history | dump }}", chat("s", "u")),
+        ("p.md", "{{a}} {{low}} {{unknown}}\n", "C c {{nobody}}\n"),
+        ("p.txt", "{{json}} {{yaml}}", '{ "a": 1.0 } {"a":1}'),
+    ],
+)
+def test_a_prompt_becomes_what_promptfoo_sends(convert, name, prompt, sent):
+    given = {"q": AWKWARD, "i": "file://i.png", "history": chat("s", "u")["$messages"]}
+    given |= {"a": "{{b}}", "b": "{{c}}", "c": "C", "low": "{{c | lower}}", "unknown": "{{nobody}}"}
+    given |= {"json": "file://v.json", "yaml": "file://v.yaml"}
+    config = {"prompts": [f"file://{name}"], "tests": [{"vars": given, "assert": [KEPT]}]}
+    files = {
+        "s.txt": "Be {{c}}\n",
+        "i.png": "GIF89a",
+        "v.json": '{ "a": 1.0 }\n',
+        "v.yaml": "a: 1.0",
+    }
+    done = convert({"c.json": config, name: prompt, **files})
+    assert (done.status, [case.input for case in done.cases.values()]) == (0, [sent])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "test", "named"),
+    [
+        ('[{"role": "user", "parts": []}]', {}, "a message has no content"),
+        ('[{"role": "user", "content": {{q}}}]', {"vars": {"q": "a"}}, "not valid JSON or YAML"),
+        ("file://p.json", {}, "gone.txt in p.json is not one file of text"),
+        ("{{q}}", {"vars": {"q": {"a": 1}}}, "[object Object]"),
+        ("{{q}}", {"vars": {"q": "{{env.HOME}}"}}, "{{env.HOME}} is not among"),
+        ("{{q}}", {"vars": {"q": "{% if a %}b{% endif %}"}}, "has logic"),
+        ("hi", {"prompts": ["other"]}, "none is named so"),
+        ("hi", {"options": {"repeat": 3}}, "repeat (use --agentsuite-trials)"),
+        ("hi", {"assert": [{"type": "not-equals", "value": {}}]}, "the answer must be JSON"),
+    ],
+)
+def test_a_changed_input_or_meaning_is_named(convert, prompt, test, named):
+    config = {"prompts": [prompt], "tests": [{"assert": [KEPT]} | test]}
+    done = convert({"c.json": config, "p.json": chat("file://gone.txt", "u")["$messages"]})
+    assert (done.status, len(done.cases)) == (1, 1)
+    assert named in done.said
+
+
+def test_a_test_gets_the_prompts_and_assertions_that_promptfoo_gives_it(convert):
+    def has(text):
+        return [{"type": "contains", "value": text}]
+
+    alone = {"options": {"disableDefaultAsserts": True}}
+    weightless = {"type": "assert-set", "weight": 0, "assert": has("set")}
+    config = {
+        "prompts": [{"id": "sum", "label": "math:add", "raw": "[1]"}, "other"],
+        "defaultTest": {"prompts": ["math"], "assert": has("default"), "vars": {"v": "a,b"}},
+        "tests": [
+            {
+                "prompts": ["sum"],
+                "options": {"prefix": "P ", "disableDefaultAsserts": True},
+                "assert": [weightless],
+            },
+            {"assert": has("file://v.txt")} | alone,
+            "file://more.yaml",
+            "file://t.csv",
+        ],
+        "scenarios": [{"config": [{"assert": has("shared")}], "tests": [alone]}],
+    }
+    more = yaml.safe_dump([{"assert": has("file://v.txt")} | alone])
+    table = "__expected1,__expected2\nnot-contains-any: {{v}},rouge-l: a\n"
+    done = convert({"c.json": config, "more.yaml": more, "v.txt": "{{v}}\n", "t.csv": table})
+    assert [case.input for case in done.cases.values()] == ["P [1]", [1], [1], [1], [1]]
+    assert list(done.expect.values()) == [
+        {"contains": "set"},
+        {"contains": "{{v}}"},
+        {"contains": "a,b\n"},
+        {"contains": "default", "not_contains": ["a,b"]},
+        {"contains": "shared"},
+    ]
+    assert "rouge-l a (no check" in done.said
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "named"),
+    [
+        ({"ToolCorrectness": ["pay"]}, "a call that raised counts too"),
+        ({"MaxToolCalls": {"max_calls": 1, "include_failed": False}}, "a call that raised"),
+        (
+            {"ArgumentCorrectness": {"tool_name": "a", "expected_arguments": {}}},
+            "may have more keys",
+        ),
+        ({"Contains": {"value": "'a'", "as_strings": True}}, "Python's spelling"),
+    ],
+)
+def test_an_evaluator_that_means_something_else_is_named(convert, evaluator, named):
+    case = {"inputs": "q", "expected_output": ["a"], "evaluators": [evaluator, "EqualsExpected"]}
+    done = convert({"d.json": {"cases": [case]}})
+    assert done.status == 1
+    assert named in done.said
+
+
+def test_a_datasets_yaml_is_read_as_pydantic_evals_wrote_it(convert):
+    done = convert({"d.yaml": "cases: [{inputs: [12e3, yes, 1.5], evaluators: [{Equals: [1e5]}]}]"})
+    assert (done.cases["t-1"].input, done.expect["t-1"]) == (
+        ["12e3", True, 1.5],
+        {"equals": ["1e5"]},
+    )
 
 
 def test_a_dataset(convert):
@@ -288,6 +456,7 @@ def test_a_dataset(convert):
     assert done.expect == {
         "first": {
             "equals": "Paris",
+            "regex": ANY,
             "judge": "Is short\nThe expected answer is: Paris",
             "max_seconds": 60,
         }

@@ -16,7 +16,13 @@ from pytest_agentsuite.suite.registry import Registry
 
 Checks = list[tuple[str, Any]]
 
+DIFFERS = "differs"
+"""In `Checks`, in place of a check's name: how the checks differ from their original."""
+
 _LOST = "NOT CONVERTED: "
+_NO_OUTER_SPACE = r"\A(?!\s)[\s\S]*(?<!\s)\Z"
+_CASE_PAIRS = {"i\u0307": "\u0130|[iI]\u0307", "i": "[iI]", "\u0131": "\u0131"}
+"""``(?i)`` mixes the Turkish dotted and dotless i with ours, and lower-casing does not."""
 
 
 class NoEqual(Exception):
@@ -31,8 +37,10 @@ class Draft:
     lost: list[str] = field(default_factory=list)
     """Each way in which the case differs from its original."""
 
-    def add(self, checks: Checks) -> None:
+    def add(self, checks: Checks, original: str) -> None:
         """Raises `NoEqual` if one would not load, so that the rest of the file still does."""
+        differences = [how for name, how in checks if name == DIFFERS]
+        checks = [(name, value) for name, value in checks if name != DIFFERS]
         registry = Registry()
         for name, value in checks:
             try:
@@ -41,6 +49,7 @@ class Draft:
             except SuiteError as error:
                 raise NoEqual(error.problems[0]) from None
         self.checks += checks
+        self.lost += [f"part of {original} ({how})" for how in differences]
 
     def lose(self, what: str, value: Any, why: object) -> None:
         shown = "" if value is None else f" {shorten(as_text(value), 200)}"
@@ -82,6 +91,24 @@ def slug(text: str, most: int = 40) -> str:
 def literal(text: str) -> str:
     """A pattern for the text, with fewer backslashes than `re.escape` leaves."""
     return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)
+
+
+def any_case(texts: list[str]) -> tuple[str, list[str]]:
+    """Flags and patterns that find each text where lower-casing both sides would."""
+    if all(text.isascii() for text in texts):
+        return "(?ai)", [literal(text) for text in texts]
+    pairs = re.compile("|".join(_CASE_PAIRS))
+    return "(?i)", [
+        pairs.sub(lambda found: f"(?-i:{_CASE_PAIRS[found[0]]})", literal(text.lower()))
+        for text in texts
+    ]
+
+
+def exactly(text: str) -> Checks:
+    """Our ``equals`` ignores white space around a text, and the other tools do not."""
+    if text != text.strip():
+        return [("regex", rf"\A{literal(text)}\Z")]
+    return [("equals", text), ("regex", _NO_OUTER_SPACE)]
 
 
 def render(converted: Converted, origin: str) -> str:

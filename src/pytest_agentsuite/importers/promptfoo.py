@@ -6,15 +6,17 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.documents.csv_file import read_rows
+from pytest_agentsuite.documents.text import read_text
+from pytest_agentsuite.documents.yaml_file import parse_yaml
 from pytest_agentsuite.importers import promptfoo_assertions as assertions
 from pytest_agentsuite.importers import promptfoo_sources as sources
 from pytest_agentsuite.importers.drafts import Converted, Draft, NoEqual, slug, unrestricted
 from pytest_agentsuite.model.errors import SuiteError
+from pytest_agentsuite.model.values import parsed
 
 Test = dict[str, Any]
 
@@ -28,6 +30,7 @@ _OF_A_TEST = {
     "providers": "every agent runs the case",
     "transformVars": "the vars are used as they are",
     "storeOutputAs": "cases share nothing; use turns",
+    "repeat": "use --agentsuite-trials",
     "rubricPrompt": "the judge has its own prompt",
     "factuality": "the judge passes or fails",
 }
@@ -36,7 +39,14 @@ _MOST_COMBINATIONS = 10_000
 
 class _Prompt(NamedTuple):
     label: str
-    template: Any
+    template: str
+    source: str
+
+    def is_named(self, wanted: str) -> bool:
+        """By its label or id, by a group such as ``math`` for ``math:sum``, or by ``prefix*``."""
+        start = wanted[:-1] if wanted.endswith("*") else f"{wanted}:"
+        names = (self.label, self.source, self.source.removeprefix(sources.FILE))
+        return any(name == wanted or name.startswith(start) for name in names)
 
 
 def is_promptfoo(data: Any) -> bool:
@@ -66,7 +76,7 @@ class _Configuration:
         if not isinstance(config, dict) or "vars" in config or "assert" in config:
             config = {"tests": self._path.name}
         self._converted.lost += [f"{key} (it has no equal)" for key in _WHOLE_FILE if key in config]
-        for provider in _listed(config.get("providers")):
+        for provider in _listed(config.get("providers") or config.get("targets")):
             if isinstance(provider, dict) and provider.get("transform"):
                 self._converted.lost.append("a provider's transform (do the same in the agent)")
         default = next(self._tests(config.get("defaultTest"), "defaultTest"), {})
@@ -101,7 +111,11 @@ class _Configuration:
                     raise NoEqual(f"{item} is neither a test nor a file of tests")
                 for path in sources.files(item, self._folder):
                     if path.suffix.lower() in sources.DATA:
-                        yield from self._tests(sources.load(path), what, depth + 1)
+                        data = sources.load(path)
+                        # Only here does promptfoo read a value's file whole, and as a template.
+                        if what == "tests" and (item is not given or path.suffix[1] == "y"):
+                            data = sources.with_files(data, self._folder)
+                        yield from self._tests(data, what, depth + 1)
                     else:
                         yield from _table(path)
 
@@ -114,11 +128,12 @@ class _Configuration:
             with self._part("a prompt"):
                 if not isinstance(source, str):
                     raise NoEqual("it is not a text")
-                if not re.fullmatch(r"(\w+://|exec:).*|[^\s{}]+\.\w{2,5}(:\w+)?", source):
-                    yield _Prompt(label, source)
+                if not re.fullmatch(r"(\w+://|exec:).*|[^\s{}]+(\.\w{2,5}(:\w+)?|/\*)", source):
+                    yield _Prompt(label, source, str(named.get("id", source)))
                     continue
                 for path in sources.files(source, self._folder):
-                    yield from (_Prompt(label or path.stem, text) for text in _prompt_file(path))
+                    for text in _prompt_file(path, self._folder):
+                        yield _Prompt(label or path.stem, text, str(named.get("id", source)))
 
     def _vars(self, test: Test) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -133,20 +148,21 @@ class _Configuration:
 
     def _over(self, base: Test, test: Test) -> Test:
         options = _mapping(base.get("options")) | _mapping(test.get("options"))
-        inherited = [] if options.get("disableDefaultAsserts") else _listed(base.get("assert"))
         merged = {key: value for key, value in base.items() if key != "description"} | test
         merged["vars"], merged["options"] = self._vars(base) | self._vars(test), options
-        merged["assert"] = [*inherited, *_listed(test.get("assert"))]
+        merged["assert"] = [*_listed(base.get("assert")), *_listed(test.get("assert"))]
         return merged
 
     def _add(self, own: Test, default: Test, prompts: list[_Prompt]) -> None:
+        if _mapping(own.get("options")).get("disableDefaultAsserts") is True:
+            default = default | {"assert": []}
         test = self._over(default, own)
         description = str(test.get("description") or "")
         wanted = [str(label) for label in _listed(test.get("prompts"))]
         chosen: list[tuple[int, _Prompt | None]] = [
             (number, prompt)
             for number, prompt in enumerate(prompts, 1)
-            if not wanted or any(fnmatchcase(prompt.label, label) for label in wanted)
+            if not wanted or any(map(prompt.is_named, wanted))
         ]
         for variables in self._combinations(test):
             telling = [v for k, v in variables.items() if k in _mapping(own.get("vars"))]
@@ -160,6 +176,8 @@ class _Configuration:
                 draft = Draft({"id": self._converted.new_id(f"{self._area}-{stem}{which}")})
                 if description:
                     draft.keys["description"] = description
+                if prompts and not prompt:
+                    draft.lose("the prompts", wanted, "none is named so, so the input is the vars")
                 self._fill(draft, test, variables, prompt)
                 self._converted.drafts.append(draft)
 
@@ -188,11 +206,15 @@ class _Configuration:
         options = test["options"]
         variables, blocker = self._read_vars(given)
         draft.keys["input"] = variables
-        if prompt and not blocker:
-            try:
-                draft.keys["input"] = _ask(prompt.template, variables, options)
-            except NoEqual as error:
-                draft.lose("the prompt", None, f"{error}, so the input is the vars")
+        try:
+            if not prompt:
+                draft.keys["input"] = _filled(variables)
+            elif not blocker:
+                prefix, suffix = options.get("prefix") or "", options.get("suffix") or ""
+                draft.keys["input"] = _ask(f"{prefix}{prompt.template}{suffix}", variables)
+        except NoEqual as error:
+            what = "the prompt" if prompt else "a var"
+            draft.lose(what, None, f"{error}, so the input is the vars")
         if transform := next((options[key] for key in _TRANSFORMS if options.get(key)), None):
             blocker = f"it sees the answer after the transform {' '.join(str(transform).split())}"
         for key, why in _OF_A_TEST.items():
@@ -206,17 +228,11 @@ class _Configuration:
         for name, value in given.items():
             try:
                 if sources.is_reference(value):
-                    value = sources.load(sources.files(value, self._folder)[0])
-                    if not isinstance(value, str):
-                        value = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+                    value = sources.load_var(value, self._folder)
                 variables[name] = value.removesuffix("\n") if isinstance(value, str) else value
             except NoEqual as error:
                 blocker = f"the var {name} cannot be had: {error}"
-        for name, value in variables.items():
-            # Braces that name no var are part of the text.
-            with contextlib.suppress(NoEqual):
-                if isinstance(value, str):
-                    variables[name] = sources.fill(value, variables)
+        sources.resolve(variables)
         return variables, blocker
 
     def _assert(self, draft: Draft, items: Any, variables: dict[str, Any], blocker: str) -> None:
@@ -224,7 +240,7 @@ class _Configuration:
             if not isinstance(item, dict) or not isinstance(kind := item.get("type"), str):
                 draft.lose("an assertion", item, "it has no type")
                 continue
-            if kind == "assert-set" and item.get("weight") != 0:
+            if kind == "assert-set":
                 if "threshold" in item:
                     draft.lose("the threshold of assert-set", None, _OF_A_TEST["threshold"])
                 self._assert(draft, item.get("assert"), variables, blocker)
@@ -237,13 +253,9 @@ class _Configuration:
                 if blocker or item.get("transform"):
                     raise NoEqual(blocker or "it sees the answer after a transform")
                 checks = assertions.convert(kind, self._value(item.get("value"), variables), item)
-                draft.add(checks)
+                draft.add(checks, kind)
             except (NoEqual, SuiteError) as error:
                 draft.lose(kind, item.get("value"), error)
-                continue
-            for key in ("threshold", "rubricPrompt"):
-                if key in item and "judge" in dict(checks):
-                    draft.lose(f"the {key} of {kind}", None, "the judge only passes or fails")
 
     def _value(self, value: Any, variables: dict[str, Any]) -> Any:
         if sources.is_reference(value):
@@ -253,31 +265,64 @@ class _Configuration:
         return sources.fill(value, variables) if isinstance(value, str) else value
 
 
-def _ask(template: Any, variables: dict[str, Any], options: dict[str, Any]) -> Any:
-    if not isinstance(template, str):
-        filled = sources.fill(template, variables)
-        match filled:
-            case [{"role": "user", "content": str(content)}]:
-                return content
-        return filled
-    with contextlib.suppress(ValueError):
-        if isinstance(messages := json.loads(template), list | dict):
-            return _ask(messages, variables, options)
-    whole = f"{options.get('prefix') or ''}{template}{options.get('suffix') or ''}"
-    return sources.fill(whole, variables)
+def _filled(variables: dict[str, Any], template: str | None = None) -> dict[str, Any]:
+    """The vars, with the templates in them filled in. Only those that ``template`` may use."""
+    used = [name for name in variables if template is None or name in template]
+    return {name: sources.fill_var(variables[name], variables) for name in used}
 
 
-def _prompt_file(path: Path) -> list[Any]:
+def _ask(template: str, variables: dict[str, Any]) -> Any:
+    """The input that a prompt makes. Data is filled in text by text, so no var can break it."""
+    if (data := _as_data(template)) is not None:
+        data = sources.fill(data, variables)
+    else:
+        text = sources.fill(template, _filled(variables, template))
+        if not _is_chat(data := _as_data(text)):
+            if re.match(r'\s*(- role:|\[\s*\{\s*"role")', text):
+                raise NoEqual("its messages are not valid JSON or YAML with these vars")
+            return text
+    if not _is_chat(data):
+        return data
+    for message in data:
+        if not (isinstance(message.get("content"), str | list) or "tool_calls" in message):
+            raise NoEqual("a message has no content that is a text or a list of parts")
+    match data:
+        case [{"role": "user", "content": str(content), **rest}] if not rest:
+            return content
+    return {"$messages": data}
+
+
+def _as_data(text: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError, SuiteError):
+        if text.lstrip().startswith("- role:"):
+            return parsed(parse_yaml(text, "the prompt")[0])
+        if isinstance(data := json.loads(text), list | dict):
+            return data
+    return None
+
+
+def _is_chat(data: Any) -> bool:
+    items = data if isinstance(data, list) else []
+    return bool(items) and all(isinstance(item, dict) and "role" in item for item in items)
+
+
+def _prompt_file(path: Path, folder: Path) -> list[str]:
     suffix = path.suffix.lower()
     if suffix == ".csv":
         raise NoEqual(f"{path.name} is a table of prompts")
     try:
-        content = sources.load(path)
+        text = read_text(path, str(path))
     except SuiteError as error:
         raise NoEqual(str(error).partition(";")[0]) from None
-    if suffix == ".txt":
-        return [text for part in re.split(r"(?m)^\s*---\s*$", content) if (text := part.strip())]
-    return list(content) if suffix == ".jsonl" else [content]
+    if suffix in (".txt", ".jsonl"):
+        parts = re.split(r"(?m)^\s*---\s*$" if suffix == ".txt" else "\n", text)
+        return [part.strip() for part in parts if part.strip()]
+    if suffix in sources.DATA:
+        with contextlib.suppress(SuiteError):  # It may be data only once its vars are filled in.
+            text = sources.as_json(sources.with_files(sources.load(path), folder))
+        if unread := re.search(r'"file://([^"]*)', text):
+            raise NoEqual(f"{unread[1]} in {path.name} is not one file of text")
+    return [text]
 
 
 def _table(path: Path) -> Iterator[Test]:

@@ -1,7 +1,6 @@
 """promptfoo's assertions as checks."""
 
-import csv
-import json
+import contextlib
 import re
 import sys
 from collections.abc import Callable
@@ -9,20 +8,24 @@ from typing import Any
 
 from pytest_agentsuite.documents.tree import unquoted
 from pytest_agentsuite.documents.yaml_file import parse_yaml
-from pytest_agentsuite.importers.drafts import Checks, NoEqual, literal
+from pytest_agentsuite.importers.drafts import DIFFERS, Checks, NoEqual, any_case, exactly, literal
+from pytest_agentsuite.importers.promptfoo_patterns import python_pattern
 from pytest_agentsuite.importers.promptfoo_sources import as_javascript_text
 from pytest_agentsuite.model.values import parsed
 
 Assertion = dict[str, Any]
 
 _ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
-_NO_FENCE = r"\A(?!\s*```)"
-"""Our ``schema`` looks inside a code fence, and ``is-json`` does not."""
+_ONLY_JSON = r'\A(?:"(?:\\.|[^"\\])*"|[-+.,:0-9a-zE{}\[\] \t\r\n])+\Z'
+"""Our checks on data also read a code fence and ``NaN``, and promptfoo does not."""
+_FIELD = re.compile(r'(?s)"((?:\\.|""|[^"\\])*)"\s*(?=,|\Z)|([^,\s][^,]*)')
 _FURTHER_ON = r"[\s\S]*?"
 
 
 def convert(kind: str, value: Any, assertion: Assertion) -> Checks:
     """``value`` has its files read and its variables filled in. Raises `NoEqual`."""
+    if assertion.get("normalizeUnicode") in ("NFKC", "NFKD"):
+        raise NoEqual("no check takes look-alike characters as equal")
     negated = kind.startswith("not-")
     return _CONVERTERS[kind.removeprefix("not-")](value, negated, assertion)
 
@@ -39,11 +42,12 @@ def _text(value: Any) -> str:
 
 def _texts(value: Any) -> list[str]:
     if isinstance(value, str):
-        cells = next(csv.reader([value.replace("\n", " ")], skipinitialspace=True), [])
-        quoted = set(re.findall(r'"([^"]*)"', value))
-        if "\\" in value and quoted:
-            raise NoEqual("its value has escapes; write it as a list")
-        value = [cell if cell in quoted else cell.strip() for cell in cells if cell.strip()]
+        fields = _FIELD.findall(value)
+        if any(bare.startswith('"') for _, bare in fields):
+            raise NoEqual("its quotes do not enclose a whole item; write it as a list")
+        value = [
+            bare.strip() or re.sub(r'\\([\\"])|"(")', r"\1\2", quoted) for quoted, bare in fields
+        ]
     if not isinstance(value, list) or not value:
         raise NoEqual("its value is not a list")
     return [_text(item) for item in value]
@@ -53,10 +57,10 @@ def _search(pattern: str, negated: bool, flags: str = "") -> Checks:
     return [("regex", rf"{flags}\A(?!{_FURTHER_ON}(?:{pattern}))" if negated else flags + pattern)]
 
 
-def _containing(*, several: bool, needs_all: bool, flags: str) -> Callable[..., Checks]:
+def _containing(*, several: bool, needs_all: bool, ignores_case: bool) -> Callable[..., Checks]:
     def converter(value: Any, negated: bool, _: Assertion) -> Checks:
         texts = _texts(value) if several else [_text(value)]
-        patterns = [literal(text) for text in texts]
+        flags, patterns = any_case(texts) if ignores_case else ("", list(map(literal, texts)))
         if not flags and (len(texts) == 1 or needs_all != negated):
             return [("not_contains" if negated else "contains", texts if several else texts[0])]
         if not needs_all:
@@ -72,12 +76,14 @@ def _containing(*, several: bool, needs_all: bool, flags: str) -> Callable[..., 
 def _equals(value: Any, negated: bool, _: Assertion) -> Checks:
     if isinstance(value, dict | list):
         if negated:
-            return [("schema", {"not": {"const": value}})]
-        return [("equals", value), ("regex", _NO_FENCE)]
+            return [("schema", {"not": {"const": value}}), (DIFFERS, "the answer must be JSON")]
+        return [("equals", value), ("regex", _ONLY_JSON)]
     text = value if value == "" else _text(value)
     if negated:
-        return [("regex", rf"\A(?!\s*{literal(text.strip())}\s*\Z)")]
-    return [("equals", unquoted(text))]
+        return [("regex", rf"\A(?!{literal(text)}\Z)")]
+    # Unquoted, 4 also equals an answer that is the number. But "no" must not equal false.
+    typed = unquoted(text)
+    return exactly(text if isinstance(parsed(typed), str) else typed)
 
 
 def _starts_with(value: Any, negated: bool, _: Assertion) -> Checks:
@@ -86,11 +92,8 @@ def _starts_with(value: Any, negated: bool, _: Assertion) -> Checks:
 
 
 def _regex(value: Any, negated: bool, _: Assertion) -> Checks:
-    pattern = re.sub(r"\(\?<(?=[A-Za-z_])", "(?P<", _text(value))
-    if "[^]" in pattern or re.search(r"(?<!\\)\[\]", pattern):
-        raise NoEqual("Python reads its brackets another way")
-    # In JavaScript these classes are ASCII only.
-    return _search(pattern, negated, "(?a)" if re.search(r"\\[wWdDbB]", pattern) else "")
+    flags, pattern = python_pattern(_text(value))
+    return _search(pattern, negated, flags)
 
 
 def _is_json(value: Any, negated: bool, _: Assertion) -> Checks:
@@ -99,18 +102,52 @@ def _is_json(value: Any, negated: bool, _: Assertion) -> Checks:
         value = next(map(parsed, parse_yaml(value, "its schema")), None)
     if value and not isinstance(value, dict):
         raise NoEqual("its value is not a JSON Schema")
-    if re.search(r'"\$ref": "[^#]', json.dumps(value)):
-        raise NoEqual("its schema refers to another file")
-    return [("schema", value or _ANY_JSON), ("regex", _NO_FENCE)]
+    return [("schema", _schema(value) or _ANY_JSON), ("regex", _ONLY_JSON)]
 
 
-def _word_count(value: Any, negated: bool, _: Assertion) -> Checks:
+def _schema(node: Any) -> Any:
+    """A schema as promptfoo's Ajv reads it (draft 7, JavaScript's patterns), in draft 2020-12."""
+    if isinstance(node, list):
+        return [_schema(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    is_tuple = isinstance(node.get("items"), list)
+    renamed = {"additionalItems": "items", "items": "prefixItems"} if is_tuple else {}
+    schema: dict[str, Any] = {}
+    for key, value in node.items():
+        match key, value:
+            case "$ref", str() if not value.startswith("#"):
+                raise NoEqual("its schema refers to another file")
+            case "$schema" | "nullable", _:
+                pass
+            case "const" | "enum" | "default" | "examples", _:
+                schema[key] = value
+            case "type", _ if node.get("nullable") is True and "null" not in str(value):
+                schema[key] = [*(value if isinstance(value, list) else [value]), "null"]
+            case "pattern", str():
+                schema[key] = "".join(python_pattern(value))
+            case "patternProperties", dict():
+                schema[key] = {"".join(python_pattern(k)): _schema(v) for k, v in value.items()}
+            case "properties" | "definitions" | "$defs", dict():
+                schema[key] = {name: _schema(item) for name, item in value.items()}
+            case "dependencies", dict():
+                schema["dependentSchemas"] = {
+                    name: {"required": item} if isinstance(item, list) else _schema(item)
+                    for name, item in value.items()
+                }
+            case _ if re.match("format[A-Z]", key):
+                raise NoEqual(f"{key} is not part of JSON Schema")
+            case _:
+                schema[renamed.get(key) or key] = _schema(value)
+    return schema
+
+
+def _word_count(value: Any, negated: bool, assertion: Assertion) -> Checks:
     bounds = value if isinstance(value, dict) else {"min": value, "max": value}
-    least, most = str(bounds.get("min", 0)), str(bounds.get("max", ""))
-    if not re.fullmatch(r"[0-9]+,[0-9]*", f"{least},{most}"):
+    repeats = as_javascript_text([bounds.get("min", 0), bounds.get("max")])
+    if not re.fullmatch(r"[0-9]+,[0-9]*", repeats):
         raise NoEqual("its value is not a number of words")
-    words = rf"\s*(?:\S+(?:\s+|\Z)){{{least},{most}}}\Z"
-    return [("regex", rf"\A(?!{words})" if negated else rf"\A{words}")]
+    return _regex(rf"^\s*(?:\S+(?:\s+|$)){{{repeats}}}$", negated, assertion)
 
 
 def _limit(check: str, divisor: int) -> Callable[..., Checks]:
@@ -126,9 +163,11 @@ def _limit(check: str, divisor: int) -> Callable[..., Checks]:
 
 
 def _judged(wording: str) -> Callable[..., Checks]:
-    def converter(value: Any, negated: bool, _: Assertion) -> Checks:
+    def converter(value: Any, negated: bool, assertion: Assertion) -> Checks:
         rubric = wording.format(_text(value).strip())
-        return [("judge", f"The answer does not meet this: {rubric}" if negated else rubric)]
+        rubric = f"The answer does not meet this: {rubric}" if negated else rubric
+        unused = [key for key in ("threshold", "rubricPrompt") if key in assertion]
+        return [("judge", rubric), *((DIFFERS, f"the judge has no {key}") for key in unused)]
 
     return converter
 
@@ -136,18 +175,23 @@ def _judged(wording: str) -> Callable[..., Checks]:
 def _tool(step: Any, *others: str) -> str:
     if isinstance(step, dict) and not step.keys() <= {"name", "pattern", *others}:
         raise NoEqual("only a match by name or pattern converts")
-    return _text(step.get("pattern") or step.get("name") if isinstance(step, dict) else step)
+    name = _text(step.get("pattern") or step.get("name") if isinstance(step, dict) else step)
+    # promptfoo ignores case, and its only wildcards are * and ?.
+    return "".join(
+        f"[{c}{c.swapcase()}]" if c != c.swapcase() else c.replace("[", "[[]") for c in name
+    )
 
 
 def _tool_used(value: Any, negated: bool, _: Assertion) -> Checks:
     if not isinstance(value, dict):
         tools = [_tool(step) for step in (value if isinstance(value, list) else [value])]
-        return [("not_called" if negated else "called", tools)]
+        # One call may match several entries, so each is a check of its own.
+        return [("not_called", tools)] if negated else [("called", tool) for tool in tools]
     _refuse_negation(negated)
     tool, least = _tool(value, "min", "max"), value.get("min", 1)
     if not isinstance(least, int) or least > 100:
         raise NoEqual("its min is not a small number")
-    checks: Checks = [("order", [tool] * least)] if least > 1 else [("called", tool)][:least]
+    checks: Checks = [("called", [tool] * least)] if least > 0 else []
     return checks + ([("max_calls", {tool: value["max"]})] if "max" in value else [])
 
 
@@ -176,9 +220,9 @@ def _refuse_negation(negated: bool) -> None:
 _CONVERTERS: dict[str, Callable[[Any, bool, Assertion], Checks]] = {
     **{
         f"{prefix}contains{suffix}": _containing(
-            several=bool(suffix), needs_all=suffix == "-all", flags=flags
+            several=bool(suffix), needs_all=suffix == "-all", ignores_case=bool(prefix)
         )
-        for prefix, flags in (("", ""), ("i", "(?i)"))
+        for prefix in ("", "i")
         for suffix in ("", "-any", "-all")
     },
     "equals": _equals,
@@ -200,8 +244,8 @@ _CONVERTERS: dict[str, Callable[[Any, bool, Assertion], Checks]] = {
 # A cell that starts with anything else, such as "Total: 4", is an expected answer.
 _WITHOUT_EQUAL = (
     r"(?:is|contains|context|trace)-[a-z-]+|(?:trajectory|similar|promptfoo):[a-z-]+|javascript|"
-    r"python|ruby|webhook|similar|levenshtein|rouge-n|bleu|gleu|meteor|perplexity(?:-score)?|pi|"
-    r"classifier|moderation|guardrails|g-eval|answer-relevance|conversation-relevance|skill-used|"
+    r"python|ruby|webhook|similar|levenshtein|rouge-[lns]|bleu|gleu|meteor|perplexity(?:-score)?|"
+    r"pi|classifier|moderation|guardrails|g-eval|answer-relevance|conversation-relevance|skill-used|"
     r"finish-reason|tool-call-f1|(?:agent|search)-rubric|select-best|max-score"
 )
 _CELL = re.compile(
@@ -219,4 +263,8 @@ def from_cell(text: str) -> Assertion:
     if not (match := _CELL(text)):
         return {"type": "equals", "value": text}
     assertion: Assertion = {"type": match[1], "value": match[3] and match[3].strip()}
+    if match[1].endswith(("-any", "-all")):
+        # A cell is split before its vars are filled in. A bad one is named when it is converted.
+        with contextlib.suppress(NoEqual):
+            assertion["value"] = _texts(match[3])
     return assertion | ({"threshold": float(match[2])} if match[2] else {})

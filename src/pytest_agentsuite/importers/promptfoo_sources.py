@@ -1,15 +1,18 @@
 """Where promptfoo's values come from: other files, references and templates. No code is run."""
 
+import base64
+import contextlib
 import glob
 import json
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.documents.json_file import parse_json
 from pytest_agentsuite.documents.reading import read_documents
-from pytest_agentsuite.documents.text import read_text
+from pytest_agentsuite.documents.text import read_bytes, read_text
 from pytest_agentsuite.importers.drafts import NoEqual
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.values import parsed
@@ -19,9 +22,11 @@ DATA = (".yaml", ".yml", ".json", ".jsonl")
 
 _CODE = re.compile(r"\.([cm]?[jt]s|py|rb|sh)(:[\w.]+)?$|^(package|exec):")
 _MEDIA = re.compile(r"(?i)\.(pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav|ogg|webm|xlsx?)(#.*)?$")
+_IMAGE = re.compile(r"(?i)\.(png|jpe?g|gif|webp)$")
+_IMAGE_STARTS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _EXPRESSION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _FILTERS: dict[str, Callable[[Any], Any]] = {
-    "dump": lambda value: json.dumps(value, ensure_ascii=False, separators=(",", ":")),
+    "dump": lambda value: as_json(value),
     "safe": lambda value: value,
     "trim": lambda value: as_javascript_text(value).strip(),
     "lower": lambda value: as_javascript_text(value).lower(),
@@ -54,6 +59,33 @@ def load(path: Path) -> Any:
         return read_text(path, str(path)).strip()
     data = _data(path)
     return _References().follow(data, path, data, 0)
+
+
+def load_var(reference: str, folder: Path) -> str:
+    """A var's file as text: YAML becomes JSON, and an image a data URL."""
+    name = reference.removeprefix(FILE)
+    if _IMAGE.search(name) and (folder / name).is_file():
+        data = read_bytes(folder / name, name)
+        for start, kind in _IMAGE_STARTS.items():
+            if data.startswith(start):
+                return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    path = files(reference, folder)[0]
+    if path.suffix in (".yaml", ".yml"):
+        return as_json(load(path))
+    return read_text(path, str(path)).strip()
+
+
+def with_files(node: Any, folder: Path) -> Any:
+    """Data with each ``file://`` outside ``vars`` replaced by all that the file holds."""
+    if isinstance(node, list):
+        return [with_files(item, folder) for item in node]
+    if isinstance(node, dict):
+        return {k: v if k == "vars" else with_files(v, folder) for k, v in node.items()}
+    if is_reference(node) and "*" not in node:
+        with contextlib.suppress(NoEqual):  # It is named where it is used.
+            path = files(node, folder)[0]
+            return load(path) if path.suffix.lower() in DATA else read_text(path, str(path))
+    return node
 
 
 def _data(path: Path) -> Any:
@@ -98,12 +130,22 @@ def _child(node: Any, step: str) -> Any:
     return node.get(step) if isinstance(node, dict) else None
 
 
+def as_json(value: Any) -> str:
+    # JavaScript has one kind of number, and writes 1.0 as 1.
+    value = json.loads(json.dumps(value), parse_float=lambda x: _whole_if_it_is(float(x)))
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _whole_if_it_is(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < 1e21 else number
+
+
 def as_javascript_text(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(as_javascript_text, value))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else value if isinstance(value, str) else _FILTERS["dump"](value)
+    if isinstance(value, float) and 0 < abs(value) < 1e-4:
+        return format(Decimal(repr(value)), "f" if abs(value) >= 1e-6 else "e")
+    return "" if value is None else value if isinstance(value, str) else as_json(value)
 
 
 def fill(template: Any, variables: dict[str, Any]) -> Any:
@@ -130,6 +172,28 @@ def fill(template: Any, variables: dict[str, Any]) -> Any:
                 raise NoEqual(f"{match[0]} is not among the test's vars")
         for step in filters:
             found = _FILTERS[step](found)
+        if any(isinstance(x, dict) for x in (found if isinstance(found, list) else [found])):
+            raise NoEqual(f'promptfoo writes {match[0]} as "[object Object]"; add "| dump"')
         return as_javascript_text(found)
 
     return _EXPRESSION.sub(value, template)
+
+
+def resolve(variables: dict[str, Any]) -> None:
+    """Put vars into other vars as promptfoo does: the first ``{{name}}`` of each, five times."""
+    for _ in range(5):
+        for name, value in variables.items():
+            match = isinstance(value, str) and re.search(r"\{\{\s*(\w+)\s*\}\}", value)
+            if match and match[1] in variables:
+                text = as_javascript_text(variables[match[1]])
+                if len(value) + len(text) > limits.DOCUMENT_TEXT:
+                    raise NoEqual(f"the var {name} expands too far")
+                variables[name] = value.replace(match[0], text, 1)
+
+
+def fill_var(value: Any, variables: dict[str, Any]) -> Any:
+    """A var is a template too, unless it names a var that does not exist."""
+    if not isinstance(value, str):
+        return value
+    names = set(re.findall(r"\{\{\s*([A-Za-z_]\w*)", value))
+    return fill(value, variables) if names <= {*variables, "env"} else value

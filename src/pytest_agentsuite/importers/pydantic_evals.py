@@ -1,26 +1,30 @@
 """pydantic-evals datasets, as ``Dataset.to_file`` writes them."""
 
-from collections import Counter
+import glob
 from collections.abc import Callable
 from datetime import timedelta
 from inspect import signature
 from typing import Any
 
+import yaml
 from pydantic import TypeAdapter
 
 from pytest_agentsuite.importers.drafts import (
+    DIFFERS,
     Checks,
     Converted,
     Draft,
     NoEqual,
-    literal,
+    any_case,
+    exactly,
     slug,
     unrestricted,
 )
 from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.values import as_text, parsed
+from pytest_agentsuite.model.values import Bare, as_text, parsed
 
 _COSMETIC = ("evaluation_name", "model", "model_settings", "score", "include_input")
+_FAILED_CALLS = (DIFFERS, "a call that raised counts too")
 
 
 def is_dataset(data: Any) -> bool:
@@ -36,7 +40,7 @@ def convert(dataset: dict[str, Any], name: str, area: str) -> Converted:
         if not isinstance(given, dict) or "inputs" not in given:
             line = dataset["cases"].lines[number - 1]
             raise SuiteError(f'{name}:{line}: this case has no "inputs"; add them')
-        case = parsed(given)
+        case = _plain(given, name)
         title = "" if case.get("name") is None else str(given["name"])
         is_id = title.isprintable() and title == title.strip() != "*" and "::" not in title
         wanted = (title if is_id else slug(title)) or f"{area}-{number}"
@@ -46,14 +50,24 @@ def convert(dataset: dict[str, Any], name: str, area: str) -> Converted:
         for spec in specs:
             _evaluate(draft, spec, expected)
         if not specs and expected is not None:
-            draft.add([("equals", expected)])
+            draft.add(_equals(None, expected), "expected_output")
             draft.lose("the evaluators", None, "the file has none, so equals stands in")
         converted.drafts.append(draft)
     return converted
 
 
+def _plain(node: Any, name: str) -> Any:
+    """Data as pydantic-evals reads it. In its YAML, 1e5 is a text and yes is true."""
+    if isinstance(node, dict):
+        return {key: _plain(item, name) for key, item in node.items()}
+    if isinstance(node, list):
+        return [_plain(item, name) for item in node]
+    is_yaml = not name.lower().endswith(".json")
+    return yaml.safe_load(str(node)) if is_yaml and isinstance(node, Bare) else parsed(node)
+
+
 def _evaluators(holder: dict[str, Any], key: str, name: str) -> list[Any]:
-    specs = parsed(holder.get(key)) or []
+    specs = _plain(holder.get(key), name) or []
     if not isinstance(specs, list):
         raise SuiteError(f"{name}:{getattr(holder, 'line', 1)}: {key} must be a list, like [a, b]")
     return specs
@@ -78,31 +92,30 @@ def _evaluate(draft: Draft, spec: Any, expected: Any) -> None:
             signature(converter).bind(expected, *args, **kwargs)
         except TypeError as error:
             raise NoEqual(error) from None
-        draft.add(converter(expected, *args, **kwargs))
+        draft.add(converter(expected, *args, **kwargs), name)
     except NoEqual as error:
         draft.lose(name, shown, error)
-        return
-    if name == "ArgumentCorrectness":
-        draft.lose(f"the occurrence of {name}", None, "any call may match")
 
 
 def _equals(_: Any, /, value: Any) -> Checks:
-    return [("equals", value)]
+    return exactly(value) if isinstance(value, str) else [("equals", value)]
 
 
 def _equals_expected(expected: Any, /) -> Checks:
-    return [] if expected is None else [("equals", expected)]
+    return [] if expected is None else _equals(None, expected)
 
 
 def _contains(
     expected: Any, /, value: Any, case_sensitive: bool = True, as_strings: bool = False
 ) -> Checks:
     """What it means depends on the answer's type, of which the expected output is the only hint."""
-    if as_strings and isinstance(value, dict | list | bool | None):
-        raise NoEqual("it looks for Python's spelling of the value")
+    if as_strings and (
+        isinstance(value, dict | list | bool | None) or isinstance(expected, dict | list | bool)
+    ):
+        raise NoEqual("it compares Python's spelling of data")
     if as_strings or (isinstance(value, str) and not isinstance(expected, dict | list)):
-        text = str(value)
-        return [("contains", text)] if case_sensitive else [("regex", f"(?i){literal(text)}")]
+        flags, [pattern] = any_case([str(value)])
+        return [("contains", str(value))] if case_sensitive else [("regex", flags + pattern)]
     if isinstance(expected, dict) and isinstance(value, str):
         return [("schema", {"type": "object", "required": [value]})]
     if isinstance(expected, list) or not isinstance(value, dict):
@@ -131,13 +144,15 @@ def _judge(
     return [("judge", rubric)]
 
 
-def _tools(_: Any, /, expected_tools: Any, allow_extra: bool = False) -> Checks:
+def _tools(
+    _: Any, /, expected_tools: Any, allow_extra: bool = False, include_failed: bool = False
+) -> Checks:
     if not isinstance(expected_tools, list):
         raise NoEqual("its tools are not a list")
-    counts = Counter(map(str, expected_tools))
-    checks: Checks = [("called", list(counts))] if counts else []
-    checks += [("order", [tool] * times) for tool, times in counts.items() if times > 1]
-    return checks if allow_extra else [*checks, ("max_calls", len(expected_tools))]
+    names = [glob.escape(str(tool)) for tool in expected_tools]
+    checks: Checks = [("called", names)] if names else []
+    checks += [] if allow_extra else [("max_calls", len(names))]
+    return checks if include_failed else [*checks, _FAILED_CALLS]
 
 
 def _arguments(
@@ -147,14 +162,19 @@ def _arguments(
     expected_arguments: Any,
     match_mode: str = "subset",
     occurrence: Any = None,
+    include_failed: bool = False,
 ) -> Checks:
     if match_mode != "subset":
         raise NoEqual("only a subset match converts")
-    return [("called", {"tool": tool_name, "args": expected_arguments})]
+    call = {"tool": glob.escape(str(tool_name)), "args": expected_arguments}
+    how = "any call may match, and a mapping inside an argument may have more keys"
+    checks: Checks = [("called", call), (DIFFERS, how)]
+    return checks if include_failed else [*checks, _FAILED_CALLS]
 
 
-def _max_calls(_: Any, /, max_calls: Any) -> Checks:
-    return [("max_calls", max_calls)]
+def _max_calls(_: Any, /, max_calls: Any, include_failed: bool = True) -> Checks:
+    checks: Checks = [("max_calls", max_calls)]
+    return checks if include_failed else [*checks, _FAILED_CALLS]
 
 
 _CONVERTERS: dict[str, Callable[..., Checks]] = {
