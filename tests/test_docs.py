@@ -138,7 +138,7 @@ def commands(page):
     fence = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
     shell = [code.replace("\n", " ") for code in re.findall(r"`([^`]+)`", fence.sub("", page))]
     for kind, text in fence.findall(page):
-        if kind == "yaml":
+        if kind == "yaml" and re.search("(pytest|agentsuite) ", text):
             shell += scripts(list(yaml.safe_load_all(textwrap.dedent(text))))
         elif kind in ("console", "sh", "bash", "shell", "text"):
             text = text.replace("\\\n", " ")
