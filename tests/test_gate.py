@@ -501,3 +501,22 @@ def test_evidence_exactly_at_a_threshold_decides(odds, decision, monkeypatch):
     monkeypatch.setattr(sampling, "_evidence_of_breakage", lambda before, now: evidence)
     plan = sampling.Plan(confirm=sampling.Confirm(false_reds=0.01), before=sampling.Tally(1, 1))
     assert sampling.decide(plan, sampling.Tally(1, 2)) == decision
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "part", "trips"),
+    [
+        (("failed", 0, 1), "failed", "shard", []),
+        (("failed", 0, 1), "failed", "filter", ["no-pass"]),
+        (("failed", 0, 1), "passed", "filter", []),
+        (("failed", 0, 1), "passed", "merged", ["no-pass"]),
+        (("passed", 0, 0), "passed", "merged", ["no-pass"]),
+        (("passed", 1, 1), "passed", "merged", []),
+    ],
+)
+def test_a_git_baseline_needs_a_case_that_was_seen_to_pass(before, now, part, trips):
+    run = Run("run-1", 0, Versions(), Policy(), shard=(1, 2) if part == "shard" else None)
+    run.coverage = Coverage(left_out=[] if part == "merged" else [Key("other", "bot")])
+    baseline = dataclasses.replace(baseline_of(entry("a", *before)), name="git:HEAD")
+    conclude(run, [score("a", now)], baseline)
+    assert [trip.kind for trip in run.verdict.trips] == trips

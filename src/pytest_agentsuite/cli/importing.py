@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     if not create(output, text):
         raise SuiteError(f"{output}: exists, and is left alone; name another with --output")
     losses = _losses(converted)
-    say([*losses, *_outcome(converted, path, output)])
+    warnings = [f"warning: {warning}" for warning in dict.fromkeys(converted.warnings)]
+    say([*warnings, *losses, *_outcome(converted, path, output)])
     return 1 if losses else 0
 
 

@@ -72,6 +72,13 @@ def _trips(run: Run) -> Iterator[Trip]:
     if unsaved and policy.unsaved_passes == "fail" and stored and not saving:
         passes = count(unsaved, "pass is", "passes are")
         yield Trip("unsaved-passes", f"{passes} not in the baseline (unsaved_passes: fail)")
+    # One shard may rightly hold no pass, and so may a filter's cases if all of them pass today.
+    if run.baseline and run.baseline.name.startswith("git:") and not run.shard:
+        ran = (delta.before for delta in run.changes if delta.before and delta.before.attempts)
+        at_stake = changes["failing"] or changes["new-failing"] or not run.coverage.left_out
+        if at_stake and not any(entry.outcome == "passed" for entry in ran):
+            nothing = f"none of these cases passes at {run.baseline.name}"
+            yield Trip("no-pass", f"{nothing}, so the comparison could catch nothing")
     for fault in run.coverage.faults:
         yield Trip("fault", fault)
     if not run.coverage.faults and all(score.outcome == "skipped" for score in scores):

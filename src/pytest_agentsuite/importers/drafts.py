@@ -67,6 +67,8 @@ class Converted:
     drafts: list[Draft] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     """What bears on the whole file."""
+    warnings: list[str] = field(default_factory=list)
+    """What may have been misread, each with its place."""
     _ids: set[str] = field(default_factory=set)
 
     def new_id(self, wanted: str) -> str:

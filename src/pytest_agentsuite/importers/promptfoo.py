@@ -117,7 +117,7 @@ class _Configuration:
                             data = sources.with_files(data, self._folder)
                         yield from self._tests(data, what, depth + 1)
                     else:
-                        yield from _table(path)
+                        yield from _table(path, self._converted.warnings)
 
     def _prompts(self, given: Any) -> Iterator[_Prompt]:
         if isinstance(given, dict):
@@ -325,8 +325,8 @@ def _prompt_file(path: Path, folder: Path) -> list[str]:
     return [text]
 
 
-def _table(path: Path) -> Iterator[Test]:
-    header, *rows = read_rows(path, str(path), expected_columns) or [[]]
+def _table(path: Path, warnings: list[str]) -> Iterator[Test]:
+    header, *rows = read_rows(path, str(path), expected_columns, warnings) or [[]]
     titles = [cell.text.strip() for cell in header]
     for row in rows:
         test: Test = {"vars": {}, "assert": [], "options": {}}

@@ -12,7 +12,8 @@ from pytest_agentsuite.suite.tables import read_table
 
 
 def convert(path: Path, output: Path, registry: Registry) -> Converted:
-    (cases,) = documents = read_table(path, str(path), frozenset(registry._checks))
+    converted, checks_known = Converted({}), frozenset(registry._checks)
+    (cases,) = documents = read_table(path, str(path), checks_known, converted.warnings)
     path = path.absolute()
     # Loaded as a table first, so that a problem names its row.
     loaded = CaseFile(path, path.name, Path(path.anchor), registry).load(documents)
@@ -29,7 +30,6 @@ def convert(path: Path, output: Path, registry: Registry) -> Converted:
     def moved(name: str) -> str:
         return Path(os.path.relpath(path.parent / name, output.parent)).as_posix()
 
-    converted = Converted({})
     for row in cases:
         keys: dict[str, Any] = dict(row)
         expect = keys.pop("expect", None)

@@ -7,7 +7,7 @@ NESTING = 100
 DOCUMENT_VALUES = 2_000_000
 """Values in one file, counting each alias as all that it stands for."""
 DOCUMENT_TEXT = 256 * MB
-"""Characters in one file, counted the same way."""
+"""Bytes of UTF-8 in one file, counted the same way."""
 OUTPUT_BYTES = 16 * MB
 OUTPUT_VALUES = 1_000_000
 """For each `OUTPUT_BYTES` that are allowed, so tool calls may hold four times as many."""
