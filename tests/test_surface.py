@@ -154,11 +154,12 @@ STORED = {
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
         duration false_positive file given input line outcome output passes quarantine reason tokens
         tool_calls xfail""",
-    "row.tool_calls": "args denied duration error executed result start tool",
+    "row.tool_calls": "args denied duration error executed maybe_earlier result start tool unknown",
     "row.checks": "actual definition detail expected message name outcome turn unforgivable",
-    "row.attempts": """answer_cost checks confidence cost detail detected duration false_positive
-        findings graded number outcome output reason retries seed tool_calls turns usage""",
-    "row.attempts.turns": "calls cost duration input output",
+    "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
+        false_positive findings graded number outcome output reason retries seed thinking tool_calls
+        turns usage""",
+    "row.attempts.turns": "calls cost duration input output thinking",
     "row.attempts.findings": "file line message",
     "row.attempts.usage": "input_tokens output_tokens",
     "report": "areas headline totals",
@@ -207,7 +208,10 @@ def test_what_users_construct_and_catch():
 
 def test_what_a_task_and_an_observation_hand_out():
     assert list(members(Tool)) == ["description", "name", "schema"]
-    assert " ".join(members(ToolCall)) == "args denied duration error executed result start tool"
+    assert (
+        " ".join(members(ToolCall))
+        == "args denied duration error executed maybe_earlier result start tool unknown"
+    )
 
 
 def test_the_hook_and_the_entry_points():

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from inprocess import load
 from servers import Harness
 
 from pytest_agentsuite.adapters.command import CommandAdapter
@@ -29,3 +30,9 @@ def test_parts_of_the_input_are_filled_in_and_other_braces_are_left():
 def test_a_placeholder_that_would_be_sent_as_typed_is_refused(settings, message):
     with pytest.raises(SuiteError, match=message):
         Harness(CommandAdapter, settings)
+
+
+def test_so_is_one_in_a_checks_command(root):
+    case = "{id: a, input: b, expect: {command: [grep, '{history}']}}"
+    [problem] = load(root, {"cases/a.yaml": case}).suite.problems
+    assert 'cases/a.yaml:1: command.run has "{history}", which is not filled in' in problem

@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_agentsuite.adapters import mcp_endpoint
 from pytest_agentsuite.adapters.formats import CommandSettings, reader
 from pytest_agentsuite.adapters.formats.events import Unfinished
-from pytest_agentsuite.adapters.replies import read_answer
+from pytest_agentsuite.adapters.formats.plain import json_output
+from pytest_agentsuite.adapters.replies import read_answer, reply_from, spending_of
 from pytest_agentsuite.adapters.sandbox import Sandbox
 from pytest_agentsuite.model.errors import (
     AgentFailure,
@@ -106,6 +107,11 @@ class CommandAdapter:
             task._meter.add(so_far.usage, so_far.cost)
             task._broker.add_reported(so_far.tool_calls or ())
             raise unfinished.fault from None
+        except AgentFailure:
+            if settings.format == "reply":  # It may have said what it spent before it crashed.
+                with contextlib.suppress(AgentFailure):
+                    task._meter.add(*spending_of(reply_from(json_output(done))))
+            raise
 
     def _program(self, name: str, workspace: Path) -> str:
         """``./agent.sh`` is the suite's if it has one. Else it is the workspace's own script."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_agentsuite.adapters import finish_reasons, streams
 from pytest_agentsuite.adapters.endpoint import Endpoint
-from pytest_agentsuite.adapters.replies import read_answer, reply_from
+from pytest_agentsuite.adapters.replies import reply_from, spending_of
 from pytest_agentsuite.adapters.streams import Event
 from pytest_agentsuite.documents.validation import Model
 from pytest_agentsuite.model.errors import AgentFailure, InfrastructureError, Unverifiable
@@ -56,8 +56,7 @@ def read_reply(
             reply.output = at(events[0].data, paths.output)
         _require_output(reply, events, paths, text, streamed=bool(stream))
     except (AgentFailure, InfrastructureError, Unverifiable):
-        spent = read_answer(Reply(usage=reply.usage, cost=reply.cost))
-        meter.add(spent.usage, spent.cost)
+        meter.add(*spending_of(reply))
         raise
     return reply
 

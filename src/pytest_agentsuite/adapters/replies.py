@@ -25,6 +25,11 @@ _TOKENS = {
     "input_tokens": r"(input|prompt)_?token(s|_?count)",
     "output_tokens": r"(output|completion|candidates)_?token(s|_?count)",
 }
+_COUNTED_APART = {
+    "input_tokens": ("cache_read_input_tokens", "cache_creation_input_tokens"),
+    "output_tokens": ("thoughts_token_count", "thoughtsTokenCount"),
+}
+_MOST_DOLLARS = 1_000_000
 
 _OPENING = re.compile(r"[\s\ufeff]*<(think|thinking)>")
 # In a sentence about the tag, a space or a quote comes before it and more words come after it.
@@ -72,7 +77,7 @@ def read_answer(returned: object) -> Answer:
             None if findings is None else [_finding(item) for item in _list(findings, "findings")],
             _number(reply.confidence, "confidence", 1),
             _usage(rest.of(reply.usage)),
-            _number(reply.cost, "cost", 1_000_000),
+            _number(reply.cost, "cost", _MOST_DOLLARS),
             thinking or None,
             still_thinking=answer is None and thinking is not None,
         )
@@ -177,7 +182,20 @@ def _usage(usage: Any) -> dict[str, int] | None:
         if type(n) in (int, float) and n >= 0 and n == int(n):
             ours = (name for name in _TOKENS if re.fullmatch(_TOKENS[name], given, re.IGNORECASE))
             counts[next(ours, given)] = int(n)
-    # Gemini bills thinking as output, but leaves it out of that count.
-    if thoughts := counts.get("thoughts_token_count") or counts.get("thoughtsTokenCount"):
-        counts["output_tokens"] = counts.get("output_tokens", 0) + thoughts
+    # Anthropic leaves cached input out of its count. Gemini and xAI do that with thinking.
+    for name, apart in _COUNTED_APART.items():
+        if extra := sum(counts.get(key, 0) for key in apart):
+            counts[name] = counts.get(name, 0) + extra
+    if "input_tokens" in counts and (total := counts.get("total_tokens")):
+        written = max(counts.get("output_tokens", 0), total - counts["input_tokens"])
+        counts["output_tokens"] = written
     return counts or None
+
+
+def spending_of(returned: object) -> tuple[dict[str, int] | None, float | None]:
+    """The usage and cost in an answer, even if the rest of it cannot be read."""
+    reply = returned if isinstance(returned, Reply) else Reply()
+    try:
+        return _usage(Snapshot().of(reply.usage)), _number(reply.cost, "cost", _MOST_DOLLARS)
+    except ValueError:
+        return None, None

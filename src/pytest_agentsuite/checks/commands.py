@@ -9,10 +9,10 @@ from typing import Annotated
 from pytest_agentsuite.checks import answer
 from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by, within_timeout
 from pytest_agentsuite.checks.patterns import Pattern, Search
-from pytest_agentsuite.documents.validation import Argv, Model, short_for
+from pytest_agentsuite.documents.validation import Model, short_for
 from pytest_agentsuite.model.errors import Unverifiable
 from pytest_agentsuite.model.matching import normal
-from pytest_agentsuite.runtime import process
+from pytest_agentsuite.runtime import process, template
 from pytest_agentsuite.runtime.observation import Observation
 
 _HAS_PLACE = r"[\w-]\.\w+(:\d+|\(\d+[,)])"
@@ -20,13 +20,13 @@ _POSITION = re.compile(r"(?<=\w)(:\d+)+|(?<=\w)\(\d+(,\d+)?\)|\bline \d+")
 
 
 class Command(Model):
-    run: Argv
+    run: template.Command
     exit_code: int = 0
     contains: answer.Texts = []
 
 
 class Linter(Model):
-    run: Argv
+    run: template.Command
     pattern: Pattern = _HAS_PLACE
 
 
@@ -74,7 +74,7 @@ def _run(seen: Observation, argv: list[str], folder: Path) -> process.Completed:
     values = process.placeholders(
         input=seen.input, workspace=folder, root=seen._grading.root, seed=seen.seed
     )
-    filled = [process.fill(argument, values) for argument in argv]
+    filled = [template.fill_text(argument, values) for argument in argv]
     done: process.Completed = within_timeout(
         seen, lambda: process.run(filled, folder, stdin=seen.text)
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_agentsuite.adapters.replies import Answer, read_answer
+from pytest_agentsuite.adapters.replies import Answer, read_answer, spending_of
 from pytest_agentsuite.model.errors import (
     AgentFailure,
     InfrastructureError,
@@ -79,10 +79,19 @@ class Caller:
 
     def call(self, task: Task, timeout: float) -> Answer:
         """Raises `AgentFailure`, `Unverifiable` or `InfrastructureError`."""
+
+        def run() -> Answer:
+            returned = usercode.settled(self._adapter.run(task))
+            try:
+                answer = read_answer(returned)
+            except AgentFailure:
+                task._meter.add(*spending_of(returned))
+                raise
+            task._meter.add(answer.usage, answer.cost)  # Here, as a late answer has cost money too.
+            return answer
+
         try:
-            answer = deadline.within(
-                timeout, lambda: read_answer(usercode.settled(self._adapter.run(task)))
-            )
+            return deadline.within(timeout, run)
         except deadline.TimedOut as late:
             problem = f"timed out after {timeout:g} s"
             if late.held_up > timeout * _HELD_UP_SHARE:
@@ -95,8 +104,6 @@ class Caller:
             raise _blame(raised.error) from None
         finally:
             task._broker.close()
-        task._meter.add(answer.usage, answer.cost)
-        return answer
 
     def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
         """Usage and cost. A configured price stands in where the agent gave no cost."""

@@ -148,8 +148,9 @@ class LiveStage:
             answer.require_finished()
         except (AgentFailure, Unverifiable, InfrastructureError) as error:
             failure = error
-        duration = round(time.perf_counter() - began, 6)
-        usage, cost = self._charge(caller, task)
+        finally:  # An attempt that is cancelled has spent money too.
+            duration = round(time.perf_counter() - began, 6)
+            usage, cost = self._charge(caller, task)
         visible = caller.serves_tools or broker.calls or answer.tool_calls is not None
         # Copies: a thread that was abandoned may yet write to the broker's records.
         calls = [type(call)(**vars(call)) for call in broker.calls] if visible else None

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from pytest_agentsuite.model import limits
 from pytest_agentsuite.model.errors import AgentFailure, Unverifiable
-from pytest_agentsuite.runtime import deadline, template
+from pytest_agentsuite.runtime import deadline
 
 _TREE = "AGENTSUITE_PROCESS_TREE"
 # pytest's variables describe this session: they name the case, and would steer a nested pytest.
@@ -44,9 +44,6 @@ def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[
         "python": sys.executable,
         "seed": seed,
     }
-
-
-fill = template.fill_text
 
 
 def run(

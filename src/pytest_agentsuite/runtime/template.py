@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from pytest_agentsuite.documents.validation import Argv
 from pytest_agentsuite.model.errors import Unverifiable, suggest
 from pytest_agentsuite.model.values import as_text
 
@@ -63,6 +64,15 @@ def check_arguments(arguments: Collection[str], known: Collection[str]) -> None:
         for found in () if re.search(r"\s", argument) else _PLACEHOLDER.finditer(argument):
             if found[1] in _ALL or _is_mistyped(found[1], known):
                 placeholders_in(found[0], known)
+
+
+def _command(arguments: list[str]) -> list[str]:
+    check_arguments(arguments, OF_A_COMMAND)
+    return arguments
+
+
+Command = Annotated[Argv, AfterValidator(_command)]
+"""The command of a check or a fixture."""
 
 
 def fill(node: Any, values: Mapping[str, Any]) -> Any:

@@ -35,15 +35,36 @@ def _pins(value: Any) -> Any:
 Pins = Annotated[list[PinKeys], BeforeValidator(_pins)]
 
 
+def _messages(value: Any) -> Any:
+    if not (isinstance(value, dict) and "$messages" in value):
+        return value
+    messages = value["$messages"]
+    if len(value) > 1 or not (isinstance(messages, list) and messages):
+        raise ValueError("must be {$messages: [...]}, with at least one message and no other key")
+    for number, message in enumerate(messages, 1):
+        keys = message if isinstance(message, dict) else {}
+        content = keys.get("content")
+        parts = isinstance(content, list) and all(isinstance(part, dict) for part in content)
+        if not keys.get("role") or not (isinstance(content, str) or parts or "tool_calls" in keys):
+            raise ValueError(
+                f"has a message, number {number}, that is not {{role, content}}; "
+                "give its content as text, or as a list of parts"
+            )
+    return value
+
+
+Input = Annotated[Any, AfterValidator(_messages)]
+
+
 class TurnKeys(Model):
-    input: Any
+    input: Input
     expect: Expect = None
 
 
 class SharedKeys(Model):
     """What ``defaults`` may hold."""
 
-    input: Any = None
+    input: Input = None
     turns: Annotated[list[TurnKeys], Field(min_length=1)] | None = None
     expect: Expect = None
     area: Text | None = None

@@ -115,7 +115,7 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
     except SuiteError as error:
         loaded = Loaded([], list(error.problems), [])
     else:
-        loaded = CaseFile(path, name, config.root, registry).load(documents)
+        loaded = CaseFile(path, name, config.root, registry, config.settings.tools).load(documents)
     loaded.warnings[:0] = warnings
     # Only after it has failed to load, so that a case is collected wherever it lies.
     if loaded.problems and not loaded.cases and not _is_manifest(path):

@@ -1,0 +1,37 @@
+"""What an agent says it spent counts, in any provider's words and with or without an answer."""
+
+import json
+import sys
+
+import pytest
+from inprocess import play
+
+from pytest_agentsuite import Reply
+
+CASE = {"expect": {"equals": "ok"}}
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 20, "completion_tokens": 30, "total_tokens": 100},
+        {"input_tokens": 5, "output_tokens": 80, "cache_read_input_tokens": 15},
+        {"promptTokenCount": 20, "candidatesTokenCount": 30, "thoughtsTokenCount": 50},
+        {"input_tokens": 20, "output_tokens": 80, "total_tokens": 100},
+    ],
+)
+def test_thinking_and_cached_tokens_count_once(root, usage):
+    counted = play(root, CASE, lambda task: Reply("ok", usage=usage)).shown.usage
+    assert (counted["input_tokens"], counted["output_tokens"]) == (20, 80)
+
+
+def test_an_answer_that_cannot_be_read_has_still_cost_money(root):
+    score = play(root, CASE, lambda task: Reply(object(), cost=0.5)).score
+    assert (score.outcome, score.cost) == ("failed", 0.5)
+
+
+def test_so_has_a_command_that_crashes_after_its_reply(root):
+    program = f"print({json.dumps({'output': 'ok', 'cost': 0.5})!r}); raise SystemExit(3)"
+    settings = {"command": [sys.executable, "-c", program], "format": "reply"}
+    score = play(root, CASE, None, register=lambda r: r.add_agent("bot", **settings)).score
+    assert (score.outcome, score.cost) == ("failed", 0.5)
