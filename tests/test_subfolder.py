@@ -32,3 +32,17 @@ def test_a_file_in_a_shared_folder_is_a_strangers(tmp_path, monkeypatch):
     assert suite_root() == tmp_path
     tmp_path.chmod(0o1777)
     assert (suite_root(), find_root(here, here)) == (here, (here, None))
+
+
+def test_a_subfolder_has_the_roots_conftest_and_cached_baselines(suite, monkeypatch):
+    (suite.root / "pytest.ini").unlink()
+    suite.configure(agents={})
+    hook = "def pytest_agentsuite_register(registry): registry.add_agent('bot', agent.run)"
+    suite.write("conftest.py", f"import agent\n{hook}")
+    suite.cases("a", "b")
+    assert suite.run("--save-baseline=main").ret == 0
+    suite.script(a="return 'wrong'")
+    monkeypatch.chdir(suite.root / "cases")
+    assert suite.gate("-n2").changes == {"a": "regressed", "b": "passing"}
+    assert "ACCEPTED     a[bot]" in suite.command("accept").text
+    assert not (suite.root / "cases/.pytest_cache").exists()

@@ -80,7 +80,8 @@ NAMES = {
 
 # In the tables below, a place maps to its keys. "*" is any name, and lists are seen through.
 CONFIGURATION = {
-    ".": "acceptance agents budget confirm gate judge paths purity retired retries timeout tools",
+    ".": """acceptance agents budget confirm gate judge keep_runs paths purity retired retries
+        timeout tools""",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
         retries sandbox timeout versions""",
@@ -136,8 +137,8 @@ STORED = {
     "baseline.cases": "agent area attempts case definition outcome passes",
     "baseline.spend": "agent case cost tokens",
     "run": """baseline changes code confirm coverage finished format id long_options metrics
-        other_failures policy remarks rules save_as seed shard suite trials verdict versions
-        warnings""",
+        other_cost other_failures other_tokens policy remarks rules save_as seed shard suite trials
+        verdict versions warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
     "run.policy": "acceptance allowed_regressions new_failures retired unsaved_passes",

@@ -22,7 +22,7 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.caller import Caller
 from pytest_agentsuite.runner.runner import Runner, blank_result
 from pytest_agentsuite.runner.scoring import apply_quarantine, redact, sample
-from pytest_agentsuite.runner.stage import _charge, ask_judge, check_permit, grade
+from pytest_agentsuite.runner.stage import ask_judge, charge_for, check_permit, grade
 from pytest_agentsuite.runtime.case import Case
 from pytest_agentsuite.runtime.marks import read_marks
 from pytest_agentsuite.runtime.observation import Grading, NotStored, Observation
@@ -132,7 +132,7 @@ class Regrader:
         if refusal := self._ledger.refusal():
             raise Unverifiable(f"the judge was not asked: {refusal}")
         return ask_judge(
-            self._judge, question, seed, functools.partial(_charge, meter, self._ledger)
+            self._judge, question, seed, functools.partial(charge_for, meter, self._ledger)
         )
 
     def _attempt(self, old: Attempt, case: Case, script: Conversation) -> Attempt:

@@ -92,7 +92,7 @@ class LiveStage:
         self._workspaces: list[Workspace] = []
         self._outage: InfrastructureError | None = None
         # Nothing here refers back to the stage: a cycle would keep the answers in memory.
-        self._charge = functools.partial(_charge, meter, cast.ledger)
+        self._charge = functools.partial(charge_for, meter, cast.ledger)
         judge = functools.partial(ask_judge, cast.judge, seed=attempt.seed, charge=self._charge)
         has_tools = bool(cast.case.permit.allowed)
         self._grading = Grading(cast.project.root, cast.timeout, cast.secrets, has_tools, judge)
@@ -199,7 +199,7 @@ class LiveStage:
                 attempt.checks.append(CheckResult("no_secrets", "failed", found, unforgivable=True))
 
 
-def _charge(
+def charge_for(
     meter: Meter, ledger: Ledger, caller: Caller, task: Task
 ) -> tuple[dict[str, int] | None, float | None]:
     usage, cost = caller.spent(task._meter)

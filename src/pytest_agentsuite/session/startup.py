@@ -42,6 +42,13 @@ def find_suite(config: pytest.Config) -> None:
     config.stash[ENVIRONMENT] = dict(os.environ)
     with usage_errors():
         root, file = find_root(config.invocation_params.dir, config.rootpath)
+    if root in config.rootpath.parents and not config.inipath:
+        # pytest took the subfolder for the project. Its cache and conftest files are at the root.
+        given = config.known_args_namespace
+        if given.confcutdir == str(config.rootpath):
+            given.confcutdir = str(root)
+        if not given.rootdir:
+            config._rootpath = root
     config.pluginmanager.register(exits.ExitGuard(config))
     exits.interrupt_on_sigterm(config)
     config.add_cleanup(lambda: exits.forget_fresh_bytecode(root))

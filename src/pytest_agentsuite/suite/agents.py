@@ -29,8 +29,6 @@ class Agent:
     paths: list[Path] | None
     selected: bool
     absent_env: str | None = None
-    started_as: object = None
-    """The function or command line. Not an address or a key, which may differ by machine."""
     adapter: Adapter | None = None
     """None for an agent that does not run: it was not selected, or lacks a variable."""
 
@@ -109,7 +107,6 @@ def load_agent(
     if function is not None:
         agent.adapter = FunctionAdapter(function)
         return agent
-    agent.started_as = raw.get("python") or raw.get("command")
     kind = registry._adapter(adapter_name)
     own = _only(raw, raw.keys() - common, place)
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
