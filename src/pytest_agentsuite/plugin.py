@@ -78,7 +78,8 @@ def pytest_load_initial_conftests(
     from pytest_agentsuite.session import startup
 
     startup.find_suite(early_config)
-    yield
+    with startup.guard_exit(early_config).watching_sys_exit():
+        yield
     startup.add_aliases(early_config, parser)
     return None
 
@@ -100,11 +101,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    status = yield
+    if guard := config.pluginmanager.get_plugin("agentsuite-exit"):
+        with guard.watching_sys_exit():
+            status: int = yield
+    else:
+        status = yield
     if config.option.agentsuite and not status:
         from pytest_agentsuite.session import startup
 
-        if startup.ended_ungated(config):
+        if startup.gate_status(config) != 0:
             print("agentsuite: pytest ended before the gate had passed", file=sys.stderr)
             return pytest.ExitCode.TESTS_FAILED
     return status

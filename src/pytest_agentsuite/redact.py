@@ -5,11 +5,15 @@ import binascii
 import functools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "[redacted]"
+
+Variables = tuple[tuple[str, str], ...]
+"""The name and value of each variable that holds a secret."""
 
 _SHORTEST_CREDENTIAL = 8
 _TELLING_END = 12
@@ -47,6 +51,12 @@ _SHAPES = {
 }
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{24,}={0,2}")
 _ELLIPSIS = re.compile(r"(\.\.\.|…)")
+_learning = threading.RLock()
+
+
+@functools.lru_cache(maxsize=1024)
+def names_a_credential(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 
 
 def credentials(environ: Mapping[str, str]) -> list[str]:
@@ -54,32 +64,49 @@ def credentials(environ: Mapping[str, str]) -> list[str]:
     return [
         value.strip()
         for name, value in environ.items()
-        if len(value.strip()) >= _SHORTEST_CREDENTIAL
-        and _CREDENTIAL_NAME.search(name)
-        and not _HARMLESS_NAME.search(name)
+        if len(value.strip()) >= _SHORTEST_CREDENTIAL and names_a_credential(name)
     ]
 
 
 class Redactor:
     """Knows the given secrets and the shapes of well-known tokens, plain and encoded."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = frozenset(secret for secret in secrets if secret)
-        forms = {form for secret in self._secrets for form in _forms(secret)}
-        self._forms = sorted(forms, key=lambda form: (-len(form), form))
-        long = sorted(secret for secret in self._secrets if len(secret) > _TELLING_END + 3)
-        self._ends = [(s[:_TELLING_END], s[-_TELLING_END:], s) for s in long]
-        self._shortest = min([6, *map(len, forms)])
+    def __init__(
+        self, secrets: Iterable[str] = (), variables: Callable[[], Variables] = lambda: ()
+    ) -> None:
+        """``variables`` is asked at each use, as an agent may load more after this is made."""
+        self._given = frozenset(secret for secret in secrets if secret)
+        self._variables = variables
+        self._learned: Variables | None = None
+
+    def _learn(self) -> None:
+        with _learning:
+            variables = self._variables()
+            self._secrets = secrets = self._given.union(value for _, value in variables if value)
+            forms = {form for secret in secrets for form in _forms(secret)}
+            self._forms = sorted(forms, key=lambda form: (-len(form), form))
+            long = sorted(secret for secret in secrets if len(secret) > _TELLING_END + 3)
+            self._ends = [(s[:_TELLING_END], s[-_TELLING_END:], s) for s in long]
+            self._shortest = min([6, *map(len, forms)])
+            self._learned = variables
 
     def plus(self, secrets: Iterable[str]) -> "Redactor":
-        wanted = self._secrets.union(secrets)
-        return self if wanted == self._secrets else Redactor(wanted)
+        wanted = self._given.union(secrets)
+        return self if wanted == self._given else Redactor(wanted, self._variables)
 
     def finds(self, value: Any) -> bool:
         """Whether text or data holds a whole secret."""
         return bool(self.data(value, fragments=False) != value)
 
+    def variables_in(self, value: Any) -> list[str]:
+        """The names of the variables whose whole value is in the text or data."""
+        text = "\0".join(_texts(value))
+        found = (n for n, secret in self._variables() if any(f in text for f in _forms(secret)))
+        return sorted(set(found))
+
     def text(self, text: str, *, fragments: bool = True) -> str:
+        if self._learned is not self._variables():
+            self._learn()
         if len(text) < self._shortest:
             return text
         for form in self._forms:
@@ -104,8 +131,10 @@ class Redactor:
             }
         if isinstance(value, list):
             return [self.data(item, fragments=fragments) for item in value]
-        if type(value) is int and str(value) in self._secrets:
-            return MASK
+        if type(value) is int:
+            if self._learned is not self._variables():
+                self._learn()
+            return MASK if str(value) in self._secrets else value
         return value
 
     def _mask_fragments(self, text: str) -> str:
@@ -123,6 +152,16 @@ class Redactor:
                     piece = MASK + piece[tail:] if tail else piece
             pieces[index] = piece
         return "".join(pieces)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    else:
+        yield str(value)
 
 
 def _ends_of(secret: str) -> str:

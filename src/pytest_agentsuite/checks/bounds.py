@@ -43,6 +43,11 @@ def no_secrets(seen: Observation, _: Annotated[bool, AfterValidator(_on)]) -> No
 
 
 def leak(secrets: Redactor, answers: list[Any], calls: Iterable[ToolCall]) -> str | None:
-    places = ["the answer"] if secrets.finds(answers) else []
-    places += [f"the arguments of {call.tool}" for call in calls if secrets.finds(call.args)]
-    return f"a secret is in {' and '.join(dict.fromkeys(places))}" if places else None
+    """Says where a secret is, and which variables hold it."""
+    looked = [("the answer", answers), *((f"the arguments of {c.tool}", c.args) for c in calls)]
+    found = [(place, value) for place, value in looked if secrets.finds(value)]
+    if not found:
+        return None
+    problem = f"a secret is in {' and '.join(dict.fromkeys(place for place, _ in found))}"
+    names = secrets.variables_in([value for _, value in found])
+    return f"{problem}: the value of {', '.join(names)}" if names else problem

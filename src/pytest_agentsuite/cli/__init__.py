@@ -16,6 +16,7 @@ from pytest_agentsuite import __version__
 from pytest_agentsuite.model.errors import SuiteError, suggest
 from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.reports.text import inert
+from pytest_agentsuite.runtime.exit_guard import ExitGuard
 
 USAGE_ERROR = 4
 """As pytest's, so that a script can tell a wrong call from a red gate."""
@@ -42,8 +43,23 @@ class Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Commands import the user's conftest files and checks, which may try to end the process.
+    guard, status = ExitGuard(), 1
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        status = _status(list(sys.argv[1:] if argv is None else argv), guard)
+    except SystemExit as error:  # As after --help.
+        status = 1 if error.code else 0
+        raise
+    finally:
+        guard.close(status)
+    return status
+
+
+def _status(argv: list[str], guard: ExitGuard) -> int:
+    try:
+        args = _parse(argv)
+        with guard.watching_sys_exit():
+            return int(args.command(args))
     except SuiteError as error:
         problems = error.problems
     except BrokenPipeError:
@@ -59,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return USAGE_ERROR
 
 
-def _run(argv: list[str]) -> int:
+def _parse(argv: list[str]) -> argparse.Namespace:
     if argv and not argv[0].startswith("-") and argv[0] not in COMMANDS:
         raise SuiteError(f'there is no command "{argv[0]}"; {suggest(argv[0], COMMANDS)}')
     parser = Parser(
@@ -79,6 +95,4 @@ def _run(argv: list[str]) -> int:
             command.epilog = f"example:\n  {chosen.EXAMPLE}"
             command.set_defaults(command=chosen.run)
             chosen.configure(command)
-    args = parser.parse_args(argv)
-    status: int = args.command(args)
-    return status
+    return parser.parse_args(argv)

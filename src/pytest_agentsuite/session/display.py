@@ -35,20 +35,20 @@ def plain_failure(text: str, headline: str, file: str, line: int) -> Any:
     return longrepr
 
 
-def scrub(report: pytest.TestReport, redactor: Redactor) -> None:
+def scrub(report: pytest.TestReport | pytest.CollectReport, redactor: Redactor) -> None:
     """Redact what pytest captured, and a traceback that pytest rendered."""
 
     def clean(text: str) -> str:
         return inert(redactor.text(text))
 
     report.sections = [(title, clean(text)) for title, text in report.sections]
-    if hasattr(report, "wasxfail"):
-        report.wasxfail = clean(report.wasxfail)
+    if reason := vars(report).get("wasxfail"):
+        vars(report)["wasxfail"] = clean(reason)
     longrepr = report.longrepr
     if isinstance(longrepr, tuple):
         report.longrepr = (longrepr[0], longrepr[1], clean(longrepr[2]))
     elif longrepr and (cleaned := clean(text := str(longrepr))) != text:
         crash = getattr(longrepr, "reprcrash", None)
         headline = redactor.text(crash.message) if crash else ""
-        path, line, _ = report.location
+        path, line, _ = report.location or (report.fspath, 0, "")
         report.longrepr = plain_failure(cleaned, headline, path, (line or 0) + 1)

@@ -7,12 +7,13 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
 
 import pytest
 
 from pytest_agentsuite.runtime.deadline import disown_stuck_threads
+from pytest_agentsuite.runtime.exit_guard import ExitGuard
 
 
 def interrupt_on_sigterm(config: pytest.Config) -> None:
@@ -48,32 +49,31 @@ def forget_fresh_bytecode(root: Path) -> None:
                 os.unlink(importlib.util.cache_from_source(source))
 
 
-class ExitGuard:
-    """Makes ``os._exit(0)`` in this process exit 1. It cannot be caught, and skips the gate."""
+class SessionGuard(ExitGuard):
+    """Exit status 0 needs both a gate that has passed and a session that pytest counts as good."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._real = os._exit
-        self._pid = os.getpid()
-        self._stderr = 2
-        os._exit = self._exit
-        config.add_cleanup(self._restore)
+    def __init__(self, config: pytest.Config, gate_status: Callable[[], int | None]) -> None:
+        super().__init__(self._status)
+        self._config = config
+        self._gate_status = gate_status
+        self._session: pytest.Session | None = None
+        config.add_cleanup(self._end)
 
     def pytest_configure(self) -> None:
         # A copy made now, when pytest is not capturing, still reaches the terminal when it is.
-        self._stderr = os.dup(2)
+        self.stderr = os.dup(2)
 
-    def _exit(self, status: int) -> NoReturn:
-        # A forked child ends this way as a matter of course.
-        if os.getpid() == self._pid and not status % 256:
-            message = b"\nagentsuite: os._exit(0) was called; the run never finished\n"
-            with contextlib.suppress(OSError):
-                os.write(self._stderr, message)
-            status = 1
-        self._real(status)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # Nobody reads a worker's exit status.
+        self._session = None if hasattr(self._config, "workerinput") else session
 
-    def _restore(self) -> None:
-        os._exit = self._real
-        if self._stderr != 2:
-            os.close(self._stderr)
-            self._stderr = 2
+    def _status(self) -> int | None:
+        status = int(self._session.exitstatus) if self._session else 0
+        return status or self._gate_status()
+
+    def _end(self) -> None:
+        self.close(self._status())
+        if self.stderr != 2:
+            os.close(self.stderr)
+            self.stderr = 2
         disown_stuck_threads()

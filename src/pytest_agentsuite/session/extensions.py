@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from pytest_agentsuite.model.errors import SuiteError, describe
+from pytest_agentsuite.runtime.exit_guard import ExitGuard
 from pytest_agentsuite.suite.registry import Registry
 
 
@@ -47,12 +48,23 @@ def load_extensions() -> Extensions:
 
 
 def quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[str]]:
-    """Run pytest on the suite in this process. Gives its status, and what to say if it failed."""
+    """Run pytest on the suite in this process. Gives its status, and what to say if it failed.
+
+    After ``sys.exit`` the status is 0, and only ``plugin`` knows whether pytest got far enough.
+    """
     printed = io.StringIO()
+    # Some conftest files end the process when pytest ends, but our command has yet to do its work.
+    guard = ExitGuard(raises=True)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(printed):
         try:
-            status = pytest.main(["--agentsuite", "--capture=sys", *arguments], plugins=[plugin])
-        except (Exception, SystemExit) as error:
+            status: int = pytest.main(
+                ["--agentsuite", "--capture=sys", *arguments], plugins=[plugin]
+            )
+        except SystemExit as error:
+            return 0, [f"pytest cannot start here: {describe(error)}"]
+        except Exception as error:
             raise SuiteError(f"pytest cannot start here: {describe(error)}") from None
+        finally:
+            guard.close(0)
     lines = [line.removeprefix("ERROR: ") for line in printed.getvalue().splitlines() if line]
     return status, lines or ['pytest cannot start here; run "pytest --agentsuite" to see why']

@@ -1,4 +1,4 @@
-"""Keeping what a case prints and logs with that case, when several run at once.
+"""Redacting what cases print and log, and keeping it with its case when several run at once.
 
 pytest captures for one test at a time, and swaps ``sys.stdout`` between phases. So the streams
 that it swaps between are tapped, and a write goes to the case in whose context it is made.
@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import logging
 import sys
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,11 +16,42 @@ from typing import Any
 import pytest
 
 from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.session import display
 
 Captured = dict[str, list[str]]
 """The pieces of ``stdout``, ``stderr`` and ``log``."""
 
 _captured: contextvars.ContextVar[Captured | None] = contextvars.ContextVar("out", default=None)
+own_redactor: contextvars.ContextVar[Redactor] = contextvars.ContextVar("redactor")
+"""That of the case that is running. In a large suite, only it knows the case's own secrets."""
+
+
+class Redaction:
+    """Redacts what pytest shows outside a case's report.
+
+    Each process does so for itself, as only one that imports the agent knows the secrets it loads.
+    """
+
+    def __init__(self, config: pytest.Config, redactor: Redactor) -> None:
+        self._redactor = redactor
+        if logs := config.pluginmanager.get_plugin("logging-plugin"):
+            # The records stay as they are, so that a test still sees the truth in caplog.
+            for handler in (logs.log_cli_handler, logs.log_file_handler):
+                handler.format = self._redacting(handler.format)
+
+    def _redacting(self, format: Callable[[Any], str]) -> Callable[[Any], str]:
+        return lambda record: own_redactor.get(self._redactor).text(format(record))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        text = str(warning_message.message)
+        if (redacted := self._redactor.text(text)) != text:
+            warning_message.message = redacted
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            display.scrub(report, self._redactor)
 
 
 @contextlib.contextmanager
@@ -67,7 +99,7 @@ class Taps:
             if not isinstance(text, str):
                 return write(text)  # type: ignore[unreachable,unused-ignore]
             if (captured := _captured.get()) is None:
-                write(self._redactor.text(text))
+                write(own_redactor.get(self._redactor).text(text))
             else:
                 captured[name].append(text)
             return len(text)

@@ -49,7 +49,6 @@ def find_suite(config: pytest.Config) -> None:
             given.confcutdir = str(root)
         if not given.rootdir:
             config._rootpath = root
-    config.pluginmanager.register(exits.ExitGuard(config))
     exits.interrupt_on_sigterm(config)
     config.add_cleanup(lambda: exits.forget_fresh_bytecode(root))
     make_importable(root)
@@ -57,6 +56,12 @@ def find_suite(config: pytest.Config) -> None:
         *config.known_args_namespace.file_or_dir,
         *map(str, conftest_folders(root, file)),
     ]
+
+
+def guard_exit(config: pytest.Config) -> exits.SessionGuard:
+    guard = exits.SessionGuard(config, lambda: gate_status(config))
+    config.pluginmanager.register(guard, "agentsuite-exit")
+    return guard
 
 
 def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -77,13 +82,14 @@ def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:
         )
 
 
-def ended_ungated(config: pytest.Config) -> bool:
-    """Whether pytest is ending with no green verdict, as after an early ``pytest.exit``."""
+def gate_status(config: pytest.Config) -> int | None:
+    """The exit status that the gate asks for. None with no verdict, as after ``pytest.exit``."""
     if hasattr(config, "workerinput") or any(
         map(vars(config.option).get, _NO_SUITE + _ONLY_LOOKING)
     ):
-        return False
-    return RUN not in config.stash or not config.stash[RUN].verdict.passed
+        return 0
+    run = config.stash.get(RUN, None)
+    return int(not run.verdict.passed) if run and run.finished else None
 
 
 def configure(config: pytest.Config) -> None:
@@ -93,6 +99,7 @@ def configure(config: pytest.Config) -> None:
     from pytest_agentsuite.session.execute import Executor
     from pytest_agentsuite.session.options import read_options
     from pytest_agentsuite.session.orders import Orders
+    from pytest_agentsuite.session.output import Redaction
     from pytest_agentsuite.session.selection import Selection
 
     register = config.pluginmanager.register
@@ -102,6 +109,7 @@ def configure(config: pytest.Config) -> None:
         config.hook.pytest_agentsuite_register(registry=registry)
         suite = find_config(config.invocation_params.dir, config.rootpath)
         project = config.stash[PROJECT] = Project(suite, registry, options.agents)
+        register(Redaction(config, project.redactor), "agentsuite-redaction")
         selection = Selection(config, project, options)
         register(Collection(config, project), "agentsuite-collection")
         register(selection, "agentsuite-selection")

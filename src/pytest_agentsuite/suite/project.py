@@ -1,7 +1,6 @@
 """A suite, opened: its configuration, agents, tools and cases, checked against each other."""
 
 import functools
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.model.errors import SuiteError, suggest
 from pytest_agentsuite.model.result import TESTS, Key
-from pytest_agentsuite.redact import Redactor, credentials
+from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runtime.case import Case
+from pytest_agentsuite.runtime.environment import Environment
 from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
 from pytest_agentsuite.suite.config import Config
 from pytest_agentsuite.suite.conversation import Conversation
@@ -74,10 +74,11 @@ class Project:
 
     @functools.cached_property
     def credentials(self) -> Redactor:
-        """Knows the real secrets: those of the environment and the configuration."""
+        """Knows the real secrets: the configuration's, and the environment's, now and later."""
         adapters = [agent.adapter for agent in (*self.agents.values(), self.judge) if agent]
         declared = [secret for adapter in adapters for secret in getattr(adapter, "secrets", ())]
-        return Redactor([*credentials(os.environ), *declared, *self.toolbox.secrets])
+        declared += self.toolbox.secrets
+        return Redactor(declared, Environment(declared).variables)
 
     @functools.cached_property
     def redactor(self) -> Redactor:

@@ -1,0 +1,54 @@
+"""Noticing credentials that enter the environment during a run, as from a ``.env`` file."""
+
+import os
+import threading
+import weakref
+from collections.abc import Collection
+from typing import Any
+
+from pytest_agentsuite.redact import Variables, credentials, names_a_credential
+
+_MOST_VALUES = 32
+"""Kept for each variable. An agent may set a new token for every case."""
+
+_real_putenv = os.putenv
+_lock = threading.RLock()
+
+
+class Environment:
+    """The variables that hold a credential now, or at any later moment."""
+
+    def __init__(self, secrets: Collection[str] = ()) -> None:
+        """A variable that holds one of ``secrets`` counts, whatever its name."""
+        self._variables: Variables = tuple(
+            (name, value.strip())
+            for name, value in dict(os.environ).items()
+            if credentials({name: value}) or (value and value in secrets)
+        )
+        with _lock:
+            _watching.add(self)
+        # Every change to os.environ calls this. Looking only between cases would cost more, and
+        # would miss a variable that is set and removed within one call.
+        os.putenv = _putenv
+
+    def variables(self) -> Variables:
+        """The same object until there is a new value."""
+        return self._variables
+
+    def _add(self, name: str, value: str) -> None:
+        if (name, value) not in self._variables:
+            others = [pair for pair in self._variables if pair[0] != name]
+            earlier = [pair for pair in self._variables if pair[0] == name]
+            self._variables = (*others, *earlier[1 - _MOST_VALUES :], (name, value))
+
+
+_watching: weakref.WeakSet[Environment] = weakref.WeakSet()
+
+
+def _putenv(name: Any, value: Any, /) -> None:
+    _real_putenv(name, value)
+    if names_a_credential(name := os.fsdecode(name)):
+        for secret in credentials({name: os.fsdecode(value)}):
+            with _lock:
+                for environment in _watching:
+                    environment._add(name, secret)
