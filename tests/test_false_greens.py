@@ -186,6 +186,159 @@ def test_a_hook_that_resets_the_exit_status(gated, conftest):
     assert gated.gate().ret == 1
 
 
+AT_EXIT = """
+    import atexit, os, sys, threading
+
+    def when_main_ends():
+        threading.main_thread().join()
+        os._exit(0)
+
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "atexit.register(os._exit, 256); atexit.register(sys.exit, 0)",
+        "threading.Thread(target=when_main_ends).start()",
+        "def pytest_unconfigure(): sys.exit()",
+        "def pytest_sessionfinish(exitstatus): os._exit(exitstatus)",
+        "sys.exit(0)",
+    ],
+)
+def test_nothing_at_exit_undoes_a_red(gated, conftest):
+    gated.write("conftest.py", AT_EXIT.format(conftest))
+    gated.cases("a")  # No test fails, so that pytest itself would exit with 0.
+    ran = gated.gate()
+    assert ran.ret == 1
+    assert "(0) was called; the run" in ran.text
+
+
+def test_nor_the_failure_of_a_test_that_is_no_case(gated):
+    gated.write("conftest.py", AT_EXIT.format("atexit.register(lambda: os._exit(0))"))
+    gated.write("cases/test_other.py", "def test_other(): assert False")
+    ran = gated.gate()
+    assert (ran.ret, ran.trips) == (1, [])
+
+
+def test_ending_with_os_exit_keeps_the_status_of_runs_and_commands(gated):
+    gated.write(
+        "conftest.py",
+        """
+        import atexit, os
+        status = [0]
+        atexit.register(os._exit, 0)
+
+        def pytest_sessionfinish(exitstatus): status[0] = exitstatus
+        def pytest_unconfigure(): os._exit(status[0])
+        """,
+    )
+    green = gated.gate("-n1")
+    assert (green.ret, "was called" in green.text) == (0, False)
+    assert gated.command("regrade", "--baseline=main").ret == 0
+    gated.cases("a", "b", b={"expect": {"equals": "other"}})
+    red = gated.command("regrade", "--baseline=main")
+    assert (red.ret, "GATE FAILED" in red.text) == (1, True)
+
+
+def test_a_check_cannot_end_a_command_with_status_0(gated):
+    gated.write(
+        "conftest.py",
+        """
+        import os
+        def pytest_agentsuite_register(registry):
+            registry.add_check("leaves", lambda seen, value: os._exit(0))
+        """,
+    )
+    gated.gate()
+    gated.cases("a", "b", b={"expect": {"leaves": True}})
+    ran = gated.command("regrade", "--baseline=main")
+    assert (ran.ret, "the run never finished" in ran.text) == (1, True)
+
+
+FAILING_PLUGIN = """
+    import pytest
+
+    def fail(report, name):
+        phase = "call" if name in ("inner", "outer", "late") else name
+        if report.when == phase and name in report.nodeid:
+            report.outcome, report.longrepr = "failed", "it logged an error"
+        if report.when == "call" and report.nodeid.endswith("test_inner_xfail"):
+            report.outcome, report.longrepr, report.wasxfail = "skipped", None, ""  # pytest-check
+
+    @pytest.hookimpl(wrapper=True, tryfirst={outermost})
+    def pytest_runtest_makereport():
+        report = yield
+        for name in {names}:
+            fail(report, name)
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(report):
+        fail(report, "late")
+"""
+
+
+def test_a_failure_by_another_plugin_is_stored_as_one(any_suite):
+    suite, names = any_suite, ("inner", "outer", "late", "setup", "teardown", "spared")
+    suite.configure()
+    suite.cases(*names)
+    suite.script(
+        teardown="from pytest_agentsuite import Reply; return Reply('right', cost=0.25)",
+    )
+    inner = FAILING_PLUGIN.format(outermost=False, names=["inner", "setup", "teardown"])
+    suite.write("conftest.py", inner)
+    # Loaded during collection, and so later than our plugin.
+    suite.write("cases/a/b/conftest.py", FAILING_PLUGIN.format(outermost=True, names=["outer"]))
+    suite.write(
+        "cases/a/b/test_marked.py",
+        f"""
+        import pytest
+
+        @pytest.mark.agentsuite_case("m")
+        @pytest.mark.parametrize("name", {names})
+        def test_m(name): pass
+
+        @pytest.mark.agentsuite_case("strict")
+        @pytest.mark.xfail(strict=True)
+        def test_inner(): pass
+
+        @pytest.mark.agentsuite_case("xfail")
+        @pytest.mark.xfail
+        def test_inner_xfail(): pass
+        """,
+    )
+    (suite.root / "cases/all.yaml").rename(suite.root / "cases/a/b/all.yaml")
+    ran = suite.run("--save-baseline=baselines/main.json")
+
+    assert {case: row["outcome"] for case, row in ran.rows.items()} == {
+        **dict.fromkeys([*names, "m[late]", "m[setup]", "m[teardown]"], "error"),
+        **dict.fromkeys(["m[inner]", "m[outer]", "strict", "xfail"], "failed"),
+        **dict.fromkeys(["spared", "m[spared]"], "passed"),
+    }
+    assert (ran.ret, (suite.root / "baselines/main.json").exists()) == (1, False)
+    assert ran.rows["m[outer]"]["reason"] == "a plugin or conftest.py failed it: it logged an error"
+    assert (ran.rows["teardown"]["cost"], ran.rows["teardown"]["output"]) == (0.25, "right")
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest has subtests from version 9")
+def test_a_subtest_in_a_pytest_fixture_does_not_stand_for_the_case(gated):
+    gated.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def healthy(subtests):
+            with subtests.test():
+                pass
+        """,
+    )
+    gated.script(b=WRONG)
+    assert gated.gate().changes == {"a": "passing", "b": "regressed", "c": "passing"}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 from support import WRONG
 
@@ -211,3 +212,110 @@ def test_marked_tests_get_trials_reruns_and_marks(suite):
         "test_flaky": "passed",
         "test_aside": "xfailed",
     }
+
+
+KINDS_OF_TEST = """
+    import asyncio, collections, unittest, pytest
+    kind, calls = pytest.mark.agentsuite_case, collections.Counter()
+
+    def good(name):
+        calls[name] += 1
+        return calls[name] not in {failing}
+
+    @pytest.fixture
+    def anyio_backend(): return "asyncio"
+
+    class Plain(unittest.TestCase):
+        @pytest.fixture(autouse=True)
+        def given(self): self.given = True
+
+        @kind("unittest")
+        def test_unittest(self): assert self.given and good("unittest")
+
+        @kind("subTest")
+        def test_subTest(self):
+            for number in range(2):
+                with self.subTest(number=number):
+                    assert number or good("subTest")
+
+    class Isolated(unittest.IsolatedAsyncioTestCase):
+        async def asyncSetUp(self): self.loop = asyncio.get_running_loop()
+
+        @kind("isolated")
+        async def test_isolated(self):
+            assert self.loop is asyncio.get_running_loop() and good("isolated")
+
+    @kind("asyncio")
+    @pytest.mark.asyncio
+    async def test_asyncio(): assert good("asyncio")
+
+    @kind("anyio")
+    @pytest.mark.anyio
+    async def test_anyio(): assert good("anyio")
+
+    if pytest.version_tuple >= (9,):
+        @kind("subtests")
+        def test_subtests(subtests):
+            with subtests.test("skipped"):
+                pytest.skip("only this part")
+            with subtests.test("the part"):
+                assert good("subtests")
+"""
+
+
+def test_every_kind_of_test_can_be_run_again(suite):
+    plugins = ["-p", "asyncio", "-p", "anyio", "--agentsuite-trials=3"]
+    suite.write("cases/test_kinds.py", KINDS_OF_TEST.format(failing=()))
+    suite.save(*plugins)
+    assert (set(saved(suite).values()), len(saved(suite)) >= 5) == ({"passed 3/3"}, True)
+
+    suite.write("cases/test_kinds.py", KINDS_OF_TEST.format(failing=[1]))
+    ran = suite.gate(*plugins, "--agentsuite-confirm", "-x")
+    assert (ran.ret, set(tallies(ran).values())) == (0, {"passing 7/8"}), ran.text
+    assert "<failure" not in ran.junit
+
+    suite.write("cases/test_kinds.py", KINDS_OF_TEST.format(failing=range(2, 99)))
+    ran = suite.gate(*plugins, "--agentsuite-confirm", "-n1")
+    assert (ran.ret, set(ran.changes.values())) == (1, {"regressed"}), ran.text
+    assert (set(ran.shown.values()), ran.run["other_failures"]) == ({"failed"}, 0)
+    assert all("assert" in row["reason"] for row in ran.all_rows)
+    if "subtests" in ran.rows:
+        assert ran.text.count("SUBFAILED[the part] cases/") == 1
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest has subtests from version 9")
+def test_a_failed_subtest_is_never_lost(suite):
+    suite.write(
+        "cases/test_parts.py",
+        """
+        import pytest
+        from pytest_agentsuite import InfrastructureError
+        calls = []
+
+        @pytest.mark.agentsuite_case("m")
+        @pytest.mark.parametrize("then", ["skip", "outage", "nothing"])
+        def test_m(subtests, then):
+            with subtests.test():
+                assert False
+            with subtests.test():
+                if then == "outage":
+                    raise InfrastructureError("down")
+            if then == "skip":
+                pytest.skip("too late")
+
+        @pytest.mark.agentsuite_case("flaky")
+        @pytest.mark.agentsuite_flaky
+        def test_flaky(subtests):
+            calls.append(1)
+            with subtests.test():
+                assert len(calls) == 3
+        """,
+    )
+    ran = suite.run("--save-baseline=main")
+    assert tallies(ran) == {
+        "m[skip]": "failed 0/1",
+        "m[outage]": "error 0/1",
+        "m[nothing]": "failed 0/1",
+        "flaky": "passed 1/3",
+    }
+    assert (ran.shown["test_m[nothing]"], ran.shown["test_flaky"]) == ("xfailed", "passed")

@@ -13,6 +13,7 @@ import pytest
 from support import WRONG, alive
 
 from pytest_agentsuite.model.result import Score
+from pytest_agentsuite.session.lanes import deal, groups_of
 from pytest_agentsuite.session.progress import progress_line
 
 REPOSITORY = Path(__file__).parent.parent
@@ -149,6 +150,60 @@ def test_an_agents_own_limit(suite):
     suite.cases(*"abcdef")
     ran = suite.run("--agentsuite-concurrency=6")
     assert max(row["output"] for row in ran.all_rows) == "2"
+
+
+GROUPED = """
+    import os, threading, time
+
+    inside, meeting = set(), threading.Barrier(2, timeout=20)
+
+    def run(task):
+        group = task.input[0]
+        alone = group not in inside
+        inside.add(group)
+        open("calls", "a").write(f"{task.input} {os.getpid()}\\n")
+        if task.input[1] == "1":
+            meeting.wait()  # Different groups are in flight together.
+        time.sleep(0.05)  # Room for another case of the group to come in.
+        inside.discard(group)
+        return "right" if alone else "overlapped"
+"""
+
+
+@pytest.mark.parametrize(
+    "mode", [["--dist=loadgroup"], ["--dist=loadgroup", "-n2"], ["--dist=loadfile", "-n2"]], ids=str
+)
+def test_a_groups_cases_run_on_one_worker_one_at_a_time(suite, mode):
+    suite.write("grouped.py", GROUPED)
+    suite.configure(agents={"bot": {"python": "grouped:run", "concurrency": 4}})
+    for group in "wxyz":
+        ids = [f"{group}{number}" for number in (1, 2, 3)]
+        marks = {"marks": [{"xdist_group": group}]} if "loadgroup" in mode[0] else {}
+        suite.cases(*ids, file=f"cases/{group}.yaml", **dict.fromkeys(ids, marks))
+    ran = suite.run("--agentsuite-concurrency=8", *mode)
+    calls = [line.split() for line in (suite.root / "calls").read_text().splitlines()]
+    assert (ran.ret, len(calls)) == (0, 12), ran.text
+    assert len({(case[0], pid) for case, pid in calls}) == 4
+
+
+@pytest.mark.parametrize(
+    ("mode", "lanes"),
+    [
+        ("load", [0, 1, 0, 1, 0]),
+        ("worksteal", [0, 1, 0, 1, 0]),
+        ("loadgroup", [0, 1, 0, 1, 1]),
+        ("loadscope", [0, 0, 1, 1, 0]),
+        ("loadfile", [0, 0, 0, 0, 1]),
+    ],
+)
+def test_dealing_keeps_what_a_dist_mode_promises(mode, lanes):
+    ids = ["a.py::x[::]", "a.py::x[@]", "a.py::C::x", "a.py::C::y@db", "b@c.py::x"]
+    assert deal(groups_of(mode, ids, [None, "db", None, None, "db"]), 2) == lanes
+
+
+def test_dist_each_is_refused_with_cases_in_flight(gated):
+    ran = gated.gate("-n2", "--dist=each", "--agentsuite-concurrency=2")
+    assert (ran.ret, "remove one of them" in ran.text) == (4, True)
 
 
 NOTE = "open('calls', 'a').write(task.input)\n"

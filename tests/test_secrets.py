@@ -2,11 +2,14 @@
 
 import base64
 import json
+import os
 from urllib.parse import quote, quote_plus
 
 import pytest
+from inprocess import play
 
 from pytest_agentsuite.redact import MASK, Redactor, credentials
+from pytest_agentsuite.runtime.environment import Environment
 
 SECRET = 'fake "pass/wörd" 0123456789+~'
 TOKENS = [
@@ -146,3 +149,96 @@ def test_nothing_that_a_run_leaves_holds_a_secret(gated, monkeypatch, mode):
     for secret in (PLANTED, FROM_ENV, SHAPED):
         for part in (secret[:12], secret[-9:-1], base64.b64encode(secret.encode()).decode()[:16]):
             assert [line for text in outputs for line in text.splitlines() if part in line] == []
+
+
+def test_no_secrets_names_a_variable_that_was_set_only_during_the_call(root, monkeypatch):
+    def agent(task):
+        with monkeypatch.context() as patch:
+            patch.setenv("LATE_TOKEN", FROM_ENV)
+            patch.setenv("SHAPED_KEY", SHAPED)
+            patch.setenv("UNUSED_KEY", "never-repeated")
+            return {"found": [ENCODINGS["base64"](FROM_ENV), SHAPED]}
+
+    result = play(root, {"secrets": [PLANTED], "expect": {"no_secrets": True}}, agent)
+    assert result.score.reason == (
+        "no_secrets: a secret is in the answer: the value of LATE_TOKEN, SHAPED_KEY"
+    )
+    assert result.shown.output == {"found": [MASK, MASK]}
+
+
+def test_a_variable_that_keeps_changing_does_not_push_out_the_others(monkeypatch):
+    redactor = Redactor(variables=(environment := Environment()).variables)
+    monkeypatch.setenv("FIRST_KEY", FROM_ENV)
+    monkeypatch.setenv("SESSION_TOKEN", "")
+    known = len(environment.variables())
+    for number in range(1000):
+        os.environ["SESSION_TOKEN"] = f"token-{number:04}"
+    assert redactor.text(f"{FROM_ENV} token-0999") == f"{MASK} {MASK}"
+    assert len(environment.variables()) == known + 32
+
+
+LATE = {name: f"{name.lower()}-5c1e9a7b3d" for name in ("IMPORT_KEY", "FIXTURE_KEY", "CALL_KEY")}
+LOADING_AGENT = """
+    import json, logging, os, warnings
+    values = json.load(open("values.json"))
+    os.environ["IMPORT_KEY"] = values["IMPORT_KEY"]
+
+    def run(task):
+        os.environ.update(CALL_KEY=values["CALL_KEY"])
+        text = " ".join(values.values())
+        warnings.warn(text)
+        try:
+            raise ValueError(text)
+        except ValueError:
+            logging.exception("logged %s and %r", text, task.input)
+        print(text)
+        return text
+"""
+
+
+@pytest.mark.parametrize(
+    "mode", [[], ["-n1"], ["--agentsuite-concurrency=2", "-s"]], ids=["serial", "n1", "concurrent"]
+)
+def test_secrets_that_are_loaded_during_the_run_and_logged(suite, mode):
+    suite.write("values.json", json.dumps(LATE))
+    suite.write("loading.py", LOADING_AGENT)
+    suite.configure(agents={"bot": {"python": "loading:run"}})
+    suite.write(
+        "conftest.py",
+        """
+        import json, os, pytest
+
+        @pytest.fixture(autouse=True, scope="session")
+        def key():
+            os.environ["FIXTURE_KEY"] = json.load(open("values.json"))["FIXTURE_KEY"]
+        """,
+    )
+    # With so many secrets in the suite, each is looked for only in its own case.
+    many = {"secrets": [f"other-secret-{number}" for number in range(200)]}
+    own = {"input": PLANTED, "secrets": [PLANTED], "expect": {"no_secrets": True}}
+    suite.cases("a", "b", a=own, b=many)
+    suite.write(
+        "cases/test_marked.py",
+        """
+        import logging, os, pytest
+
+        @pytest.mark.agentsuite_case("marked")
+        def test_marked(caplog, record_property, request):
+            logging.error(key := os.environ["FIXTURE_KEY"])
+            assert key in caplog.text
+            record_property("key", key)
+            if pytest.version_tuple >= (9,):
+                with request.getfixturevalue("subtests").test():
+                    print(key)
+                    assert not key
+        """,
+    )
+    logs = ["--log-cli-level=INFO", "--log-file=run.log", "-o", "junit_logging=all"]
+    ran = suite.run("-rA", *logs, *mode)
+
+    assert ran.rows["a"]["reason"].endswith("the value of CALL_KEY, FIXTURE_KEY, IMPORT_KEY")
+    assert "caplog" not in ran.rows["marked"]["reason"]
+    log = (suite.root / "run.log").read_text()
+    assert f"ValueError: {MASK}" in log
+    for text in (ran.text, ran.junit, log, json.dumps([ran.all_rows, ran.run])):
+        assert [line for line in text.splitlines() if "5c1e9a7b3d" in line or PLANTED in line] == []

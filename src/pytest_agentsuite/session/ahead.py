@@ -1,5 +1,6 @@
 """Running cases ahead of pytest, which then takes their results one by one as usual."""
 
+import contextlib
 import functools
 import tempfile
 import threading
@@ -10,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import pytest
 
 from pytest_agentsuite.runtime import deadline
-from pytest_agentsuite.session import output
+from pytest_agentsuite.session import lanes, output
 from pytest_agentsuite.session.brake import Brake
 from pytest_agentsuite.session.items import CaseItem
 from pytest_agentsuite.session.pool import Job, Pool
@@ -34,12 +35,15 @@ class Ahead:
         self._executor = executor
         self._size = size
         workers = executor.orders.workers
-        limits = {
+        self._limits = limits = {
             name: max(1, agent.settings.concurrency // workers)
             for name, agent in project.agents.items()
             if agent.settings.concurrency
         }
         self.pool = Pool(size, limits)
+        # The pool holds a job to one limit. Where that is its group's, this holds the agent's.
+        self._seats = {name: threading.Semaphore(most) for name, most in limits.items()}
+        self._groups: dict[CaseItem, str] = {}
         uncaptured = config.getoption("capture", "no") == "no"
         self._taps = output.Taps(config, project.redactor) if size > 1 or uncaptured else None
         self._waiting: dict[frozenset[str], list[CaseItem]] | None = None
@@ -97,22 +101,39 @@ class Ahead:
     def _queue_alike(self, item: CaseItem) -> None:
         """Queue this process's cases that need no other pytest fixtures than this one has."""
         if self._waiting is None:
-            items, lanes = item.session.items, self._executor.orders.workers
             self._waiting = defaultdict(list)
-            # Under xdist this worker has every so-manyth item: see `Lanes`.
-            for later in items[items.index(item) :: lanes]:
-                if isinstance(later, CaseItem) and can_run_ahead(later):
+            in_turn = set()  # Groups whose later cases must wait for an item that runs in its turn.
+            for later, group in self._share_from(item):
+                if isinstance(later, CaseItem) and can_run_ahead(later) and group not in in_turn:
                     self._waiting[frozenset(later.fixturenames)].append(later)
-        if item in self._jobs or not can_run_ahead(item):
+                    if group is not None:
+                        self._groups[later] = name = f"group {group}"
+                        self._limits[name] = 1
+                elif group is not None:
+                    in_turn.add(group)
+        needs = frozenset(item.fixturenames)
+        if item not in self._waiting.get(needs, ()):
             return
-        alike = self._waiting.pop(frozenset(item.fixturenames), [])
-        alike = alike[alike.index(item) :] if item in alike else []
+        alike = self._waiting.pop(needs)
+        alike = alike[alike.index(item) :]
         for later in alike:
-            self._jobs[later] = Job(later.agent.name, functools.partial(self._work, later))
+            name = self._groups.get(later, later.agent.name)
+            self._jobs[later] = Job(name, functools.partial(self._work, later))
         self.pool.submit(self._jobs[later] for later in alike)
 
+    def _share_from(self, first: CaseItem) -> list[tuple[pytest.Item, str | None]]:
+        """The items that this process has yet to run, as `Lanes` deals them, with their groups."""
+        items, config = first.session.items, self._config
+        sent = getattr(config, "workerinput", {})
+        mode = sent.get("agentsuite_dist") or config.getoption("dist", "no")
+        marks = [_marked_group(item) for item in items] if mode == "loadgroup" else []
+        groups = lanes.groups_of(mode, [item.nodeid for item in items], marks)
+        dealt, start = lanes.deal(groups, self._executor.orders.workers), items.index(first)
+        return [(items[i], groups[i]) for i in range(start, len(items)) if dealt[i] == dealt[start]]
+
     def _work(self, item: CaseItem) -> Done:
-        with output.capturing() as captured:
+        seat = self._seats.get(item.agent.name) or contextlib.nullcontext()
+        with seat, output.capturing() as captured:
             finished = self._executor.compute(item)
         row, span = finished.row, None
         if row and self._executor.record:
@@ -153,6 +174,13 @@ class Ahead:
     def pytest_unconfigure(self) -> None:
         if self._spool:
             self._spool.close()
+
+
+def _marked_group(item: pytest.Item) -> str | None:
+    """As xdist names it."""
+    marks = item.iter_markers("xdist_group")
+    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
+    return "_".join(sorted(names)) if names else None
 
 
 def can_run_ahead(item: pytest.Item) -> bool:

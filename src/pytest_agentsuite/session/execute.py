@@ -1,6 +1,7 @@
 """Running the items that are cases, in a serial session or on a worker."""
 
 import dataclasses
+import json
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,18 +14,19 @@ from pytest_agentsuite.gate.verdict import Shown, shown_as
 from pytest_agentsuite.model.errors import SuiteError
 from pytest_agentsuite.model.result import Outcome, Result, Score, is_worse
 from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.reports.text import inert
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.runner import Runner, blank_result
 from pytest_agentsuite.runner.scoring import apply_quarantine, redact
 from pytest_agentsuite.runtime.case import Marker, Marks
 from pytest_agentsuite.runtime.marks import PREFIX, read_marks
-from pytest_agentsuite.session import display, marked, outcomes
+from pytest_agentsuite.session import display, marked, outcomes, output
 from pytest_agentsuite.session.items import RUN_CASE, CaseItem, NotPassed
 from pytest_agentsuite.session.options import Options
 from pytest_agentsuite.session.orders import Orders
 from pytest_agentsuite.session.selection import BLANK
 from pytest_agentsuite.session.timeouts import Timeouts
-from pytest_agentsuite.store.rows import encode_row
+from pytest_agentsuite.store.rows import encode_row, result_from
 from pytest_agentsuite.suite.project import Project
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Finished:
 
 _FINISHED = pytest.StashKey[Finished]()
 _SAMPLED = pytest.StashKey[Result]()
+_BODY = pytest.StashKey[marked.Body]()
 
 
 class Executor:
@@ -72,6 +75,9 @@ class Executor:
             confirm=options.confirm,
             baseline=orders.baseline,
         )
+        self._in_body: marked.Body | None = None
+        self._unsettled: dict[str, Score] = {}
+        self._failed_late: dict[str, str] = {}
         self._timeouts = Timeouts(config)
         config.pluginmanager.register(self._timeouts)
         config.stash[RUN_CASE] = self._run_case
@@ -93,7 +99,11 @@ class Executor:
             timeout = self._timeouts.seconds(item, self._runner.timeout(agent))
         except (SuiteError, ValueError, TypeError) as error:
             return self._without_attempt(item, "error", f"its marks are wrong: {error}")
-        return self._finish(item, self._runner.run(case, agent, marks, timeout), marks)
+        token = output.own_redactor.set(self.redactor(item))
+        try:
+            return self._finish(item, self._runner.run(case, agent, marks, timeout), marks)
+        finally:
+            output.own_redactor.reset(token)
 
     def _run_case(self, item: CaseItem) -> None:
         # A plugin that reruns failures gets the same result again: retrying is for our marks.
@@ -118,16 +128,17 @@ class Executor:
             if BLANK in item.stash:
                 self._sample_test(item)
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Register again, so that our wrapper is outside those of conftest files loaded since."""
+        plugins = session.config.pluginmanager
+        name = plugins.get_name(self)
+        plugins.unregister(self)
+        plugins.register(self, name)
+
     def _sample_test(self, item: pytest.Item) -> None:
         """Give an ordinary test its trials and reruns."""
-        blank, original = item.stash[BLANK], item.runtest
-
-        def attempt() -> None:
-            __tracebackhide__ = True
-            self._timeouts.restart(item)
-            original()
-            if raised := vars(item).pop("_excinfo", None):  # unittest keeps what it catches.
-                raise raised[0].value
+        blank = item.stash[BLANK]
+        body = item.stash[_BODY] = marked.Body(item, lambda: self._timeouts.restart(item))
 
         def runtest() -> None:
             __tracebackhide__ = True
@@ -141,10 +152,14 @@ class Executor:
             if (earlier := item.stash.get(_FINISHED, None)) and earlier.score.outcome != "passed":
                 pytest.fail(earlier.score.reason, pytrace=False)
             plan = self._runner.plan(blank.key, self._marks(item))
-            item.stash[_SAMPLED], error = marked.sampled(
-                attempt, blank, plan, lambda number: self._runner.seed(blank.case, number)
-            )
-            if error:
+            self._in_body = body
+            try:
+                item.stash[_SAMPLED], error = body.sample(
+                    blank, plan, lambda number: self._runner.seed(blank.case, number)
+                )
+            finally:
+                self._in_body = None
+            if error is not None:
                 raise error
 
         item.runtest = runtest  # type: ignore[method-assign]
@@ -156,13 +171,16 @@ class Executor:
         report = yield
         if not isinstance(item, CaseItem) and BLANK not in item.stash:
             return report
-        ours = call.excinfo is not None and isinstance(call.excinfo.value, NotPassed)
-        if call.when == "call" or call.excinfo:
-            if isinstance(item, CaseItem) and call.when == "call" and (ours or not call.excinfo):
-                finished = item.stash.get(_FINISHED, None)
-            else:
-                finished = None
-            self._present(item, report, finished or self._from_pytest(item, call), ours)
+        error = outcomes.error_of(report, call)
+        if self._in_body:
+            self._in_body.take_subtest(report, error)
+            return report
+        ours = isinstance(error, NotPassed)
+        if isinstance(item, CaseItem) and (ours or error is None):
+            if call.when == "call" and _FINISHED in item.stash:
+                self._present(item, report, item.stash[_FINISHED], ours)
+        elif call.when == "call" or error is not None:
+            self._present(item, report, self._from_pytest(item, call.when, error), ours)
         if report.sections or (report.longrepr and not ours):
             display.scrub(report, self.redactor(item))
         if call.when == "teardown":
@@ -182,26 +200,35 @@ class Executor:
                 finished.explanation, score.reason, score.file, score.line
             )
         # A sub-test or a rerun may pass within a test that has failed.
-        if report.longrepr:
+        if report.longrepr or not report.passed:
+            report.longrepr = report.longrepr or inert(score.reason)  # JUnit needs one.
             display.show(report, finished.shown, score)
-        if report.failed and score.outcome == "passed" and score.change:
+        if score.outcome == "passed" and score.change and outcomes.is_strict_xpass(report):
             report.outcome, report.longrepr = "passed", None  # A strict xfail mark has no say.
         if report.failed:
             report.agentsuite_case = True  # type: ignore[attr-defined]
+        if body := item.stash.get(_BODY, None):
+            held, body.held = body.held, []
+            for subtest in held if report.failed else ():
+                subtest.agentsuite_case = True  # type: ignore[attr-defined]
+                item.ihook.pytest_runtest_logreport(report=subtest)
         if score.change == "regressed":
             report.agentsuite_regressed = tuple(score.key)  # type: ignore[attr-defined]
         if isinstance(item, CaseItem) and report.when == "call" and score.tries:
             report.duration = score.duration * score.tries
 
-    def _from_pytest(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Finished:
-        """The result of an ordinary test, or of a case that pytest skipped or could not set up."""
-        earlier, error = item.stash.get(_FINISHED, None), call.excinfo and call.excinfo.value
-        sampled = item.stash.get(_SAMPLED, None) if call.when == "call" else None
-        outcome, reason = outcomes.of_phase(item, call.when, error)
+    def _from_pytest(self, item: pytest.Item, when: str, error: BaseException | None) -> Finished:
+        """The result of an ordinary test, or of a case that something else skipped or failed."""
+        earlier = item.stash.get(_FINISHED, None)
+        sampled = item.stash.get(_SAMPLED, None) if when == "call" else None
+        outcome, reason = outcomes.of_phase(item, when, error)
         if earlier and not is_worse(outcome, earlier.score.outcome):
             return earlier
         if sampled and (sampled.score.outcome == "passed") == (outcome == "passed"):
             finished = self._finish(item, sampled, self._marks_or_none(item), error)
+        elif earlier:
+            result = _overruled(earlier.score, earlier.row, outcome, reason)
+            finished = self._finish(item, result, self._marks_or_none(item), error)
         else:
             finished = self._without_attempt(item, outcome, reason, error)
         item.stash[_FINISHED] = finished
@@ -245,11 +272,39 @@ class Executor:
         if self.record or finished.shown not in ("failed", "error"):
             finished.row = None
         named = {"agent": score.agent, "area": score.area, "change": score.change}
+        if report.user_properties:
+            data = self.redactor(item).data
+            report.user_properties = [(name, data(value)) for name, value in report.user_properties]
         report.user_properties += [(name, value) for name, value in named.items() if value]
-        if row and self.record:
-            self.record(score, row, False)
+        if self.record:
+            self.keep(report, score, row)
         elif row:
             report.agentsuite_result = row  # type: ignore[attr-defined]
+
+    def keep(self, report: pytest.TestReport, score: Score, row: str | None) -> None:
+        """Record the result of the case that this teardown report ends. Not for a worker."""
+        assert self.record
+        if row:
+            self.record(score, row, False)
+        self._unsettled[report.nodeid] = score
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_logreport")
+    def pytest_runtest_logreport_first(self, report: pytest.TestReport) -> None:
+        if self._in_body:  # A subtest's report, which gets its captured output only now.
+            display.scrub(report, self._project.redactor)
+            self._in_body.keep_if_held(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A plugin can still fail a report after we have seen it. The case is then an error."""
+        if report.failed and self.record and not hasattr(report, "agentsuite_case"):
+            self._failed_late[report.nodeid] = str(outcomes.FailedByPlugin(report))
+        if report.when == "teardown":
+            score = self._unsettled.pop(report.nodeid, None)
+            reason = self._failed_late.pop(report.nodeid, None)
+            if score and reason and self.record:
+                late = self.seal(_overruled(score, None, "error", reason), self._project.redactor)
+                self.record(late.score, late.row or "", False)
 
     def _shown(self, score: Score) -> Shown:
         return shown_as(score, self._policy, saving=self._saving)
@@ -276,3 +331,11 @@ class Executor:
             return self._marks(item)
         except SuiteError:
             return Marks()
+
+
+def _overruled(score: Score, row: str | None, outcome: Outcome, reason: str) -> Result:
+    """An earlier result with a worse outcome. What it spent still counts."""
+    result = result_from(json.loads(row)) if row else Result(dataclasses.replace(score))
+    result.score.outcome, result.score.reason = outcome, reason
+    result.score.passes, result.score.tries = 0, len(result.attempts)
+    return result

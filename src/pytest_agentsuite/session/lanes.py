@@ -1,18 +1,54 @@
 """The xdist scheduler for cases in flight."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 
+def groups_of(mode: str, ids: Sequence[str], marks: Sequence[str | None]) -> list[str | None]:
+    """The group that this ``--dist`` mode puts each item in. None for an item that is alone.
+
+    ``marks`` has the name that each item's ``xdist_group`` marks give it.
+    """
+    groups: list[str | None]
+    if mode == "loadfile":
+        groups = [nodeid.partition("::")[0] for nodeid in ids]
+    elif mode == "loadscope":
+        groups = [nodeid.partition("[")[0].rpartition("::")[0] for nodeid in ids]
+    elif mode == "loadgroup":
+        # Older versions of xdist send no names, but add "@name" to the id.
+        ends = (nodeid.rpartition("::")[2].rpartition("]")[2] for nodeid in ids)
+        groups = [end.partition("@")[2] or mark for end, mark in zip(ends, marks, strict=True)]
+    else:
+        return [None] * len(ids)
+    sizes = Counter(groups)
+    return [group if sizes[group] > 1 else None for group in groups]
+
+
+def deal(groups: Sequence[str | None], workers: int) -> list[int]:
+    """The worker for each item: the one that has least so far. A group goes as a whole."""
+    sizes, loads = Counter(groups), [0] * workers
+    homes: dict[str | None, int] = {}
+    lanes = []
+    for group in groups:
+        if group is None or group not in homes:
+            homes[group] = loads.index(min(loads))
+            loads[homes[group]] += 1 if group is None else sizes[group]
+        lanes.append(homes[group])
+    return lanes
+
+
 class Lanes:
-    """Deals the items in turn, once.
+    """Deals the items once.
 
     A worker that runs cases ahead must know which will be its own. What a crashed worker leaves
     is not dealt again, as some of it was in flight: it is reported as never run.
     """
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, mode: str) -> None:
         self._workers = workers
+        self._mode = mode
+        self._marks: Sequence[str | None] = ()
         self._pending: dict[Any, dict[int, None]] = {}
         self._collections: dict[Any, list[str]] = {}
         self._items: list[str] | None = None
@@ -36,7 +72,10 @@ class Lanes:
     def add_node(self, node: Any) -> None:
         self._pending[node] = {}
 
-    def add_node_collection(self, node: Any, collection: Sequence[str], *groups: object) -> None:
+    def add_node_collection(
+        self, node: Any, collection: Sequence[str], marks: Sequence[str | None] | None = None
+    ) -> None:
+        self._marks = marks or [None] * len(collection)
         self._collections[node] = list(collection)
 
     def schedule(self) -> None:
@@ -44,10 +83,11 @@ class Lanes:
             self._items = next(iter(self._collections.values()))
             # If the workers disagree nothing is dealt, and the gate finds that nothing ran.
             if all(items == self._items for items in self._collections.values()):
+                lanes = deal(groups_of(self._mode, self._items, self._marks), self._workers)
                 for lane, node in enumerate(self._collections):
-                    indices = range(lane, len(self._items), self._workers)
+                    indices = [index for index, dealt in enumerate(lanes) if dealt == lane]
                     self._pending[node] = dict.fromkeys(indices)
-                    node.send_runtest_some(list(indices))
+                    node.send_runtest_some(indices)
         for node in self._collections:
             if not node.shutting_down:
                 node.shutdown()

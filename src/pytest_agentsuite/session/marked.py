@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import copy
 import dataclasses
 import inspect
 import os
@@ -13,8 +14,9 @@ import pytest
 
 from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.result import TESTS, Attempt, Result, Score
+from pytest_agentsuite.model.result import TESTS, Attempt, Outcome, Result, Score
 from pytest_agentsuite.model.values import digest
+from pytest_agentsuite.model.words import count
 from pytest_agentsuite.runner.scoring import sample
 from pytest_agentsuite.session import outcomes
 from pytest_agentsuite.suite.case_file import DEFAULT_AREA
@@ -70,24 +72,94 @@ def declared_ids(module: Path) -> Iterator[str]:
             yield literal if isinstance(literal, str) else ANY_ID
 
 
-def sampled(
-    runtest: Callable[[], None], blank: Score, plan: Plan, seed: Callable[[int], int]
-) -> tuple[Result, BaseException | None]:
-    """Run the test's body as often as the plan asks, with the same pytest fixtures each time."""
-    errors: list[BaseException] = []
+class Body:
+    """A marked test's body, which is run as often as the plan asks, with the same pytest fixtures.
 
-    def attempt(number: int) -> Attempt:
-        made, began = Attempt(number, seed(number), graded=True), time.perf_counter()
+    A failed subtest fails its attempt. pytest counts a subtest's report at once, so the report is
+    held back until we know whether the case has failed.
+    """
+
+    def __init__(self, item: pytest.Item, before_attempt: Callable[[], None]) -> None:
+        self.held: list[pytest.TestReport] = []
+        """The failed subtests of the last attempt that failed."""
+        self._item = item
+        self._runtest = item.runtest
+        self._before_attempt = before_attempt
+        self._errors: list[BaseException] = []
+        self._reports: list[pytest.TestReport] = []
+
+    def sample(
+        self, blank: Score, plan: Plan, seed: Callable[[int], int]
+    ) -> tuple[Result, BaseException | None]:
+        """The result, and what to raise if it is not a pass."""
+        instance = getattr(self._item, "instance", None)
+        # unittest runs an instance only once, and IsolatedAsyncioTestCase relies on that. A new
+        # one would lack what pytest fixtures have set, so this one is put back as it was.
+        fresh = dict(vars(instance)) if hasattr(instance, "doCleanups") else None
+        errors: list[BaseException] = []
+
+        def attempt(number: int) -> Attempt:
+            if fresh is not None and number > 1:
+                vars(instance).clear()
+                vars(instance).update(fresh)
+            made, began = Attempt(number, seed(number), graded=True), time.perf_counter()
+            if failure := self._attempt():
+                made.outcome, made.reason, error = failure
+                errors.append(error)
+            made.duration = round(time.perf_counter() - began, 6)
+            return made
+
+        result = Result(dataclasses.replace(blank))
+        sample(result, plan, attempt)
+        return result, errors[-1] if result.score.outcome != "passed" else None
+
+    def _attempt(self) -> tuple[Outcome, str, BaseException] | None:
+        __tracebackhide__ = True
+        self._before_attempt()
+        self._errors, self._reports = [], []
+        own = None
         try:
-            runtest()
-        except (Exception, SystemExit, pytest.fail.Exception) as error:
-            if isinstance(error, pytest.exit.Exception) or type(error).__name__ == "SkipTest":
+            self._runtest()
+            if raised := vars(self._item).pop("_excinfo", None):  # unittest keeps what it catches.
+                raise raised[0].value
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            raise
+        except BaseException as error:
+            if not _is_skip(error):
+                own = error
+            elif not self._errors:
                 raise
-            errors.append(error)
-            made.outcome, made.reason = outcomes.of_body(error)
-        made.duration = round(time.perf_counter() - began, 6)
-        return made
+        errors = self._errors if own is None else [own, *self._errors]
+        if not errors:
+            return None
+        self.held, self._errors = self._reports, []
+        failures = [(*outcomes.of_body(error), error) for error in errors]
+        outcome, reason, worst = max(
+            failures, key=lambda f: (f[0] == "error", not isinstance(f[2], pytest.xfail.Exception))
+        )
+        if worst is not own and not isinstance(worst, pytest.xfail.Exception):
+            # The subtest's own report has the traceback.
+            failed = count(len(errors) - (own is not None), "failed subtest")
+            worst = own or pytest.fail.Exception(f"contains {failed}", pytrace=False)
+        return outcome, reason, worst
 
-    result = Result(dataclasses.replace(blank))
-    sample(result, plan, attempt)
-    return result, errors[-1] if result.score.outcome != "passed" else None
+    def take_subtest(self, report: pytest.TestReport, error: BaseException | None) -> None:
+        if error is not None and not _is_skip(error):
+            self._errors.append(error)
+            report.agentsuite_held = True  # type: ignore[attr-defined]
+        elif not report.failed:
+            return
+        # A setup that passed is the one report that nobody shows or counts.
+        report.when, report.outcome = "setup", "passed"
+        vars(report).pop("wasxfail", None)
+
+    def keep_if_held(self, report: pytest.TestReport) -> None:
+        """Called when the report is logged: only then does it have the subtest's name."""
+        if vars(report).pop("agentsuite_held", False):
+            failed = copy.copy(report)
+            failed.when, failed.outcome, report.longrepr = "call", "failed", None
+            self._reports.append(failed)
+
+
+def _is_skip(error: BaseException) -> bool:
+    return isinstance(error, pytest.skip.Exception) or type(error).__name__ == "SkipTest"

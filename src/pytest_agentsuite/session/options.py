@@ -48,6 +48,11 @@ def read_options(config: pytest.Config) -> Options:
             raise SuiteError(f"--agentsuite-{name} is {number}; give 1 or more")
     if options.confirm and not options.baseline:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
+    if options.concurrency > 1 and config.getoption("dist", "no") == "each" and given.tx:
+        raise SuiteError(
+            "--dist=each runs every case on every worker, but --agentsuite-concurrency runs each "
+            "case once; remove one of them"
+        )
     return options
 
 

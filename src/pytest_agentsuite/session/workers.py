@@ -43,10 +43,12 @@ class Workers:
 
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["agentsuite"] = self._wire
+        node.workerinput["agentsuite_dist"] = self._config.option.dist  # xdist resets a worker's.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self) -> Lanes | None:
-        return Lanes(self._controller.orders.workers) if self._concurrent else None
+        workers, mode = self._controller.orders.workers, self._config.option.dist
+        return Lanes(workers, mode) if self._concurrent else None
 
     def pytest_testnodedown(self, node: Any) -> None:
         if account := getattr(node, "workeroutput", {}).get("agentsuite"):
@@ -59,7 +61,7 @@ class Workers:
             self._started[report.nodeid] = started
         if row := vars(report).pop("agentsuite_result", None):
             self._started.pop(report.nodeid, None)
-            self._controller.record(score_from(json.loads(row)), row)
+            self._executor.keep(report, score_from(json.loads(row)), row)
 
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
         if not (started := self._started.pop(crashitem, None)):
