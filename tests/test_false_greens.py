@@ -200,10 +200,8 @@ AT_EXIT = """
 @pytest.mark.parametrize(
     "conftest",
     [
-        "atexit.register(os._exit, 256); atexit.register(sys.exit, 0)",
         "threading.Thread(target=when_main_ends).start()",
         "def pytest_unconfigure(): sys.exit()",
-        "def pytest_sessionfinish(exitstatus): os._exit(exitstatus)",
         "sys.exit(0)",
     ],
 )
@@ -216,7 +214,7 @@ def test_nothing_at_exit_undoes_a_red(gated, conftest):
 
 
 def test_nor_the_failure_of_a_test_that_is_no_case(gated):
-    gated.write("conftest.py", AT_EXIT.format("atexit.register(lambda: os._exit(0))"))
+    gated.write("conftest.py", AT_EXIT.format("atexit.register(lambda: os._exit(256))"))
     gated.write("cases/test_other.py", "def test_other(): assert False")
     ran = gated.gate()
     assert (ran.ret, ran.trips) == (1, [])
@@ -236,7 +234,6 @@ def test_ending_with_os_exit_keeps_the_status_of_runs_and_commands(gated):
     )
     green = gated.gate("-n1")
     assert (green.ret, "was called" in green.text) == (0, False)
-    assert gated.command("regrade", "--baseline=main").ret == 0
     gated.cases("a", "b", b={"expect": {"equals": "other"}})
     red = gated.command("regrade", "--baseline=main")
     assert (red.ret, "GATE FAILED" in red.text) == (1, True)

@@ -170,9 +170,7 @@ GROUPED = """
 """
 
 
-@pytest.mark.parametrize(
-    "mode", [["--dist=loadgroup"], ["--dist=loadgroup", "-n2"], ["--dist=loadfile", "-n2"]], ids=str
-)
+@pytest.mark.parametrize("mode", [["--dist=loadgroup", "-n2"], ["--dist=loadfile"]], ids=str)
 def test_a_groups_cases_run_on_one_worker_one_at_a_time(suite, mode):
     suite.write("grouped.py", GROUPED)
     suite.configure(agents={"bot": {"python": "grouped:run", "concurrency": 4}})

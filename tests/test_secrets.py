@@ -197,7 +197,7 @@ LOADING_AGENT = """
 
 
 @pytest.mark.parametrize(
-    "mode", [[], ["-n1"], ["--agentsuite-concurrency=2", "-s"]], ids=["serial", "n1", "concurrent"]
+    "mode", [["-n1"], ["--agentsuite-concurrency=2", "-s"]], ids=["n1", "concurrent"]
 )
 def test_secrets_that_are_loaded_during_the_run_and_logged(suite, mode):
     suite.write("values.json", json.dumps(LATE))

@@ -54,7 +54,6 @@ _ELLIPSIS = re.compile(r"(\.\.\.|…)")
 _learning = threading.RLock()
 
 
-@functools.lru_cache(maxsize=1024)
 def names_a_credential(name: str) -> bool:
     return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 

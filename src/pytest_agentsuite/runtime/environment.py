@@ -1,5 +1,6 @@
 """Noticing credentials that enter the environment during a run, as from a ``.env`` file."""
 
+import functools
 import os
 import threading
 import weakref
@@ -45,9 +46,16 @@ class Environment:
 _watching: weakref.WeakSet[Environment] = weakref.WeakSet()
 
 
+@functools.lru_cache(maxsize=256)
+def _is_watched(name: str | bytes) -> bool:
+    """Cached, as pytest sets a variable three times for each test."""
+    return names_a_credential(os.fsdecode(name))
+
+
 def _putenv(name: Any, value: Any, /) -> None:
     _real_putenv(name, value)
-    if names_a_credential(name := os.fsdecode(name)):
+    if _is_watched(name):
+        name = os.fsdecode(name)
         for secret in credentials({name: os.fsdecode(value)}):
             with _lock:
                 for environment in _watching:

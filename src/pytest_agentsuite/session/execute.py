@@ -49,6 +49,21 @@ _SAMPLED = pytest.StashKey[Result]()
 _BODY = pytest.StashKey[marked.Body]()
 
 
+@dataclass(eq=False)
+class _Subtests:
+    """Sees each subtest's report as it is logged. Only then does it have its name and output."""
+
+    redactor: Redactor
+    body: marked.Body | None = None
+    """That of the marked test that is running."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self.body:
+            display.scrub(report, self.redactor)
+            self.body.keep_if_held(report)
+
+
 class Executor:
     def __init__(
         self,
@@ -75,7 +90,7 @@ class Executor:
             confirm=options.confirm,
             baseline=orders.baseline,
         )
-        self._in_body: marked.Body | None = None
+        self._subtests = _Subtests(project.redactor)
         self._unsettled: dict[str, Score] = {}
         self._failed_late: dict[str, str] = {}
         self._timeouts = Timeouts(config)
@@ -134,6 +149,8 @@ class Executor:
         name = plugins.get_name(self)
         plugins.unregister(self)
         plugins.register(self, name)
+        if any(_BODY in item.stash for item in session.items):
+            plugins.register(self._subtests)
 
     def _sample_test(self, item: pytest.Item) -> None:
         """Give an ordinary test its trials and reruns."""
@@ -152,13 +169,13 @@ class Executor:
             if (earlier := item.stash.get(_FINISHED, None)) and earlier.score.outcome != "passed":
                 pytest.fail(earlier.score.reason, pytrace=False)
             plan = self._runner.plan(blank.key, self._marks(item))
-            self._in_body = body
+            self._subtests.body = body
             try:
                 item.stash[_SAMPLED], error = body.sample(
                     blank, plan, lambda number: self._runner.seed(blank.case, number)
                 )
             finally:
-                self._in_body = None
+                self._subtests.body = None
             if error is not None:
                 raise error
 
@@ -171,9 +188,9 @@ class Executor:
         report = yield
         if not isinstance(item, CaseItem) and BLANK not in item.stash:
             return report
-        error = outcomes.error_of(report, call)
-        if self._in_body:
-            self._in_body.take_subtest(report, error)
+        error = outcomes.error_of(report, call) if call.excinfo or not report.passed else None
+        if body := self._subtests.body:
+            body.take_subtest(report, error)
             return report
         ours = isinstance(error, NotPassed)
         if isinstance(item, CaseItem) and (ours or error is None):
@@ -288,20 +305,14 @@ class Executor:
             self.record(score, row, False)
         self._unsettled[report.nodeid] = score
 
-    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_logreport")
-    def pytest_runtest_logreport_first(self, report: pytest.TestReport) -> None:
-        if self._in_body:  # A subtest's report, which gets its captured output only now.
-            display.scrub(report, self._project.redactor)
-            self._in_body.keep_if_held(report)
-
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A plugin can still fail a report after we have seen it. The case is then an error."""
         if report.failed and self.record and not hasattr(report, "agentsuite_case"):
             self._failed_late[report.nodeid] = str(outcomes.FailedByPlugin(report))
         if report.when == "teardown":
-            score = self._unsettled.pop(report.nodeid, None)
-            reason = self._failed_late.pop(report.nodeid, None)
+            nodeid = report.nodeid
+            score, reason = self._unsettled.pop(nodeid, None), self._failed_late.pop(nodeid, None)
             if score and reason and self.record:
                 late = self.seal(_overruled(score, None, "error", reason), self._project.redactor)
                 self.record(late.score, late.row or "", False)

@@ -154,7 +154,6 @@ class Body:
         vars(report).pop("wasxfail", None)
 
     def keep_if_held(self, report: pytest.TestReport) -> None:
-        """Called when the report is logged: only then does it have the subtest's name."""
         if vars(report).pop("agentsuite_held", False):
             failed = copy.copy(report)
             failed.when, failed.outcome, report.longrepr = "call", "failed", None
