@@ -43,23 +43,8 @@ class Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Commands import the user's conftest files and checks, which may try to end the process.
-    guard, status = ExitGuard(), 1
     try:
-        status = _status(list(sys.argv[1:] if argv is None else argv), guard)
-    except SystemExit as error:  # As after --help.
-        status = 1 if error.code else 0
-        raise
-    finally:
-        guard.close(status)
-    return status
-
-
-def _status(argv: list[str], guard: ExitGuard) -> int:
-    try:
-        args = _parse(argv)
-        with guard.watching_sys_exit():
-            return int(args.command(args))
+        return _run(list(sys.argv[1:] if argv is None else argv))
     except SuiteError as error:
         problems = error.problems
     except BrokenPipeError:
@@ -75,7 +60,7 @@ def _status(argv: list[str], guard: ExitGuard) -> int:
     return USAGE_ERROR
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _run(argv: list[str]) -> int:
     if argv and not argv[0].startswith("-") and argv[0] not in COMMANDS:
         raise SuiteError(f'there is no command "{argv[0]}"; {suggest(argv[0], COMMANDS)}')
     parser = Parser(
@@ -95,4 +80,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             command.epilog = f"example:\n  {chosen.EXAMPLE}"
             command.set_defaults(command=chosen.run)
             chosen.configure(command)
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    # Commands import the user's conftest files and checks, which may try to end the process.
+    guard, status = ExitGuard(), USAGE_ERROR
+    try:
+        with guard.watching_sys_exit():
+            status = int(args.command(args))
+    finally:
+        guard.close(status)
+    return status
