@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from inprocess import load
 from servers import (
     APIS,
     HANG,
@@ -423,3 +424,21 @@ def test_an_error_in_a_200_has_still_cost_money(server):
     with pytest.raises(Unverifiable, match="upstream died"):
         agent.ask()
     assert agent.spent == ({"input_tokens": 5, "output_tokens": 2}, 0.5)
+
+
+def test_messages_are_checked_and_a_bare_list_of_them_is_pointed_out(root):
+    said = {"role": "user", "content": "hi"}
+    inputs = [{"$messages": [said]}, [said], {"$messages": ["hi"]}, {"$messages": [said], "a": 1}]
+    cases = ({"id": f"c{n}", "input": i, "expect": {"equals": "a"}} for n, i in enumerate(inputs))
+    files = {
+        "agentsuite.yaml": json.dumps({"agents": {"m": chat("openai", "http://127.0.0.1")}}),
+        "cases/a.jsonl": "\n".join(map(json.dumps, cases)),
+    }
+    suite = load(root, files, None).suite
+    assert [warning[:40] for warning in suite.warnings] == [
+        "cases/a.jsonl:2: the input looks like a "
+    ]
+    assert [problem[:26] for problem in suite.problems] == [
+        "cases/a.jsonl:3: input has",
+        "cases/a.jsonl:4: input mus",
+    ]

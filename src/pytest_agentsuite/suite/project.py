@@ -97,6 +97,13 @@ class Project:
                     else f"name one in {config.file}, like agents: {{mine: {{python: agent:run}}}}"
                 )
                 loaded.problems.append(f"{loaded.cases[0].file}: no agent runs this file; {remedy}")
+            if any("chat" in config.settings.agents.get(a.name, ()) for a in agents):
+                loaded.warnings += [
+                    f"{case.file}:{case.line}: the input looks like a chat's messages, but a chat "
+                    "agent sends it as JSON text; to send messages, write {$messages: [...]}"
+                    for case in loaded.cases
+                    if _looks_like_messages(case.input)
+                ]
             for case in loaded.cases:
                 keys = [Key(case.id, agent.name) for agent in agents if config.settings.retired]
                 if key := next(filter(self.is_retired, keys), None):
@@ -115,6 +122,13 @@ class Project:
             return None
         place = self.config.place("judge")
         return load_agent("judge", self.config.raw["judge"], place, self.config, self.registry)
+
+
+def _looks_like_messages(value: object) -> bool:
+    items = value.get("messages") if isinstance(value, dict) else value
+    if not (isinstance(items, list) and items):
+        return False
+    return all(isinstance(item, dict) and item.keys() >= {"role", "content"} for item in items)
 
 
 def make_importable(root: Path) -> None:
