@@ -1,13 +1,17 @@
 """A builder of example projects, and a reader of what a run of one leaves."""
 
 import json
+import os
 import sys
+import tempfile
 import textwrap
 import time
 from functools import cached_property
 from xml.etree import ElementTree
 
 import psutil
+import pytest
+import warm
 import yaml
 
 # Loading every installed plugin would triple the time of each run.
@@ -33,6 +37,8 @@ class Suite:
         self.root = pytester.path
         self.mode = []
         """Arguments for every run."""
+        self.cold = False
+        """Whether each run needs a new interpreter, as a test of what is imported does."""
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p {name}" for name in PLUGINS))
         monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
@@ -75,9 +81,9 @@ class Suite:
         before = set(self.root.glob("results/run-*"))
         junit = self.root / "junit.xml"
         junit.unlink(missing_ok=True)
-        result = self.pytester.runpytest_subprocess(
-            "--agentsuite", f"--junitxml={junit}", *self.mode, *args, timeout=180
-        )
+        basetemp = tempfile.mkdtemp(prefix="runpytest-", dir=self.root)
+        given = [f"--basetemp={basetemp}", "--agentsuite", f"--junitxml={junit}", *self.mode]
+        result = self._python("pytest", *given, *args)
         stored = sorted(self.root.glob("results/run-*"))
         resumed = any(str(arg).startswith("--agentsuite-resume") for arg in args)
         made = [folder for folder in stored if resumed or folder not in before]
@@ -96,7 +102,18 @@ class Suite:
 
     def command(self, *args):
         """The ``agentsuite`` command."""
-        return Ran(self.pytester.run(sys.executable, "-m", "pytest_agentsuite", *args), None, "")
+        return Ran(self._python("pytest_agentsuite", *args), None, "")
+
+    def _python(self, module, *args):
+        """``python -m module``, as pytester would run it."""
+        if self.cold or not warm.can_run():
+            return self.pytester.run(sys.executable, "-m", module, *args, timeout=180)
+        search = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
+        files = self.root / "stdout", self.root / "stderr"
+        status = warm.run(module, args, os.environ | {"PYTHONPATH": search}, *files, timeout=180)
+        out, err = (file.read_text(encoding="utf-8").splitlines() for file in files)
+        print(*out, *err, sep="\n")
+        return pytest.RunResult(status, out, err, 0)
 
     def baseline(self, name="baselines/main.json"):
         """``id[agent]`` → outcome."""
