@@ -4,9 +4,11 @@ import json
 
 from inprocess import load
 
+from pytest_agentsuite.model.run import Policy, Run, Versions
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.regrade import Regrader
 from pytest_agentsuite.runner.runner import Runner
+from pytest_agentsuite.store import runs
 from pytest_agentsuite.store.rows import encode_row, result_from
 
 
@@ -14,4 +16,6 @@ def regraded(root, result):
     project = load(root, {})
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
     [case] = project.suite.cases
-    return Regrader(project, runner).regrade(result_from(json.loads(encode_row(result))), case)
+    folder = runs.new_folder(root)
+    regrader = Regrader(project, runner, Run(folder.name, 0, Versions(), Policy()), folder)
+    return regrader.regrade(result_from(json.loads(encode_row(result))), case)

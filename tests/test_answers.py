@@ -35,6 +35,7 @@ NFC, NFD = "Z\u00fcrich", "Zu\u0308rich"
         ("Lyon? No.\n</think>\n\nParis", "Paris", "Lyon? No."),
         ("Lyon? No. </think>\nParis", "Paris", "Lyon? No."),
         ("Lyon? No.</think>Paris", "Paris", "Lyon? No."),
+        ("[Plan] Lyon?\n</think>\nParis", "Paris", "[Plan] Lyon?"),
         ("</think>Paris", "Paris", None),
     ],
 )
@@ -51,6 +52,7 @@ def test_thinking_is_set_aside(text, answer, thinking):
         "The tag </think> ends it, as does `</think>`.",
         '{"template": "x</think>y"}',
         "Like this:\n```\n</think>\n```",
+        "It ends with the tag </think>\nSplit on that.",
         "<thinker>Plato</thinker>",
         {"text": "<think>a</think>b"},
     ],

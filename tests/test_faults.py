@@ -265,6 +265,8 @@ def test_the_stack_trace_of_a_command(server, client):
     assert faults.of_stack_trace(printed(server.url))
     with DeadPort() as dead:
         assert faults.of_stack_trace(printed(dead.url))
+    server.plays(DROP)
+    assert faults.of_stack_trace(printed(server.url))
     server.plays(error(400))
     assert not faults.of_stack_trace(printed(server.url))
 
@@ -311,3 +313,19 @@ def test_only_the_exception_that_ended_a_command_counts():
     assert not faults.of_stack_trace(f"{handled}Traceback (most recent call last):\nKeyError: 1\n")
     node = "TypeError: fetch failed\n    at x {\n  [cause]: Error: connect ECONNREFUSED ::1:80\n"
     assert faults.of_stack_trace(node)
+
+
+@pytest.mark.parametrize(
+    ("printed", "theirs"),
+    [
+        ("    | httpx.HTTPStatusError: Client error '429 Too Many Requests' for url", True),
+        ("TimeoutError: timed out", True),
+        ("anthropic.NotFoundError: Error code: 404 - model: gone", True),
+        ("curl: (22) The requested URL returned error: 503", True),
+        ("urllib.error.HTTPError: HTTP Error 404: Not Found", False),
+        ("KeyError: 'rate_limit'", False),
+        ("TimeoutError", False),
+    ],
+)
+def test_the_last_words_of_a_command(printed, theirs):
+    assert bool(faults.of_stack_trace(printed)) is theirs

@@ -221,7 +221,7 @@ def test_what_counts_as_a_secret():
         ({"request": ["{input}"], "mcp": True}, "never hands over the MCP endpoint"),
         ({"http": "http://{input}/run"}, "placeholder in its host"),
         ({"http": "http://127.0.0.1/{thread}/{convesation}"}, 'did you mean "conversation"'),
-        ({"headers": {"X-Session": "{session}"}}, "unknown placeholder"),
+        ({"headers": {"X-Session": "{session}"}}, "not filled in here; use {conversation}"),
         ({"request": ["{input}", "at {rootdir}"]}, "not filled in here"),
         ({"request": ["{input}", "{history.text}"]}, "not filled in here"),
         ({"response": "$.answer"}, "must be a path like"),
@@ -293,7 +293,7 @@ def test_two_rate_limits_are_waited_out_and_a_lasting_one_is_never_saved(suite, 
 
 def test_a_null_in_place_of_the_answer_is_no_answer(server):
     agent = service(server, response={"output": "text", "tool_calls": "calls"})
-    server.plays({"text": None, "calls": [], "error": "overloaded"})
+    server.plays({"text": None, "calls": []})
     with pytest.raises(AgentFailure, match="nothing at text"):
         agent.ask()
     server.plays({"text": None, "calls": ["refund"]})
@@ -362,6 +362,10 @@ def chunk(text, reason=None):
     return {"choices": [{"delta": {"content": text}, "finish_reason": reason}]}
 
 
+def gemini(*parts, **more):
+    return {"candidates": [{"content": {"parts": parts}} | more]}
+
+
 def typed(kind, **fields):
     return {"type": kind} | fields
 
@@ -385,6 +389,23 @@ def typed(kind, **fields):
             ),
             ".",
         ),
+        (
+            sse(
+                gemini({"text": "No.", "thought": True}, {"text": "Use SAVE"}, {"text": "20"}),
+                gemini({"text": "\n today"}, finishReason="STOP"),
+            ),
+            ".",
+        ),
+        (
+            sse(
+                typed("response.created"),
+                typed("response.mcp_call_arguments.delta", delta="{}"),
+                typed("response.output_text.delta", delta="Use SAVE20\n today"),
+                typed("response.completed"),
+            ),
+            "delta",
+        ),
+        (sse(typed("sources", content="a.md"), typed("token", content="Use SAVE20\n today")), "."),
         (json_lines({"response": "Use SAVE"}, {"response": "20\n today", "done": True}), "."),
         (json_lines({"t": "Use SAVE"}, {"t": "20\n today"}, kind="application/json"), "t"),
         (json_lines({"text": "Use SAVE"}, {"text": "20\n today"}, kind="text/plain"), "."),
@@ -414,6 +435,11 @@ def test_a_stream_gives_all_of_its_calls_and_its_last_count(server):
         (sse(chunk("Sure")), Unverifiable, "ended before its answer did"),
         (sse(chunk("Sure"), '{"choi'), Unverifiable, "in the middle of an event"),
         (json_lines({"response": "Sure", "done": False}), Unverifiable, "ended before"),
+        (sse(gemini({"text": "Sure"})), Unverifiable, "ended before"),
+        (sse(typed("text-start"), typed("text-delta", delta="S")), Unverifiable, "ended before"),
+        (sse(typed("response.created"), {"text": "Sure"}), Unverifiable, "ended before"),
+        (sse({"delta": "Sure"}, typed("RUN_ERROR", message="x")), Unverifiable, "broke off"),
+        ({"output": "Sure", "stopReason": "max_tokens"}, AgentFailure, "cut off"),
         (sse(), Unverifiable, "no event"),
         (sse({"odd": "Sure"}), Unverifiable, "give that path"),
         (sse(chunk("Sure", "length")), AgentFailure, "cut off"),
@@ -438,3 +464,22 @@ def test_a_response_with_no_answer_has_still_cost_money(server):
     with pytest.raises(Unverifiable, match="rate_limit"):
         agent.ask()
     assert agent.spent == (None, 0.5)
+
+
+def test_an_error_beside_no_answer_is_not_graded_but_one_in_an_answer_is(server):
+    server.plays({"answer": "", "error": "Connection error."})
+    with pytest.raises(Unverifiable, match="broke off"):
+        service(server, response="answer").ask()
+    for body in ({"category": "quota", "error": "rate_limit"}, {"error": "no such order"}):
+        server.plays(body)
+        assert service(server, response=".").ask().output == body
+
+
+def test_an_address_that_one_case_chose_is_not_wrong_for_the_others(server):
+    server.plays(Response(404, "no such order"), {"output": "ok"})
+    request = {"template": "Use {tool} on {context}"}
+    agent = service(server, http=f"{server.url}/orders/{{input}}", request=request)
+    with pytest.raises(AgentFailure, match="no such order"):
+        agent.ask()
+    assert agent.ask().output == "ok"
+    assert server.requests[1].body == request

@@ -18,6 +18,9 @@ CASE = {"expect": {"equals": "ok"}}
         {"input_tokens": 5, "output_tokens": 80, "cache_read_input_tokens": 15},
         {"promptTokenCount": 20, "candidatesTokenCount": 30, "thoughtsTokenCount": 50},
         {"input_tokens": 20, "output_tokens": 80, "total_tokens": 100},
+        {"prompt_tokens": 20, "completion_tokens": 80, "cache_read_input_tokens": 15},
+        {"inputTokens": 5, "outputTokens": 80, "cacheWriteInputTokens": 15, "totalTokens": 100},
+        {"prompt_eval_count": 20, "eval_count": 80},
     ],
 )
 def test_thinking_and_cached_tokens_count_once(root, usage):
@@ -35,3 +38,15 @@ def test_so_has_a_command_that_crashes_after_its_reply(root):
     settings = {"command": [sys.executable, "-c", program], "format": "reply"}
     score = play(root, CASE, None, register=lambda r: r.add_agent("bot", **settings)).score
     assert (score.outcome, score.cost) == ("failed", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"), [({"total_tokens": 900}, 900), ({"input_tokens": 9}, 9), ({"n": 9}, None)]
+)
+def test_a_count_that_is_missing_is_not_zero(root, usage, tokens):
+    def register(registry):
+        price = {"input": 3, "output": 15}
+        registry.add_agent("bot", lambda task: Reply("ok", usage=usage), price=price)
+
+    score = play(root, {"expect": {"max_cost": 1}}, None, register=register).score
+    assert (score.outcome, score.cost, score.tokens) == ("error", None, tokens)

@@ -84,7 +84,8 @@ class Endpoint:
                 "give the final address, as no redirect is followed",
                 permanent=True,
             )
-        return faults.of_response(status, body, self.describe(status, body), headers, key_hint)
+        problem, fixed = self.describe(status, body), "{" not in self.shown
+        return faults.of_response(status, body, problem, headers, key_hint, fixed_address=fixed)
 
 
 def is_local(host: str) -> bool:

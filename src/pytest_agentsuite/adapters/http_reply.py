@@ -15,10 +15,12 @@ from pytest_agentsuite.runtime.template import WHOLE, JsonPath, at, has
 
 _FINISH_REASONS = (
     *("choices[0].finish_reason", "candidates[0].finishReason", "finish_reason", "finishReason"),
-    *("stop_reason", "message.stop_reason", "delta.stop_reason", "done_reason"),
+    *("stop_reason", "message.stop_reason", "delta.stop_reason", "done_reason", "stopReason"),
+    *("response_metadata.finish_reason", "output.response_metadata.finish_reason"),
     *("incomplete_details.reason", "response.incomplete_details.reason"),
 )
 """Where a service that passes on a model's response says why the model stopped."""
+_OF_AN_ERROR = {"error", "type", "code", "status", "message", "detail", "id", "request_id", "usage"}
 
 
 class ResponsePaths(Model):
@@ -84,23 +86,27 @@ def _refuse_errors(
 ) -> None:
     """The status was sent before the work was done, so what went wrong is in the body."""
     for event in events:
-        error = at(event.data, "error") or at(event.data, "response.error")
-        if event.is_aside or not (error or {"error", "response.failed"} & {*event.kind.split()}):
+        if not event.is_error or not (streamed or _is_only_an_error(event.data, paths)):
             continue
-        if not streamed and paths and paths.output != WHOLE and at(event.data, paths.output):
-            continue  # It answered all the same.
-        body = event.text if not error else json.dumps({"error": error})
+        error = at(event.data, "error") or at(event.data, "response.error")
+        body = json.dumps({"error": error}) if error else event.text
         if fault := endpoint.fault(200, {}, body, "check the key in the agent's headers"):
             raise fault
-        if streamed:
-            raise InfrastructureError(f"the stream broke off: {endpoint.describe(200, body)}")
+        # Where the whole body is the answer, a case may expect an error of the service's own.
+        if streamed or not (paths and paths.output == WHOLE):
+            raise InfrastructureError(f"the answer broke off: {endpoint.describe(200, body)}")
     places = ((event.data, path) for path in _FINISH_REASONS for event in events)
     reasons = [at(data, path) for data, path in places if has(data, path)]
     if unfinished := next(filter(None, map(finish_reasons.fault, reasons)), None):
         raise unfinished
-    still_going = (reasons and not any(reasons)) or at(events[-1].data, "done") is False
-    if streamed and still_going:
+    if streamed and streams.ends_early(events, reasons):
         raise InfrastructureError(f"the stream from {endpoint.shown} ended before its answer did")
+
+
+def _is_only_an_error(data: Any, paths: ResponsePaths | None) -> bool:
+    if paths and paths.output == WHOLE:
+        return bool(data.keys() <= _OF_AN_ERROR)
+    return at(data, paths.output if paths else "output") in (None, "")
 
 
 def _streamed(events: Sequence[Event], path: str) -> Any:

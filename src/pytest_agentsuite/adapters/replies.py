@@ -22,18 +22,23 @@ _ARGS = (
 )
 _RESULTS = ("result", "output", "response", "content", "observation", "tool_output")
 _TOKENS = {
-    "input_tokens": r"(input|prompt)_?token(s|_?count)",
-    "output_tokens": r"(output|completion|candidates)_?token(s|_?count)",
+    "input_tokens": r"(input|prompt|request)_?token(s|_?count)|prompt_eval_count|input",
+    "output_tokens": r"(output|completion|candidates|response)_?token(s|_?count)|eval_count|output",
+    "total_tokens": r"total_?token(s|_?count)",
 }
 _COUNTED_APART = {
-    "input_tokens": ("cache_read_input_tokens", "cache_creation_input_tokens"),
+    "input_tokens": (
+        *("cache_read_input_tokens", "cache_creation_input_tokens"),
+        *("cacheReadInputTokens", "cacheWriteInputTokens"),
+    ),
     "output_tokens": ("thoughts_token_count", "thoughtsTokenCount"),
 }
 _MOST_DOLLARS = 1_000_000
 
 _OPENING = re.compile(r"[\s\ufeff]*<(think|thinking)>")
 # In a sentence about the tag, a space or a quote comes before it and more words come after it.
-_CLOSING = re.compile(r"""(?<![ `"'])</think>|</think>(?=[ \t]*[\r\n])""")
+_CLOSING = re.compile(r"""(?<![ `"'])</think>|(?<!\w )</think>(?=[ \t]*[\r\n])""")
+_STARTS_AS_JSON = re.compile(r'[\[{]\s*["\[{]').match
 _GAP = re.compile(r"\s*\n|\s*")
 
 
@@ -91,7 +96,7 @@ def _split_thinking(text: str) -> tuple[str | None, str | None]:
     # Some chat templates end with the opening tag, so the model writes only the closing one.
     if "</think>" in text and not _OPENING.match(text) and (closing := _CLOSING.search(text)):
         before = text[: closing.start()].strip()
-        quoted = before.startswith(("{", "[")) or before.count("```") % 2
+        quoted = _STARTS_AS_JSON(before) or before.count("```") % 2
         if not quoted and "<think>" not in before:
             thoughts, at = [before], closing.end()
     while opening := _OPENING.match(text, at):
@@ -182,11 +187,14 @@ def _usage(usage: Any) -> dict[str, int] | None:
         if type(n) in (int, float) and n >= 0 and n == int(n):
             ours = (name for name in _TOKENS if re.fullmatch(_TOKENS[name], given, re.IGNORECASE))
             counts[next(ours, given)] = int(n)
-    # Anthropic leaves cached input out of its count. Gemini and xAI do that with thinking.
-    for name, apart in _COUNTED_APART.items():
+    # Anthropic and Bedrock leave cached input out of its count. Gemini and xAI do that with
+    # thinking. LiteLLM passes Anthropic's keys on, but has added them to prompt_tokens already.
+    total = counts.get("total_tokens")
+    adds_up = total == counts.get("input_tokens", 0) + counts.get("output_tokens", 0)
+    for name, apart in () if adds_up or "prompt_tokens" in usage else _COUNTED_APART.items():
         if extra := sum(counts.get(key, 0) for key in apart):
             counts[name] = counts.get(name, 0) + extra
-    if "input_tokens" in counts and (total := counts.get("total_tokens")):
+    if "input_tokens" in counts and total:
         written = max(counts.get("output_tokens", 0), total - counts["input_tokens"])
         counts["output_tokens"] = written
     return counts or None

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.model.errors import InfrastructureError
-from pytest_agentsuite.runtime.template import at
+from pytest_agentsuite.runtime.template import at, has
 
 TEXT_PATHS = (
     *("choices[0].delta.content", "choices[0].text", "candidates[0].content.parts[0].text"),
@@ -18,9 +18,19 @@ TEXT_PATHS = (
 
 _JSON_LINES = re.compile(r"ndjson|jsonl|json-seq|stream\+json").search
 _FIELDS = ("data:", "event:", "id:", "retry:", ":")
-_NOT_THE_ANSWER = re.compile(r"(?i)think|thought|reason|tool|function|status|\bping").search
+_NOT_THE_ANSWER = re.compile(
+    r"(?i)think|thought|reason|tool|function|status|progress|source|citation|\bping"
+    r"|response\.(?!output_text|refusal|failed)"  # OpenAI's Responses has many more kinds.
+).search
+_BROKEN_OFF = re.compile(r"(?i)(?<![a-z])(error|failed|abort|aborted)( |$)").search
+_CLOSED_BY = {
+    "response.created": {"response.completed", "response.incomplete"},
+    "text-start": {"finish"},
+    "RUN_STARTED": {"RUN_FINISHED"},
+}
+"""The events that must follow another in OpenAI's Responses, Vercel's AI SDK and AG-UI."""
 _ONLY_A_SIGNAL = re.compile(
-    r"(?i)(?<![a-z])(start|end|done|close|finish|complete|stop|meta|usage|progress)"
+    r"(?i)(?<![a-z])(start|end|done|close|finish|complete|stop|meta|usage)"
 ).search
 
 
@@ -35,6 +45,10 @@ class Event(NamedTuple):
     def is_aside(self) -> bool:
         """Whether it tells of thoughts, tools or the like, and so is no part of the answer."""
         return bool(_NOT_THE_ANSWER(self.kind) or at(self.data, "thought"))
+
+    @property
+    def is_error(self) -> bool:
+        return not self.is_aside and bool(_BROKEN_OFF(self.kind) or at(self.data, "error"))
 
 
 def events_in(body: str, content_type: str) -> list[Event] | None:
@@ -69,9 +83,13 @@ def _event(kind: str, text: str) -> Event:
         data = json.loads(text)
     except (ValueError, RecursionError):
         data = text
+    if isinstance(parts := at(data, "candidates[0].content.parts"), list):
+        # One event of Gemini's may hold several pieces of text, and thoughts among them.
+        said = [at(part, "text", "") for part in parts if not at(part, "thought")]
+        parts[:] = [{"text": "".join(map(str, said))}, *(p for p in parts if not has(p, "text"))]
     own = (at(data, "type") or at(data, "event")) if isinstance(data, dict) else None
-    parts = [kind if kind != "message" else "", own if isinstance(own, str) else ""]
-    return Event(" ".join(dict.fromkeys(filter(None, parts))), data, text)
+    names = [kind if kind != "message" else "", own if isinstance(own, str) else ""]
+    return Event(" ".join(dict.fromkeys(filter(None, names))), data, text)
 
 
 def _whole(events: list[Event]) -> list[Event]:
@@ -81,6 +99,15 @@ def _whole(events: list[Event]) -> list[Event]:
     if isinstance(events[0].data, dict) and str(events[-1].data).startswith('{"'):
         raise InfrastructureError("the stream ended in the middle of an event")
     return events
+
+
+def ends_early(events: Sequence[Event], reasons: Sequence[Any]) -> bool:
+    """Whether a stream of a known kind lacks its end. ``reasons`` are its finish reasons."""
+    kinds = {kind for event in events for kind in event.kind.split()}
+    if any(first in kinds and kinds.isdisjoint(last) for first, last in _CLOSED_BY.items()):
+        return True
+    gives_reasons = bool(reasons) or has(events[0].data, "candidates")
+    return (gives_reasons and not any(reasons)) or at(events[-1].data, "done") is False
 
 
 def plain_text(events: Sequence[Event]) -> str | None:

@@ -49,6 +49,8 @@ class Meter:
 
     @property
     def tokens(self) -> int | None:
-        if not self.usage:
+        usage = self.usage
+        if usage.keys().isdisjoint(("input_tokens", "output_tokens", "total_tokens")):
             return None
-        return self.usage.get("input_tokens", 0) + self.usage.get("output_tokens", 0)
+        parts = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+        return max(parts, usage.get("total_tokens", 0))

@@ -61,7 +61,10 @@ class Ledger:
         if most_tokens is not None and math.isnan(self._tokens):
             return "the budget cannot be kept, as an agent reports no tokens; remove max_tokens"
         if most_cost is not None and math.isnan(self._cost):
-            return "the budget cannot be kept, as a cost is unknown; set the agent's price"
+            return (
+                "the budget cannot be kept, as a cost is unknown; "
+                "set the agent's price, and report input_tokens and output_tokens"
+            )
         if most_cost is not None and round(self._cost, 9) >= most_cost * self._share:
             return f"the budget of ${most_cost:g} is spent"
         if most_tokens is not None and self._tokens >= most_tokens * self._share:

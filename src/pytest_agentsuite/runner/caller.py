@@ -109,8 +109,9 @@ class Caller:
         """Usage and cost. A configured price stands in where the agent gave no cost."""
         usage, price = dict(meter.usage) or None, self.agent.settings.price
         if price and usage and (meter.cost is None or meter.estimated):
-            tokens_in, tokens_out = usage.get("input_tokens", 0), usage.get("output_tokens", 0)
-            return usage, (tokens_in * price.input + tokens_out * price.output) / 1_000_000
+            rates = {"input_tokens": price.input, "output_tokens": price.output}
+            if all(name in usage for name, rate in rates.items() if rate):
+                return usage, sum(usage.get(n, 0) * rate for n, rate in rates.items()) / 1_000_000
         return usage, meter.cost
 
     def retrying(self, function: Callable[[], T]) -> T:

@@ -35,7 +35,8 @@ _BY_WORDS: dict[Kind, str] = {
     r"|StatusCode\.(UNAVAILABLE|INTERNAL)"
     r"|(?i:(internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception)"
     r"|^Codex: .*(?i:high demand|at capacity|stream disconnected|rate limit|timed out)"
-    r"|\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b",
+    r"|\bE(CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|^TypeError: fetch failed"
+    r"|^TimeoutError: (The read operation )?timed out|^curl: \((6|7|18|28|35|52|56)\)",
 }
 _BY_STATUS: dict[Kind, tuple[int, ...]] = {
     "credit": (402,),
@@ -61,7 +62,8 @@ _BY_CLASS = {
     *("RemoteProtocolError", "SSLError", "gaierror", "ConnectionRefusedError"),
     *("ConnectionResetError", "RemoteDisconnected", "ClientConnectorError"),
     *("aiohttp.ClientPayloadError", "http.BadStatusLine", "urllib.ContentTooShortError"),
-    "aiohttp.HttpProcessingError",
+    *("aiohttp.HttpProcessingError", "aiohttp.ServerDisconnectedError", "aiohttp.ClientOSError"),
+    "aiohttp.SocketTimeoutError",
     *("httpx.DecodingError", "httpx.TimeoutException", "httpx.ReadError"),
     *("requests.ChunkedEncodingError", "requests.ContentDecodingError", "requests.RetryError"),
     *("requests.Timeout", "urllib3.DecodeError", "urllib3.MaxRetryError", "urllib3.ProtocolError"),
@@ -85,12 +87,15 @@ _TELLING_KEYS = {"error", "errors", "detail", "details", "message", "type", "__t
 _STATUS_KEYS = {"code", "status", "status_code", "httpstatuscode"}
 _STATUS_IN_TEXT = re.compile(
     r"(?:Error code:|HTTP Error|(?:unexpected|last) status:?|status_code:|(?:Client|Server) error '"
-    r"|(?:RateLimit|API|Server|Client|InternalServer|Authentication|ClientResponse|HTTP)Error:)"
-    r" ?([45]\d\d)\b"
+    r"|(?:RateLimit|API|Server|Client|InternalServer|Authentication|ClientResponse|HTTP)Error:"
+    r"|returned error:) ?([45]\d\d)\b"
 )
 _NEW_TRACEBACK = re.compile(r"(?m)(?<!exception:\n\n)(?<!occurred:\n\n)^Traceback ")
+_PLAIN_BUGS = ("AttributeError", "ImportError", "KeyError", "NameError")
+"""Their messages quote a name in the program, which may well be ``rate_limit``."""
 _RAISED = re.compile(
-    r"(?m)^(?: +\[cause\]: )?[\w.]*(?:Error|Exception|Timeout|Read|Disconnected)\b.*"
+    r"(?m)^(?: +\| | +\[cause\]: )?"  # In a Python exception group, or as the cause of Node's.
+    r"((?:[\w.]*(?:Error|Exception|Timeout|Read|Disconnected)\b|curl: ).*)"
 )
 
 
@@ -107,7 +112,13 @@ def _kind(status: int | None, words: str, *, fixed_address: bool = False) -> Kin
 
 
 def of_response(
-    status: int | None, body: Any, problem: str, headers: Any = None, key_remedy: str = ""
+    status: int | None,
+    body: Any,
+    problem: str,
+    headers: Any = None,
+    key_remedy: str = "",
+    *,
+    fixed_address: bool = True,
 ) -> InfrastructureError | None:
     """The fault in an answer from a configured address, which all of the agent's cases use.
 
@@ -116,7 +127,7 @@ def of_response(
     """
     inner, words = _read_body(body)
     refused = bool(status and status >= 400)
-    kind = _kind(status if refused else inner, words, fixed_address=refused)
+    kind = _kind(status if refused else inner, words, fixed_address=refused and fixed_address)
     if kind is None:
         return None
     if kind == "passing":
@@ -128,7 +139,10 @@ def of_response(
 def of_text(text: str) -> InfrastructureError | None:
     """The fault that an error message from another process tells of, if it is not the agent's."""
     name = text.partition(":")[0]
-    if _kind(status_in(text), text) or _is_listed(name, name.rpartition(".")[2]):
+    if name in _PLAIN_BUGS:
+        return None
+    kind = _kind(status_in(text), text, fixed_address=bool(_MODEL_CLIENTS(name)))
+    if kind or _is_listed(name, name.rpartition(".")[2]):
         return InfrastructureError(text)
     return None
 
@@ -136,7 +150,7 @@ def of_text(text: str) -> InfrastructureError | None:
 def of_stack_trace(printed: str) -> InfrastructureError | None:
     """The same for a program that crashed, by its last exception and those that caused it."""
     last = _NEW_TRACEBACK.split(printed)[-1]
-    raised = [match[0].strip() for match in _RAISED.finditer(last)]
+    raised = [match[1].strip() for match in _RAISED.finditer(last)]
     return next(filter(None, map(of_text, reversed(raised))), None)
 
 

@@ -33,11 +33,14 @@ def _names(node: Any, known: Collection[str]) -> Iterator[str]:
         for found in _PLACEHOLDER.finditer(node):
             if found[1] in known and (not found[2] or found[1] in _HAVE_PARTS):
                 yield found[1]
-            elif found[1] in _ALL:
+            elif found[1] in _ALL or (
+                known and found[0] == node and not _is_mistyped(found[1], known)
+            ):
                 choices = ", ".join(f"{{{name}}}" for name in sorted(known))
                 remedy = f"use {choices}" if known else "remove it"
                 raise ValueError(f'has "{found[0]}", which is not filled in here; {remedy}')
-            elif known and (found[0] == node or _is_mistyped(found[1], known)):
+            # In a sentence, a word in braces may be for the service's own template.
+            elif " " not in node and _is_mistyped(found[1], known):
                 remedy = suggest(found[1], known)
                 raise ValueError(f'has an unknown placeholder "{found[0]}"; {remedy}')
     elif isinstance(node, dict):

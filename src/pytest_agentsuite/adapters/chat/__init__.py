@@ -132,7 +132,7 @@ class ChatAdapter:
         # Loads the list now, so that the first case's clock does not run meanwhile.
         prices.listed({}, self._url, self._api.PRICE_FLAVOR)
 
-    async def run(self, task: Task) -> str:
+    async def run(self, task: Task) -> str | None:
         chat, api, tools = self._chat, self._api, Toolbelt(task)
         turns = [*task.history, {"role": "user", "content": task.input}]
         messages = [one for turn in turns for one in messages_of(turn["role"], turn["content"])]
@@ -152,7 +152,8 @@ class ChatAdapter:
                         raise fault
                     return step.text or REFUSED
                 if not step.calls and not step.paused:
-                    return step.text
+                    silent = not task._broker.calls and step.message.get("content") is None
+                    return None if silent else step.text
                 # One after another, so that the record has the model's order every time.
                 outcomes = [await tools.use(call) for call in step.calls]
                 messages += [step.message, *api.results(outcomes)]
