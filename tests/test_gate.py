@@ -255,7 +255,7 @@ def test_a_fault_of_the_session_trips_whatever_the_cases_did():
 )
 def test_passes_are_unsaved_only_if_they_could_be_saved_and_are_not(name, save_as, trips):
     run = Run("run-1", 0, Versions(), Policy(unsaved_passes="fail"), save_as=save_as)
-    before = dataclasses.replace(baseline_of(b="passed"), name=name)
+    before = dataclasses.replace(baseline_of(entry("b", "passed")), name=name)
     conclude(run, [score("a", "passed"), score("b", "passed")], before)
     assert kinds(run) == trips
 
