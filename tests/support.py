@@ -37,8 +37,6 @@ class Suite:
         self.root = pytester.path
         self.mode = []
         """Arguments for every run."""
-        self.cold = False
-        """Whether each run needs a new interpreter, as a test of what is imported does."""
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p {name}" for name in PLUGINS))
         monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
@@ -106,7 +104,7 @@ class Suite:
 
     def _python(self, module, *args):
         """``python -m module``, as pytester would run it."""
-        if self.cold or not warm.can_run():
+        if not warm.can_run():
             return self.pytester.run(sys.executable, "-m", module, *args, timeout=180)
         search = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
         files = self.root / "stdout", self.root / "stderr"

@@ -6,6 +6,7 @@ process of its own, with its own folder, environment, output and exit.
 
 import atexit
 import functools
+import gc
 import importlib
 import itertools
 import json
@@ -15,11 +16,12 @@ import select
 import signal
 import subprocess
 import sys
+from importlib import metadata
 
 import psutil
 
 _PRELOADED = """
-    _pytest.config asyncio execnet pydantic.main pytest regex unittest yaml
+    _pytest.config asyncio execnet pdb pydantic.main pytest regex unittest yaml
     pytest_agentsuite.checks.answer pytest_agentsuite.reports.failure
     pytest_agentsuite.session.controller pytest_agentsuite.session.execute
     pytest_agentsuite.session.startup pytest_agentsuite.session.workers
@@ -68,15 +70,30 @@ def run(module, args, env, stdout, stderr, timeout):
     return status
 
 
-def _serve():
-    """Returns a request in the child that is to run it, and None in the server when it is done."""
-    sys.path.pop(0)
+def _warm_up():
     for name in _PRELOADED.split():
         importlib.import_module(name)
     from _pytest.config import default_plugins
 
+    from pytest_agentsuite.documents.validation import Model
+
     for name in default_plugins:
         importlib.import_module(f"_pytest.{name}")
+    for model in Model.__subclasses__():
+        model.model_rebuild()
+    # Each "-p" would read the entry points of every installed package again.
+    read = metadata.Distribution.entry_points.fget
+    known = {found._path: read(found) for found in metadata.distributions()}
+    metadata.PathDistribution.entry_points = property(
+        lambda self: known[self._path] if self._path in known else read(self)
+    )
+    gc.freeze()
+
+
+def _serve():
+    """Returns a request in the child that is to run it, and None in the server when it is done."""
+    sys.path.pop(0)
+    _warm_up()
     for line in sys.stdin:
         if not (pid := os.fork()):
             return json.loads(line)
