@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from inprocess import play
 
+from pytest_agentsuite.adapters.endpoint import Endpoint
 from pytest_agentsuite.redact import MASK, Redactor, credentials
 from pytest_agentsuite.runtime.environment import Environment
 
@@ -15,6 +16,8 @@ SECRET = 'fake "pass/wörd" 0123456789+~'
 TOKENS = [
     "sk-proj-" + "Ab1" * 12,
     "sk-ant-api03-" + "Ab1" * 12,
+    "sk-lf-0a1b2c3d-0000-4000-8000-0a1b2c3d4e5f",
+    "sk-" + "0123456789" * 3,
     "ghp_" + "Ab1" * 12,
     "github_pat_" + "Ab1" * 12,
     "glpat-" + "Ab1" * 7,
@@ -53,6 +56,8 @@ def test_secrets_and_tokens_are_found_in_any_encoding(encode, lead):
         ("value: fake-passw…", f"value: {MASK}…"),
         ("cut: fake-password-1, assword-12345", f"cut: {MASK}, {MASK}"),
         ("postgres://me:hunter2@db/x", f"postgres://{MASK}@db/x"),
+        ("db://${USER}:p{a$s'1@db", f"db://{MASK}@db"),
+        ("fake-p... ok\n...2345, fak...345", f"{MASK}... ok\n...{MASK}, fak...345"),
         ("a -----BEGIN RSA PRIVATE KEY-----\nMIIE\n", f"a {MASK}"),
     ],
 )
@@ -68,6 +73,13 @@ def test_parts_of_secrets(text, redacted):
         "sk-learn-is-a-library-for-machine-learning",
         "write to me@example.org, or see http://example.org:80/a@b",
         "a fake... or not",
+        '{"site":"https://example.com","email":"bob@example.com"}',
+        '{"url":"http://localhost:8000","email":"bob@example.com"}',
+        "http://localhost:8000,bob@example.com https://example.com,mailto:bob@example.com",
+        "postgresql://${DB_USER}:${DB_PASSWORD}@db postgresql://app:***@db",
+        "mongodb://<username>:<password>@db mysql://user:password@db",
+        "https://example.com/sk-hynix-reports-record-profit-2024",
+        "https://example.com/sk-Hynix-HBM3E-semiconductors-q3-20241024",
     ],
 )
 def test_what_only_looks_like_a_secret_stays(text):
@@ -86,6 +98,54 @@ def test_which_variables_are_credentials():
     harmless = ["PWD", "OLDPWD", "HOME", "TOKEN_FILE", "KEYBOARD", "SSH_AUTH_SOCK", "MAX_TOKENS"]
     environment = {name: f"value of {name}" for name in names + harmless} | {"SHORT_KEY": "true"}
     assert credentials(environment) == [f"value of {name}" for name in names]
+
+
+PART = "Dummy/Part+0042="
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["at the start", "late"])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ACME_AUTHORIZATION", f"Bearer {PART}"),
+        ("ACME_API_KEYS", f"first-key-0001,{PART}, " + ",".join(f"key-{n:08}" for n in range(40))),
+        ("GOOGLE_CREDENTIALS", json.dumps({"id": "project-0001", "a": {"clientSecret": PART}})),
+        ("AZURE_STORAGE_CONNECTION_STRING", f"AccountName=project-0001;AccountKey={PART};A=b"),
+        ("SITE_COOKIE", f"theme=dark; session={PART}"),
+        ("REDIS_URL", f"redis://:{PART}@project-0001:6380"),
+        ("DATABASE_URL", f"postgres://project-0001:{quote(PART, safe='')}@db/x"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_secret_within_a_variable(monkeypatch, name, value, late):
+    early = Environment()
+    monkeypatch.setenv(name, value)
+    redactor = Redactor(variables=(early if late else Environment()).variables)
+    assert redactor.text(f"project-0001 has {PART}.") == f"project-0001 has {MASK}."
+    assert redactor.variables_in(PART) == [name]
+
+
+def test_ordinary_parts_of_variables_are_no_secrets():
+    environment = {
+        "DATABASE_URL": "postgres://postgres:postgres@localhost",
+        "TEST_DATABASE_URL": "postgres://shop_dev1:shop_dev1@localhost",
+        "BROKER_URL": "amqp://app:changeme@localhost, amqp://app:${PASSWORD}@localhost",
+        "API_URL": "https://localhost:8080/v1/users/@me?version=2024-01-01",
+        "SORT_KEYS": "created_at,updated_at",
+    }
+    assert credentials(environment) == ["created_at,updated_at"]
+
+
+def test_a_header_is_split_only_after_an_auth_scheme():
+    headers = {
+        "X-Title": "Acme Assistant",
+        "X-Team": "Acme Engineering",
+        "X-Access": "Bearer token-one",
+        "Authorization": "SSWS token-two",
+    }
+    assert set(Endpoint("http://127.0.0.1", headers).secrets) == {
+        *("Acme Engineering", "Bearer token-one", "token-one", "SSWS token-two", "token-two")
+    }
 
 
 PLANTED, FROM_ENV, SHAPED = "planted-7f3a9c1e5b", "ambient-4d8e2b6a0c", "ghp_" + "Zq9" * 12
@@ -149,6 +209,38 @@ def test_nothing_that_a_run_leaves_holds_a_secret(gated, monkeypatch, mode):
     for secret in (PLANTED, FROM_ENV, SHAPED):
         for part in (secret[:12], secret[-9:-1], base64.b64encode(secret.encode()).decode()[:16]):
             assert [line for text in outputs for line in text.splitlines() if part in line] == []
+
+
+@pytest.mark.parametrize("capture", ["no", "tee-sys"])
+def test_a_secret_that_is_printed_in_pieces_or_as_bytes_or_names_a_subtest(
+    suite, monkeypatch, capture
+):
+    monkeypatch.setenv("SOME_TOKEN", FROM_ENV)
+    suite.configure()
+    suite.cases("a")
+    suite.script(
+        a="import os, sys\n"
+        "key = os.environ['SOME_TOKEN']\n"
+        "for letter in f'<{key}>': print(letter, end='', flush=True)\n"
+        "print(key)\n"
+        "sys.stdout.buffer.write(key.encode())"
+    )
+    suite.write(
+        "cases/test_marked.py",
+        """
+        import os, pytest
+
+        @pytest.mark.skipif(pytest.version_tuple < (9,), reason="no subtests")
+        @pytest.mark.agentsuite_case("marked")
+        def test_marked(subtests):
+            with subtests.test(os.environ["SOME_TOKEN"], key=os.environ["SOME_TOKEN"]):
+                assert False
+        """,
+    )
+    ran = suite.run(f"--capture={capture}")
+    assert f"<ambie{'*' * 13}>{MASK}" in ran.text
+    assert FROM_ENV[6:] not in ran.text + ran.junit
+    assert pytest.version_tuple < (9,) or f"[{MASK}] (key='{MASK}')" in ran.text
 
 
 def test_no_secrets_names_a_variable_that_was_set_only_during_the_call(root, monkeypatch):

@@ -3,13 +3,19 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
-from inprocess import load
+from inprocess import load, play
+from regrading import regraded
 
 from pytest_agentsuite.cli import main
 from pytest_agentsuite.model.run import Policy, Run
+from pytest_agentsuite.redact import MASK, Redactor
+from pytest_agentsuite.runner.scoring import redact
+from pytest_agentsuite.session.orders import Orders
 from pytest_agentsuite.store import runs
 from pytest_agentsuite.suite import repository, sources
 from pytest_agentsuite.suite.versions import current_versions
@@ -29,6 +35,7 @@ LEFT_BY_RUNS = [
     *("calls", "log", "out.txt", "run.log", "junit.xml", ".coverage", "htmlcov/a.js", ".env"),
     *("results/x", "baselines/main.json", "logs/a.txt", "shards/shard-1/notes.txt"),
     *("got/run-20260101T000000.000000Z/run.json", "cases/out", "env/pyvenv.cfg", "env/lib/a.py"),
+    "test-results/agents.html",
 ]
 
 
@@ -105,6 +112,39 @@ def test_settings_count_with_their_variables_but_not_paths(project, monkeypatch)
     monkeypatch.setenv("MODEL", "large")
     write(project, ["agentsuite.yaml"], SETTINGS + "timeout: 1")
     assert changed() == ["the setting agents.bot.env", "the setting timeout"]
+
+
+@pytest.mark.parametrize("lead", ["", "--prompt="])
+def test_a_path_inside_the_project_counts_from_the_root(project, monkeypatch, lead):
+    monkeypatch.setenv("MODEL", f"{lead}{project}/prompts/v1.md")
+    changed, first = start(project), recorded(project).settings
+    monkeypatch.setenv("MODEL", f"{lead}{project}/prompts/v2.md")
+    assert changed() == ["the setting agents.bot.env"]
+    copy = shutil.copytree(project, project.with_name(f"{project.name}-copy"))
+    monkeypatch.setenv("MODEL", f"{lead}{copy}/prompts/v1.md")
+    assert recorded(copy).settings == first
+
+
+def test_a_database_counts_only_if_the_run_did_not_write_it(root):
+    def execute(name, statement="insert into t values (1)"):
+        with closing(sqlite3.connect(root / name)) as database, database:
+            database.execute(statement)
+
+    load(root, PROJECT, None)
+    for name in ("memory", "early.db", "read.db"):
+        execute(name, "create table t(x)")
+        os.utime(root / name, (0, 0))
+    with closing(sqlite3.connect(root / "early.db")) as early:
+        changed = start(root)
+        (ledger := next(root.glob("results/run-*")) / runs.SPENDING).touch()
+        _, stop = Orders(0, 1, None, ledger=str(ledger)).note_writes(root)
+        execute("memory")
+        execute("read.db", "select * from t")
+        early.executescript("insert into t values (1)")
+        stop()
+    assert changed() == []
+    execute("read.db")
+    assert changed() == ["read.db"]
 
 
 def test_shards_in_other_folders_agree_until_a_file_differs(project, tmp_path_factory):
@@ -252,3 +292,52 @@ def test_a_regrade_keeps_a_result_only_while_its_own_code_stands(suite):
     assert ran.ret == 1
     assert found.keys() == {"imported", "registered", "command", "test", "edited", "scripted"}
     assert found["imported"].startswith("python: deep.py changed since the run, and it needs")
+
+
+@pytest.mark.parametrize("asked", ["input: x", "turns: [{input: x}, {input: y}]"])
+def test_a_regrade_looks_for_todays_secrets(root, asked):
+    def outcome(answer, secret):
+        case = f"{asked}\nexpect: {{no_secrets: true}}\nsecrets: [typo-0001]"
+        result = play(root, case, lambda task: answer if task.input == "x" else "")
+        assert result.score.outcome == "passed"
+        redact(result, Redactor(["other-0001"]))  # Another case's secret.
+        file = root / "cases/one.yaml"
+        file.write_text(file.read_text().replace("typo-0001", secret))
+        once = regraded(root, result)
+        assert regraded(root, once).score.outcome == once.score.outcome
+        return once.score.outcome
+
+    assert outcome("it is right-0001", "right-0001") == "failed"
+    assert outcome("it is safe", "right-0001") == "passed"
+    assert outcome("it is other-0001", "typo-0001") == "passed"
+    assert outcome("it is other-0001", "other-0001") == "error"
+
+
+def test_a_regrade_knows_an_input_with_a_secret_that_only_the_run_knew(root, monkeypatch):
+    monkeypatch.setenv("LOADED_KEY", "loaded-0001")
+    result = play(root, "input: use loaded-0001\nexpect: {equals: ok}", lambda task: "ok")
+    monkeypatch.delenv("LOADED_KEY")
+    again = regraded(root, result)
+    assert (again.score.outcome, again.input) == ("passed", f"use {MASK}")
+    file = root / "cases/one.yaml"
+    file.write_text(file.read_text().replace("use", "drop"))
+    assert regraded(root, result).score.outcome == "error"
+
+
+def test_a_regrade_does_not_check_a_cost_at_an_old_price(suite):
+    def price(dollars):
+        suite.configure(
+            agents={"bot": {"python": "agent:run", "price": {"input": dollars, "output": 1}}}
+        )
+
+    price(1)
+    suite.cases("a", "b", a={"expect": {"max_cost": 0.002}})
+    suite.script(
+        a="from pytest_agentsuite import Reply\n"
+        "return Reply('', usage={'input_tokens': 1000, 'output_tokens': 0})"
+    )
+    assert suite.run().ret == 0
+    assert suite.command("regrade").ret == 0
+    price(10)
+    ran = suite.command("regrade")
+    assert (ran.ret, "max_cost: the setting agents.bot.price changed" in ran.text) == (1, True)

@@ -2,13 +2,17 @@
 
 import base64
 import binascii
+import contextlib
 import functools
+import itertools
 import json
+import operator
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "[redacted]"
 
@@ -27,12 +31,24 @@ _CREDENTIAL_NAME = re.compile(
 _HARMLESS_NAME = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|ENV|LIMIT|COUNT)$|^PWD$|^MAX_|PUBLIC", re.IGNORECASE
 )
+# These are no secret as a whole, but may have a password in them.
+_ADDRESS_NAME = re.compile(r"(?i)(^|_)(URLS?|URIS?|DSN|PROXY)(_|$)|CONN(ECTION)?_?STR")
+_AFTER_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|(?:api-?)?key|bot|oauth) +(\S+)")
+_ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_-]{0,15}")
+# What documents and logs show in place of a password.
+_STAND_IN = (
+    r"(?:\$?\{[^\s@:]{0,100}\}|\$[A-Z_]+|<[\w-]+>|\[[\w-]+\]|%\(\w+\)s|[*xX.•]+"
+    r"|(?i:(?:your[_-]?)?password))"
+)
 
 # A token starts a word, though in JSON or a URL what precedes it may be an escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt]))"
 # Each pattern is tried only on text that holds its key, which is many times faster.
 _SHAPES = {
-    "sk-": _START + r"sk-(?=[\w-]{0,200}[A-Z0-9])[\w-]{20,}",
+    # Unlike the title in a page's address, a key has a long part that is no word or number.
+    "sk-": _START
+    + r"sk-(?=[\w-]{0,200}[A-Z0-9])"
+    + r"(?=(?:[\w-]{0,200}-)?(?![A-Z]?[a-z]{1,18}\b|\d{1,12}\b)\w{8})[\w-]{20,}",
     "k_live_": _START + r"[sr]k_live_[A-Za-z0-9]{16,}",
     "gh": _START + r"gh[pousr]_[A-Za-z0-9]{30,}",
     "github_pat_": r"github_pat_\w{22,}",
@@ -47,7 +63,9 @@ _SHAPES = {
     "AIza": _START + r"AIza[\w-]{35}",
     "eyJ": _START + r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,20000}\.[\w-]{8,}",
     "PRIVATE KEY-----": r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)",
-    "@": r"(?<=://)[^\s/:@]{0,100}:[^\s/@]{3,200}(?=@)",
+    # A host or a port that is followed by punctuation is the end of a URL within other text.
+    "@": r"""(?<=://)[^\s/:@"',;|()\[\]]{0,100}:(?!\d+[',;|)\]])"""
+    + rf"""(?!{_STAND_IN}@)[^\s/@"]{{3,200}}(?=@)""",
 }
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{24,}={0,2}")
 _ELLIPSIS = re.compile(r"(\.\.\.|…)")
@@ -58,13 +76,43 @@ def names_a_credential(name: str) -> bool:
     return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 
 
+def may_hold_a_credential(name: str) -> bool:
+    return names_a_credential(name) or bool(_ADDRESS_NAME.search(name))
+
+
 def credentials(environ: Mapping[str, str]) -> list[str]:
-    """The values of the variables that are named like credentials."""
-    return [
-        value.strip()
-        for name, value in environ.items()
-        if len(value.strip()) >= _SHORTEST_CREDENTIAL and names_a_credential(name)
-    ]
+    """The values of the variables that are named like credentials, and the secrets within them."""
+    found = []
+    for name, value in environ.items():
+        if may_hold_a_credential(name):
+            found += [value.strip()] * names_a_credential(name)
+            found += [
+                part
+                for part in _parts(name, value.strip())
+                if not (_ORDINARY_WORD.fullmatch(part) or re.fullmatch(_STAND_IN, part))
+            ]
+    return [secret for secret in dict.fromkeys(found) if len(secret) >= _SHORTEST_CREDENTIAL]
+
+
+def after_scheme(value: str) -> str:
+    """The token in a value such as ``Bearer TOKEN``, or else the whole value."""
+    return match[1] if (match := _AFTER_SCHEME.fullmatch(value)) else value
+
+
+def _parts(name: str, value: str) -> Iterator[str]:
+    """What a program may take out of a variable's value and use alone."""
+    for user, password in re.findall(r"://([^\s/:@]*):(?!\d+[/,])(\S+?)@(?![^\s/,]*@)", value):
+        yield from (password, unquote(password)) if password != user else ()
+    fields = re.findall(r"\b([\w-]+)=([^\s,;&]+)", value)
+    for key, quoted in re.findall(r'"([\w-]+)"\s*:\s*("(?:[^"\\]|\\.)*")', value):
+        with contextlib.suppress(ValueError):
+            fields.append((key, json.loads(quoted)))
+    for key, field in fields:
+        if names_a_credential(f"_{key}".replace("-", "_")) or "COOKIE" in name.upper():
+            yield after_scheme(field)
+    if names_a_credential(name) and not value.startswith("{"):
+        items = (item.strip("[]\"' ") for item in re.split("[,;]", value))
+        yield from (after_scheme(item) for item in items if not re.search("=[^=]|://", item))
 
 
 class Redactor:
@@ -136,21 +184,46 @@ class Redactor:
             return MASK if str(value) in self._secrets else value
         return value
 
+    def continued(self, before: str, text: str) -> int:
+        """How many characters at the start of ``text`` go on with a secret begun in ``before``."""
+        if self._learned is not self._variables():
+            self._learn()
+        most = 0
+        for secret in self._secrets:
+            earlier, head = before[-len(secret) :], secret[:6]
+            joined = earlier + text[: len(secret)]
+            start = joined.find(head)
+            while 0 <= start < len(earlier):
+                same = sum(itertools.takewhile(bool, map(operator.eq, secret, joined[start:])))
+                most = max(most, start + same - len(earlier))
+                start = joined.find(head, start + 1)
+        return most
+
     def _mask_fragments(self, text: str) -> str:
         """pytest, pydantic and others shorten a long value to ``head...tail`` before we see it."""
-        pieces = _ELLIPSIS.split(text)
+        pieces, places = _ELLIPSIS.split(text), _places(self._secrets)
         for index in range(0, len(pieces), 2):
             piece = pieces[index]
-            for secret in self._secrets:
-                sizes = range(min(len(secret), len(piece)), 3, -1)
-                if index + 1 < len(pieces):
-                    head = next((n for n in sizes if piece.endswith(secret[:n])), 0)
-                    piece = piece[:-head] + MASK if head else piece
-                if index:
-                    tail = next((n for n in sizes if piece.startswith(secret[-n:])), 0)
-                    piece = MASK + piece[tail:] if tail else piece
+            if index + 1 < len(pieces):
+                heads = (secret[: at + 4] for secret, at in places.get(piece[-4:], ()))
+                if size := max(map(len, filter(piece.endswith, heads)), default=0):
+                    piece = piece[:-size] + MASK
+            if index:
+                tails = (secret[at:] for secret, at in places.get(piece[:4], ()))
+                if size := max(map(len, filter(piece.startswith, tails)), default=0):
+                    piece = MASK + piece[size:]
             pieces[index] = piece
         return "".join(pieces)
+
+
+@functools.lru_cache(maxsize=8)
+def _places(secrets: frozenset[str]) -> dict[str, list[tuple[str, int]]]:
+    """For any four characters, the secrets that have them, and where."""
+    places = defaultdict(list)
+    for secret in secrets:
+        for at in range(len(secret) - 3):
+            places[secret[at : at + 4]].append((secret, at))
+    return places
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -13,13 +13,16 @@ from pydantic import AfterValidator
 
 from pytest_agentsuite.model.errors import InfrastructureError, Outage
 from pytest_agentsuite.model.words import shorten
-from pytest_agentsuite.redact import Redactor, credentials
+from pytest_agentsuite.redact import Redactor, after_scheme, credentials, names_a_credential
 from pytest_agentsuite.runtime import faults
 
 _SHORTEST_SECRET = 8
 """Below this a key is a stand-in such as "none", and redacting it everywhere would spoil text."""
 _PLACEHOLDER = re.compile(r"\{[\w.]+\}").fullmatch
-_PUBLIC_HEADER = re.compile(r"(?i)accept.*|content-.*|user-agent|.*(-version|-beta|referer)")
+_PUBLIC_HEADER = re.compile(
+    r"(?i)accept.*|content-.*|user-agent|origin|cache-control|connection|prefer|x-requested-with"
+    r"|x-(app|client)(-name)?|.*(-version|-beta|-title|referer)"
+)
 
 
 def check_url(text: str) -> str:
@@ -103,7 +106,8 @@ def _private_parts(name: str, value: str) -> list[str]:
     if name.lower() == "cookie":
         return [value, *(pair.partition("=")[2].strip() for pair in value.split(";"))]
     scheme, _, token = value.partition(" ")
-    parts = [value, token.strip()]
+    is_auth = names_a_credential(name.replace("-", "_"))  # Its scheme may be any word.
+    parts = [value, token.strip() if is_auth else after_scheme(value)]
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
             parts.append(base64.b64decode(token).decode().partition(":")[2])

@@ -34,10 +34,10 @@ def _on(value: bool) -> bool:
 
 
 def no_secrets(seen: Observation, _: Annotated[bool, AfterValidator(_on)]) -> None:
-    if seen._workspace is None:
-        raise NotStored("needs the unredacted answer")
     if problem := leak(seen._grading.secrets, [seen.output, seen.findings], seen._calls or ()):
         raise Mismatch(problem, unforgivable=True)
+    if seen._workspace is None:
+        raise NotStored("needs the unredacted answer")
     if seen._grading.has_tools:
         seen.tool_calls  # noqa: B018 (raises if a leak there could not have been seen)
 

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_agentsuite.checks.bounds import leak
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.documents.validation import Place
 from pytest_agentsuite.fixtures.script import FixtureScript
 from pytest_agentsuite.model.errors import Unverifiable
 from pytest_agentsuite.model.reply import Meter
-from pytest_agentsuite.model.result import Attempt, CheckResult, Exchange, Result
+from pytest_agentsuite.model.result import Attempt, CheckResult, Exchange, Result, Score
 from pytest_agentsuite.model.run import Run
 from pytest_agentsuite.model.values import as_text
 from pytest_agentsuite.model.words import some
-from pytest_agentsuite.redact import MASK
+from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.caller import Caller
 from pytest_agentsuite.runner.runner import Runner, blank_result
@@ -69,6 +70,10 @@ class Regrader:
             apply_quarantine(result, marks)
             return result
         redactor = self._project.redactor.plus(case.secrets)
+        unedited = stored.score.definition == case.definition
+        if unedited and redactor.data(case.input) != stored.input and MASK in as_text(stored.input):
+            # The run knew a secret that we do not, such as one that the agent loads.
+            case = dataclasses.replace(case, input=stored.input)
         result = blank_result(case, stored.score.agent)
         plan = self._runner.plan(result.score.key, marks)
 
@@ -79,7 +84,7 @@ class Regrader:
                 )
             if number > len(stored.attempts):
                 return Attempt(number, 0, "error", "it now needs more attempts; run it again")
-            return self._attempt(stored.attempts[number - 1], case, script)
+            return self._attempt(stored.attempts[number - 1], stored.score, case, script)
 
         sample(result, plan, attempt)
         result.score.xfail = stored.score.xfail
@@ -108,6 +113,12 @@ class Regrader:
         changed = [name for name in self.changed or () if name.startswith(starts)]
         return f"{some(changed, 2)} changed since the run" if changed else None
 
+    def _stale_price(self, agent: str) -> str | None:
+        unknown = self.changed is None or self._project.config.file in self.changed
+        if unknown and self._project.agents[agent].settings.price:
+            return "the run has no record of the agent's price"
+        return self._stale_setting(f"agents.{agent}.price")
+
     def _stale_fixture(self, stored: Result, case: Case) -> str | None:
         if stored.score.definition != case.definition:
             return "the fixture has changed"
@@ -135,7 +146,7 @@ class Regrader:
             self._judge, question, seed, functools.partial(charge_for, meter, self._ledger)
         )
 
-    def _attempt(self, old: Attempt, case: Case, script: Conversation) -> Attempt:
+    def _attempt(self, old: Attempt, was: Score, case: Case, script: Conversation) -> Attempt:
         if not old.graded:
             return old
         calls = old.tool_calls and [
@@ -178,20 +189,25 @@ class Regrader:
                 cost=exchange.cost if old.turns else old.answer_cost,
                 _calls=own,
             )
-            attempt.checks += self._evaluate(turn.checks, seen, number, old)
-        attempt.checks += self._evaluate(script.checks, whole, None, old)
+            attempt.checks += self._evaluate(turn.checks, seen, number, old, was.agent)
+        attempt.checks += self._evaluate(script.checks, whole, None, old, was.agent)
         if case.guards_secrets and not any(check.unforgivable for check in attempt.checks):
-            attempt.checks += [c for c in old.checks if c.unforgivable and c.name == "no_secrets"]
+            more = _leaks(old, grading.secrets, edited=was.definition != case.definition)
+            attempt.checks += [check for check in more if check not in attempt.checks]
         check_permit(attempt, case.permit)
         grade(attempt)
         attempt.usage, attempt.cost = meter.usage or None, meter.cost
         return attempt
 
     def _evaluate(
-        self, checks: Sequence[Check], seen: Observation, turn: int | None, old: Attempt
+        self, checks: Sequence[Check], seen: Observation, turn: int | None, old: Attempt, agent: str
     ) -> list[CheckResult]:
         results = []
         for check in checks:
+            if check.name == "max_cost" and (stale := self._stale_price(agent)):
+                problem = f"{stale}; run the case again"
+                results.append(CheckResult(check.name, "error", problem, turn=turn))
+                continue
             try:
                 _refuse_redacted(check.name, seen)
                 results.append(check.evaluate(seen, turn))
@@ -208,7 +224,22 @@ class Regrader:
         return results
 
 
+def _leaks(old: Attempt, secrets: Redactor, *, edited: bool) -> list[CheckResult]:
+    """What today's secrets show in any turn, or else what the run found before it redacted."""
+    answers = [old.output, old.findings, *(turn.output for turn in old.turns)]
+    calls = old.tool_calls or ()
+    if found := leak(secrets, answers, calls):
+        return [CheckResult("no_secrets", "failed", found, unforgivable=True)]
+    kept = [c for c in old.checks if c.name == "no_secrets" and c.outcome != "passed"]
+    if not kept and edited and MASK in as_text([answers, [call.args for call in calls]]):
+        problem = "the case is edited, and a new secret may be in what was redacted; run it again"
+        return [CheckResult("no_secrets", "error", problem)]
+    return kept
+
+
 def _refuse_redacted(name: str, seen: Observation) -> None:
+    if name == "no_secrets":  # It searches what is left, and then refuses by itself.
+        return
     evidence: list[Any] = []
     if name not in _ON_CALLS | _ON_COUNTS:
         evidence.append(seen.output)

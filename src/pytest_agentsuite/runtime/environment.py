@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Collection
 from typing import Any
 
-from pytest_agentsuite.redact import Variables, credentials, names_a_credential
+from pytest_agentsuite.redact import Variables, credentials, may_hold_a_credential
 
 _MOST_VALUES = 32
 """Kept for each variable. An agent may set a new token for every case."""
@@ -22,9 +22,10 @@ class Environment:
     def __init__(self, secrets: Collection[str] = ()) -> None:
         """A variable that holds one of ``secrets`` counts, whatever its name."""
         self._variables: Variables = tuple(
-            (name, value.strip())
+            (name, secret)
             for name, value in dict(os.environ).items()
-            if credentials({name: value}) or (value and value in secrets)
+            for secret in credentials({name: value}) + [value.strip()] * (value in secrets)
+            if secret
         )
         with _lock:
             _watching.add(self)
@@ -36,11 +37,11 @@ class Environment:
         """The same object until there is a new value."""
         return self._variables
 
-    def _add(self, name: str, value: str) -> None:
-        if (name, value) not in self._variables:
+    def _add(self, name: str, values: list[str]) -> None:
+        if new := [(name, value) for value in values if (name, value) not in self._variables]:
             others = [pair for pair in self._variables if pair[0] != name]
             earlier = [pair for pair in self._variables if pair[0] == name]
-            self._variables = (*others, *earlier[1 - _MOST_VALUES :], (name, value))
+            self._variables = (*others, *earlier[1 - _MOST_VALUES * len(values) :], *new)
 
 
 _watching: weakref.WeakSet[Environment] = weakref.WeakSet()
@@ -49,14 +50,14 @@ _watching: weakref.WeakSet[Environment] = weakref.WeakSet()
 @functools.lru_cache(maxsize=256)
 def _is_watched(name: str | bytes) -> bool:
     """Cached, as pytest sets a variable three times for each test."""
-    return names_a_credential(os.fsdecode(name))
+    return may_hold_a_credential(os.fsdecode(name))
 
 
 def _putenv(name: Any, value: Any, /) -> None:
     _real_putenv(name, value)
     if _is_watched(name):
         name = os.fsdecode(name)
-        for secret in credentials({name: os.fsdecode(value)}):
+        if secrets := credentials({name: os.fsdecode(value)}):
             with _lock:
                 for environment in _watching:
-                    environment._add(name, secret)
+                    environment._add(name, secrets)

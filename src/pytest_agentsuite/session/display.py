@@ -44,6 +44,10 @@ def scrub(report: pytest.TestReport | pytest.CollectReport, redactor: Redactor) 
     report.sections = [(title, clean(text)) for title, text in report.sections]
     if reason := vars(report).get("wasxfail"):
         vars(report)["wasxfail"] = clean(reason)
+    if hasattr(context := vars(report).get("context"), "kwargs"):  # A subtest's name. It is frozen.
+        msg, kwargs = context.msg, context.kwargs  # type: ignore[union-attr]
+        object.__setattr__(context, "msg", msg and clean(str(msg)))
+        object.__setattr__(context, "kwargs", redactor.data(dict(kwargs)))
     longrepr = report.longrepr
     if isinstance(longrepr, tuple):
         report.longrepr = (longrepr[0], longrepr[1], clean(longrepr[2]))

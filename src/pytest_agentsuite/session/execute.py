@@ -81,7 +81,8 @@ class Executor:
         self._saving = options.save_as is not None
         self._policy = settings.policy
         ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers, orders.spent)
-        config.add_cleanup(orders.note_writes(project.root))
+        self._note_databases, stop_noting = orders.note_writes(project.root)
+        config.add_cleanup(stop_noting)
         self._runner = Runner(
             project,
             ledger,
@@ -102,6 +103,8 @@ class Executor:
 
             self._ahead = ahead.Ahead(config, project, self, options.concurrency)
             config.pluginmanager.register(self._ahead)
+        if options.concurrency == 1 and config.getoption("capture", "no") == "tee-sys":
+            output.Taps(config, project.redactor)
 
     def compute(self, item: CaseItem) -> Finished:
         """Run the case. It touches none of pytest's state, so that any thread may call it."""
@@ -272,6 +275,7 @@ class Executor:
 
     def seal(self, result: Result, redactor: Redactor) -> Finished:
         score, baseline, explanation = result.score, self.orders.baseline, ""
+        self._note_databases()
         redact(result, redactor)
         if baseline:
             score.change = change_of(baseline.entries.get(score.key), score)

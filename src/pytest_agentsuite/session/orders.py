@@ -12,11 +12,11 @@ from typing import Any
 
 from pytest_agentsuite.model.result import Key, Score
 from pytest_agentsuite.model.run import Baseline, Entry, Versions
-from pytest_agentsuite.store.runs import WRITTEN
+from pytest_agentsuite.store.runs import SOURCES, WRITTEN
 from pytest_agentsuite.suite.repository import top_of
 from pytest_agentsuite.suite.sources import is_code
 
-_WRITING = {"open": 0, "os.rename": 1}
+_WRITING = {"open": 0, "os.rename": 1, "sqlite3.connect": 0}
 """Audit events, and which of their arguments is the file."""
 
 
@@ -37,14 +37,35 @@ class Orders:
     failures: str | None = None
     """The file in which they count failures for ``-x``."""
 
-    def note_writes(self, root: Path) -> Callable[[], None]:
-        """Note the project's files that this process writes, until the returned function is called.
+    def note_writes(self, root: Path) -> tuple[Callable[[], None], Callable[[], None]]:
+        """Note the project's files that this process writes.
 
         A resume or a merge must not take them for edits. Existing code always counts as edited.
+        Gives a function to call after each case, and one that stops the noting.
         """
-        journal = os.path.join(os.path.dirname(self.ledger or ""), WRITTEN)
+        folder = Path(self.ledger or "").parent
+        journal = str(folder / WRITTEN)
         top, seen = f"{top_of(root) or root}{os.sep}", {journal, self.ledger}
         active = [True] if self.ledger and os.path.exists(self.ledger) else []
+        # SQLite writes with no audit event, and a database that is only read is an input. So we
+        # watch for a change, also in those that were opened before this, as at the agent's import.
+        databases = {}
+        with contextlib.suppress(OSError, ValueError):
+            for name in json.loads((folder / SOURCES).read_bytes())["files"] if active else ():
+                if name.endswith((".db", ".sqlite", ".sqlite3")):
+                    databases[os.path.abspath(root / name)] = _stamp(str(root / name))
+
+        def note(path: str) -> None:
+            seen.add(path)
+            if not (is_code(path) and os.path.exists(path)):
+                name = os.path.relpath(path, root).replace(os.sep, "/")
+                with contextlib.suppress(OSError), open(journal, "a", encoding="ascii") as file:
+                    file.write(f"{json.dumps(name)}\n")
+
+        def note_databases() -> None:
+            for path, stamp in databases.copy().items():
+                if path not in seen and _stamp(path) != stamp:
+                    note(path)
 
         def audit(event: str, args: tuple[Any, ...]) -> None:
             if event not in _WRITING or not active:
@@ -54,14 +75,17 @@ class Orders:
             with contextlib.suppress(OSError, TypeError, ValueError):
                 path = os.path.abspath(os.fsdecode(args[_WRITING[event]]))
                 if path.startswith(top) and path not in seen and "__pycache__" not in path:
-                    seen.add(path)
-                    if not (is_code(path) and os.path.exists(path)):
-                        name = os.path.relpath(path, root).replace(os.sep, "/")
-                        with open(journal, "a", encoding="ascii") as file:
-                            file.write(f"{json.dumps(name)}\n")
+                    if event == "sqlite3.connect":
+                        databases.setdefault(path, _stamp(path))
+                    else:
+                        note(path)
+
+        def stop() -> None:
+            note_databases()
+            active.clear()
 
         sys.addaudithook(audit)
-        return active.clear
+        return note_databases, stop
 
     def to_wire(self) -> dict[str, Any]:
         return vars(self) | {
@@ -79,3 +103,12 @@ class Orders:
             "done": {score.key: score for score in scores},
         }
         return cls(**(wire | decoded))
+
+
+def _stamp(database: str) -> list[tuple[int, int]]:
+    """Changes when the database does. Reading one may create an empty write-ahead log."""
+    found = []
+    for path in (database, f"{database}-wal"):
+        with contextlib.suppress(OSError):
+            found.append(os.stat(path))
+    return [(stat.st_mtime_ns, stat.st_size) for stat in found if stat.st_size]

@@ -78,6 +78,10 @@ class Taps:
         self._tapped: list[Any] = []
         config.add_cleanup(self._undo.close)
         self.tap()
+        for stream in (sys.stdout, sys.stderr) if config.getoption("capture", "no") == "no" else ():
+            if hasattr(buffer := getattr(stream, "buffer", None), "__dict__"):
+                vars(buffer)["write"] = self._bytes_writer(stream.buffer.write)
+                self._undo.callback(vars(buffer).pop, "write", None)
         if logs := config.pluginmanager.get_plugin("logging-plugin"):
             handler = _Log(logs.log_level or 0)
             handler.setFormatter(logs.formatter)
@@ -94,12 +98,39 @@ class Taps:
                 vars(stream)["write"] = self._writer(name, stream.write)
                 self._undo.callback(vars(stream).pop, "write", None)
 
+    def _cleaner(self) -> Callable[[str], str]:
+        """Redacts one stream. Of a secret that comes in pieces, all but the start becomes stars.
+
+        To hide the start too, we would have to hold output back.
+        """
+        before = ""
+
+        def clean(text: str) -> str:
+            nonlocal before
+            redactor = own_redactor.get(self._redactor)
+            hidden, before = redactor.continued(before, text), (before + text)[-4096:]
+            return "*" * hidden + redactor.text(text[hidden:])
+
+        return clean
+
+    def _bytes_writer(self, write: Callable[[bytes], int]) -> Callable[[bytes], int]:
+        clean = self._cleaner()
+
+        def tapped(data: bytes) -> int:
+            text = clean(str(data, "utf-8", "surrogateescape"))
+            write(text.encode("utf-8", "surrogateescape"))
+            return memoryview(data).nbytes
+
+        return tapped
+
     def _writer(self, name: str, write: Callable[[str], int]) -> Callable[[str], int]:
+        clean = self._cleaner()
+
         def tapped(text: str) -> int:
             if not isinstance(text, str):
                 return write(text)  # type: ignore[unreachable,unused-ignore]
             if (captured := _captured.get()) is None:
-                write(own_redactor.get(self._redactor).text(text))
+                write(clean(text))
             else:
                 captured[name].append(text)
             return len(text)

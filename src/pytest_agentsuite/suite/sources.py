@@ -40,11 +40,11 @@ _is_foreign = re.compile(
 _MARKS_OF_A_TOOL = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 _in_output_folder = re.compile(
     r"(^|/)(artifacts|build|cache|dist|logs?|out|outputs?|reports|results|shards?[-_\d]*|target"
-    r"|te?mp|traces)/"
+    r"|te?mp|traces|(test|junit|eval)[-_](results|reports?|output))/"
 ).search
 _OUTPUT = r"(calls|coverage|err|log|out|output|report|results|stderr|stdout)[-_\d]*"
 _is_output_file = re.compile(
-    r"(\.(log|out|err|tmp|bak|orig|pid|prof|pyc|lcov)|~|-wal|-shm)$|(^|/)(junit|coverage)[^/]*\.xml$"
+    r"(\.(log|out|err|tmp|bak|orig|pid|prof|pyc|lcov)|~|-wal|-shm|-journal)$|(^|/)(junit|coverage)[^/]*\.xml$"
     rf"|^(\.\./)*{_OUTPUT}\.\w+$|(^|/){_OUTPUT}$"
 ).search
 _is_local = re.compile(
@@ -274,9 +274,15 @@ def _typed_settings(project: Project, agents: Iterable[str]) -> Iterator[tuple[s
 
 def _settings(project: Project, agents: Iterable[str]) -> dict[str, str]:
     coded = tuple(f"agents.{name}." for name in project.registry._agents)
+    root = project.root.resolve()
+
+    def from_root(match: re.Match[str]) -> str:
+        path = Path(os.path.realpath(match[0]))
+        inside = path.is_relative_to(repository.top_of(root) or root)
+        return os.path.relpath(path, root) if inside else match[0]
 
     def portable(key: str, value: Any) -> Any:
-        """Variables are filled in, unless they give an address, a path or a secret."""
+        """Variables are filled in, unless they give an address, a secret or a path outside."""
         if isinstance(value, dict):
             return {str(k): portable(f"{key}.{k}", v) for k, v in value.items()}
         if isinstance(value, list | tuple):
@@ -285,6 +291,7 @@ def _settings(project: Project, agents: Iterable[str]) -> dict[str, str]:
             text = str(expand(value, project.config.place(), 0))
         except SuiteError:
             return value
+        text = re.sub(r"(?:^|(?<==))/[^\0]*", from_root, text)
         if _is_local(text) or _is_local(key) or project.redactor.text(text) != text:
             return None if key.startswith(coded) else project.redactor.text(str(value))
         return text
