@@ -27,6 +27,7 @@ SCRIPTS = {
     "tool fails": [[("order_status", {"order": 9})], "{}"],
     "busy": [429],
     "hello": ["hi"],
+    "cut": ["It is..."],
     "and now?": ["done"],
 }
 
@@ -43,6 +44,7 @@ class Model(BaseHTTPRequestHandler):
             return self.answer(step, {"error": {"message": "slow down"}})
         if isinstance(step, str):
             message, reason = {"content": step.format(messages[-1]["content"])}, "stop"
+            reason = "length" if step.endswith("...") else reason
         else:
             functions = [{"name": name, "arguments": json.dumps(args)} for name, args in step]
             made = [
@@ -94,6 +96,7 @@ def test_each_framework_is_held_to_the_list_and_reports_its_usage(suite, request
         case("twice", called={"tool": "order_status", "times": 2}),
         case("tool fails", contains="there is no order 9"),
         case("busy", equals="done"),
+        case("cut", not_contains="secret"),
         {"id": "talk", "turns": turns, "expect": {"equals": "done"}},
     ]
     suite.write("cases/more.yaml", more)
@@ -112,6 +115,7 @@ def test_each_framework_is_held_to_the_list_and_reports_its_usage(suite, request
             "twice": ("passed", ["order_status", "order_status"]),
             "tool-fails": ("passed", ["order_status"]),
             "busy": ("error", []),
+            "cut": ("passed" if name == "openai-agents" else "failed", []),  # As the docs say.
             "talk": ("passed", []),
         }, ran.text
         [denied] = rows["unlisted"]["tool_calls"]

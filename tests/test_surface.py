@@ -155,7 +155,8 @@ STORED = {
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
         duration false_positive file given input line outcome output passes quarantine reason tokens
         tool_calls xfail""",
-    "row.tool_calls": "args denied duration error executed maybe_earlier result start tool unknown",
+    "row.tool_calls": """args denied duration error executed maybe_earlier received result start
+        tool unknown""",
     "row.checks": "actual definition detail expected message name outcome turn unforgivable",
     "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
         false_positive findings graded number outcome output reason retries seed thinking tool_calls
@@ -211,7 +212,7 @@ def test_what_a_task_and_an_observation_hand_out():
     assert list(members(Tool)) == ["description", "name", "schema"]
     assert (
         " ".join(members(ToolCall))
-        == "args denied duration error executed maybe_earlier result start tool unknown"
+        == "args denied duration error executed maybe_earlier received result start tool unknown"
     )
 
 

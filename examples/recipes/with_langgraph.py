@@ -26,6 +26,8 @@ def run(task):
     graph.add_conditional_edges("model", tools_condition)
     messages = graph.compile().invoke({"messages": [*task.history, ("user", task.input)]})
     answers = [message for message in messages["messages"] if message.type == "ai"]
+    if answers[-1].response_metadata.get("finish_reason") == "length":
+        raise RuntimeError("the answer was cut off at the token limit")
     counts = [answer.usage_metadata for answer in answers if answer.usage_metadata]
     return Reply(
         answers[-1].text,

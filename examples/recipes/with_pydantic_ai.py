@@ -28,6 +28,8 @@ async def run(task):
         for turn in task.history
     ]
     result = await agent.run(task.input, message_history=history)
+    if result.response.finish_reason == "length":
+        raise RuntimeError("the answer was cut off at the token limit")
     asked = [call for m in result.new_messages() if m.kind == "response" for call in m.tool_calls]
     return Reply(
         result.output,

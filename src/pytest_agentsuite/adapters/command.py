@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import re
 from pathlib import Path
 
 from pytest_agentsuite.adapters import mcp_endpoint
@@ -13,12 +12,7 @@ from pytest_agentsuite.adapters.formats.events import Unfinished
 from pytest_agentsuite.adapters.formats.plain import json_output
 from pytest_agentsuite.adapters.replies import read_answer, reply_from, spending_of
 from pytest_agentsuite.adapters.sandbox import Sandbox
-from pytest_agentsuite.model.errors import (
-    AgentFailure,
-    InfrastructureError,
-    SuiteError,
-    Unverifiable,
-)
+from pytest_agentsuite.model.errors import AgentFailure, InfrastructureError, SuiteError
 from pytest_agentsuite.model.reply import Reply
 from pytest_agentsuite.redact import credentials
 from pytest_agentsuite.runtime import faults, process, template
@@ -26,11 +20,6 @@ from pytest_agentsuite.runtime.task import Task
 
 _TRY_AGAIN = 75
 """EX_TEMPFAIL of sysexits.h: how a program says "this is not my answer"."""
-_NEVER_STARTED = re.compile(
-    r".*python[\w.]*: (No module named |can't open file |Error while finding module ).*"
-    r"|.*\b(ba|da|z)?sh: .*: (command )?not found|.*\benv: .*: No such file or directory"
-).fullmatch
-"""All that an interpreter says when it lacks the program that it was to run."""
 
 
 class CommandAdapter:
@@ -69,7 +58,7 @@ class CommandAdapter:
             )
             argv = [template.fill_text(argument, values) for argument in settings.command]
             argv[0] = self._program(argv[0], workspace)
-            misplaced = self._misplaced(workspace)
+            misplaced = process.misplaced(settings.command, self._root, workspace)
             stdin = template.fill_text("{input}", values)
             if self._sandbox:
                 # What a case's input says is no request to see a file.
@@ -81,18 +70,10 @@ class CommandAdapter:
         try:
             return self._read(done, task, workspace)
         except AgentFailure:
-            if name := next((n for n in misplaced if _says_missing(done.stderr, n)), None):
-                raise Unverifiable(
-                    f'the command runs in the workspace, which has no "{name}"; '
-                    f'write "{{rootdir}}/{name}"',
-                    done.stderr,
-                ) from None
-            if done.code and not done.stdout and _NEVER_STARTED(said := done.stderr[:1000].strip()):
-                raise Unverifiable(
-                    f"the command did not start: {said}; install it, or correct the command"
-                ) from None
-            if done.code and (fault := faults.of_stack_trace(done.stderr)):
+            if fault := process.misplaced_fault(done, misplaced) or process.start_fault(done):
                 raise fault from None
+            if done.code and (crash := faults.of_stack_trace(done.stderr)):
+                raise crash from None
             raise
 
     def _read(self, done: process.Completed, task: Task, workspace: Path) -> Reply:
@@ -118,20 +99,6 @@ class CommandAdapter:
         if os.sep not in name or os.path.isabs(name):
             return name
         return str((self._root if os.path.isfile(self._root / name) else workspace) / name)
-
-    def _misplaced(self, workspace: Path) -> list[str]:
-        """Arguments such as ``agent.py`` that may have been meant from the suite's root."""
-        return [
-            os.path.normpath(name)
-            for name in self._settings.command[1:]
-            if os.path.isfile(self._root / name) and not os.path.lexists(workspace / name)
-        ]
-
-
-def _says_missing(stderr: str, name: str) -> bool:
-    words = ("no such file", "cannot find", "not found")
-    lines = (line.lower() for line in stderr.splitlines() if name in line)
-    return any(word in line for line in lines for word in words)
 
 
 def _write_task(task: Task) -> Path:

@@ -60,8 +60,15 @@ def regex(seen: Observation, patterns: Patterns) -> None:
     text_matches(_readings(seen), patterns, "the answer")
 
 
+def require_answer(seen: Observation) -> None:
+    """Fail if the agent gave nothing at all, as what it must not say would then be absent too."""
+    if seen.output is None and seen.findings is None and not seen._calls:
+        raise Mismatch("there is no answer: the agent returned nothing and called no tool")
+
+
 def _readings(seen: Observation) -> list[str]:
     """The answer as text. Data has a second reading: its JSON with the strings unescaped."""
+    require_answer(seen)
     text = seen.text
     if isinstance(seen.output, str) or "\\" not in text:
         return [text]

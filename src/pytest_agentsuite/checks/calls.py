@@ -39,7 +39,8 @@ class Call(Model):
     def problem(self, call: ToolCall) -> str | None:
         """Why a call of the right tool is not the one described."""
         if args_match(self.args, call) is False:
-            return mismatch(self.args, call.args, subset=True, path="args")
+            wrong = {n: v for n, v in self.args.items() if args_match({n: v}, call) is False}
+            return mismatch(wrong, call.received | call.args, subset=True, path="args")
         if self.result is None or "result" in call.unknown:
             return None
         if call.error:
@@ -99,7 +100,8 @@ class _Index:
         for position, call in enumerate(calls):
             if call.executed or not executed:
                 self._by_tool[call.tool].append(position)
-                values = [value for _, value in leaves([call.args, parsed(call.args)])]
+                forms = [call.args, parsed(call.args), call.received]
+                values = [value for _, value in leaves(forms)]
                 for key in {_ANY} if "args" in call.unknown else set(map(_key, values)):
                     self._by_value[call.tool, key].append(position)
 

@@ -1,5 +1,7 @@
 """Checks that run a program in the workspace."""
 
+import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,11 +14,15 @@ from pytest_agentsuite.checks.patterns import Pattern, Search
 from pytest_agentsuite.documents.validation import Model, short_for
 from pytest_agentsuite.model.errors import Unverifiable
 from pytest_agentsuite.model.matching import normal
+from pytest_agentsuite.model.values import as_text
 from pytest_agentsuite.runtime import process, template
 from pytest_agentsuite.runtime.observation import Observation
 
 _HAS_PLACE = r"[\w-]\.\w+(:\d+|\(\d+[,)])"
 _POSITION = re.compile(r"(?<=\w)(:\d+)+|(?<=\w)\(\d+(,\d+)?\)|\bline \d+")
+_POINTER = re.compile(r"(\s|\x1b\[[\d;]*m)*(-->|[┌╭,][─-])")
+"""Starts a line that gives only the place of the message above it, as ruff and rustc print it."""
+_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php")
 
 
 class Command(Model):
@@ -39,10 +45,36 @@ def _command_doubts(wanted: Command, _: object) -> Iterator[str]:
 def command(seen: Observation, wanted: Annotated[Command, short_for("run")]) -> None:
     done = _run(seen, wanted.run, seen.workspace)
     output = done.stdout + done.stderr
+    if done.code:
+        _require_started(seen, wanted.run, done)
     if done.code != wanted.exit_code:
         instead = f", not {wanted.exit_code}" if wanted.exit_code else ""
         raise Mismatch(f"{' '.join(wanted.run)} {done.ending}{instead}", detail=output)
     answer.text_contains([output], wanted.contains, "its output")
+
+
+def _require_started(seen: Observation, argv: list[str], done: process.Completed) -> None:
+    """A program that is missing is an error, unless the agent was to write or keep it."""
+    workspace, asked = seen.workspace.resolve(), as_text(seen.input)
+
+    def is_agents(file: str) -> bool:
+        return file in asked or any(os.path.lexists(f / file) for f in (workspace, seen.untouched))
+
+    misplaced = process.misplaced(argv, seen._grading.root, workspace)
+    scripts = [name for name in misplaced if name.endswith(_SCRIPTS) and not is_agents(name)]
+    if fault := process.misplaced_fault(done, scripts):
+        raise fault
+    name, fault = done.lacked, process.start_fault(done)
+    # If the command does not name it, a script did start, and it is that script which lacks it.
+    if not (fault and name and os.path.basename(name) in " ".join(argv)):
+        return
+    if os.sep in name:
+        by_agent = (workspace / name).resolve().is_relative_to(workspace)
+    else:
+        by_agent = is_agents(f"{name}.py") or is_agents(f"{name}/")
+    if by_agent:
+        raise Mismatch(f"{' '.join(argv)} did not start: {done.stderr.strip()}")
+    raise fault
 
 
 def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run")]) -> None:
@@ -63,7 +95,9 @@ def _warnings(seen: Observation, linter: Linter, folder: Path) -> list[str]:
     output = f"{done.stdout}\n{done.stderr}".replace(f"{folder}/", "")
     search = Search()
     lines = [
-        normal(line).strip() for line in output.splitlines() if search.finds(linter.pattern, line)
+        normal(f"{above.strip()} {line.strip()}" if _POINTER.match(line) else line).strip()
+        for above, line in itertools.pairwise(["", *output.splitlines()])
+        if search.finds(linter.pattern, line)
     ]
     if done.code < 0 or (done.code and (not lines or "Traceback (most recent" in done.stderr)):
         raise Unverifiable(f"the linter {done.ending} without listing its warnings", output)

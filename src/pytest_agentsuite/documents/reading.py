@@ -10,10 +10,12 @@ from pytest_agentsuite.documents.yaml_file import parse_yaml
 from pytest_agentsuite.model.errors import SuiteError
 
 
-def read_documents(path: Path, name: str) -> list[Any]:
+def read_documents(path: Path, name: str, warnings: list[str] | None = None) -> list[Any]:
     """The documents in a file. ``name`` is how errors refer to it."""
-    parse = parse_json if path.suffix.lower() == ".json" else parse_yaml
-    return parse(read_text(path, name), name)
+    text = read_text(path, name)
+    if path.suffix.lower() == ".json":
+        return parse_json(text, name)
+    return parse_yaml(text, name, warnings)
 
 
 def read_mapping(path: Path, name: str) -> Table:

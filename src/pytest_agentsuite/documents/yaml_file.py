@@ -4,6 +4,7 @@ PyYAML's own loaders keep the last of two equal keys, turn ``no`` and ``012`` in
 expand any number of aliases and crash on deep nesting.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import yaml
@@ -12,8 +13,11 @@ from pytest_agentsuite.documents.tree import TOO_DEEP, Builder, Row, Table, byte
 from pytest_agentsuite.model import limits
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_Position = tuple[int, int]
 _STANDARD = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_STANDARD + kind for kind in ("str", "int", "float", "bool", "map", "seq"))}
+_LINE_END = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+_TIGHT_COMMENT = re.compile(r"(?<=\S)[ \t]+(#[^\s#]\S{0,30})")
 
 _REMEDIES = {
     "\xa0": "retype the spaces, as one is a no-break space",
@@ -30,11 +34,12 @@ class _Anchor(NamedTuple):
     depth: int
 
 
-def parse_yaml(text: str, name: str) -> list[Any]:
-    """The file's documents, without the empty ones."""
+def parse_yaml(text: str, name: str, warnings: list[str] | None = None) -> list[Any]:
+    """The file's documents, without the empty ones. ``warnings`` gets the values cut at a #."""
     builder = Builder(name)
+    hashes = _hashes(text) if warnings is not None and "#" in text else {}
     try:
-        _build(_Parser(text), builder)
+        cuts = _build(_Parser(text), builder, hashes)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # Newer libyaml looks ahead, and notices first.
@@ -49,10 +54,28 @@ def parse_yaml(text: str, name: str) -> list[Any]:
         raise builder.error(
             line, f'not valid YAML: {error.reason}; write it as an escape, like "\\e"'
         ) from None
+    if warnings is not None:
+        warnings += (
+            f'{name}:{line + 1}: "{hashes[line, column]}" starts a comment, so the value ends '
+            "before it; put the value in quotes, or a space after the # of a comment"
+            for line, column in cuts
+        )
     return [document for document in builder.documents if document is not None]
 
 
-def _build(parser: Any, builder: Builder) -> None:
+def _hashes(text: str) -> dict[_Position, str]:
+    """Each word like ``#1142``, by the position at which the text before it ends."""
+    return {
+        (number, match.start()): match[1]
+        for number, line in enumerate(_LINE_END.split(text))
+        if "#" in line
+        for match in _TIGHT_COMMENT.finditer(line)
+    }
+
+
+def _build(parser: Any, builder: Builder, hashes: dict[_Position, str]) -> list[_Position]:
+    """Returns those of ``hashes`` at which an unquoted value ends."""
+    cuts = []
     anchors: dict[str, _Anchor] = {}
     opened: list[tuple[str | None, int, int, int]] = []
     while (event := parser.get_event()) is not None:
@@ -64,6 +87,9 @@ def _build(parser: Any, builder: Builder) -> None:
             value = text = event.value
             if not event.style and event.tag not in ("!", _STANDARD + "str"):
                 value = unquoted(text) if text else None
+            if hashes and not event.style:
+                end = event.end_mark.line, event.end_mark.column
+                cuts += [end] if end in hashes else []
             builder.values += 1
             builder.size += byte_size(text)
             if builder.values > limits.DOCUMENT_VALUES:  # Before a long flat list fills memory.
@@ -93,3 +119,4 @@ def _build(parser: Any, builder: Builder) -> None:
                 )
             builder.grow(line, target.values, target.size, target.depth)
             builder.add(target.value, line)
+    return cuts

@@ -110,9 +110,15 @@ def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> st
 
 def args_match(expected: dict[str, Any], call: ToolCall) -> bool | None:
     """Whether a call has these arguments. None if that depends on some that we could not read."""
-    known = expected
+    known, args = expected, call.args
+    if call.received:  # Each argument may match as it was sent, or as the tool received it.
+        args = args | {
+            name: value
+            for name, value in call.received.items()
+            if name in expected and not mismatch(expected[name], value, subset=True)
+        }
     if "args" in call.unknown:
         known = {name: value for name, value in expected.items() if name in call.args}
-    if mismatch(known, call.args, subset=True):
+    if mismatch(known, args, subset=True):
         return False
     return len(known) == len(expected) or None

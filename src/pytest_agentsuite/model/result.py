@@ -53,6 +53,8 @@ class ToolCall:
     """Which of ``args`` and ``result`` the agent did not report in a form that we can read."""
     maybe_earlier: int = 0
     """For a reported call: it may have come before this many of the served calls listed last."""
+    received: dict[str, Any] = field(default_factory=dict)
+    """The arguments that the tool got in another form than ``args``, or as their defaults."""
 
 
 @dataclass

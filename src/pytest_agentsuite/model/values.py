@@ -13,6 +13,13 @@ from pytest_agentsuite.model import limits
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _PANDAS_NULLS = ("NAType", "NaTType")
+_RUN_RESULTS = {
+    ("pydantic_ai", "AgentRunResult"): ".output",
+    ("pydantic_ai", "StreamedRunResult"): ".get_output()",
+    ("agents", "RunResult"): ".final_output",
+    ("agents", "RunResultStreaming"): ".final_output",
+}
+"""Where a framework's result has the answer. Checks would also find the prompts in the rest."""
 
 
 class Bare(str):
@@ -30,7 +37,10 @@ class Bare(str):
             return _WORDS[word]
         if word in ("yes", "no", "on", "off"):
             return str(self)
-        return int(self) if self.lstrip("-").isdigit() else float(self)
+        if self.lstrip("-").isdigit():
+            return int(self)
+        # A commit such as 123e456 would be infinity, which JSON cannot hold.
+        return number if math.isfinite(number := float(self)) else str(self)
 
 
 def parsed(value: Any) -> Any:
@@ -90,7 +100,8 @@ class Snapshot:
     """Copies what user code hands us into JSON-like data, so that later changes do not show.
 
     Raises `ValueError` past the limits, which all copies made by one instance share. An object
-    that is not data becomes its ``repr``, or is refused when ``strict``.
+    that is not data becomes its ``repr``, or is refused when ``strict``. That is for answers,
+    and also leaves out the private fields of a dataclass.
     """
 
     def __init__(self, size: int = limits.OUTPUT_BYTES, *, strict: bool = False) -> None:
@@ -144,13 +155,21 @@ class Snapshot:
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            return self._fields(value)
         # Serialising an iterator would use it up, or never end.
         if not hasattr(value, "__next__") and type(value).__name__ not in _PANDAS_NULLS:
             is_model = hasattr(value, "__pydantic_serializer__")
             with contextlib.suppress(PydanticSerializationError):
                 return to_jsonable_python(value, fallback=self._foreign if is_model else None)
         return self._foreign(value)
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        kind, names = type(value), [field.name for field in dataclasses.fields(value)]
+        if self._strict:
+            if part := _RUN_RESULTS.get((kind.__module__.partition(".")[0], kind.__name__)):
+                raise ValueError(f"is or holds a whole {kind.__name__}; return its {part}")
+            names = [name for name in names if not name.startswith("_")]
+        return {name: getattr(value, name) for name in names}
 
     def _foreign(self, value: Any) -> Any:
         """Values of numpy, pandas and the like. We know them by their methods, and import none."""

@@ -23,10 +23,10 @@ from pytest_agentsuite.model.errors import (
 )
 from pytest_agentsuite.model.matching import args_match, mismatch
 from pytest_agentsuite.model.result import ToolCall
-from pytest_agentsuite.model.values import Snapshot, as_text, leaves
+from pytest_agentsuite.model.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.runtime.faults import as_infrastructure
-from pytest_agentsuite.runtime.tools import Served, Tool
+from pytest_agentsuite.runtime.tools import Converted, Served, Tool
 from pytest_agentsuite.runtime.usercode import settled
 from pytest_agentsuite.runtime.workspace import Workspace
 
@@ -170,8 +170,11 @@ class Broker:
     def _bind(self, record: ToolCall, args: dict[str, Any]) -> Callable[[], Any]:
         name = record.tool
         real = self._tools[name].bind(args, self._workspace) if name in self._tools else None
+        if real:
+            converted = real.args if isinstance(real, Converted) else {}
+            record.received = _received(self._tools[name].tool, converted, record.args)
         for pin in self._permit.pinned.get(name, ()):
-            if mismatch(pin.args, record.args, subset=True) is None:
+            if args_match(pin.args, record):
                 return lambda: copy.deepcopy(pin.result)
         if real:
             return real
@@ -192,6 +195,21 @@ class Broker:
     def _give_up(self, reason: str) -> ToolError:
         self.fault = self.fault or AgentFailure(reason)
         return ToolError(reason)
+
+
+def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that the call left out, and the arguments that conversion changed."""
+    received = {
+        name: copy.deepcopy(schema["default"])
+        for name, schema in tool.schema.get("properties", {}).items()
+        if name not in sent and isinstance(schema, dict) and "default" in schema
+    }
+    for name, value in converted.items():
+        with contextlib.suppress(ValueError):  # Too large to keep: the form as sent must do.
+            data = parsed(Snapshot(limits.TOOL_BYTES).of(value))
+            if mismatch(data, sent[name], subset=False):
+                received[name] = data
+    return received
 
 
 def _spellings(name: str) -> set[str]:

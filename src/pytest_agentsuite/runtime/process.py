@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,13 @@ from pytest_agentsuite.runtime import deadline
 _TREE = "AGENTSUITE_PROCESS_TREE"
 # pytest's variables describe this session: they name the case, and would steer a nested pytest.
 _SESSION_VARIABLES = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_ADDOPTS", "COV_CORE_")
+_NEVER_STARTED = re.compile(
+    r".*python[\w.]*: (?:No module named |Error while finding module .*?')([\w-]*).*"
+    r"|.*python[\w.]*: can't open file .(.*).: .*"
+    r"|.*\b(?:ba|da|z)?sh: (?:.*: )?(.*): (?:command )?not found"
+    r"|.*\benv: [^\w./]?(.*?)\W?: No such file or directory"
+).fullmatch
+"""All that an interpreter says when it lacks the program that it was to run, and its name."""
 
 
 @dataclass
@@ -34,6 +42,42 @@ class Completed:
         if self.code >= 0:
             return f"exited with {self.code}"
         return f"was killed by signal {-self.code} ({signal.strsignal(-self.code)})"
+
+    @property
+    def lacked(self) -> str | None:
+        """The module, script or program that an interpreter did not find, if it says only that."""
+        match = self.code and not self.stdout and _NEVER_STARTED(self.stderr[:1000].strip())
+        return "".join(match.groups("")) if match else None
+
+
+def start_fault(done: Completed) -> Unverifiable | None:
+    """The error for a command whose interpreter lacked the program."""
+    if done.lacked is None:
+        return None
+    said = done.stderr[:1000].strip()
+    return Unverifiable(f"the command did not start: {said}; install it, or correct the command")
+
+
+def misplaced(argv: Sequence[str], root: Path, workspace: Path) -> list[str]:
+    """Arguments such as ``agent.py`` that may have been meant from the suite's root."""
+    return [
+        os.path.normpath(name)
+        for name in argv[1:]
+        if os.path.isfile(root / name) and not os.path.lexists(workspace / name)
+    ]
+
+
+def misplaced_fault(done: Completed, names: Sequence[str]) -> Unverifiable | None:
+    """The error for a command that says that one of these `misplaced` files is missing."""
+    for name in names:
+        lines = (line.lower() for line in done.stderr.splitlines() if name in line)
+        if any(re.search("no such file|cannot find|not found", line) for line in lines):
+            return Unverifiable(
+                f'the command runs in the workspace, which has no "{name}"; '
+                f'write "{{rootdir}}/{name}"',
+                done.stderr,
+            )
+    return None
 
 
 def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[str, Any]:

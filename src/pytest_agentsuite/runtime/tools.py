@@ -24,6 +24,17 @@ class Tool:
 
 
 @dataclass(frozen=True)
+class Converted:
+    """A call whose arguments have been converted to the types that the tool declares."""
+
+    run: Callable[[], Any]
+    args: dict[str, Any]
+
+    def __call__(self) -> Any:
+        return self.run()
+
+
+@dataclass(frozen=True)
 class Served:
     """A tool that the broker can run."""
 
@@ -81,7 +92,7 @@ def from_function(name: str, function: Callable[..., Any]) -> Served:
         keywords = {**(valid.model_extra or {}), **keywords}
         if "workspace" in parameters:
             keywords["workspace"] = workspace.path
-        return lambda: function(**keywords)
+        return Converted(lambda: function(**keywords), given)
 
     return Served(Tool(name, inspect.getdoc(function) or "", schema), bind)
 

@@ -1,5 +1,6 @@
 """Turning the documents of a case file into cases."""
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,19 +11,27 @@ from pytest_agentsuite.checks.typos import ToolNames
 from pytest_agentsuite.documents.tree import Table, line_of, table
 from pytest_agentsuite.documents.validation import Place, keys_of, validate
 from pytest_agentsuite.model.errors import SuiteError, suggest
-from pytest_agentsuite.model.values import Bare, digest, parsed_or_typed
+from pytest_agentsuite.model.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.runtime.broker import Permit, Pin
 from pytest_agentsuite.runtime.case import Case, Loaded
 from pytest_agentsuite.runtime.marks import read_marker
 from pytest_agentsuite.runtime.workspace import Escape, fingerprints, inside
-from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys
+from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input
 from pytest_agentsuite.suite.conversation import Conversation, Turn
 from pytest_agentsuite.suite.registry import Registry
 
 DEFAULT_AREA = "default"
 _ADDED_UP = ("expect", "marks", "secrets")
 _NOT_IN_DEFINITION = ("id", "area", "description", "workspace")
+_GIVEN = {"input": 1, "tool_results": 2, "turns": 3}
+"""The keys that hold what the agent is given, and how many steps down each value starts."""
 _NO_TOOLS = Permit()
+_LIKE_A_HASH = re.compile(r"(?=.{6})\d+[eE]\d+").fullmatch
+_NAMES_TEXT = re.compile(
+    r"version|release|dependenc|(?<![a-z])(python|node|ruby|php|go|java|ios|sdk|tag|section|clause"
+    r"|id|code|text|content)(?![a-z])"
+).search
+"""Keys under which 3.10 is not a number. Under any other it may be a price, where 3.1 is right."""
 
 
 class CaseFile:
@@ -53,7 +62,7 @@ class CaseFile:
         finally:
             source.reset(token)
         self._loaded.problems[:] = dict.fromkeys(self._loaded.problems)
-        self._loaded.warnings += dict.fromkeys(self._warnings())
+        self._loaded.warnings[:] = dict.fromkeys([*self._loaded.warnings, *self._warnings()])
         return self._loaded
 
     def _warnings(self) -> Iterator[str]:
@@ -111,9 +120,9 @@ class CaseFile:
             remedy = "has both input and turns; keep one" if keys.turns else "has no input; add one"
             raise SuiteError(f'{place}: case "{keys.id}" {remedy}')
         turns = [
-            Turn(parsed_or_typed(turn["input"]), self._checks(turn, place))
+            Turn(read_input(turn["input"]), self._checks(turn, place))
             for turn in raw.get("turns", ())
-        ] or [Turn(parsed_or_typed(keys.input))]
+        ] or [Turn(read_input(keys.input))]
         if len(self._loaded.problems) > before:
             raise SuiteError
         script = Conversation(turns, checks, folder, keys.files)
@@ -126,6 +135,7 @@ class CaseFile:
             for index, mark in enumerate(keys.marks or ())
         ]
         given = [keys.files, raw.get("tool_results"), folder and self._folders[folder]]
+        self._doubt_numbers(raw, place)
         permit = _permit(keys)
         for name in permit.pinned:
             line = line_of(raw, ["tool_results", name], place.line)
@@ -145,6 +155,22 @@ class CaseFile:
             timeout=keys.timeout,
             markers=markers or (),
         )
+
+    def _doubt_numbers(self, raw: dict[str, Any], place: Place) -> None:
+        """Warn of numbers in the inputs and pinned results that were probably meant as text."""
+        given = {key: raw[key] for key in _GIVEN if isinstance(raw.get(key), dict | list)}
+        for path, value in leaves(given):
+            if not isinstance(value, Bare) or not isinstance(value.value, float):
+                continue
+            keys = path[_GIVEN[path[0]] :]
+            if {"expect", "args", "$messages"} & {*path} or keys[1:] == ("result",) or not keys:
+                continue  # It is not given to the agent, or it is given as typed.
+            named = _NAMES_TEXT(" ".join(map(str, keys[-2:])).lower())
+            if as_text(value.value) != value and (named or _LIKE_A_HASH(value)):
+                self._loaded.warnings.append(
+                    f"{place.file}:{line_of(raw, path, place.line)}: {value} is read as the number "
+                    f"{value.value}; put it in quotes if it is text"
+                )
 
     def _checks(self, holder: dict[str, Any], place: Place) -> list[Check]:
         expect, checks = holder.get("expect"), []

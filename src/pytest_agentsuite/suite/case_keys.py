@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_agentsuite.checks.files import WorkspacePath
 from pytest_agentsuite.documents.validation import Id, Model, Seconds, Several, Text
-from pytest_agentsuite.model.values import parsed_or_typed
+from pytest_agentsuite.model.values import Bare, parsed_or_typed
 
 
 def _one_key_mappings(value: Any) -> Any:
@@ -54,6 +54,32 @@ def _messages(value: Any) -> Any:
 
 
 Input = Annotated[Any, AfterValidator(_messages)]
+
+
+def read_input(value: Any) -> Any:
+    """An input as the agent gets it. The text of a message, or of one of its parts, is as typed."""
+    if isinstance(value, dict) and "$messages" in value:
+        value = {"$messages": list(map(_typed_message, value["$messages"]))}
+    return parsed_or_typed(_typed_parts(value))
+
+
+def _typed_message(message: dict[str, Any]) -> dict[str, Any]:
+    content = message.get("content")
+    # An assistant that only calls tools has a content of null.
+    if isinstance(content, Bare) and (content.value is not None or message["role"] != "assistant"):
+        return message | {"content": str(content)}
+    return message | {"content": _typed_parts(content)} if content else message
+
+
+def _typed_parts(parts: Any) -> Any:
+    if not isinstance(parts, list):
+        return parts
+    return [
+        part | {"text": str(part["text"])}
+        if isinstance(part, dict) and part.get("type") == "text" and type(part.get("text")) is Bare
+        else part
+        for part in parts
+    ]
 
 
 class TurnKeys(Model):

@@ -102,13 +102,16 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
         if _is_manifest(path):
             from pytest_agentsuite.fixtures.manifest import load_fixture
 
-            return load_fixture(path, name, config.root)
+            loaded = load_fixture(path, name, config.root)
+            if not loaded.problems:
+                read_documents(path, name, loaded.warnings)  # Only for its warnings.
+            return loaded
         if suffix in TABLES:
             from pytest_agentsuite.suite.tables import read_table
 
             documents = read_table(path, name, frozenset(registry._checks), warnings)
         elif suffix in DOCUMENTS:
-            documents = read_documents(path, name)
+            documents = read_documents(path, name, warnings)
         else:
             problem = stray_problem(path, name)
             return Loaded([], [problem], []) if problem else None

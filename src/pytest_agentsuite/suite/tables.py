@@ -39,7 +39,7 @@ def read_table(
     if path.suffix.lower() == ".jsonl":
         cases = _read_lines(path, name, check_names)
     else:
-        cases = _read_cells(path, name, check_names, warnings)
+        cases = _read_cells(path, name, check_names, [] if warnings is None else warnings)
     return [_row(1, ((case, case.line) for case in cases))]
 
 
@@ -81,7 +81,7 @@ def _is_null(value: Any) -> bool:
 
 
 def _read_cells(
-    path: Path, name: str, check_names: Collection[str], warnings: list[str] | None
+    path: Path, name: str, check_names: Collection[str], warnings: list[str]
 ) -> list[Table]:
     known = {_plain(check): _Column(check, True) for check in check_names}
     known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
@@ -110,7 +110,7 @@ def _read_cells(
         # Files that were joined have the header again.
         if [cell.text.lstrip("\ufeff") for cell in row if cell.text.strip()] != titles:
             try:
-                cases.append(_case(row, columns, total))
+                cases.append(_case(row, columns, total, warnings))
             except SuiteError as error:
                 problems += error.problems
                 if total.is_full:
@@ -169,7 +169,9 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
     return columns
 
 
-def _case(row: list[Cell], columns: dict[int, _Column], total: Builder) -> Table:
+def _case(
+    row: list[Cell], columns: dict[int, _Column], total: Builder, warnings: list[str]
+) -> Table:
     case, name = table(row[0].line), total.name
     checks = []
     for index, (text, line) in enumerate(row):
@@ -180,10 +182,12 @@ def _case(row: list[Cell], columns: dict[int, _Column], total: Builder) -> Table
                 f"{name}:{line}: cell {index + 1} has no column; name one in the header, "
                 "or put quotes around a cell that holds the delimiter"
             )
+        cuts: list[str] = []
         try:
-            value = _value(text, column, line)
+            value = _value(text, column, line, cuts)
         except ValueError as error:
             raise SuiteError(f"{name}:{line}: {column.key} {error}") from None
+        warnings += (f"{name}:{line}: {cut.partition(' ')[2]}" for cut in cuts)
         _count(value, line, total)
         if column.is_check:
             checks.append((column.key, value, line))
@@ -197,7 +201,7 @@ def _case(row: list[Cell], columns: dict[int, _Column], total: Builder) -> Table
     return case
 
 
-def _value(text: str, column: _Column, line: int) -> Any:
+def _value(text: str, column: _Column, line: int, warnings: list[str]) -> Any:
     key, bare = column.key, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
@@ -217,7 +221,7 @@ def _value(text: str, column: _Column, line: int) -> Any:
     if key in _NAMES and not re.search(r"^[\[{]|:\s", bare):
         return _row(line, ((n.strip(), line) for n in re.split(r"[,;\n]", bare) if n.strip()))
     try:
-        (value,) = parse_yaml(bare, "")
+        (value,) = parse_yaml(bare, "", warnings)
     except SuiteError as error:
         raise ValueError(f"cannot be read: {str(error).partition(' ')[2]}") from None
     except ValueError:

@@ -12,15 +12,9 @@ _MEDIA = ("image_url", "image", "input_audio", "file", "document")
 def messages_of(role: str, content: Any) -> list[Json]:
     """Data becomes JSON text, unless it is ``{$messages: [...]}`` or holds an image or a file."""
     if role == "user" and isinstance(content, dict) and list(content) == ["$messages"]:
-        return list(map(_with_text, content["$messages"]))
+        return list(content["$messages"])
     as_it_is = role == "user" and _is_parts(content)
     return [{"role": role, "content": content if as_it_is else as_text(content)}]
-
-
-def _with_text(message: Json) -> Json:
-    """In YAML, a content of ``42`` is a number."""
-    content = message.get("content")
-    return message | {"content": as_text(content)} if isinstance(content, int | float) else message
 
 
 def with_parts(message: Json, convert: Callable[[Json], Json]) -> Json:
