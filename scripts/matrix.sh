@@ -21,7 +21,7 @@ unset PYTHONDONTWRITEBYTECODE
 
 # What the tests need at the floor, where the dev extra cannot be installed.
 test_tools=(
-  'bandit[sarif]' cmarkgfm hypothesis mypy pip 'setuptools>=70.1'
+  'bandit[sarif]' cmarkgfm hypothesis mypy numpy pip 'setuptools>=70.1'
   pytest-asyncio pytest-cov pytest-randomly pytest-rerunfailures
 )
 # Tests are left out by name and all others run, so that a new one cannot be forgotten.
@@ -33,7 +33,7 @@ above_the_oldest=(
   --deselect=tests/test_scale.py::test_{every_way_to_run,two_socket_workers}
 )
 # The chat extra needs a newer pydantic than the core does.
-above_the_floor=(--ignore=tests/test_{adapter_contract,chat,judge,money,recipes}.py)
+above_the_floor=(--ignore=tests/test_{adapter_contract,chat,faults,judge,money,recipes}.py)
 
 names=()
 while (($#)) && [[ $1 != -- ]]; do
