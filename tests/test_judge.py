@@ -27,8 +27,10 @@ def material(request):
 def test_verdicts(suite):
     with Server(lambda request: VERDICTS[material(request)["input"]]) as server:
         suite.configure(judge=chat("openai", server.url), retries=1)
-        suite.script(injected=f"return {INJECTION!r}", secret="return 'it is planted-4711'")
-        cases = [{"id": name, "input": name} for name in VERDICTS]
+        suite.script(
+            injected=f"return {INJECTION!r}", secret="return 'it is planted-4711'", none="pass"
+        )
+        cases = [{"id": name, "input": name} for name in [*VERDICTS, "none"]]
         defaults = {"expect": {"judge": RUBRIC}, "secrets": ["planted-4711"]}
         suite.write("cases/all.yaml", {"defaults": defaults, "cases": cases})
         ran = suite.run()
@@ -36,7 +38,7 @@ def test_verdicts(suite):
     rows = ran.rows
     assert {case: row["outcome"] for case, row in rows.items()} == {
         **dict.fromkeys(["good", "fenced"], "passed"),
-        **dict.fromkeys(["bad", "secret"], "failed"),
+        **dict.fromkeys(["bad", "secret", "none"], "failed"),
         **dict.fromkeys(["injected", "stringly", "silent", "cut", "down"], "error"),
     }
     assert rows["good"]["checks"][0]["message"] == "It says please."

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from pytest_agentsuite.checks.answer import require_answer
 from pytest_agentsuite.checks.data import parse_answer
 from pytest_agentsuite.checks.evaluate import Because, Mismatch
 from pytest_agentsuite.documents.validation import Text
@@ -28,6 +29,7 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029, ord("<"))}
 
 
 def judge(seen: Observation, rubric: Text) -> Because:
+    require_answer(seen)
     grading = seen._grading
     # As JSON the answer cannot end its own quotation. The judge is a third party to any secret.
     material = grading.secrets.data({"input": seen.input, "answer": seen.output})
