@@ -68,6 +68,8 @@ def apply_quarantine(result: Result, marks: Marks) -> None:
 
 
 def _decimals(attempt: Attempt) -> list[str]:
+    if type(attempt.output) is str and not (attempt.turns or attempt.tool_calls):
+        return []
     evidence = [attempt.output, *(turn.output for turn in attempt.turns)]
     evidence += [[call.args, call.result] for call in attempt.tool_calls or ()]
     return sorted({str(value) for _, value in leaves(evidence) if isinstance(value, Bare)})
