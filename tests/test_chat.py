@@ -1,4 +1,4 @@
-"""The chat adapter, over both APIs and with the real client libraries."""
+"""The chat adapter, over both APIs."""
 
 import json
 import re
@@ -205,7 +205,7 @@ def test_the_liberties_of_openai_compatible_servers(server):
         ({"choices": [], "content": None}, "check api and base_url"),
     ],
 )
-def test_faults_of_the_provider_are_errors_that_the_library_does_not_retry(
+def test_faults_of_the_provider_are_errors_that_are_not_retried_twice(
     model, server, response, message
 ):
     server.plays(response)
@@ -249,6 +249,18 @@ def test_nothing_ambient_goes_to_another_address(api, model, server, monkeypatch
     assert "ambient" not in json.dumps([keyless, keyed])
     assert not {"authorization", "x-api-key"} & set(keyless)
     assert (keyed["authorization"], keyed["x-team"]) == (f"Bearer {KEY}", "blue")
+
+
+def test_the_providers_own_address_gets_its_variables(server, monkeypatch):
+    monkeypatch.setattr(openai_api, "HOME", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ORG_ID", "org")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-A: 1\nx-b: 2")
+
+    Harness(ChatAdapter, {"chat": {"api": "openai", "model": "m", "headers": {"X-B": "3"}}}).ask()
+
+    sent = {"authorization": f"Bearer {KEY}", "openai-organization": "org", "x-a": "1", "x-b": "3"}
+    assert server.requests[0].headers.items() >= sent.items()
 
 
 def test_a_query_in_the_address_is_kept(server):

@@ -14,9 +14,9 @@ _lock = threading.Lock()
 """Threads that import one package at once can see it half made."""
 
 
-def require(extra: str, *further: str) -> None:
+def require(extra: str) -> None:
     """Call this before importing a module of ours that uses the extra."""
-    for need in (*further, *_NEEDS[extra]):
+    for need in _NEEDS[extra]:
         module, _, name = need.partition(":")
         try:
             with _lock:

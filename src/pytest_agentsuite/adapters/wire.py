@@ -2,7 +2,7 @@
 
 import functools
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from http.cookiejar import CookieJar
 from typing import Any
 
@@ -40,7 +40,6 @@ class Client(httpx2.AsyncClient):
         self,
         endpoint: Endpoint,
         key_hint: str,
-        edit_headers: Callable[[httpx2.Headers], None] | None = None,
         *,
         headers: Mapping[str, str] | None = None,
         cookies: CookieJar | None = None,
@@ -57,12 +56,9 @@ class Client(httpx2.AsyncClient):
         self._configured = endpoint.headers if headers is None else headers
         self._endpoint = endpoint
         self._key_hint = key_hint
-        self._edit_headers = edit_headers
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         endpoint = self._endpoint
-        if self._edit_headers:
-            self._edit_headers(request.headers)
         received = request.headers.get("Cookie")
         request.headers.update(self._configured)
         if received and received != (configured := request.headers["Cookie"]):

@@ -110,7 +110,7 @@ class ChatAdapter:
 
     def start(self) -> None:
         chat, key, variable = self._chat, self._key(), self._key_env
-        extras.require("chat", chat.api)
+        extras.require("chat")
         from pytest_agentsuite.adapters import wire
         from pytest_agentsuite.adapters.chat.provider import Provider
 

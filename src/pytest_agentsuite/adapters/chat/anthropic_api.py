@@ -12,6 +12,9 @@ from pytest_agentsuite.runtime.tools import Tool
 
 HOME = "https://api.anthropic.com"
 PATH = "/v1/messages"
+HEADERS = {"anthropic-version": "2026-10-21"}
+FROM_VARIABLES: dict[str, str] = {}
+CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 PRICE_FLAVOR = "default"
 
 _MAX_TOKENS = 4096
@@ -30,12 +33,6 @@ class _Block(BaseModel):
 class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None = "end_turn"
-
-
-def library() -> Any:
-    from anthropic import AsyncAnthropic
-
-    return AsyncAnthropic
 
 
 def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:

@@ -13,6 +13,9 @@ from pytest_agentsuite.runtime.tools import Tool
 
 HOME = "https://api.openai.com/v1"
 PATH = "/chat/completions"
+HEADERS: dict[str, str] = {}
+FROM_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+CUSTOM_HEADERS = "OPENAI_CUSTOM_HEADERS"
 PRICE_FLAVOR = "chat"
 
 _SENT_BACK = (
@@ -51,12 +54,6 @@ class _Choice(BaseModel):
 
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
-
-
-def library() -> Any:
-    from openai import AsyncOpenAI
-
-    return AsyncOpenAI
 
 
 def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:

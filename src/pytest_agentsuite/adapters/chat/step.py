@@ -66,10 +66,12 @@ class Api(Protocol):
 
     HOME: str
     PATH: str
+    HEADERS: dict[str, str]
+    FROM_VARIABLES: dict[str, str]
+    """Headers, each with the variable that holds its value."""
+    CUSTOM_HEADERS: str
+    """The variable that holds further ones, as lines of ``name: value``."""
     PRICE_FLAVOR: str
-
-    def library(self) -> Any:
-        """The class of the provider's async client."""
 
     def request(self, prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json: ...
 
