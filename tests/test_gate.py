@@ -521,3 +521,34 @@ def test_a_git_baseline_needs_a_case_that_was_seen_to_pass(before, now, part, tr
     baseline = dataclasses.replace(baseline_of(entry("a", *before)), name="git:HEAD")
     conclude(run, [score("a", now)], baseline)
     assert [trip.kind for trip in run.verdict.trips] == trips
+
+
+def test_a_new_case_that_fails_is_no_evidence_against_a_git_baseline_either():
+    run = Run("run-1", 0, Versions(), Policy(), coverage=Coverage([Key("other", "bot")]))
+    conclude(run, [score("a", "failed")], dataclasses.replace(baseline_of(), name="git:HEAD"))
+    assert said(run) == {
+        "no-pass": "none of these cases passes at git:HEAD, so the comparison could catch nothing"
+    }
+
+
+def test_spending_that_left_no_result_is_noted():
+    run = Run("run-1", 0, Versions(), Policy(), other_tokens=1200, other_cost=0.5)
+    conclude(run, [score("a", "passed")], None)
+    assert run.verdict.notes == [
+        "also spent, on attempts that left no result: 1,200 tokens and $0.5"
+    ]
+
+
+@pytest.mark.parametrize("late", [True, False])
+def test_a_late_save_keeps_the_passes_that_its_run_never_knew(late):
+    since = [entry("added", "passed"), entry("broken", "failed"), entry("retired", "passed")]
+    existing = baseline_of(entry("a", "passed"), entry("gone", "passed"), *since)
+    run = Run("run-1", 0, Versions(), Policy(retired=["retired"]))
+    conclude(run, [score("a", "passed")], baseline_of(entry("gone", "passed")))
+
+    saved = updated(existing, run, late=late)
+
+    kept = [since[0].key] * late
+    assert (saved.kept, saved.baseline.run) == (kept, "run-0" if late else "run-1")
+    assert set(saved.baseline.entries) == {Key("a", "bot"), *kept}
+    assert all(saved.baseline.entries[key] == since[0] for key in kept)
