@@ -121,7 +121,6 @@ FORMATS = {
     "duration": "P1D",
     "email": "a@example.com",
     "hostname": "example.com",
-    "idn-hostname": "example.com",
     "uri": "https://example.com/a",
     "uri-reference": "../a",
     "json-pointer": "/a",

@@ -6,7 +6,7 @@ import functools
 import json
 import uuid
 import weakref
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -109,10 +109,11 @@ class HttpAdapter:
 
     def _session(self, task: Task) -> _Session:
         """The turns of one attempt share a workspace, and a retry gets a new one."""
-        # Like a browser, we count loopback as secure.
-        secure = ("https", "http") if self._endpoint.is_local else ("https",)
-        new = _Session(str(uuid.uuid4()), CookieJar(DefaultCookiePolicy(secure_protocols=secure)))
-        return self._sessions.setdefault(task._workspace, new)
+        new = _Session(str(uuid.uuid4()), CookieJar())
+        session = self._sessions.setdefault(task._workspace, new)
+        for cookie in session.cookies if self._endpoint.is_local else ():
+            cookie.secure = False  # As a browser does, send these to loopback without TLS.
+        return session
 
     async def _post(self, task: Task, session: _Session, mcp: dict[str, str]) -> "httpx2.Response":
         from pytest_agentsuite.adapters.wire import Client

@@ -61,7 +61,7 @@ for _name in ("email", "idn-email"):  # jsonschema takes any text with an @ for 
     _FORMATS.checks(_name)(
         lambda s: not isinstance(s, str) or bool(re.fullmatch(r'("[^"]*"|[^@\s]+)@[^@\s]+', s))
     )
-_OPTIONAL_FORMATS = ("iri", "iri-reference", "uri-template")
+_OPTIONAL_FORMATS = ("idn-hostname", "iri", "iri-reference", "uri-template")
 
 
 def _schema(value: Any) -> dict[str, Any]:
