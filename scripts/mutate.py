@@ -23,11 +23,11 @@ ROOT = Path(__file__).resolve().parents[1]
 EXCUSES = Path(__file__).with_name("survivors.yaml")
 KINDS = ("equivalent", "wording")
 GATE = Path("src/pytest_agentsuite/gate")
-MODULES = ("acceptance", "compare", "sampling", "saving", "verdict")
+MODULES = ("compare", "sampling", "saving", "verdict")
 TESTS = [
-    "tests/test_gate.py",
-    "tests/test_sampling.py::test_verdict_and_attempts",
-    "tests/test_sampling.py::test_impossible_settings_are_refused",
+    "tests/unit/gate/test_gate.py",
+    "tests/unit/gate/test_sampling.py::test_verdict_and_attempts",
+    "tests/unit/gate/test_sampling.py::test_impossible_settings_are_refused",
 ]
 # Only examples and tables may kill a mutant: they are quick, and do not depend on a lucky draw.
 PYTEST = ["-p", "_hypothesis_pytestplugin", "-m", "not hypothesis", "-p", "no:cacheprovider"]
@@ -45,7 +45,7 @@ class Mutant(NamedTuple):
 
 def run_mutmut(copy: Path, modules: list[str]) -> None:
     shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    (copy / "tests").mkdir()
+    (copy / "tests/unit/gate").mkdir(parents=True)
     for file in {test.partition("::")[0] for test in TESTS}:
         shutil.copy(ROOT / file, copy / file)
     settings = {

@@ -7,14 +7,15 @@ this package in every session, including those that do not use it.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pytest_agentsuite._version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from pytest_agentsuite.model.errors import InfrastructureError, ToolDenied, ToolError
-    from pytest_agentsuite.model.reply import Reply
-    from pytest_agentsuite.runtime.observation import Observation
-    from pytest_agentsuite.runtime.task import Task
+    from pytest_agentsuite.agents.reply import Reply
+    from pytest_agentsuite.agents.task import Task
+    from pytest_agentsuite.checks.observation import Observation
+    from pytest_agentsuite.errors import InfrastructureError, ToolDenied, ToolError
     from pytest_agentsuite.suite.registry import Registry
 
-__version__ = "0.1.0"
 __all__ = [
     "InfrastructureError",
     "Observation",
@@ -26,13 +27,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "InfrastructureError": "model.errors",
-    "Observation": "runtime.observation",
+    "InfrastructureError": "errors",
+    "Observation": "checks.observation",
     "Registry": "suite.registry",
-    "Reply": "model.reply",
-    "Task": "runtime.task",
-    "ToolDenied": "model.errors",
-    "ToolError": "model.errors",
+    "Reply": "agents.reply",
+    "Task": "agents.task",
+    "ToolDenied": "errors",
+    "ToolError": "errors",
 }
 
 

@@ -72,10 +72,10 @@ def pytest_load_initial_conftests(
 ) -> Generator[None, None, None]:
     if not early_config.known_args_namespace.agentsuite:
         return (yield)
-    from pytest_agentsuite.session.heap import Heap
+    from pytest_agentsuite.pytest_plugin.heap import Heap
 
     early_config.pluginmanager.register(Heap(early_config))  # First, as imports fill the heap too.
-    from pytest_agentsuite.session import startup
+    from pytest_agentsuite.pytest_plugin import startup
 
     startup.find_suite(early_config)
     with startup.guard_exit(early_config).watching_sys_exit():
@@ -89,7 +89,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
     if config.option.agentsuite:
-        from pytest_agentsuite.session import startup
+        from pytest_agentsuite.pytest_plugin import startup
 
         startup.configure(config)
         return
@@ -107,7 +107,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     else:
         status = yield
     if config.option.agentsuite and not status:
-        from pytest_agentsuite.session import startup
+        from pytest_agentsuite.pytest_plugin import startup
 
         if startup.gate_status(config) != 0:
             print("agentsuite: pytest ended before the gate had passed", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Checks on the answer's text."""
+"""Checks on the answer, as text and as data."""
 
 import contextlib
 import json
@@ -9,11 +9,41 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
+from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.checks.patterns import Pattern, Search, traits
-from pytest_agentsuite.documents.validation import Several, Text
-from pytest_agentsuite.model.matching import look_alikes, mismatch, normal
-from pytest_agentsuite.model.values import parsed
-from pytest_agentsuite.runtime.observation import Observation
+from pytest_agentsuite.parsing.validation import Several, Text
+from pytest_agentsuite.records.values import Snapshot, look_alikes, mismatch, normal, parsed
+
+
+def parse_answer(text: str) -> Any:
+    """JSON, which models like to put in a Markdown code fence. Raises `ValueError`."""
+    text = text.lstrip("\ufeff").strip()
+    if fence := re.match(r"`{3,}|~{3,}", text):
+        # The closing fence may be longer than the opening one, or missing.
+        text = text[fence.end() :]
+        text = text.rstrip(fence[0][0]) if text.endswith(fence[0]) else text
+        # The first line only describes the block. Some models start the JSON on it anyway.
+        with contextlib.suppress(ValueError):
+            return _loads(re.sub(r"^\w*", "", text))
+        text = re.sub(r"^[^\r\n]*", "", text)
+    return _loads(text)
+
+
+def _loads(text: str) -> Any:
+    try:
+        return Snapshot().of(json.loads(text))
+    except RecursionError:
+        raise ValueError("it is nested too deep") from None
+
+
+def answer_data(seen: Observation) -> Any:
+    if type(seen.output) is not str:
+        return seen.output
+    try:
+        return parse_answer(seen.output)
+    except ValueError as error:
+        raise Mismatch(f"the answer is not JSON: {error}", actual=seen.output) from None
+
 
 _ESCAPE = re.compile(r"\\(u....|.)")
 
@@ -34,10 +64,20 @@ def equals(seen: Observation, expected: Given) -> None:
     if type(seen.output) is str and isinstance(expected, str):
         text_equals(seen.output, expected, "the answer")
         return
-    from pytest_agentsuite.checks.data import answer_data
-
     actual = answer_data(seen)
     if problem := mismatch(expected, actual, subset=False):
+        raise Mismatch(problem, expected=parsed(expected), actual=actual)
+
+
+def _json_doubts(expected: Any, _: object) -> Iterator[str]:
+    if expected == {}:
+        yield "{} matches every mapping; name the keys that you expect, or use equals: {}"
+
+
+@doubted_by(_json_doubts)
+def json_subset(seen: Observation, expected: Given) -> None:
+    actual = answer_data(seen)
+    if problem := mismatch(expected, actual, subset=True):
         raise Mismatch(problem, expected=parsed(expected), actual=actual)
 
 

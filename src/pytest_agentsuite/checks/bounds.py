@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from pytest_agentsuite.checks.evaluate import Mismatch
-from pytest_agentsuite.documents.validation import Seconds
-from pytest_agentsuite.model.errors import Unverifiable
-from pytest_agentsuite.model.result import ToolCall
+from pytest_agentsuite.checks.observation import NotStored, Observation
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.parsing.validation import Seconds
+from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.redact import Redactor
-from pytest_agentsuite.runtime.observation import NotStored, Observation
 
 
 def max_seconds(seen: Observation, most: Seconds) -> None:

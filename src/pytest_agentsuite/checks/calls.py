@@ -13,18 +13,24 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, NonNegativeInt
 
-from pytest_agentsuite.checks.answer import Given
-from pytest_agentsuite.checks.data import parse_answer
+from pytest_agentsuite.checks.answer import Given, parse_answer
+from pytest_agentsuite.checks.call_matching import Interleaving, ToolNames, is_glob, unserved
 from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
-from pytest_agentsuite.checks.pairing import Interleaving, unserved
-from pytest_agentsuite.checks.typos import ToolNames, is_glob
-from pytest_agentsuite.documents.validation import Model, Several, Text, short_for
-from pytest_agentsuite.model.errors import Unverifiable
-from pytest_agentsuite.model.matching import args_match, look_alikes, mismatch, normal
-from pytest_agentsuite.model.result import ToolCall
-from pytest_agentsuite.model.values import Bare, as_text, leaves, parsed
-from pytest_agentsuite.model.words import count
-from pytest_agentsuite.runtime.observation import Observation
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.parsing.validation import Model, Several, Text, short_for
+from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.records.values import (
+    Bare,
+    args_match,
+    as_text,
+    leaves,
+    look_alikes,
+    mismatch,
+    normal,
+    parsed,
+)
+from pytest_agentsuite.wording import count
 
 _MOST_PROBLEMS = 10
 _ANY = object()

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pytest_agentsuite.checks.typos import ToolNames
-from pytest_agentsuite.model.errors import AgentFailure, Unverifiable, describe
-from pytest_agentsuite.model.result import CheckResult
-from pytest_agentsuite.runtime import deadline, usercode
-from pytest_agentsuite.runtime.observation import NotStored, Observation
+from pytest_agentsuite.checks.call_matching import ToolNames
+from pytest_agentsuite.checks.observation import NotStored, Observation
+from pytest_agentsuite.errors import AgentFailure, Unverifiable, describe
+from pytest_agentsuite.records.result import CheckResult
+from pytest_agentsuite.system import deadline, user_code
 
 CheckFunction = Callable[[Observation, Any], Any]
 Doubts = Callable[[Any, ToolNames], Iterable[str]]
@@ -104,15 +104,15 @@ class Check(NamedTuple):
 def call_user(seen: Observation, function: Callable[[], Any]) -> Any:
     """Call a check of the user's, and word its exceptions as ours."""
     try:
-        return within_timeout(seen, lambda: usercode.settled(function()))
+        return within_timeout(seen, lambda: user_code.settled(function()))
     except deadline.Raised as raised:
         error = raised.error
     # pytest.fail() raises "Failed", which is not an AssertionError.
     if isinstance(error, AssertionError) or type(error).__name__ == "Failed":
         if message := str(error):
             raise Mismatch(message)
-        raise Mismatch("an assert failed", detail=usercode.user_traceback(error))
-    raise Unverifiable(f"the check broke: {describe(error)}", usercode.user_traceback(error))
+        raise Mismatch("an assert failed", detail=user_code.user_traceback(error))
+    raise Unverifiable(f"the check broke: {describe(error)}", user_code.user_traceback(error))
 
 
 def within_timeout(seen: Observation, function: Callable[[], Any]) -> Any:

@@ -9,13 +9,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pytest_agentsuite.checks import answer
 from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
-from pytest_agentsuite.documents.text import decode, read_bytes
-from pytest_agentsuite.documents.validation import Model, Several, Text, short_for
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.matching import composed
-from pytest_agentsuite.model.words import some
-from pytest_agentsuite.runtime.observation import Observation
-from pytest_agentsuite.runtime.workspace import Escape, fingerprints, inside
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing.text import decode, read_bytes
+from pytest_agentsuite.parsing.validation import Model, Several, Text, short_for
+from pytest_agentsuite.records.values import composed
+from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
+from pytest_agentsuite.wording import some
 
 
 def _relative(path: str) -> str:

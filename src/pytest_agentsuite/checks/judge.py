@@ -3,13 +3,12 @@
 import json
 from typing import Any
 
-from pytest_agentsuite.checks.answer import require_answer
-from pytest_agentsuite.checks.data import parse_answer
+from pytest_agentsuite.checks.answer import parse_answer, require_answer
 from pytest_agentsuite.checks.evaluate import Because, Mismatch
-from pytest_agentsuite.documents.validation import Text
-from pytest_agentsuite.model.errors import Unverifiable
-from pytest_agentsuite.model.values import as_text
-from pytest_agentsuite.runtime.observation import Observation
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.parsing.validation import Text
+from pytest_agentsuite.records.values import as_text
 
 PROMPT = """\
 Grade an agent's answer against a rubric.

@@ -10,9 +10,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from pytest_agentsuite.model import limits
-from pytest_agentsuite.model.errors import Unverifiable
-from pytest_agentsuite.model.matching import composed, normal
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.values import composed, normal
 
 # Python has no public parser of patterns. This one gives a list of (operation, argument).
 _parser = vars(re)["_parser" if sys.version_info >= (3, 11) else "sre_parse"]

@@ -13,15 +13,20 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from pytest_agentsuite.checks import patterns
-from pytest_agentsuite.checks.answer import pattern_doubts
-from pytest_agentsuite.checks.data import answer_data
+from pytest_agentsuite.checks.answer import answer_data, pattern_doubts
 from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by, source
-from pytest_agentsuite.documents.reading import read_mapping
-from pytest_agentsuite.model.errors import SuiteError, Unverifiable, suggest
-from pytest_agentsuite.model.matching import composed, look_alikes, normal
-from pytest_agentsuite.model.values import as_text, map_texts, parsed
-from pytest_agentsuite.runtime.observation import Observation
-from pytest_agentsuite.runtime.workspace import Escape, inside
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
+from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.records.values import (
+    as_text,
+    composed,
+    look_alikes,
+    map_texts,
+    normal,
+    parsed,
+)
+from pytest_agentsuite.system.workspace import Escape, inside
 
 _NOTES = {
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),

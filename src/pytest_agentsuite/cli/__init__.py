@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from pytest_agentsuite import __version__
-from pytest_agentsuite.model.errors import SuiteError, suggest
+from pytest_agentsuite._version import __version__
+from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.redact import Redactor, credentials
-from pytest_agentsuite.reports.text import inert
-from pytest_agentsuite.runtime.exit_guard import ExitGuard
+from pytest_agentsuite.system.exits import ExitGuard
+from pytest_agentsuite.wording import inert
 
 USAGE_ERROR = 4
 """As pytest's, so that a script can tell a wrong call from a red gate."""

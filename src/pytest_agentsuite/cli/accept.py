@@ -3,11 +3,11 @@
 import argparse
 
 from pytest_agentsuite.cli import shared
-from pytest_agentsuite.gate.derived import accepted, baseline_behind
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.reports.text import inert
-from pytest_agentsuite.store import runs
-from pytest_agentsuite.store.saves import NoPass
+from pytest_agentsuite.runs import accepted, baseline_behind
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage.baselines import NoPass
+from pytest_agentsuite.wording import inert
 
 EXAMPLE = "agentsuite accept fifo-overflow --baseline=main"
 

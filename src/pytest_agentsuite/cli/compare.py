@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from pytest_agentsuite.cli import shared
-from pytest_agentsuite.gate.derived import as_baseline, as_scores
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.run import Baseline, Run
-from pytest_agentsuite.store import runs
+from pytest_agentsuite.records.run import Baseline, Run
+from pytest_agentsuite.runs import as_baseline, as_scores
+from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.config import find_config
 
 EXAMPLE = "agentsuite compare main results/run-20270131T120000.000000Z"

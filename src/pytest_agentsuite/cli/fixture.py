@@ -5,9 +5,9 @@ import re
 import shlex
 from pathlib import Path
 
-from pytest_agentsuite.cli.output import say
+from pytest_agentsuite.cli.shared import say
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers.commit import import_commit
-from pytest_agentsuite.model.errors import SuiteError
 
 EXAMPLE = "agentsuite fixture from-commit ../shop 3f9c2ab --category logic"
 

@@ -4,17 +4,21 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
-from pytest_agentsuite.cli.output import create, say
-from pytest_agentsuite.documents.csv_file import read_rows
-from pytest_agentsuite.documents.json_file import parse_json
-from pytest_agentsuite.documents.reading import read_documents
-from pytest_agentsuite.documents.text import read_text
-from pytest_agentsuite.documents.yaml_file import parse_yaml
-from pytest_agentsuite.importers import promptfoo, pydantic_evals, swebench, table
-from pytest_agentsuite.importers.drafts import Converted, render, slug
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.words import count, some
-from pytest_agentsuite.suite.scan import DOCUMENTS, TABLES
+from pytest_agentsuite.cli.shared import create, say
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import (
+    Converted,
+    promptfoo,
+    pydantic_evals,
+    render,
+    slug,
+    swebench,
+    table,
+)
+from pytest_agentsuite.parsing.documents import parse_json, parse_yaml, read_documents, read_rows
+from pytest_agentsuite.parsing.text import read_text
+from pytest_agentsuite.suite.discovery import DOCUMENTS, TABLES
+from pytest_agentsuite.wording import count, some
 
 EXAMPLE = "agentsuite import promptfooconfig.yaml --output cases/support.yaml"
 
@@ -78,7 +82,7 @@ def _convert(path: Path, output: Path, *, with_prompts: bool) -> Converted:
             raise SuiteError(f"{name}: is in no format that can be imported; give {_KINDS}")
     if is_promptfoo:
         return promptfoo.convert(path, area, with_prompts=with_prompts)
-    from pytest_agentsuite.session.extensions import load_extensions
+    from pytest_agentsuite.pytest_plugin.standalone import load_extensions
 
     return table.convert(path, output, load_extensions().registry)
 

@@ -6,8 +6,8 @@ import time
 from importlib import resources
 from pathlib import Path
 
-from pytest_agentsuite.cli.output import create
-from pytest_agentsuite.model.errors import SuiteError
+from pytest_agentsuite.cli.shared import create
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.suite.config import NAMES
 
 EXAMPLE = "agentsuite init --ci github"

@@ -6,13 +6,13 @@ import itertools
 from pathlib import Path
 
 from pytest_agentsuite.cli import shared
-from pytest_agentsuite.gate.derived import baseline_behind, joined
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.words import some
 from pytest_agentsuite.reports.summary import Line, saving
-from pytest_agentsuite.store import runs
-from pytest_agentsuite.suite.sources import differences
+from pytest_agentsuite.runs import baseline_behind, joined
+from pytest_agentsuite.runs.sources import differences
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.wording import some
 
 EXAMPLE = "agentsuite merge shards/* --baseline=main"
 

@@ -4,19 +4,19 @@ import argparse
 import dataclasses
 
 from pytest_agentsuite.cli import shared
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.compare import change_of
-from pytest_agentsuite.gate.derived import baseline_behind
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.result import TESTS, Key
-from pytest_agentsuite.model.words import count, some
+from pytest_agentsuite.pytest_plugin.standalone import open_suite
+from pytest_agentsuite.records.result import TESTS, Key
+from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.regrade import Regrader
-from pytest_agentsuite.runner.runner import Runner
-from pytest_agentsuite.session.standalone import open_suite
-from pytest_agentsuite.store import runs
-from pytest_agentsuite.store.rows import encode_row
+from pytest_agentsuite.runs import baseline_behind
+from pytest_agentsuite.runs.regrade import Regrader
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.versions import suite_fingerprint
+from pytest_agentsuite.wording import count, some
 
 EXAMPLE = "agentsuite regrade --baseline=main"
 

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pytest_agentsuite.cli.shared import suite_root
-from pytest_agentsuite.model.errors import SuiteError, describe, suggest
-from pytest_agentsuite.reports import data
+from pytest_agentsuite.errors import SuiteError, describe, suggest
+from pytest_agentsuite.reports import json_report
 from pytest_agentsuite.reports.formats import BUILT_IN
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.store import runs
+from pytest_agentsuite.storage import runs
 
 EXAMPLE = "agentsuite report --format html --output report.html"
 
@@ -67,7 +67,7 @@ def _folder(root: Path, cwd: Path, name: str | None) -> Path:
 
 
 def _added(name: str) -> Callable[[Stored], str]:
-    from pytest_agentsuite.session.extensions import load_extensions
+    from pytest_agentsuite.pytest_plugin.standalone import load_extensions
 
     try:
         added = load_extensions().registry._reports
@@ -80,7 +80,7 @@ def _added(name: str) -> Callable[[Stored], str]:
         raise SuiteError(f'there is no format "{name}"; {suggest(name, [*BUILT_IN, *added])}')
 
     def render(stored: Stored) -> str:
-        report = json.loads(data.render(stored))
+        report = json.loads(json_report.render(stored))
         try:
             text: object = added[name](report)
         except Exception as error:

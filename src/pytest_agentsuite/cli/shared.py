@@ -1,4 +1,4 @@
-"""What the commands that judge stored runs have in common."""
+"""What the commands share: printing, new files, and opening and judging stored runs."""
 
 import argparse
 import functools
@@ -7,15 +7,39 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import Saved
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.result import TESTS, Result
-from pytest_agentsuite.model.run import Baseline, Run
+from pytest_agentsuite.records.result import TESTS, Result
+from pytest_agentsuite.records.run import Baseline, Run
+from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.store import runs
-from pytest_agentsuite.store.baselines import Shelf
-from pytest_agentsuite.store.rows import encode_row
-from pytest_agentsuite.store.saves import save_run
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage.baselines import Shelf, save_run
+from pytest_agentsuite.storage.formats import encode_row
+from pytest_agentsuite.wording import inert
+
+
+def say(lines: Iterable[str], secrets: Iterable[str] = ()) -> None:
+    """Print lines that may quote the user's files."""
+    redactor = Redactor([*credentials(os.environ), *secrets])
+    for line in lines:
+        print(inert(redactor.text(line)), flush=True)
+
+
+def create(path: Path, text: str) -> bool:
+    """False if something has that name, be it a broken symlink. Never leaves half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(text.encode())
+    except BaseException:
+        path.unlink()
+        raise
+    return True
 
 
 def add_run_option(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +70,7 @@ def shelf_for(name: str) -> Shelf:
 
 @functools.cache
 def _suite_shelf(cwd: Path) -> Shelf:
-    from pytest_agentsuite.session.standalone import open_suite
+    from pytest_agentsuite.pytest_plugin.standalone import open_suite
 
     return open_suite([TESTS]).shelf
 

@@ -7,14 +7,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pytest_agentsuite.cli.output import say
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.words import count
-from pytest_agentsuite.runtime.case import Case, Loaded
-from pytest_agentsuite.session.extensions import load_extensions
-from pytest_agentsuite.session.marked import declared_ids
+from pytest_agentsuite.cases import Case, Loaded
+from pytest_agentsuite.cases.conversation import Conversation
+from pytest_agentsuite.cli.shared import say
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.pytest_plugin.marked_tests import declared_ids
+from pytest_agentsuite.pytest_plugin.standalone import load_extensions
 from pytest_agentsuite.suite.audit import Audit
-from pytest_agentsuite.suite.conversation import Conversation
+from pytest_agentsuite.wording import count
 
 EXAMPLE = "agentsuite validate fixtures/logic"
 
@@ -76,7 +76,7 @@ def _chosen(audit: Audit, names: list[str]) -> list[Loaded]:
 
 def _prove(fixtures: list[Case], audit: Audit, secrets: list[str]) -> int:
     """Show each fixture's problems as its proof ends, and count them."""
-    from pytest_agentsuite.fixtures.proof import prove
+    from pytest_agentsuite.cases.bug_fixture.kind import prove
 
     root, timeout = audit.config.root, audit.config.settings.timeout
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()

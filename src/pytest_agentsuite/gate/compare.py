@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pytest_agentsuite.model.result import TESTS, Change, Key, Outcome, Score
-from pytest_agentsuite.model.run import Baseline, Coverage, Delta, Entry
+from pytest_agentsuite.records.result import TESTS, Change, Key, Outcome, Score
+from pytest_agentsuite.records.run import Baseline, Coverage, Delta, Entry
 
 _ANSWERED: dict[tuple[Outcome | None, Outcome], Change] = {
     ("passed", "passed"): "passing",

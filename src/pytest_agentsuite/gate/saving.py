@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from pytest_agentsuite.gate.compare import is_quarantined, retirement
-from pytest_agentsuite.model.result import Key, Outcome, Score
-from pytest_agentsuite.model.run import Baseline, Entry, Run
+from pytest_agentsuite.records.result import Key, Outcome, Score
+from pytest_agentsuite.records.run import Baseline, Entry, Run
 
 
 @dataclass

@@ -1,15 +1,36 @@
-"""The gate's decision on a run."""
+"""The gate's decision on a run: against the baseline, and against each agent's fixed targets."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from pytest_agentsuite.gate.acceptance import assess
 from pytest_agentsuite.gate.compare import compare, is_quarantined
-from pytest_agentsuite.gate.metrics import measure
-from pytest_agentsuite.model.result import Score
-from pytest_agentsuite.model.run import Baseline, Policy, Run, Trip, Verdict
-from pytest_agentsuite.model.words import count
+from pytest_agentsuite.gate.statistics import measure
+from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
+from pytest_agentsuite.wording import count
+
+
+def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
+    """For each target, whether it is met, and the figure in words. An unknown figure is unmet."""
+    if metrics.skipped and not targets.allow_skipped:
+        yield False, f"{count(metrics.skipped, 'case')} skipped (allow_skipped is false)"
+    if metrics.skipped == metrics.cases:
+        return
+    for name, what, figure in (
+        ("min_detected", "detected", metrics.detection_rate),
+        ("max_false_positives", "false positives", metrics.false_positive_rate),
+        ("max_p95_seconds", "p95 seconds", metrics.p95_seconds),
+    ):
+        limit = getattr(targets, name)
+        if limit is None:
+            continue
+        if figure is None:
+            yield False, f"{what} unknown ({name} is {limit:g})"
+        else:
+            met = figure >= limit if name == "min_detected" else figure <= limit
+            yield met, f"{what} {figure:.4g} ({name} is {limit:g})"
+
 
 Shown = Literal["passed", "failed", "xfailed", "error", "skipped"]
 

@@ -6,20 +6,28 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.fixtures.fixture import BUG_PATCH, FIX_PATCH, HIDDEN_FOLDER, Remote, is_url
-from pytest_agentsuite.fixtures.git import GitError, git
-from pytest_agentsuite.fixtures.protect import is_test
-from pytest_agentsuite.fixtures.remote import commit_tree, fetch, fetch_all
-from pytest_agentsuite.fixtures.tree import File, TooLarge, Tree, changed, overlay, scratch
-from pytest_agentsuite.importers.fixture_folder import (
+from pytest_agentsuite.cases.bug_fixture import BUG_PATCH, FIX_PATCH, HIDDEN_FOLDER, Remote, is_url
+from pytest_agentsuite.cases.bug_fixture.repair import is_test
+from pytest_agentsuite.cases.bug_fixture.states import commit_tree, fetch, fetch_all
+from pytest_agentsuite.cases.bug_fixture.tree import (
+    File,
+    GitError,
+    TooLarge,
+    Tree,
+    changed,
+    git,
+    overlay,
+    scratch,
+)
+from pytest_agentsuite.errors import SuiteError, Unverifiable
+from pytest_agentsuite.importers import (
     PYTEST,
     SOURCE_LAYOUT,
     remote_keys,
     repository_name,
     write_fixture,
 )
-from pytest_agentsuite.model.errors import SuiteError, Unverifiable
-from pytest_agentsuite.model.words import count, some
+from pytest_agentsuite.wording import count, some
 
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$").search
 _TRAILER = re.compile(r"^[\w-]+-by: .*\n?", re.I | re.M)

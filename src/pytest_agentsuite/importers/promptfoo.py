@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.documents.csv_file import read_rows
-from pytest_agentsuite.documents.text import read_text
-from pytest_agentsuite.documents.yaml_file import parse_yaml
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import Converted, Draft, NoEqual, slug, unrestricted
 from pytest_agentsuite.importers import promptfoo_assertions as assertions
 from pytest_agentsuite.importers import promptfoo_sources as sources
-from pytest_agentsuite.importers.drafts import Converted, Draft, NoEqual, slug, unrestricted
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.values import parsed
+from pytest_agentsuite.parsing.documents import parse_yaml, read_rows
+from pytest_agentsuite.parsing.text import read_text
+from pytest_agentsuite.records.values import parsed
 
 Test = dict[str, Any]
 

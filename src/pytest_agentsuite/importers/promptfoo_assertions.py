@@ -1,4 +1,4 @@
-"""promptfoo's assertions as checks."""
+"""promptfoo's assertions as checks, with JavaScript's regular expressions as Python's."""
 
 import contextlib
 import re
@@ -6,12 +6,89 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pytest_agentsuite.documents.tree import unquoted
-from pytest_agentsuite.documents.yaml_file import parse_yaml
-from pytest_agentsuite.importers.drafts import DIFFERS, Checks, NoEqual, any_case, exactly, literal
-from pytest_agentsuite.importers.promptfoo_patterns import python_pattern
+from pytest_agentsuite.importers import DIFFERS, Checks, NoEqual, any_case, exactly, literal
 from pytest_agentsuite.importers.promptfoo_sources import as_javascript_text
-from pytest_agentsuite.model.values import parsed
+from pytest_agentsuite.parsing.documents import parse_yaml
+from pytest_agentsuite.parsing.tree import unquoted
+from pytest_agentsuite.records.values import parsed
+
+_SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
+_NO_SPACE = (
+    r"\x00-\x08\x0e-\x1f!-\x9f\xa1-\u167f\u1681-\u1fff\u200b-\u2027\u202a-\u202e\u2030-\u205e"
+    r"\u2060-\u2fff\u3001-\ufefe\uff00-\U0010ffff"
+)
+_OUTSIDE_BRACKETS = {
+    "$": r"\Z",
+    ".": r"[^\n\r\u2028\u2029]",
+    "{": r"\{",
+    r"\s": f"[{_SPACE}]",
+    r"\S": f"[^{_SPACE}]",
+    "[]": "(?!)",
+    "[^]": r"[\s\S]",
+    r"[\s\S]": r"[\s\S]",
+}
+_INSIDE_BRACKETS = {r"\s": _SPACE, r"\S": _NO_SPACE} | {c: "\\" + c for c in "[-&~|"}
+
+_ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[0-9]+|k<\w+>|.)"
+_REPEAT = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})"
+_TOKEN = re.compile(
+    rf"(?s)\[(?:\\.|[^\]\\])*\]|{_ESCAPE}|\(\?(?:<[=!]|.)|(?:{_REPEAT}|[^\0-\uffff]){_REPEAT}?|."
+)
+_MEMBER = re.compile(rf"(?s)({_ESCAPE}|.)(?:-({_ESCAPE}|.))?")
+_SAME_ESCAPE = re.compile(r"\\(?:[bBdDfnrsStvwW0]|x..|u(?![dD][89a-fA-F])....|[^A-Za-z0-9])")
+
+
+def python_pattern(source: str) -> tuple[str, str]:
+    """The flags and the pattern. Raises `NoEqual` for what cannot be translated."""
+    pattern = "".join(map(_token, _TOKEN.finditer(source)))
+    try:  # By itself, because brackets that we add around it could make it valid.
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise NoEqual(f"it is not a regular expression in Python: {error}") from None
+    # In JavaScript these classes are ASCII only.
+    return "(?a)" if re.search(r"\\[wWdDbB]", pattern) else "", pattern
+
+
+def _token(match: re.Match[str]) -> str:
+    token = match[0]
+    if token in _OUTSIDE_BRACKETS:
+        return _OUTSIDE_BRACKETS[token]
+    if token == "[":
+        raise NoEqual("a [ is not closed")
+    if token[0] == "[":
+        start = "[^" if token[1] == "^" else "["
+        return start + _MEMBER.sub(_members, token[len(start) : -1]) + "]"
+    if token == "(?<":
+        return "(?P<"
+    # A repeat clears its groups in JavaScript, and a group that is not set matches nothing.
+    reference = re.fullmatch(r"\\([1-9])|\\k<(\w+)>", token)
+    if reference and not re.search(r"\)[*+{]", match.string[: match.start()]):
+        number, name = reference.groups()
+        return f"(?({number}){token})" if number else f"(?({name})(?P={name}))"
+    is_pythons_group = token.startswith("(?") and token[2:] not in (":", "=", "!", "<=", "<!")
+    if is_pythons_group or re.fullmatch(rf"{_REPEAT}\+|[^\0-\uffff].+", token):
+        raise _differs(token)
+    return _checked(token)
+
+
+def _members(match: re.Match[str]) -> str:
+    ends = [_checked(end) for end in match.groups() if end]
+    # JavaScript takes an emoji in brackets as two characters.
+    if wide := re.search(r"[^\0-\uffff]", match[0]):
+        raise _differs(f"[{wide[0]}]")
+    is_range = not any(re.fullmatch(r"\\[dDsSwW]", end) for end in ends)
+    return ("-" if is_range else r"\-").join(_INSIDE_BRACKETS.get(end, end) for end in ends)
+
+
+def _checked(token: str) -> str:
+    if token[0] == "\\" and not _SAME_ESCAPE.fullmatch(token):
+        raise _differs(token)
+    return token
+
+
+def _differs(token: str) -> NoEqual:
+    return NoEqual(f"JavaScript and Python read {token} differently")
+
 
 Assertion = dict[str, Any]
 

@@ -10,12 +10,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from pytest_agentsuite.documents.json_file import parse_json
-from pytest_agentsuite.documents.reading import read_documents
-from pytest_agentsuite.documents.text import read_bytes, read_text
-from pytest_agentsuite.importers.drafts import NoEqual
-from pytest_agentsuite.model import limits
-from pytest_agentsuite.model.values import parsed
+from pytest_agentsuite import limits
+from pytest_agentsuite.importers import NoEqual
+from pytest_agentsuite.parsing.documents import parse_json, read_documents
+from pytest_agentsuite.parsing.text import read_bytes, read_text
+from pytest_agentsuite.records.values import parsed
 
 FILE = "file://"
 DATA = (".yaml", ".yml", ".json", ".jsonl")

@@ -9,7 +9,8 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter
 
-from pytest_agentsuite.importers.drafts import (
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import (
     DIFFERS,
     Checks,
     Converted,
@@ -20,8 +21,7 @@ from pytest_agentsuite.importers.drafts import (
     slug,
     unrestricted,
 )
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.values import Bare, as_text, parsed
+from pytest_agentsuite.records.values import Bare, as_text, parsed
 
 _COSMETIC = ("evaluation_name", "model", "model_settings", "score", "include_input")
 _FAILED_CALLS = (DIFFERS, "a call that raised counts too")

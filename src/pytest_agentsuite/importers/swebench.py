@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from pytest_agentsuite.documents.text import decode, read_bytes
-from pytest_agentsuite.documents.validation import Place, Text, validate
-from pytest_agentsuite.fixtures.fixture import FIX_PATCH, HIDDEN_PATCH, is_url
-from pytest_agentsuite.fixtures.manifest import Commit
-from pytest_agentsuite.fixtures.tree import File
-from pytest_agentsuite.importers.fixture_folder import (
+from pytest_agentsuite import limits
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_PATCH, is_url
+from pytest_agentsuite.cases.bug_fixture.manifest import Commit
+from pytest_agentsuite.cases.bug_fixture.tree import File
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import (
     PYTEST,
     SOURCE_LAYOUT,
     refuse_existing,
@@ -21,9 +21,9 @@ from pytest_agentsuite.importers.fixture_folder import (
     repository_name,
     write_fixture,
 )
-from pytest_agentsuite.model import limits
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.words import count
+from pytest_agentsuite.parsing.text import decode, read_bytes
+from pytest_agentsuite.parsing.validation import Place, Text, validate
+from pytest_agentsuite.wording import count
 
 _MOST_BYTES = 200 * limits.MB
 _MOST_PROBLEMS = 20

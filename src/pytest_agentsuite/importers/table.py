@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pytest_agentsuite.importers.drafts import Converted, Draft
-from pytest_agentsuite.model.errors import SuiteError
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import Converted, Draft
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.suite.tables import read_table

@@ -5,10 +5,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_agentsuite.model.result import Attempt, CheckResult, Result, ToolCall
-from pytest_agentsuite.model.values import as_text
-from pytest_agentsuite.model.words import shorten
-from pytest_agentsuite.reports.text import excerpt, inert, pretty
+from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
+from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.wording import excerpt, inert, pretty, shorten
 
 _LABEL = 11
 _MOST_CALLS = 30

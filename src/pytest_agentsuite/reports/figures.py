@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_agentsuite.gate.metrics import measure
-from pytest_agentsuite.model.result import Score
-from pytest_agentsuite.model.run import Metrics
-from pytest_agentsuite.model.words import some
+from pytest_agentsuite.gate.statistics import measure
+from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.run import Metrics
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.tally import Totals
-from pytest_agentsuite.reports.text import money
+from pytest_agentsuite.reports.view import Totals
+from pytest_agentsuite.wording import money, some
 
 UNKNOWN = "unknown"
 NOT_MEASURED = "n/a"

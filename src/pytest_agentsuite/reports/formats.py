@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pytest_agentsuite.reports import data, html, markdown, plain
+from pytest_agentsuite.reports import html, json_report, markdown, plain
 from pytest_agentsuite.reports.stored import Stored
 
 
@@ -16,5 +16,5 @@ BUILT_IN = {
     "text": Format(plain.render, ".txt"),
     "markdown": Format(markdown.render, ".md"),
     "html": Format(html.render, ".html"),
-    "json": Format(data.render, ".json"),
+    "json": Format(json_report.render, ".json"),
 }

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_agentsuite.model.errors import describe
-from pytest_agentsuite.model.run import Delta, Run
-from pytest_agentsuite.model.words import shorten
-from pytest_agentsuite.reports import markdown, outline, tally
+from pytest_agentsuite.errors import describe
+from pytest_agentsuite.records.run import Delta, Run
+from pytest_agentsuite.reports import markdown, outline, view
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import inert
+from pytest_agentsuite.wording import inert, shorten
 
 _SUMMARY_BYTES = 1024 * 1024
 """Of one step. GitHub drops a larger summary whole."""
@@ -51,7 +50,7 @@ def _annotations(stored: Stored) -> Iterator[str]:
     for kind, delta in errors[: _MOST_ANNOTATIONS - unsaid]:
         yield _annotation("error", kind, delta, stored.root)
     if unsaid:
-        yield _command("error", tally.headline(run), title="agentsuite")
+        yield _command("error", view.headline(run), title="agentsuite")
     if "regressed" not in tripped:
         for delta in lists.get("regressed", [])[:_MOST_ANNOTATIONS]:
             yield _annotation("warning", "regressed", delta, stored.root)

@@ -1,13 +1,58 @@
-"""The report for a pull request: what broke and why, with the rest folded."""
+"""The report for a pull request, in GitHub's Markdown: what broke and why, with the rest folded.
 
-from collections.abc import Iterator, Sequence
+Mentions, references, links and emoji are found after parsing, where a backslash no longer helps.
+Only code is left alone, so that whatever is not a plain word is set as code.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_agentsuite.model.run import Delta
-from pytest_agentsuite.reports import failure, figures, outline, tally
-from pytest_agentsuite.reports.gfm import block, code, fold, prose, table
+from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.reports import failure, figures, outline, view
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import excerpt, inert
+from pytest_agentsuite.wording import excerpt, inert, shorten, visible
+
+_PLAIN = re.compile(r"(?!\(?(?i:www\.|gh-))\(?\+?[^\W_]+(?:[-_/.,'^][^\W_]+)*%?[).,:;]*|[=<→…]")
+
+
+def code(text: str, most: int = 200) -> str:
+    """A code span of one line."""
+    line = shorten(visible(text[: most * 8 + 1]), most)
+    ticks = _ticks(line, 1)
+    pad = " " if line.startswith("`") or line.endswith("`") else ""
+    return f"{ticks}{pad}{line}{pad}{ticks}" if line else ""
+
+
+def prose(text: str, most: int = 2000) -> str:
+    """A sentence of ours that quotes names. It must not start a line."""
+    words = shorten(visible(text), most).split(" ")
+    return " ".join(word if _PLAIN.fullmatch(word) else code(word) for word in words)
+
+
+def block(text: str, language: str = "text") -> str:
+    fence = _ticks(text, 3)
+    return f"{fence}{language}\n{visible(text)}\n{fence}"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
+    """Of cells that are Markdown already: so many columns to the left, the rest to the right."""
+    rule = [":--" if index < left else "--:" for index in range(len(head))]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+        for row in (head, rule, *rows)
+    )
+
+
+def fold(title: str, *parts: str, opened: bool = False) -> str:
+    """The title is HTML, and so must be our own words."""
+    start = f"<details{' open' if opened else ''}><summary>{title}</summary>"
+    return "\n\n".join([start, *parts, "</details>"])
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
 
 COMMENT_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters. The rest is for what a workflow adds."""
@@ -40,7 +85,7 @@ def render(stored: Stored, most_bytes: int = COMMENT_BYTES) -> str:
 
 def _verdict(stored: Stored) -> list[str]:
     run = stored.run
-    word, _, rest = tally.headline(run).partition(": ")
+    word, _, rest = view.headline(run).partition(": ")
     mark = "✅" if run.verdict.passed else "❌"
     return [f"## {mark} {prose(stored.title, 300)}", f"**{word}:** {prose(rest)}"]
 
@@ -127,7 +172,7 @@ def _areas(stored: Stored, most: int) -> Iterator[str]:
     if len(groups) > most:
         groups.sort(key=lambda group: -group[1].regressed)
     named = [(prose(" ".join(key) if several else key[1], 80), row) for key, row in groups[:most]]
-    whole = tally.totals(stored.run.changes)
+    whole = view.totals(stored.run.changes)
     named += [("**total**", whole)] if len(groups) != 1 else []
     paid = any(figures.is_paid(row) for _, row in groups)
     head = ["area", "before", "after", "regressed", "fixed", *(["tokens", "cost"] if paid else [])]

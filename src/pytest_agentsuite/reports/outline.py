@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_agentsuite.gate.verdict import shown_as
-from pytest_agentsuite.model.run import Delta, Run
-from pytest_agentsuite.model.words import count
-from pytest_agentsuite.reports import tally
-from pytest_agentsuite.reports.advice import advice_for
+from pytest_agentsuite.records.run import Delta, Run
+from pytest_agentsuite.reports import view
 from pytest_agentsuite.reports.stored import Stored
 from pytest_agentsuite.reports.summary import Tone
-from pytest_agentsuite.reports.tally import commit_of, is_unstable, kind_of
+from pytest_agentsuite.reports.view import advice_for, commit_of, is_unstable, kind_of
+from pytest_agentsuite.wording import count
 
 
 class Kind(NamedTuple):
@@ -58,9 +57,9 @@ def lists(stored: Stored) -> dict[str, list[Delta]]:
     return {k: found[k] for k in KINDS if k in found and k not in ("passing", "passed")}
 
 
-def areas(run: Run) -> list[tuple[tuple[str, str], tally.Totals]]:
+def areas(run: Run) -> list[tuple[tuple[str, str], view.Totals]]:
     """Each agent and area that has a case on either side, with its totals."""
-    groups = ((key, tally.totals(deltas)) for key, deltas in tally.by_area(run).items())
+    groups = ((key, view.totals(deltas)) for key, deltas in view.by_area(run).items())
     return [(key, row) for key, row in groups if row.cases or row.cases_before]
 
 
@@ -78,7 +77,7 @@ def place(delta: Delta) -> str:
 def notes(stored: Stored) -> list[str]:
     """What qualifies the verdict."""
     run = stored.run
-    found = [*run.verdict.notes, *tally.warnings(run), tally.left_out(run), tally.context(run)]
+    found = [*run.verdict.notes, *view.warnings(run), view.left_out(run), view.context(run)]
     if not run.finished:
         found.append(f"the figures cover only the {count(len(stored.deltas), 'result')} so far")
     return [note for note in found if note]
@@ -111,7 +110,7 @@ class Version(NamedTuple):
 
 def versions(stored: Stored) -> Iterator[Version]:
     run = stored.run
-    compared = {change.agent: change for change in tally.version_changes(run)}
+    compared = {change.agent: change for change in view.version_changes(run)}
     for agent in stored.agents:
         now = run.versions.agents.get(agent, {})
         if change := compared.get(agent):

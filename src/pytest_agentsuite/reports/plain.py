@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_agentsuite.model.run import Delta
-from pytest_agentsuite.model.words import shorten
+from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import figures, outline, summary
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import columns, inert
+from pytest_agentsuite.wording import columns, inert, shorten
 
 
 def render(stored: Stored) -> str:

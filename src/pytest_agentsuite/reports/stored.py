@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.result import Result
-from pytest_agentsuite.model.run import Delta, Run
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.records.result import Result
+from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.store import runs
+from pytest_agentsuite.storage import runs
 
 
 @dataclass

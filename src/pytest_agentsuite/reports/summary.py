@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from pytest_agentsuite.gate.saving import Saved
-from pytest_agentsuite.model.result import Key
-from pytest_agentsuite.model.run import Delta, Run
-from pytest_agentsuite.model.words import shorten, some
-from pytest_agentsuite.reports import tally
-from pytest_agentsuite.reports.advice import advice_for
-from pytest_agentsuite.reports.text import columns, inert, money
+from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.run import Delta, Run
+from pytest_agentsuite.reports import view
+from pytest_agentsuite.reports.view import advice_for
+from pytest_agentsuite.wording import columns, inert, money, shorten, some
 
 Tone = Literal["plain", "bad", "warn", "good"]
 
@@ -42,15 +41,15 @@ def summarise(run: Run, width: int = 100, paths: Sequence[str] = ()) -> list[Lin
     if run.scores or not run.coverage.faults:
         lines += [*_versions(run), *_table(run), *_cases(run, max(width, 100))]
     lines += [Line(note) for note in run.verdict.notes]
-    lines += [Line(warning, "warn") for warning in tally.warnings(run)]
+    lines += [Line(warning, "warn") for warning in view.warnings(run)]
     for rule in dict.fromkeys(run.rules.values()):
         if agents := [a for a, used in run.rules.items() if used == rule and a in run.metrics]:
             lines.append(Line(f"{some(agents)}: scored on {rule}"))
-    if partial := tally.left_out(run):
+    if partial := view.left_out(run):
         lines.append(Line(partial, "warn"))
-    if context := tally.context(run):
+    if context := view.context(run):
         lines.append(Line(context))
-    lines.append(Line(tally.headline(run), "good" if run.verdict.passed else "bad"))
+    lines.append(Line(view.headline(run), "good" if run.verdict.passed else "bad"))
     lines += map(Line, advice_for(run, paths))
     return [Line(inert(line.text), line.tone) for line in lines]
 
@@ -78,7 +77,7 @@ def saving(saved: Saved, name: str, places: Sequence[str]) -> list[Line]:
 
 
 def _versions(run: Run) -> Iterator[Line]:
-    changes = tally.version_changes(run)
+    changes = view.version_changes(run)
     for change in changes:
         parts = [f"{name}  {_short(a)} → {_short(b)}" for name, (a, b) in change.changed.items()]
         if parts or len(changes) == 1:
@@ -87,10 +86,10 @@ def _versions(run: Run) -> Iterator[Line]:
             yield Line(agent + "      ".join(parts), "warn" if change.changed else "plain")
     if len(changes) > 1 and (same := [change.agent for change in changes if not change.changed]):
         yield Line(f"{some(same)}: versions unchanged")
-    if run.baseline and (before := tally.commit_of(run.baseline.versions)) != tally.commit_of(
+    if run.baseline and (before := view.commit_of(run.baseline.versions)) != view.commit_of(
         run.versions
     ):
-        yield Line(f"commit  {before} → {tally.commit_of(run.versions)}")
+        yield Line(f"commit  {before} → {view.commit_of(run.versions)}")
 
 
 def _short(version: str | None) -> str:
@@ -100,14 +99,14 @@ def _short(version: str | None) -> str:
 
 
 def _table(run: Run) -> Iterator[Line]:
-    groups = tally.by_area(run)
+    groups = view.by_area(run)
     several = len({agent for agent, _ in groups}) > 1
     named = {f"{agent} {area}" if several else area: ds for (agent, area), ds in groups.items()}
     if several and len(named) > _MOST_ROWS:
         named = defaultdict(list)
         for (agent, _), deltas in groups.items():
             named[agent] += deltas
-    rows = {name: tally.totals(deltas) for name, deltas in named.items()}
+    rows = {name: view.totals(deltas) for name, deltas in named.items()}
     rows = {name: row for name, row in rows.items() if row.cases or row.cases_before}
     if not rows:
         return
@@ -115,8 +114,8 @@ def _table(run: Run) -> Iterator[Line]:
     if len(listed) > _MOST_ROWS:
         listed.sort(key=lambda item: -item[1].regressed)
         rest = [delta for name, _ in listed[_MOST_ROWS - 1 :] for delta in named[name]]
-        listed[_MOST_ROWS - 1 :] = [(f"{len(listed) - _MOST_ROWS + 1} more", tally.totals(rest))]
-    whole = tally.totals(run.changes)
+        listed[_MOST_ROWS - 1 :] = [(f"{len(listed) - _MOST_ROWS + 1} more", view.totals(rest))]
+    whole = view.totals(run.changes)
     listed += [("total", whole)] if len(listed) > 1 else []
     paid = any(
         row.tokens or row.cost or row.tokens_before or row.cost_before for row in rows.values()
@@ -127,7 +126,7 @@ def _table(run: Run) -> Iterator[Line]:
     yield from map(Line, columns(table))
 
 
-def _cells(row: tally.Totals, compared: bool, paid: bool) -> list[str]:
+def _cells(row: view.Totals, compared: bool, paid: bool) -> list[str]:
     cells = [f"{row.passed}/{row.cases}"]
     spent = [_tokens(row.tokens), money(row.cost)]
     if compared:
@@ -152,10 +151,10 @@ def _cases(run: Run, width: int) -> Iterator[Line]:
     several = len({delta.agent for delta in run.changes}) > 1
     kinds = defaultdict(list)
     for delta in run.changes:
-        kinds[tally.kind_of(delta)].append(delta)
+        kinds[view.kind_of(delta)].append(delta)
         if delta.edited:
             kinds["edited"].append(delta)
-        if tally.is_unstable(delta):
+        if view.is_unstable(delta):
             kinds["unstable"].append(delta)
         if delta.now and delta.now.quarantine and delta.now.outcome == "passed":
             kinds["quarantined"].append(delta)

@@ -1,1 +1,84 @@
-"""Running one case against one agent."""
+"""Running a case: the same way for every agent and every kind of case."""
+
+import hashlib
+
+from pytest_agentsuite.cases import Case, Marks
+from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally
+from pytest_agentsuite.records.result import Key, Result, Score
+from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.runner.attempt import Cast, attempt_case
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.calling import Caller
+from pytest_agentsuite.runner.finalize import sample
+from pytest_agentsuite.suite.loading import Project
+
+
+class Runner:
+    """One for each process. Safe to use from any thread."""
+
+    def __init__(
+        self,
+        project: Project,
+        ledger: Ledger,
+        *,
+        seed: int,
+        trials: int,
+        confirm: bool,
+        baseline: Baseline | None,
+    ) -> None:
+        settings = project.config.settings
+        self._project = project
+        self._ledger = ledger
+        self._seed = seed
+        self._trials = trials
+        self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
+        entries = baseline.entries if baseline else {}
+        self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
+        self._callers = {
+            name: Caller(agent, settings) for name, agent in project.agents.items() if agent.adapter
+        }
+        judge = project.judge
+        self._judge = Caller(judge, settings) if judge and judge.adapter else None
+
+    def timeout(self, agent: str) -> float:
+        return self._callers[agent].timeout
+
+    def plan(self, key: Key, marks: Marks) -> Plan:
+        before = self._passed.get(key)
+        return Plan(
+            trials=self._trials,
+            flaky_attempts=marks.flaky_attempts,
+            critical=marks.critical,
+            # Reruns are wasted on a case that cannot trip the gate.
+            confirm=None if marks.quarantine and marks.quarantine.in_force else self._confirm,
+            before=Tally(before.passes, before.attempts) if before else None,
+            protected=len(self._passed),
+        )
+
+    def seed(self, case: str, attempt: int) -> int:
+        """The same whatever the order, worker or agent. 31 bits, which every API accepts."""
+        text = f"{self._seed}\0{case}\0{attempt}".encode(errors="backslashreplace")
+        return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
+
+    def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
+        """The result, not yet redacted."""
+        project = self._project
+        secrets = project.credentials.plus(case.secrets) if case.secrets else project.credentials
+        cast = Cast(
+            project, case, self._callers[agent], self._judge, self._ledger, secrets, timeout
+        )
+        result = blank_result(case, agent)
+        sample(
+            result,
+            self.plan(Key(case.id, agent), marks),
+            lambda number: attempt_case(cast, number, self.seed(case.id, number)),
+        )
+        return result
+
+
+def blank_result(case: Case, agent: str) -> Result:
+    """An error until something says otherwise."""
+    score = Score(
+        case.id, agent, case.area, "error", None, "", case.file, case.line, case.definition
+    )
+    return Result(score, case.input, given=case.given)

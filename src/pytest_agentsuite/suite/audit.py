@@ -14,23 +14,23 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from pytest_agentsuite.adapters.python import FunctionAdapter, PythonAdapter
+from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
+from pytest_agentsuite.cases import Case
+from pytest_agentsuite.cases.conversation import Conversation
+from pytest_agentsuite.checks.call_matching import is_glob
 from pytest_agentsuite.checks.calls import Call
-from pytest_agentsuite.checks.typos import is_glob
-from pytest_agentsuite.documents.reading import read_mapping
-from pytest_agentsuite.documents.tree import Row, Table, table
-from pytest_agentsuite.documents.validation import Place, validate
-from pytest_agentsuite.model.errors import SuiteError, Unverifiable, suggest
-from pytest_agentsuite.model.result import TESTS
-from pytest_agentsuite.runtime import usercode
-from pytest_agentsuite.runtime.case import Case
-from pytest_agentsuite.runtime.tools import from_function
+from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
+from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.parsing.tree import Row, Table, table
+from pytest_agentsuite.parsing.validation import Place, validate
+from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.agents import Agent, load_agent
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
-from pytest_agentsuite.suite.conversation import Conversation
-from pytest_agentsuite.suite.project import Project, make_importable
+from pytest_agentsuite.suite.discovery import Suite, scan
+from pytest_agentsuite.suite.loading import Project, make_importable
 from pytest_agentsuite.suite.registry import Registry
-from pytest_agentsuite.suite.scan import Suite, scan
+from pytest_agentsuite.system import user_code
+from pytest_agentsuite.tools import from_function
 
 _WITHOUT_DEFAULT = re.compile(r"\$\$\{|\$\{(\w+)\}")
 
@@ -148,7 +148,7 @@ class Audit:
         for name, tool in self.config.settings.tools.items():
             if tool.python and ":" in tool.python:
                 with self._noting(self.config.place("tools", name)):
-                    function = usercode.load(tool.python)
+                    function = user_code.load(tool.python)
                     self._schemas[name] = from_function(name, function).tool.schema
         for name, function in self._registry._tools.items():
             with self._noting(Place("pytest_agentsuite_register", 0)):
@@ -194,7 +194,7 @@ def _hopeless(case: Case) -> Iterator[str]:
     for check in case.script.all_checks() if isinstance(case.script, Conversation) else ():
         if check.name == "python":
             try:
-                function = usercode.load(check.value.call)
+                function = user_code.load(check.value.call)
                 with contextlib.suppress(ValueError):  # A built-in may have no signature.
                     inspect.signature(function).bind(None, **check.value.args)
             except Unverifiable as error:

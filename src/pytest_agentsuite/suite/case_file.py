@@ -6,19 +6,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pytest_agentsuite.cases import Case, Loaded, read_marker
+from pytest_agentsuite.cases.conversation import Conversation, Turn
+from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.evaluate import DOUBTS, Check, Source, source
-from pytest_agentsuite.checks.typos import ToolNames
-from pytest_agentsuite.documents.tree import Table, line_of, table
-from pytest_agentsuite.documents.validation import Place, keys_of, validate
-from pytest_agentsuite.model.errors import SuiteError, suggest
-from pytest_agentsuite.model.values import Bare, as_text, digest, leaves
-from pytest_agentsuite.runtime.broker import Permit, Pin
-from pytest_agentsuite.runtime.case import Case, Loaded
-from pytest_agentsuite.runtime.marks import read_marker
-from pytest_agentsuite.runtime.workspace import Escape, fingerprints, inside
+from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing.tree import Table, line_of, table
+from pytest_agentsuite.parsing.validation import Place, keys_of, validate
+from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input
-from pytest_agentsuite.suite.conversation import Conversation, Turn
 from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
+from pytest_agentsuite.tools.broker import Permit, Pin
 
 DEFAULT_AREA = "default"
 _ADDED_UP = ("expect", "marks", "secrets")

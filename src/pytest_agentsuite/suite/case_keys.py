@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_agentsuite.checks.files import WorkspacePath
-from pytest_agentsuite.documents.validation import Id, Model, Seconds, Several, Text
-from pytest_agentsuite.model.values import Bare, parsed_or_typed
+from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text
+from pytest_agentsuite.records.values import Bare, parsed_or_typed
 
 
 def _one_key_mappings(value: Any) -> Any:

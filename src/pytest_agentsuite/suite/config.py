@@ -11,9 +11,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pytest_agentsuite.checks.patterns import Pattern
-from pytest_agentsuite.documents.reading import read_mapping
-from pytest_agentsuite.documents.tree import Row, Table, line_of, table, unquoted
-from pytest_agentsuite.documents.validation import (
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.sampling import Confirm
+from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.parsing.tree import Row, Table, line_of, table, unquoted
+from pytest_agentsuite.parsing.validation import (
     Argv,
     Data,
     Model,
@@ -24,11 +26,9 @@ from pytest_agentsuite.documents.validation import (
     short_for,
     validate,
 )
-from pytest_agentsuite.gate.sampling import Confirm
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.model.run import Acceptance, Policy
-from pytest_agentsuite.model.values import Bare
-from pytest_agentsuite.suite.repository import top_of
+from pytest_agentsuite.records.run import Acceptance, Policy
+from pytest_agentsuite.records.values import Bare
+from pytest_agentsuite.system.git import top_of
 
 NAMES = ("agentsuite.yaml", "agentsuite.yml", "agentsuite.YAML", "agentsuite.YML")
 _PATHS = ["cases", "fixtures"]

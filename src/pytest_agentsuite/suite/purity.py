@@ -7,11 +7,11 @@ from pathlib import Path
 
 import regex
 
-from pytest_agentsuite.documents.text import decode, read_bytes
-from pytest_agentsuite.model import limits
-from pytest_agentsuite.model.errors import SuiteError
-from pytest_agentsuite.runtime.workspace import walk
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.suite.config import Config
+from pytest_agentsuite.system.workspace import walk
 
 
 def impurities(config: Config) -> list[str]:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_agentsuite import adapters, checks
+from pytest_agentsuite import agents, checks
 from pytest_agentsuite.checks.evaluate import CheckFunction
-from pytest_agentsuite.documents.validation import parameter_type, validator_for
-from pytest_agentsuite.model.errors import SuiteError, describe
-from pytest_agentsuite.model.values import parsed
-from pytest_agentsuite.runtime import usercode
+from pytest_agentsuite.errors import SuiteError, describe
+from pytest_agentsuite.parsing.validation import parameter_type, validator_for
+from pytest_agentsuite.records.values import parsed
+from pytest_agentsuite.system import user_code
 
 _BUILT_IN_REPORTS = ("text", "markdown", "html", "json")
 
@@ -34,7 +34,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._checks: dict[str, Kind | str] = dict(checks.BUILT_IN)
-        self._adapters: dict[str, Kind | str] = dict(adapters.BUILT_IN)
+        self._adapters: dict[str, Kind | str] = dict(agents.BUILT_IN)
         self._agents: dict[str, CodeAgent] = {}
         self._tools: dict[str, Callable[..., Any]] = {}
         self._reports: dict[str, Callable[..., str]] = {}
@@ -59,7 +59,7 @@ class Registry:
         _refuse_bad("check", name, function, self._checks)
         self._checks[name] = _kind(f'check "{name}"', function, 1, "seen, value")
 
-    def add_adapter(self, name: str, factory: adapters.AdapterFactory, /) -> None:
+    def add_adapter(self, name: str, factory: agents.AdapterFactory, /) -> None:
         """Add ``factory(settings, root)`` as the adapter of agents that have the key ``name``."""
         _refuse_bad("adapter", name, factory, self._adapters)
         self._adapters[name] = _kind(f'adapter "{name}"', factory, 0, "settings, root")
@@ -79,7 +79,7 @@ class Registry:
 def _resolve(table: dict[str, Kind | str], name: str, index: int) -> Kind:
     kind = table[name]
     if isinstance(kind, str):
-        function = usercode.load(kind)
+        function = user_code.load(kind)
         kind = table[name] = Kind(function, validator_for(parameter_type(function, index)), True)
     return kind
 

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonRef
 
-from pytest_agentsuite.documents.validation import parameter_type
-from pytest_agentsuite.model.values import Bare
-from pytest_agentsuite.runtime import marks
+from pytest_agentsuite.cases import OURS, PREFIX
+from pytest_agentsuite.parsing.validation import parameter_type
+from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, SharedKeys, TurnKeys
 from pytest_agentsuite.suite.config import AgentSettings, Settings
 from pytest_agentsuite.suite.registry import Registry
@@ -136,16 +136,16 @@ def _several(schema: Schema) -> Schema:
 
 def _marks(parts: _Parts) -> Schema:
     ours = {}
-    for name, model in marks.OURS.items():
+    for name, model in OURS.items():
         first = list(parts.body(model).get("properties", {}).values())[:1]
-        ours[name] = ours[marks.PREFIX + name] = _either(parts.of[model], *first, _NULL)
+        ours[name] = ours[PREFIX + name] = _either(parts.of[model], *first, _NULL)
     with_value = _MAPPING | {"properties": ours, "minProperties": 1, "maxProperties": 1}
-    name_only = {"type": "string", "examples": [*marks.OURS, "skip"]}
+    name_only = {"type": "string", "examples": [*OURS, "skip"]}
     return parts.define("marks", _several(_either(name_only, with_value)))
 
 
 def case_schema(registry: Registry) -> Schema:
-    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, *marks.OURS.values())
+    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, *OURS.values())
     checks = {name: parameter_type(registry._check(name).function, 1) for name in registry._checks}
     parts = _Parts({model: model for model in models} | checks)
     named = {"properties": {name: parts.of[name] for name in checks}, "additionalProperties": False}
@@ -162,9 +162,9 @@ def case_schema(registry: Registry) -> Schema:
 
 
 def fixture_schema(registry: Registry) -> Schema:
-    from pytest_agentsuite.fixtures.manifest import FixtureKeys
+    from pytest_agentsuite.cases.bug_fixture.manifest import FixtureKeys
 
-    parts = _Parts({model: model for model in (FixtureKeys, *marks.OURS.values())})
+    parts = _Parts({model: model for model in (FixtureKeys, *OURS.values())})
     fixture = parts.body(FixtureKeys)
     fixture["properties"]["marks"] = _marks(parts)
     fixture["patternProperties"] = _IGNORED_KEYS

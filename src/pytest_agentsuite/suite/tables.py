@@ -5,13 +5,11 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.documents.csv_file import Cell, read_rows
-from pytest_agentsuite.documents.json_file import parse_json
-from pytest_agentsuite.documents.text import read_text
-from pytest_agentsuite.documents.tree import Builder, Row, Table, byte_size, table, unquoted
-from pytest_agentsuite.documents.validation import keys_of
-from pytest_agentsuite.documents.yaml_file import parse_yaml
-from pytest_agentsuite.model.errors import SuiteError, suggest
+from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing.documents import Cell, parse_json, parse_yaml, read_rows
+from pytest_agentsuite.parsing.text import read_text
+from pytest_agentsuite.parsing.tree import Builder, Row, Table, byte_size, table, unquoted
+from pytest_agentsuite.parsing.validation import keys_of
 from pytest_agentsuite.suite.case_keys import CaseKeys
 
 _LABELS = {"id", "area", "workspace"}

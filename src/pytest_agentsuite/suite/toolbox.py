@@ -4,13 +4,14 @@ import copy
 import threading
 from collections.abc import Iterator
 
-from pytest_agentsuite.model.errors import InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
-from pytest_agentsuite.runtime import template, usercode
-from pytest_agentsuite.runtime.broker import Permit
-from pytest_agentsuite.runtime.tools import Served, from_function
 from pytest_agentsuite.suite.config import Config, McpTools
 from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.system import user_code
+from pytest_agentsuite.tools import Served, from_function
+from pytest_agentsuite.tools.broker import Permit
 
 
 class Toolbox:
@@ -77,20 +78,22 @@ class Toolbox:
             return [from_function(name, self._coded[name])]
         settings = self._config.settings.tools[name]
         if server := settings.mcp:
-            from pytest_agentsuite.adapters.mcp_tools import connect
+            from pytest_agentsuite.tools.mcp_tools import connect
 
             return connect(name, self._config.root, **dict(server))
-        return [from_function(name, usercode.load(settings.python or ""))]
+        return [from_function(name, user_code.load(settings.python or ""))]
 
 
 def _secrets(server: McpTools) -> list[str]:
     """Raises `ValueError` with what is wrong about the server's settings."""
-    from pytest_agentsuite.adapters.endpoint import Endpoint, check_headers, check_url
+    from pytest_agentsuite.system.endpoint import Endpoint, check_headers, check_url
 
     if bool(server.command) == bool(server.url):
         raise ValueError("needs either a command or a url")
-    template.placeholders_in([server.url, server.headers], ())
-    template.check_arguments([*(server.command or ()), *server.env.values()], ("python", "rootdir"))
+    placeholders.placeholders_in([server.url, server.headers], ())
+    placeholders.check_arguments(
+        [*(server.command or ()), *server.env.values()], ("python", "rootdir")
+    )
     if not server.url:
         if server.headers:
             raise ValueError("has a command, which takes no headers; use env")

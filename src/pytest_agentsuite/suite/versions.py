@@ -3,17 +3,17 @@
 import dataclasses
 from pathlib import Path
 
-from pytest_agentsuite import __version__
-from pytest_agentsuite.documents.text import read_bytes
-from pytest_agentsuite.model.errors import InfrastructureError, SuiteError, Unverifiable, describe
-from pytest_agentsuite.model.run import Versions
-from pytest_agentsuite.model.values import digest
-from pytest_agentsuite.runtime.broker import Permit
-from pytest_agentsuite.runtime.case import Case
-from pytest_agentsuite.runtime.workspace import fingerprints
+from pytest_agentsuite._version import __version__
+from pytest_agentsuite.cases import Case
+from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, describe
+from pytest_agentsuite.parsing.text import read_bytes
+from pytest_agentsuite.records.run import Versions
+from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.suite.agents import Agent
-from pytest_agentsuite.suite.project import Project
-from pytest_agentsuite.suite.repository import Status
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.system.git import Status
+from pytest_agentsuite.system.workspace import fingerprints
+from pytest_agentsuite.tools.broker import Permit
 
 
 def current_versions(project: Project, status: Status) -> Versions:

@@ -5,13 +5,13 @@ import hashlib
 from importlib.resources import files
 from string import Template
 
-from pytest_agentsuite.reports import tally
-from pytest_agentsuite.reports.data import inert_json
+from pytest_agentsuite.reports import view
 from pytest_agentsuite.reports.html import cases, sections
 from pytest_agentsuite.reports.html.evidence import evidence_of
-from pytest_agentsuite.reports.html.markup import join
+from pytest_agentsuite.reports.html.sections import join
+from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.store.files import encode
+from pytest_agentsuite.storage.files import encode
 
 _STYLES = ("page.css", "cases.css")
 _SCRIPTS = ("dom.js", "diff.js", "detail.js", "explorer.js")
@@ -28,7 +28,7 @@ def render(stored: Stored) -> str:
             f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
             "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
         ),
-        title=join(tally.headline(run).partition(":")[0], " · ", stored.title),
+        title=join(view.headline(run).partition(":")[0], " · ", stored.title),
         style=style,
         verdict=sections.verdict(stored),
         above=agents if compared else "",

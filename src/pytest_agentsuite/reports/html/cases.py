@@ -1,13 +1,53 @@
-"""What the page's script knows of every case: enough to draw the grid, and to filter."""
+"""What the page's script knows of every case: its place in the grid, and its history."""
 
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from pytest_agentsuite.model.run import Delta
-from pytest_agentsuite.reports import figures, outline, tally
-from pytest_agentsuite.reports.html.history import earlier_runs, started
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.limits import MB
+from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.reports import figures, outline, view
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import money, visible
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.wording import money, visible
+
+_MOST_RUNS = 20
+_MOST_BYTES = 128 * MB
+"""Of rows read in all, which is what takes the time."""
+
+
+class Past(NamedTuple):
+    id: str
+    outcomes: dict[Key, str]
+
+
+def earlier_runs(stored: Stored) -> list[Past]:
+    """The latest few before this one that share a case with it, oldest first."""
+    keys = {delta.key for delta in stored.deltas}
+    paths = stored.folder.parent.glob(f"run-*/{runs.ROWS}")
+    found: list[Past] = []
+    left = _MOST_BYTES
+    for path in sorted((p for p in paths if p.parent.name < stored.run.id), reverse=True):
+        try:
+            left -= path.stat().st_size
+            if left < 0 or len(found) == _MOST_RUNS:
+                break
+            scores = runs.read_scores(path.parent)
+        except (SuiteError, OSError):
+            continue
+        outcomes: dict[Key, str] = {k: s.outcome for k, s in scores.items() if k in keys}
+        if outcomes and path.parent != stored.folder:
+            found.append(Past(path.parent.name, outcomes))
+    return found[::-1]
+
+
+def started(run_id: str) -> str:
+    try:
+        return f"{datetime.strptime(run_id, 'run-%Y%m%dT%H%M%S.%fZ'):%Y-%m-%d %H:%M:%S} UTC"
+    except ValueError:
+        return run_id
 
 
 def worst_first(stored: Stored) -> list[Delta]:
@@ -24,7 +64,7 @@ def index(stored: Stored, ordered: Sequence[Delta]) -> dict[str, Any]:
         "kinds": {kind: about._asdict() for kind, about in outline.KINDS.items()},
         "scores": [
             [visible(area), visible(agent), _score(deltas, compared=bool(run.baseline))]
-            for (agent, area), deltas in tally.by_area(run).items()
+            for (agent, area), deltas in view.by_area(run).items()
         ],
         "detecting": [visible(agent) for agent in run.rules],
         "runs": [
@@ -40,7 +80,7 @@ def index(stored: Stored, ordered: Sequence[Delta]) -> dict[str, Any]:
 
 
 def _score(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
-    row = tally.totals(deltas)
+    row = view.totals(deltas)
     before = f"{row.passed_before:,}/{row.cases_before:,}" if compared and row.cases_before else ""
     return [before, f"{row.passed:,}/{row.cases:,}" if row.cases or before else "skipped"]
 

@@ -5,15 +5,14 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.model.limits import MB
-from pytest_agentsuite.model.result import Attempt, CheckResult, Result, ToolCall
-from pytest_agentsuite.model.run import Delta
-from pytest_agentsuite.model.values import as_text
-from pytest_agentsuite.model.words import shorten
+from pytest_agentsuite.limits import MB
+from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
+from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports import outline
-from pytest_agentsuite.reports.data import inert_json
+from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import visible
+from pytest_agentsuite.wording import shorten, visible
 
 _PAGE_BYTES = 12 * MB
 _CASE_BYTES = 200_000

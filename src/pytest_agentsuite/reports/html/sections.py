@@ -1,21 +1,51 @@
-"""The parts of the page that need no script."""
+"""The parts of the page that need no script. All that we did not write as a tag is text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 
-from pytest_agentsuite.model.run import Run
-from pytest_agentsuite.model.words import shorten
-from pytest_agentsuite.reports import figures, outline, tally
-from pytest_agentsuite.reports.html.history import started
-from pytest_agentsuite.reports.html.markup import Markup, join, table, tag
+from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.reports import figures, outline, view
+from pytest_agentsuite.reports.html.cases import started
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.reports.text import money
+from pytest_agentsuite.wording import money, shorten, visible
+
+
+class Markup(str):
+    """HTML that is ready, and is not escaped again."""
+
+    __slots__ = ()
+
+
+def join(*parts: str | None) -> Markup:
+    return Markup("".join(p if isinstance(p, Markup) else _text(p) for p in parts if p))
+
+
+def tag(name: str, *children: str | None, **attributes: str | None) -> Markup:
+    """``tag("p.note", ...)`` is a paragraph of that class."""
+    name, *classes = name.split(".")
+    named = {"class": " ".join(filter(None, classes)), **attributes}
+    pairs = "".join(f' {k.replace("_", "-")}="{_text(v)}"' for k, v in named.items() if v)
+    return Markup(f"<{name}{pairs}>{join(*children)}</{name}>")
+
+
+def table(label: str, head: Sequence[str], rows: Iterable[Markup], left: int = 1) -> Markup:
+    """In a frame that scrolls sideways, by keyboard too, where the screen is narrow."""
+    names = (tag("th" if i < left else "th.figure", n, scope="col") for i, n in enumerate(head))
+    whole = tag("table", tag("thead", tag("tr", *names)), tag("tbody", *rows))
+    return tag("div.frame", whole, tabindex="0", role="group", aria_label=label)
+
+
+def _text(text: str) -> str:
+    """A page may be printed into a CI log, whose runner obeys ``##[`` and a leading ``::``."""
+    return escape(visible(text)).replace("#", "&num;").replace("\n", "&NewLine;")
+
 
 _MOST_ROWS = 200
 
 
 def verdict(stored: Stored) -> Markup:
     run = stored.run
-    word, _, sentence = tally.headline(run).partition(": ")
+    word, _, sentence = view.headline(run).partition(": ")
     facts = [started(run.id), f"seed {run.seed}"]
     facts += [f"{run.trials} trials"] if run.trials > 1 else []
     facts += ["shard {}/{}".format(*run.shard)] if run.shard else []
@@ -43,7 +73,7 @@ def verdict(stored: Stored) -> Markup:
 
 
 def _totals(run: Run) -> Iterator[Markup]:
-    whole = tally.totals(run.changes)
+    whole = view.totals(run.changes)
 
     def total(name: str, now: str, before: str | None = None, tone: str = "") -> Markup:
         earlier = tag("span.was", before, " → ") if run.baseline and before else None

@@ -1,0 +1,236 @@
+"""An agent that is only a prompt, a model and the suite's tools. We run the tool loop."""
+
+import dataclasses
+import importlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, PositiveInt
+
+from pytest_agentsuite import errors, limits
+from pytest_agentsuite.agents.chat import provider
+from pytest_agentsuite.agents.chat.api import REFUSED, Api, Call, Json, Outcome, Step, messages_of
+from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    SuiteError,
+    ToolError,
+    Unverifiable,
+    describe,
+)
+from pytest_agentsuite.parsing import placeholders
+from pytest_agentsuite.parsing.text import read_text
+from pytest_agentsuite.parsing.validation import Data, Model, Text
+from pytest_agentsuite.records.values import Snapshot, as_text, digest
+from pytest_agentsuite.system.endpoint import Endpoint, Headers, Url, is_sendable
+from pytest_agentsuite.wording import count
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.agents.chat.provider import Provider
+
+
+_LONGEST_NAME = 64
+
+
+class Toolbelt:
+    def __init__(self, task: Task) -> None:
+        tools = task.tools
+        self.offered = [dataclasses.replace(tool, name=_on_the_wire(tool.name)) for tool in tools]
+        self._names = {ours.name: t.name for ours, t in zip(self.offered, tools, strict=True)}
+        self._broker = task._broker
+
+    async def use(self, call: Call) -> Outcome:
+        """What goes wrong is told to the model, which may yet recover. The broker has seen it."""
+        if call.args is None:
+            return self.decline(call, "the arguments are not a JSON object")
+        try:
+            result = await self._broker.acall(self._names.get(call.name, call.name), call.args)
+            return Outcome(call, as_text(Snapshot(limits.TOOL_BYTES).of(result)))
+        except Exception as error:
+            fault = self._broker.fault
+            if fault and not isinstance(fault, InfrastructureError):
+                raise fault from None  # It decides the attempt, so spend no more.
+            said = str(error) if isinstance(error, ToolError) else describe(error)
+            return Outcome(call, said, is_error=True)
+
+    def decline(self, call: Call, problem: str) -> Outcome:
+        """Record a call without making it. One that is not allowed still fails the case."""
+        try:
+            self._broker.reject(self._names.get(call.name, call.name), problem)
+        except ToolError as error:
+            problem = str(error)
+        return Outcome(call, problem, is_error=True)
+
+
+def _on_the_wire(name: str) -> str:
+    """The APIs take fewer characters than MCP servers use. The digest keeps names apart."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
+    if plain == name and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{plain[: _LONGEST_NAME - 7]}_{digest(name)[:6]}"
+
+
+_NOT_PARAMETERS = {
+    "model": "give it beside parameters",
+    "system": "use prompt_file",
+    "messages": "they come from the case",
+    "tools": "they come from the case's allowed_tools",
+    "stream": "answers are read whole",
+    "n": "use --agentsuite-trials",
+}
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
+"""Refused by the APIs in a request that has no tools."""
+
+
+def _parameters(parameters: Json) -> Json:
+    if name := next((name for name in parameters if name in _NOT_PARAMETERS), None):
+        raise ValueError(f'cannot set "{name}"; {_NOT_PARAMETERS[name]}')
+    placeholders.placeholders_in(list(parameters.values()), ["seed"])
+    return parameters
+
+
+def _no_placeholder(value: Any) -> Any:
+    placeholders.placeholders_in(value, ())
+    return value
+
+
+def _variable(name: str) -> str:
+    # The value is never repeated, as the likely slip is to give the key itself.
+    expanded = name not in os.environ and name in os.environ.values() and not name.isupper()
+    if expanded or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("must be the name of a variable, like MY_KEY, and not its value")
+    return name
+
+
+class Chat(Model):
+    api: Literal["openai", "anthropic"]
+    model: Text
+    base_url: Annotated[Url, AfterValidator(_no_placeholder)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    headers: Annotated[Headers, AfterValidator(_no_placeholder)] = {}
+    prompt_file: Text | None = None
+    parameters: Annotated[dict[str, Data], AfterValidator(_parameters)] = {}
+    max_steps: PositiveInt = 20
+
+
+class ChatSettings(Model):
+    chat: Chat
+
+
+class ChatAdapter:
+    serves_tools = True
+    _provider: "Provider"
+
+    def __init__(self, settings: ChatSettings, root: Path) -> None:
+        self._chat = chat = settings.chat
+        self._api = cast(Api, importlib.import_module(f"{__name__}.{chat.api}_api"))
+        self._url = chat.base_url or self._api.HOME
+        self._at_home = urlsplit(self._url)[:2] == urlsplit(self._api.HOME)[:2]
+        # A provider's usual variable is read for that provider's own address and no other.
+        usual = f"{chat.api.upper()}_API_KEY" if self._at_home else None
+        self._key_env = chat.api_key_env or usual
+        file = chat.prompt_file
+        self._prompt = read_text(root / file, f'prompt_file "{file}"') if file else ""
+        if chat.api == "anthropic" and urlsplit(self._url).path.rstrip("/").endswith("/v1"):
+            raise SuiteError('base_url ends in "/v1", which this API adds by itself; remove it')
+
+    @property
+    def secrets(self) -> list[str]:
+        return self._endpoint().secrets
+
+    def versions(self) -> dict[str, str]:
+        chat = self._chat
+        parameters = dict(chat.parameters)
+        if "max_steps" in chat.model_fields_set:
+            parameters["max_steps"] = chat.max_steps
+        # Spelled out, they show what changed. Long ones would be cut short of the difference.
+        spelled = " ".join(f"{k}={json.dumps(v)}" for k, v in sorted(parameters.items()))
+        return {
+            "prompt": digest(self._prompt.encode()) if chat.prompt_file else "none",
+            "model": chat.model,
+            "parameters": (spelled or "none") if len(spelled) <= 40 else digest(parameters),
+        }
+
+    def start(self) -> None:
+        chat, key, variable = self._chat, self._key(), self._key_env
+        errors.require_extra("chat")
+        from pytest_agentsuite.agents.chat.provider import Provider
+        from pytest_agentsuite.system import http_client
+
+        if chat.base_url is None and os.environ.get(ambient := f"{chat.api.upper()}_BASE_URL"):
+            raise Unverifiable(
+                f"{ambient} is set and base_url is not, so it is unclear where the key may go; "
+                f'write base_url: "${{{ambient}}}" with an api_key_env, or unset it'
+            )
+        if variable and not key:
+            raise Unverifiable(
+                f"the variable {variable} is not set; set it to the API key, "
+                "or list it in the agent's requires_env to skip the agent without it"
+            )
+        if not is_sendable(key):
+            raise Unverifiable(f"{variable} has a line break or a non-ASCII character; remove it")
+        hint = f"check the key in {variable}" if variable else "name its key with api_key_env"
+        self._provider = Provider(self._api, self._endpoint(), key, hint, at_home=self._at_home)
+        http_client.prepare(self._endpoint())
+        # Loads the list now, so that the first case's clock does not run meanwhile.
+        provider.listed({}, self._url, self._api.PRICE_FLAVOR)
+
+    async def run(self, task: Task) -> str | None:
+        chat, api, tools = self._chat, self._api, Toolbelt(task)
+        turns = [*task.history, {"role": "user", "content": task.input}]
+        messages = [one for turn in turns for one in messages_of(turn["role"], turn["content"])]
+        parameters = {
+            name: placeholders.fill(value, {"seed": task.seed})
+            for name, value in chat.parameters.items()
+            if tools.offered or name not in _ABOUT_TOOLS
+        }
+        async with self._provider.connected() as ask:
+            for _ in range(chat.max_steps):
+                request = api.request(self._prompt, messages, tools.offered)
+                step = self._read(await ask({"model": chat.model, **request, **parameters}), task)
+                if (fault := step.fault()) or step.refused:
+                    for call in step.calls:
+                        tools.decline(call, str(fault or "the model went on to refuse"))
+                    if fault:
+                        raise fault
+                    return step.text or REFUSED
+                if not step.calls and not step.paused:
+                    silent = not task._broker.calls and step.message.get("content") is None
+                    return None if silent else step.text
+                # One after another, so that the record has the model's order every time.
+                outcomes = [await tools.use(call) for call in step.calls]
+                messages += [step.message, *api.results(outcomes)]
+        raise AgentFailure(f"no answer after {count(chat.max_steps, 'step')} (max_steps)")
+
+    def _read(self, body: Json, task: Task) -> Step:
+        api = self._api
+        usage, cost = api.usage(body), provider.stated(body)
+        estimate = None
+        if usage and cost is None:
+            estimate = provider.listed(body, self._url, api.PRICE_FLAVOR, usage["output_tokens"])
+        task._meter.add(usage, cost, estimate=estimate)
+        if body.get("error"):
+            raise self._provider.fault(as_text(body))
+        if usage is None and cost is None:
+            task._meter.unpriced = True  # Something was spent, and nobody knows what.
+        try:
+            return api.read(body)
+        except ValueError:
+            endpoint = self._endpoint()
+            raise Unverifiable(
+                f"{endpoint.shown} did not answer as the {self._chat.api} API does; "
+                "check api and base_url",
+                endpoint.redactor.text(as_text(body)),
+            ) from None
+
+    def _key(self) -> str:
+        return os.environ.get(self._key_env, "").strip() if self._key_env else ""
+
+    def _endpoint(self) -> Endpoint:
+        return Endpoint(self._url, self._chat.headers, [self._key()])

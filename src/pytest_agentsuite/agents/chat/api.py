@@ -1,0 +1,116 @@
+"""What every model API shares: the messages that go in, and the `Step` that comes out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from pytest_agentsuite.agents import reply
+from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.tools import Tool
+
+Json = dict[str, Any]
+
+REFUSED = "[refused]"
+"""The answer of a model that refused without a word."""
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    args: Json | None
+    """None if the model's arguments are not a JSON object."""
+
+
+class Outcome(NamedTuple):
+    call: Call
+    text: str
+    is_error: bool = False
+
+
+@dataclass
+class Step:
+    message: Json
+    """To send back with the next request."""
+    text: str
+    calls: list[Call] = field(default_factory=list)
+    reason: str | None = "stop"
+    """Why the model stopped, in the provider's word."""
+    refused: bool = False
+
+    @property
+    def paused(self) -> bool:
+        """The model wants to go on although it called nothing."""
+        return self.reason == "pause_turn"
+
+    def fault(self) -> Exception | None:
+        """Why this is no answer, and no calls to be made."""
+        if known := reply.finish_fault(self.reason, self.text):
+            return known
+        reason = (self.reason or "").lower()
+        if reason in reply.CALLED and not self.calls:
+            return AgentFailure("the model stopped to call a tool, but named none", self.text)
+        if self.calls and not reason:
+            return None  # Calls that can be read are whole.
+        if self.refused or self.paused or reason in reply.ANSWERED | reply.CALLED:
+            return None
+        return Unverifiable(
+            f"the model stopped for a reason that is not known to mean a whole answer: "
+            f"{as_text(self.reason)}; check the server's log",
+            self.text,
+        )
+
+
+class Api(Protocol):
+    """A module with these names. Its readers raise `ValueError` for a body of another shape."""
+
+    HOME: str
+    PATH: str
+    HEADERS: dict[str, str]
+    FROM_VARIABLES: dict[str, str]
+    """Headers, each with the variable that holds its value."""
+    CUSTOM_HEADERS: str
+    """The variable that holds further ones, as lines of ``name: value``."""
+    PRICE_FLAVOR: str
+
+    def request(self, prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json: ...
+
+    def usage(self, body: Json) -> dict[str, int] | None: ...
+
+    def read(self, body: Json) -> Step: ...
+
+    def results(self, outcomes: Sequence[Outcome]) -> list[Json]: ...
+
+
+def counts(usage: Any, *names: str) -> list[int | None]:
+    """The token counts of these names, with None for each that is not one."""
+    found = (usage.get(name) if isinstance(usage, dict) else None for name in names)
+    return [count if type(count) is int and count >= 0 else None for count in found]
+
+
+_MEDIA = ("image_url", "image", "input_audio", "file", "document")
+
+
+def messages_of(role: str, content: Any) -> list[Json]:
+    """Data becomes JSON text, unless it is ``{$messages: [...]}`` or holds an image or a file."""
+    if role == "user" and isinstance(content, dict) and list(content) == ["$messages"]:
+        return list(content["$messages"])
+    as_it_is = role == "user" and _is_parts(content)
+    return [{"role": role, "content": content if as_it_is else as_text(content)}]
+
+
+def with_parts(message: Json, convert: Callable[[Json], Json]) -> Json:
+    """The message with each of its parts converted, if it has any."""
+    content = message.get("content")
+    return (
+        message | {"content": list(map(convert, content))} if isinstance(content, list) else message
+    )
+
+
+def _is_parts(content: Any) -> bool:
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+        return False
+    media = [part for part in content if part.get("type") != "text"]
+    return bool(media) and all(
+        part.get("type") in _MEDIA and (part["type"] in part or "source" in part) for part in media
+    )

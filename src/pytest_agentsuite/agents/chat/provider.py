@@ -1,0 +1,95 @@
+"""Posting requests to a model's API, and pricing its responses. Importing this needs the extra."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from pytest_agentsuite.agents.chat.api import Api, Json
+from pytest_agentsuite.errors import InfrastructureError, Unverifiable
+from pytest_agentsuite.system.endpoint import Endpoint, check_headers
+from pytest_agentsuite.system.http_client import Client
+
+
+class Provider:
+    def __init__(
+        self, api: Api, endpoint: Endpoint, key: str, key_hint: str, *, at_home: bool
+    ) -> None:
+        self._endpoint = endpoint
+        self._key_hint = key_hint
+        base, mark, query = endpoint.url.partition("?")
+        self._url = f"{base.rstrip('/')}{api.PATH}{mark}{query}"
+        self._headers = [
+            ("Accept", "application/json"),
+            ("Content-Type", "application/json"),
+            *api.HEADERS.items(),
+            *([("Authorization", f"Bearer {key}")] if key else []),
+            *(_from_environment(api).items() if at_home else ()),
+            *endpoint.headers.items(),
+        ]
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[Callable[[Json], Awaitable[Json]]]:
+        """Gives a function from a request's body to the response's."""
+        headers = {name.lower(): value for name, value in self._headers}  # The last one counts.
+        async with Client(self._endpoint, self._key_hint, headers=headers) as client:
+
+            async def ask(body: Json) -> Json:
+                # Half a surrogate pair, as from a tool that read a binary file, has no UTF-8 form.
+                content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+                response = await client.post(self._url, content=content)
+                if not response.is_success:
+                    # A request that was refused says nothing about how the model would answer.
+                    raise Unverifiable(self._endpoint.describe(response.status_code, response.text))
+                with contextlib.suppress(ValueError, RecursionError):
+                    if isinstance(answer := json.loads(response.content), dict):
+                        return answer
+                raise self.fault(response.text)
+
+            yield ask
+
+    def fault(self, body: str) -> InfrastructureError:
+        """For a 200 with no answer. Gateways send that at once, and then the model fails them."""
+        known = self._endpoint.fault(200, {}, body, self._key_hint)
+        return known or InfrastructureError(self._endpoint.describe(200, body))
+
+
+def _from_environment(api: Api) -> dict[str, str]:
+    """The headers that the provider's own client would add. They are for its address alone."""
+    headers = {name: os.environ.get(variable, "") for name, variable in api.FROM_VARIABLES.items()}
+    for line in os.environ.get(api.CUSTOM_HEADERS, "").splitlines():
+        name, _, value = line.partition(":")
+        headers[name.strip()] = value
+    return check_headers({name: value.strip() for name, value in headers.items() if value})
+
+
+def stated(body: Json) -> float | None:
+    """Gateways such as OpenRouter put the dollars beside the tokens."""
+    usage = body.get("usage")
+    cost = usage.get("cost") if isinstance(usage, dict) else None
+    if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost < math.inf:
+        return None
+    return float(cost)
+
+
+def listed(body: Json, base_url: str, flavor: str, output_tokens: int = 0) -> float | None:
+    """Found by address and not by the model's name, which a local server is free to borrow."""
+    from genai_prices import extract_usage
+
+    if (
+        flavor == "chat"
+        and output_tokens
+        and output_tokens != body["usage"].get("completion_tokens")
+    ):
+        # Thinking was counted apart. It is in this figure now, and must not be added again.
+        billed = {"completion_tokens": output_tokens, "completion_tokens_details": {}}
+        body = body | {"usage": body["usage"] | billed}
+    # A provider's entry calls the Chat Completions shape "chat" only if it has another as well.
+    for name in dict.fromkeys((flavor, "default")):
+        try:
+            usage = extract_usage(body, provider_api_url=base_url, api_flavor=name)
+            return float(usage.calc_price().total_price)
+        except Exception:  # Whatever the list cannot price is unknown, and never fails a case.
+            continue
+    return None

@@ -1,0 +1,117 @@
+"""An agent that is a program: input on standard input, answer on standard output."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+from pytest_agentsuite import faults
+from pytest_agentsuite.agents import mcp_endpoint
+from pytest_agentsuite.agents.command.coding_clis import Unfinished
+from pytest_agentsuite.agents.command.formats import CommandSettings, json_output, reader
+from pytest_agentsuite.agents.command.sandbox import Sandbox
+from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
+from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError
+from pytest_agentsuite.parsing import placeholders
+from pytest_agentsuite.redact import credentials
+from pytest_agentsuite.system import process
+
+_TRY_AGAIN = 75
+"""EX_TEMPFAIL of sysexits.h: how a program says "this is not my answer"."""
+
+
+class CommandAdapter:
+    def __init__(self, settings: CommandSettings, root: Path) -> None:
+        self._settings = settings
+        self._root = root
+        self.serves_tools = settings.mcp
+        self.secrets = credentials(settings.env)
+        self._sandbox = Sandbox(settings.sandbox, root) if settings.sandbox else None
+        known = placeholders.OF_A_COMMAND | (placeholders.OF_MCP if settings.mcp else frozenset())
+        for key, texts in (("command", settings.command), ("env", settings.env.values())):
+            try:
+                placeholders.check_arguments(texts, known)
+            except ValueError as error:
+                raise SuiteError(f"{key} {error}") from None
+
+    def start(self) -> None:
+        if self._sandbox:
+            self._sandbox.start()
+        if self._settings.mcp:
+            mcp_endpoint.prepare()
+
+    def run(self, task: Task) -> Reply:
+        settings, workspace = self._settings, task.workspace
+        values = process.placeholders(
+            input=task.input, workspace=workspace, root=self._root, seed=task.seed
+        )
+        env = {"AGENTSUITE_TASK": str(_write_task(task))}
+        with contextlib.ExitStack() as stack:
+            if settings.mcp:
+                endpoint = stack.enter_context(mcp_endpoint.serve(task))
+                values.update(endpoint.placeholders)
+                env.update(endpoint.environment)
+            env.update(
+                {name: placeholders.fill_text(text, values) for name, text in settings.env.items()}
+            )
+            argv = [placeholders.fill_text(argument, values) for argument in settings.command]
+            argv[0] = self._program(argv[0], workspace)
+            misplaced = process.misplaced(settings.command, self._root, workspace)
+            stdin = placeholders.fill_text("{input}", values)
+            if self._sandbox:
+                # What a case's input says is no request to see a file.
+                pairs = zip(settings.command[1:], argv[1:], strict=True)
+                named = [filled for typed, filled in pairs if not typed.startswith("{input")]
+                done = self._sandbox.run(argv, task, stdin, env, named)
+            else:
+                done = process.run(argv, workspace, stdin=stdin, env=env)
+        try:
+            return self._read(done, task, workspace)
+        except AgentFailure:
+            if fault := process.misplaced_fault(done, misplaced) or process.start_fault(done):
+                raise fault from None
+            if done.code and (crash := faults.of_stack_trace(done.stderr)):
+                raise crash from None
+            raise
+
+    def _read(self, done: process.Completed, task: Task, workspace: Path) -> Reply:
+        settings = self._settings
+        if done.code == _TRY_AGAIN and _TRY_AGAIN not in (settings.exit_codes or ()):
+            raise InfrastructureError(f"the command asked to be tried again: {done.stderr.strip()}")
+        try:
+            return reader(settings.format)(done, settings, workspace)
+        except Unfinished as unfinished:
+            # It gave no answer, but it has spent money and made calls, perhaps denied ones.
+            so_far = read_answer(unfinished.so_far)
+            task._meter.add(so_far.usage, so_far.cost)
+            task._broker.add_reported(so_far.tool_calls or ())
+            raise unfinished.fault from None
+        except AgentFailure:
+            if settings.format == "reply":  # It may have said what it spent before it crashed.
+                with contextlib.suppress(AgentFailure):
+                    task._meter.add(*spending_of(reply_from(json_output(done))))
+            raise
+
+    def _program(self, name: str, workspace: Path) -> str:
+        """``./agent.sh`` is the suite's if it has one. Else it is the workspace's own script."""
+        if os.sep not in name or os.path.isabs(name):
+            return name
+        return str((self._root if os.path.isfile(self._root / name) else workspace) / name)
+
+
+def _write_task(task: Task) -> Path:
+    """What does not fit on standard input, in a file beside the workspace."""
+    path = task.workspace.parent / "task.json"
+    described = {
+        "input": task.input,
+        "history": task.history,
+        "tools": [dataclasses.asdict(tool) for tool in task.tools],
+        "options": task.options,
+        "seed": task.seed,
+        "attempt": task.attempt,
+    }
+    path.unlink(missing_ok=True)  # An earlier turn may have left a symlink in its place.
+    path.write_text(json.dumps(described, default=str), encoding="ascii")
+    return path

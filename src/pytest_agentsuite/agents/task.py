@@ -1,0 +1,48 @@
+"""All that an agent is given. It has no way to the case's id, its expectations or a patch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_agentsuite.agents.reply import Meter
+from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.tools import Tool
+from pytest_agentsuite.tools.broker import Broker
+
+
+@dataclass
+class Task:
+    input: Any
+    history: list[dict[str, Any]]
+    """Earlier turns, each ``{"role": "user" or "assistant", "content": ...}``."""
+    options: Mapping[str, Any]
+    seed: int
+    attempt: int
+    """Counted from 1."""
+
+    # For our own adapters.
+    _workspace: Workspace = field(repr=False)
+    _broker: Broker = field(repr=False)
+    _meter: Meter = field(repr=False)
+    """Takes what is spent step by step, so that it counts even if no answer comes."""
+    _hidden: tuple[Path, ...] = field(default=(), repr=False)
+    """What a sandbox must keep out of sight."""
+
+    @property
+    def workspace(self) -> Path:
+        """A folder that belongs to this attempt alone."""
+        return self._workspace.path
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The allowed tools, each with ``name``, ``description`` and ``schema``."""
+        return self._broker.offered()
+
+    def call(self, name: str, /, **args: Any) -> Any:
+        """Call a tool. One that is not allowed raises `ToolDenied`, and fails the case."""
+        return self._broker.call(name, args)
+
+    async def acall(self, name: str, /, **args: Any) -> Any:
+        """`call`, for async agents."""
+        return await self._broker.acall(name, args)

@@ -1,0 +1,194 @@
+"""A case, whatever it was loaded from, and its marks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timezone
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+from pytest_agentsuite.records.result import Attempt
+from pytest_agentsuite.tools.broker import Permit
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.system.workspace import Provision
+from pytest_agentsuite.system.workspace import Workspace
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated, Any
+from pydantic import BeforeValidator, PositiveInt
+from pytest_agentsuite.parsing.validation import Model
+from pytest_agentsuite.parsing.validation import Place
+from pytest_agentsuite.parsing.validation import Text
+from pytest_agentsuite.parsing.validation import validate
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.records.values import parsed
+
+
+class FixtureMode(NamedTuple):
+    """How an agent is put to fixtures."""
+
+    mode: Literal["repair", "detect"] = "repair"
+    only_new: bool = False
+    """Count only the findings that the fixed state lacks."""
+    within_lines: int | None = None
+    """Count only the findings this close to a patched line."""
+
+    @property
+    def rule(self) -> str:
+        """Which findings count, in words."""
+        which = "findings that the fixed state lacks" if self.only_new else "all findings"
+        near = self.within_lines
+        return which if near is None else f"{which} within {near} lines of the patch"
+
+
+class Stage(Protocol):
+    """One attempt, as the runner offers it to a script."""
+
+    attempt: Attempt
+    """The record. `ask` fills in the answer, and the script adds its checks."""
+    fixture_mode: FixtureMode
+
+    def workspace(self, provision: Provision | None) -> Workspace:
+        """A new workspace, which is removed when the attempt ends."""
+
+    def ask(
+        self, input: Any, workspace: Workspace, history: Sequence[dict[str, Any]] = ()
+    ) -> Observation:
+        """Call the agent. What this raises ends the attempt, and is the runner's to handle."""
+
+
+class Script(Protocol):
+    """What to ask the agent, and how to grade it."""
+
+    def play(self, stage: Stage) -> None: ...
+
+
+class Quarantine(NamedTuple):
+    reason: str
+    until: date
+
+    @property
+    def in_force(self) -> bool:
+        return datetime.now(timezone.utc).date() <= self.until
+
+
+class Marks(NamedTuple):
+    flaky_attempts: int = 0
+    critical: bool = False
+    quarantine: Quarantine | None = None
+
+
+class Marker(NamedTuple):
+    """A pytest marker, as data."""
+
+    name: str
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = {}
+
+
+@dataclass(slots=True)
+class Case:
+    id: str
+    area: str
+    file: str
+    """Relative to the suite's root, with forward slashes."""
+    line: int
+    input: Any
+    script: Script
+    definition: str
+    """A fingerprint of all that bears on the outcome, wherever the file is."""
+    permit: Permit = Permit()  # noqa: RUF009 (it is immutable)
+    given: str = ""
+    """A fingerprint of the files and pinned results that the agent gets, if there are any."""
+    secrets: Sequence[str] = ()
+    guards_secrets: bool = False
+    """It has a ``no_secrets`` check, so that a leak counts even where that check did not look."""
+    timeout: float | None = None
+    markers: Sequence[Marker] = ()
+    hidden: tuple[Path, ...] = ()
+    """Folders that would give the answer away."""
+
+
+@dataclass
+class Loaded:
+    """What one file gave. Nothing is raised, so that every problem can be listed at once."""
+
+    cases: list[Case]
+    problems: list[str]
+    data: list[Path]
+    """Files and folders that its cases use, which are therefore not case files themselves."""
+    warnings: list[str] = field(default_factory=list)
+    """What loads, but may not mean what its author thinks. Each starts with its place."""
+
+
+PREFIX = "agentsuite_"
+
+
+def _day(value: Any) -> date:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("must be a date like 2027-01-31") from None
+
+
+class FlakyMark(Model):
+    attempts: PositiveInt = 3
+
+
+class CriticalMark(Model):
+    pass
+
+
+class QuarantineMark(Model):
+    reason: Text
+    until: Annotated[date, BeforeValidator(_day)]
+
+
+OURS: dict[str, type[Model]] = {
+    "flaky": FlakyMark,
+    "critical": CriticalMark,
+    "quarantine": QuarantineMark,
+}
+
+
+def read_marker(raw: Any, place: Place) -> Marker:
+    """A mark is a name, or a one-key mapping whose value is its argument or keyword arguments."""
+    if isinstance(raw, dict) and len(raw) == 1:
+        ((name, value),) = raw.items()
+    else:
+        name, value = raw, None
+    if not isinstance(name, str) or not name or name.startswith("_"):
+        raise SuiteError(
+            f"{place}: a mark is a name or a one-key mapping, "
+            "like slow or {flaky: {attempts: 3}}"
+        )
+    value = parsed(value)
+    if name.removeprefix(PREFIX) in OURS:
+        name = PREFIX + name.removeprefix(PREFIX)
+    if isinstance(value, dict):
+        marker = Marker(name, (), value)
+    else:
+        marker = Marker(name, () if value is None else (value,))
+    if name == "xfail" and isinstance(value, str):
+        marker = Marker(name, (), {"reason": value})  # pytest would evaluate it as a condition.
+    read_marks([marker], place)
+    return marker
+
+
+def read_marks(markers: Iterable[Marker], place: Place) -> Marks:
+    """What our marks among these ask for. Of two of a kind, the last counts."""
+    marks = Marks()
+    for marker in markers:
+        name = marker.name.removeprefix(PREFIX)
+        if name == marker.name or name not in OURS:
+            continue
+        model = OURS[name]
+        given = {**dict(zip(model.model_fields, marker.args, strict=False)), **marker.kwargs}
+        if len(marker.args) > len(model.model_fields):
+            raise SuiteError(f"{place}: {name} takes no such value; remove it")
+        mark = validate(model.model_validate, given, place._replace(key=name))
+        if isinstance(mark, FlakyMark):
+            marks = marks._replace(flaky_attempts=mark.attempts)
+        elif isinstance(mark, QuarantineMark):
+            marks = marks._replace(quarantine=Quarantine(mark.reason, mark.until))
+        else:
+            marks = marks._replace(critical=True)
+    return marks

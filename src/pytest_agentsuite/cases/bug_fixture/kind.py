@@ -1,0 +1,129 @@
+"""A bug fixture as a case: running an agent on it, and proving that it is valid."""
+
+import threading
+from pytest_agentsuite.cases.bug_fixture.detect import asked
+from pytest_agentsuite.cases.bug_fixture.detect import detect
+from pytest_agentsuite.cases.bug_fixture import Fixture
+from pytest_agentsuite.cases.bug_fixture.repair import Reference
+from pytest_agentsuite.cases.bug_fixture.repair import establish
+from pytest_agentsuite.cases.bug_fixture.repair import read_work
+from pytest_agentsuite.cases.bug_fixture.states import States
+from pytest_agentsuite.cases.bug_fixture.states import make_states
+from pytest_agentsuite.cases.bug_fixture.tree import TooLarge
+from pytest_agentsuite.errors import AgentFailure
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.cases import Stage
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
+from pytest_agentsuite.cases.bug_fixture import HIDDEN_FOLDER
+from pytest_agentsuite.cases.bug_fixture.repair import establish
+from pytest_agentsuite.cases.bug_fixture.states import make_states
+from pytest_agentsuite.cases.bug_fixture.tree import changed
+from pytest_agentsuite.cases.bug_fixture.tree import fingerprint
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.wording import some
+from pytest_agentsuite.cases import Case
+
+
+_LEAST_PROOF_SECONDS = 600
+"""An agent's timeout may be far shorter than the tests take."""
+
+
+class FixtureScript:
+    def __init__(self, fixture: Fixture, *, skipped: bool) -> None:
+        self.fixture = fixture
+        self.skipped = skipped
+        self._references: dict[int, Reference] = {}
+        self._lock = threading.Lock()
+
+    def play(self, stage: Stage) -> None:
+        try:
+            states = make_states(self.fixture)
+            if stage.fixture_mode.mode == "detect":
+                detect(stage, states)
+            else:
+                self._repair(stage, states)
+        except SuiteError as error:
+            raise Unverifiable(str(error)) from None
+        except OSError as error:
+            raise Unverifiable(f"{self.fixture.manifest}: cannot be graded: {error}") from None
+
+    def _repair(self, stage: Stage, states: States) -> None:
+        seed = stage.attempt.seed
+        # First, so that no agent is paid to work on a fixture that cannot be graded.
+        reference = self._reference(states, seed)
+        with asked(stage, self.fixture.report, states.buggy) as seen:
+            try:
+                work = read_work(seen.workspace, states.buggy)
+            except TooLarge as error:
+                raise AgentFailure(f"the workspace {error}") from None
+            except OSError as error:
+                raise AgentFailure(f"the workspace cannot be read: {error}") from None
+        stage.attempt.checks.append(reference.grade(states, work, seed, seen._grading.timeout))
+
+    def _reference(self, states: States, seed: int) -> Reference:
+        """Kept for other agents and attempts. Never on disk: it depends on what is installed."""
+        fixture = self.fixture
+        seeded = any("{seed}" in text for text in (*fixture.verify, *fixture.env.values()))
+        key = seed if seeded else 0
+        with self._lock:
+            if key not in self._references:
+                seconds = max(fixture.timeout or 0, _LEAST_PROOF_SECONDS)
+                self._references[key] = establish(fixture, states, seed, seconds)
+            return self._references[key]
+
+
+@dataclass
+class Proof:
+    """Each line starts with its place. The fixture is valid if there is no problem."""
+
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def prove(case: Case, root: Path, timeout: float) -> Proof | None:
+    """None for a case that is no fixture, or is skipped. Safe to call from any thread."""
+    if not isinstance(case.script, FixtureScript) or case.script.skipped:
+        return None
+    fixture = replace(case.script.fixture, root=root)
+    try:
+        states = make_states(fixture)
+        reference = establish(fixture, states, 0, max(timeout, fixture.timeout or 0))
+    except SuiteError as error:
+        return Proof(list(error.problems))
+    except Unverifiable as error:
+        last = error.detail.strip().splitlines()[-3:]
+        return Proof([f"{error} (it said: {' | '.join(last)})" if last else str(error)])
+    except OSError as error:
+        return Proof([f"{fixture.manifest}: cannot be proved: {error}"])
+    notes, guard = [], reference.guard(states)
+    unmet = reference.unmet(reference.known[fingerprint(guard.for_grading(states.buggy))])
+    if not reference.required:
+        notes.append(
+            f"{fixture.manifest}: verify does not run pytest, so its exit code alone decides, "
+            "and a program that exits early with 0 would pass"
+        )
+    elif not reference.fixed.witnessed:
+        notes.append(
+            f"{fixture.manifest}: verify does not run pytest, so what unittest prints decides, "
+            "and a program could print the same"
+        )
+    elif not unmet:
+        notes.append(
+            f"{fixture.manifest}: no test of pytest's shows the bug, so the exit code decides, "
+            "and a program that exits early with 0 would pass"
+        )
+    elif not any(guard.protects(test.partition("::")[0]) for test in unmet):
+        notes.append(
+            f"{fixture.manifest}: only {some(unmet, 2)} shows the bug, and an agent can edit it; "
+            f"add a test under {HIDDEN_FOLDER}/"
+        )
+    if given := [name for name in changed(states.buggy, states.fixed) if guard.protects(name)]:
+        notes.append(
+            f"{fixture.name(FIX_PATCH)}: grading takes {some(given)} from the fixed state, "
+            "whatever the agent does there"
+        )
+    return Proof(notes=notes)

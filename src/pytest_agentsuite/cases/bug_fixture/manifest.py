@@ -1,0 +1,239 @@
+"""Reading ``fixture.yaml``. Every worker reads every one, so nothing here runs git or a test."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
+
+from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.parsing.text import decode
+from pytest_agentsuite.parsing.text import guess_encoding
+from pytest_agentsuite.parsing.text import read_bytes
+from pytest_agentsuite.parsing.text import read_text
+from pytest_agentsuite.parsing.tree import Table
+from pytest_agentsuite.parsing.tree import line_of
+from pytest_agentsuite.parsing.validation import Id
+from pytest_agentsuite.parsing.validation import Model
+from pytest_agentsuite.parsing.validation import Place
+from pytest_agentsuite.parsing.validation import Seconds
+from pytest_agentsuite.parsing.validation import Several
+from pytest_agentsuite.parsing.validation import Text
+from pytest_agentsuite.parsing.validation import validate
+from pytest_agentsuite.cases.bug_fixture import BUG_PATCH
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
+from pytest_agentsuite.cases.bug_fixture import HIDDEN_FOLDER
+from pytest_agentsuite.cases.bug_fixture import HIDDEN_PATCH
+from pytest_agentsuite.cases.bug_fixture import Fixture
+from pytest_agentsuite.cases.bug_fixture import Remote
+from pytest_agentsuite.cases.bug_fixture import clone_cache
+from pytest_agentsuite.cases.bug_fixture import is_url
+from pytest_agentsuite.cases.bug_fixture.kind import FixtureScript
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.errors import suggest
+from pytest_agentsuite.records.values import Bare
+from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.records.values import parsed_or_typed
+from pytest_agentsuite.tools.broker import Permit
+from pytest_agentsuite.cases import Case
+from pytest_agentsuite.cases import Loaded
+from pytest_agentsuite.cases import Marker
+from pytest_agentsuite.cases import read_marker
+from pytest_agentsuite.parsing.placeholders import Command
+from pytest_agentsuite.system.workspace import Escape
+from pytest_agentsuite.system.workspace import fingerprints
+from pytest_agentsuite.system.workspace import inside
+
+_NOT_IN_DEFINITION = ("id", "category", "description", "repo")
+_PARTS = (BUG_PATCH, FIX_PATCH, HIDDEN_PATCH)
+
+
+def _full_hash(commit: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{40}", commit):
+        raise ValueError("must be all 40 digits of a commit's hash, as a branch or tag can move")
+    return commit.lower()
+
+
+def _switch_or_reason(value: Any) -> Any:
+    if not isinstance(value, bool | str | None):
+        raise ValueError("must be true, false or the reason")
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    return words.get(value.lower(), value) if isinstance(value, Bare) else value
+
+
+Commit = Annotated[str, AfterValidator(_full_hash)]
+
+
+class RemoteKeys(Model):
+    git: Text
+    commit: Commit
+
+
+Repo = Annotated[
+    Annotated[Text, Tag("")] | Annotated[RemoteKeys, Tag("at")],
+    Discriminator(lambda value: "at" if isinstance(value, dict | RemoteKeys) else ""),
+]
+
+
+class FixtureKeys(Model):
+    """``input`` and ``verify`` are needed unless the fixture is skipped."""
+
+    id: Id | None = None
+    category: Text | None = None
+    description: str | None = None
+    input: Any = None
+    repo: Repo = "repo"
+    verify: Command | None = None
+    env: dict[str, str] | None = None
+    must_pass: Several[Text] | None = None
+    skipped: Annotated[bool | str | None, BeforeValidator(_switch_or_reason)] = False
+    allowed_tools: Several[Text] | None = None
+    timeout: Seconds | None = None
+    marks: Several[Any] | None = None
+
+
+def load_fixture(path: Path, name: str, root: Path) -> Loaded:
+    """``name`` is how errors refer to the manifest, and ``root`` is the suite's."""
+    loaded = Loaded([], [], [])
+    try:
+        raw = read_mapping(path, name)
+        for key in [key for key in raw if key.startswith(("x-", "$schema"))]:
+            del raw[key]
+        # First, so that the repo's files are not taken for cases when another key is wrong.
+        repo = raw.get("repo", "repo")
+        if isinstance(repo, str) and (folder := _local(path.parent, repo, root)):
+            loaded.data.append(folder)
+        loaded.cases.append(_case(raw, path.parent, Place(name, 1), root))
+        loaded.warnings += _encodings(path.parent, name)
+    except SuiteError as error:
+        loaded.problems.extend(p.replace("repo.at", "repo") for p in error.problems)
+    return loaded
+
+
+def _encodings(folder: Path, manifest: str) -> Iterator[str]:
+    """A warning for each patch that is not Unicode. To convert it would break it for such files."""
+    for part in _PARTS:
+        name, data = Path(manifest).with_name(part).as_posix(), b""
+        try:
+            decode(data := read_bytes(folder / part, name), name)
+        except SuiteError:
+            if data:
+                yield (
+                    f"{name}: is not UTF-8, and looks like {guess_encoding(data) or 'binary data'}"
+                    "; its bytes are applied as they are, so its files need the same encoding"
+                )
+
+
+def _local(folder: Path, repo: str, root: Path) -> Path | None:
+    """The repo's folder, if it is one that a fixture may use."""
+    try:
+        found = inside(root, folder / repo)
+        return found if found.is_dir() and not folder.resolve().is_relative_to(found) else None
+    except (Escape, ValueError, OSError):
+        return None
+
+
+def _case(raw: Table, folder: Path, place: Place, root: Path) -> Case:
+    keys = validate(FixtureKeys.model_validate, raw, place)
+    if keys.id is None:
+        keys.id = validate(FixtureKeys.model_validate, {"id": folder.name}, place).id
+    markers = [
+        read_marker(mark, place._replace(line=line_of(raw, ["marks", index], 1)))
+        for index, mark in enumerate(keys.marks or ())
+    ]
+    fixture = Fixture(
+        folder=folder,
+        manifest=place.file,
+        root=root,
+        report=parsed_or_typed(keys.input),
+        repo=_repo(keys.repo, folder),
+        verify=tuple(keys.verify or ()),
+        env=keys.env or {},
+        must_pass=tuple(keys.must_pass or ()),
+        timeout=keys.timeout,
+    )
+    parts = {key: value for key, value in raw.items() if key not in _NOT_IN_DEFINITION}
+    if keys.skipped:
+        reason = "the fixture is marked as skipped" if keys.skipped is True else keys.skipped
+        markers.append(Marker("skip", (), {"reason": str(reason)}))
+    elif problems := _missing(fixture, keys, place._replace(line=raw.lines.get("repo", 1))):
+        raise SuiteError(*problems)
+    else:
+        parts |= _contents(fixture)
+    return Case(
+        id=str(keys.id),
+        area=keys.category or "default",
+        file=place.file,
+        line=1,
+        input=fixture.report,
+        script=FixtureScript(fixture, skipped=bool(keys.skipped)),
+        definition=digest(parts),
+        permit=Permit(("*",) if keys.allowed_tools is None else keys.allowed_tools),
+        timeout=keys.timeout,
+        markers=markers,
+        hidden=_hidden(fixture),
+    )
+
+
+def _repo(repo: str | RemoteKeys, folder: Path) -> Path | Remote:
+    if isinstance(repo, str):
+        return Path(os.path.abspath(folder / repo))
+    url = repo.git if is_url(repo.git) else os.path.abspath(folder / repo.git)
+    return Remote(url, repo.commit)
+
+
+def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str]:
+    where, problems = f"{fixture.manifest}:1", []
+    if keys.input in (None, ""):
+        problems.append(f'{where}: key "input" is missing; add the bug report')
+    if not keys.verify:
+        problems.append(
+            f'{where}: key "verify" is missing; add a command, like ["{{python}}", -m, pytest]'
+        )
+    if isinstance(keys.repo, str) and not _local(fixture.folder, keys.repo, fixture.root):
+        problems.append(
+            f'{repo_place}: repo "{keys.repo}" is not a folder that lies inside the suite and '
+            "does not hold this file; give its path from here, or {git: URL, commit: HASH}"
+        )
+    if not fixture.has(FIX_PATCH):
+        problems.append(f"{where}: {FIX_PATCH} is missing; add it, or set skipped: true")
+    # Two of the patches are optional, so a misspelt one would go unnoticed.
+    for patch in sorted(fixture.folder.iterdir()):
+        if patch.suffix.lower() in (".patch", ".diff") and patch.name not in _PARTS:
+            remedy = suggest(patch.name.lower(), _PARTS)
+            problems.append(f"{fixture.name(patch.name)}: would not be used; {remedy}")
+    if fixture.has(HIDDEN_FOLDER) and not (fixture.folder / HIDDEN_FOLDER).is_dir():
+        problems.append(f"{fixture.name(HIDDEN_FOLDER)}: is not a folder; move it into one")
+    for part in (*_PARTS, HIDDEN_FOLDER):
+        if (link := fixture.folder / part).is_symlink() and not Path(
+            os.path.realpath(link)
+        ).is_relative_to(fixture.root.resolve()):
+            problems.append(f"{fixture.name(part)}: links to outside the suite; move it in")
+    return problems
+
+
+def _contents(fixture: Fixture) -> dict[str, Any]:
+    """All that bears on the outcome beyond the manifest, wherever it is kept."""
+    repo = fixture.repo
+    # Latin-1 is no guess here: it gives each byte a character, so the fingerprint never varies.
+    parts: dict[str, Any] = {
+        part: read_text(fixture.folder / part, fixture.name(part), fallback="latin-1").rstrip("\n")
+        for part in _PARTS
+        if fixture.has(part)
+    }
+    try:
+        parts["repo"] = repo.commit if isinstance(repo, Remote) else fingerprints(repo)
+        parts["hidden"] = fingerprints(fixture.folder / HIDDEN_FOLDER)
+    except OSError as error:
+        raise SuiteError(f"{fixture.manifest}:1: cannot read the fixture: {error}") from None
+    return parts
+
+
+def _hidden(fixture: Fixture) -> tuple[Path, ...]:
+    repo = fixture.repo
+    if not isinstance(repo, Remote):
+        return fixture.folder, repo
+    source = repo.url.removeprefix("file://")
+    return fixture.folder, clone_cache(), *([Path(source)] if os.path.isabs(source) else [])

@@ -1,0 +1,314 @@
+"""``mode: repair``: which of an agent's changes count, and grading them with ``verify``."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
+from pytest_agentsuite.cases.bug_fixture import Fixture
+from pytest_agentsuite.cases.bug_fixture.states import States
+from pytest_agentsuite.cases.bug_fixture.tree import Tree
+from pytest_agentsuite.cases.bug_fixture.tree import changed
+from pytest_agentsuite.cases.bug_fixture.tree import fingerprint
+from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN
+from pytest_agentsuite.cases.bug_fixture.verify import Verified
+from pytest_agentsuite.cases.bug_fixture.verify import verify
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.result import CheckResult
+from pytest_agentsuite.wording import count
+from pytest_agentsuite.wording import some
+from pytest_agentsuite.system.workspace import Escape
+import functools
+import os
+import posixpath
+import re
+import site
+import sys
+from collections.abc import Collection, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+from pytest_agentsuite.cases.bug_fixture.states import States
+from pytest_agentsuite.cases.bug_fixture.states import is_environment
+from pytest_agentsuite.cases.bug_fixture.tree import File
+from pytest_agentsuite.cases.bug_fixture.tree import Tree
+from pytest_agentsuite.cases.bug_fixture.tree import changed
+from pytest_agentsuite.cases.bug_fixture.tree import escaping_links
+from pytest_agentsuite.cases.bug_fixture.tree import overlay
+from pytest_agentsuite.cases.bug_fixture.tree import parents
+from pytest_agentsuite.cases.bug_fixture.tree import read_tree
+from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN
+
+
+# Until 3.12, the standard library looks for Jython's package "org" as pytest starts.
+_RESERVED = ("pytest", "_pytest", "pluggy", PLUGIN, "org")
+_CONFIGURATION = re.compile(
+    r"(^|/)((conftest|sitecustomize|usercustomize)([./]|$)|[^/]*\.(dist|egg)-info(/|$)"
+    r"|(\.?pytest\.(ini|toml)|pyproject\.toml|tox\.ini|setup\.cfg|[^/]*\.(pth|pyc|egg-link))$)",
+    re.I,
+).search
+_TEST_FILE = re.compile(
+    r"(^|/)(test_[^/]*\.py|tests\.py|[^/]*(_test|_spec|\.test|\.spec)\.\w+)$", re.I
+).search
+_IN_TEST_FOLDER = re.compile(
+    r"^testing/|(^|/)(tests?|testdata|__(tests|mocks|snapshots)__)/", re.I
+).search
+_RUNNER_FILE = re.compile(
+    r"(^|/)((gnu)?makefile|justfile|noxfile\.py|package\.json|\.npmrc"
+    r"|(jest|vitest)\.config\.\w+)$",
+    re.I,
+).search
+
+
+def is_test(name: str) -> bool:
+    return bool(_TEST_FILE(name) or _IN_TEST_FOLDER(name) or name.endswith("conftest.py"))
+
+
+def read_work(workspace: Path, given: Tree) -> Tree:
+    """What the agent left, without what it installed and without symlinks that lead out."""
+    known = {parent for name in given for parent in parents(name)}
+
+    def installed(folder: Path) -> bool:
+        is_new = folder.relative_to(workspace).as_posix() not in known
+        return is_new and (folder.name == "node_modules" or is_environment(folder))
+
+    work = read_tree(workspace, installed)
+    for name in escaping_links(work, workspace):
+        del work[name]
+    for name, file in work.items():
+        if file.kind == "link" and file != given.get(name):
+            # By the shortest way, which means the same in the folder where it is graded.
+            target = os.path.relpath(os.path.realpath(workspace / name), (workspace / name).parent)
+            work[name] = File(os.fsencode(target), "link")
+    return work
+
+
+class Guard:
+    """Knows the files that do the grading, which are taken from the fixed state."""
+
+    def __init__(self, states: States, verify: Sequence[str], seen: Collection[str]) -> None:
+        """``seen`` are the files in which pytest found tests and hooks."""
+        self._states = states
+        self._repaired = set(changed(states.buggy, states.fixed))
+        self._named = (_named_files(verify) | set(seen)) & states.graded.keys()
+        self._modules = {
+            name.removesuffix(".py")
+            for name in (self._named - self._repaired) | states.hidden
+            if name.endswith(".py")
+        }
+        beside = {posixpath.dirname(name) for name in self._named | states.hidden}
+        self._import_roots = {"", "src/"} | {
+            f"{folder}/" for folder in beside if f"{folder}/__init__.py" not in states.graded
+        }
+        names = states.graded | states.buggy
+        self._known = {*names, *(parent for name in names for parent in parents(name))}
+
+    def for_grading(self, work: Tree) -> Tree:
+        ours = {name: file for name, file in self._states.graded.items() if self.protects(name)}
+        return overlay({name: file for name, file in work.items() if not self.protects(name)}, ours)
+
+    def protects(self, name: str) -> bool:
+        if name in self._states.hidden or _CONFIGURATION(name) or _TEST_FILE(name):
+            return True
+        # The signs below can mislead, as django/test/ does. What the known fix changes is program.
+        if name in self._repaired:
+            return False
+        if name in self._named or _IN_TEST_FOLDER(name) or _RUNNER_FILE(name):
+            return True
+        return name not in self._known and self._shadows(name)
+
+    def _shadows(self, name: str) -> bool:
+        """Whether a new file would be imported in place of a protected or an installed module."""
+        for path in (name, *parents(name)):
+            if path in self._known:
+                break
+            folder, _, last = path.rpartition("/")
+            module, _, suffix = last.partition(".")
+            folder += "/" if folder else ""
+            importable = not suffix or last.endswith((".py", ".so", ".pyd"))
+            if importable and (
+                folder + module in self._modules
+                or (folder in self._import_roots and _is_installed(module))
+            ):
+                return True
+        return False
+
+
+def _named_files(verify: Sequence[str]) -> set[str]:
+    """The files that a command may mean, also within ``sh -c`` or after ``-m``."""
+    words = [*verify, *(word for argument in verify for word in re.split(r"[\s;&|=]+", argument))]
+    paths = {
+        posixpath.normpath(word.removeprefix("{workspace}/").partition("::")[0]) for word in words
+    }
+    return paths | {f"{path.replace('.', '/')}.py" for path in paths}
+
+
+@functools.cache
+def _is_installed(module: str) -> bool:
+    if module in _RESERVED or module in sys.stdlib_module_names:
+        return True
+    folders = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
+    return bool(module) and PathFinder.find_spec(module, folders) is not None
+
+
+_WORDS = {"failed": "failed", "skipped": "was skipped", "xfailed": "was excused", "": "did not run"}
+_MOST_LISTED = 20
+_SLOWDOWN = 10
+"""A run always gets this many times as long as the fixed state took."""
+_LEAST_HANG_SECONDS = 60
+
+
+@dataclass
+class Reference:
+    """The proof that a fixture is valid, and what a repair must live up to."""
+
+    fixture: Fixture
+    fixed: Verified
+    required: list[str]
+    """The tests that must be seen to pass. With none, the exit code decides."""
+    known: dict[bytes, Verified]
+    """The runs on the two states, by their trees: most failed repairs changed nothing."""
+
+    def guard(self, states: States) -> Guard:
+        return Guard(states, self.fixture.verify, self.fixed.files)
+
+    def grade(self, states: States, work: Tree, seed: int, seconds: float) -> CheckResult:
+        guard = self.guard(states)
+        tree = guard.for_grading(work)
+        try:
+            seen = self.known.get(fingerprint(tree)) or verify(
+                self.fixture, tree, seed, max(seconds, _SLOWDOWN * self.fixed.seconds)
+            )
+        except Escape as error:
+            return CheckResult("verify", "failed", str(error))
+        except Unverifiable as error:
+            # It did start on the fixed state. If it is a file of the repo, the agent broke it.
+            program = self.fixture.verify[0]
+            if "/" not in program or program.startswith(("/", "{rootdir}")):
+                raise
+            return CheckResult("verify", "failed", str(error).partition(";")[0])
+        check = self.judge(seen)
+        undone = [name for name in changed(states.buggy, work) if guard.protects(name)]
+        if undone and check.outcome != "passed":
+            check.detail = f"put back before grading: {some(undone)}\n{check.detail}".strip()
+        return check
+
+    def unmet(self, seen: Verified) -> list[str]:
+        """The required tests that did less well than on the fixed state."""
+        return [
+            name
+            for name in self.required
+            if self._outcome(seen, name) not in ("passed", self.fixed.tests[name].outcome)
+        ]
+
+    def _outcome(self, seen: Verified, name: str) -> str:
+        ended = seen.tests.get(name)
+        # An unsigned report cannot stand in for a signed one.
+        return ended.outcome if ended and ended.signed >= self.fixed.tests[name].signed else ""
+
+    def judge(self, seen: Verified) -> CheckResult:
+        def failed(message: str, detail: str = seen.output) -> CheckResult:
+            return CheckResult("verify", "failed", message, detail=detail)
+
+        if self.fixed.witnessed and not seen.witnessed:
+            return failed(f"the command {seen.ending}, and pytest gave no report of its tests")
+        if altered := sorted(seen.altered - self.fixed.altered):
+            return failed(f"the program tampered with the test runner: {some(altered, 3)}", "")
+        outcomes = {name: self._outcome(seen, name) for name in self.required}
+        if bad := self.unmet(seen):
+            # Those that ran come first: under -x they are why the others did not.
+            bad.sort(key=lambda name: not outcomes[name])
+            more = f" (and {len(bad) - 1} more of {len(outcomes)})" if bad[1:] else ""
+            message = f"{bad[0]} {_WORDS[outcomes[bad[0]]]}{more}"
+            return failed(message, _failures(seen) or seen.output)
+        if not seen.succeeded and not self.fixture.must_pass:
+            return failed(f"the command {seen.ending}", _failures(seen) or seen.output)
+        shown = (
+            f"{count(len(outcomes), 'test')} passed" if outcomes else "the command exited with 0"
+        )
+        return CheckResult("verify", "passed", shown)
+
+
+def establish(fixture: Fixture, states: States, seed: int, seconds: float) -> Reference:
+    """Raises `Unverifiable` unless ``verify`` passes when fixed and fails when buggy."""
+    where = fixture.manifest
+    try:
+        fixed = verify(fixture, states.graded, seed, seconds)
+    except (Unverifiable, Escape) as error:
+        raise Unverifiable(f"{where}: verify: {error}") from None
+    known = {fingerprint(states.graded): fixed}
+    reference = Reference(fixture, fixed, _required(fixture, fixed), known)
+    tree = reference.guard(states).for_grading(states.buggy)
+    if tree == states.graded:
+        raise Unverifiable(
+            f"{fixture.name(FIX_PATCH)}: changes only tests, their configuration or hidden files, "
+            "so that verify passes before the fix; put the bug in the program"
+        )
+    # A bug may be a hang, which need not be waited out for as long as unknown tests may take.
+    seconds = min(seconds, max(_LEAST_HANG_SECONDS, _SLOWDOWN * fixed.seconds))
+    try:
+        buggy = known[fingerprint(tree)] = verify(fixture, tree, seed, seconds)
+    except (Unverifiable, Escape) as error:
+        raise Unverifiable(f"{where}: verify, on the buggy state: {error}") from None
+    if reference.judge(buggy).outcome == "passed" or (buggy.succeeded and not fixture.must_pass):
+        raise Unverifiable(
+            f"{where}: verify passes on the buggy state, before the fix; "
+            "add a test that shows the bug"
+        )
+    return reference
+
+
+def _required(fixture: Fixture, fixed: Verified) -> list[str]:
+    def invalid(problem: str, remedy: str) -> Unverifiable:
+        detail = _failures(fixed) or fixed.output
+        return Unverifiable(f"{fixture.manifest}: {problem}; {remedy}", detail)
+
+    if not fixed.witnessed and f"No module named '{PLUGIN}'" in fixed.output:
+        raise invalid("verify hides PYTHONPATH from pytest", "set it under env, and drop -I or -E")
+    if not fixture.must_pass or not fixed.tests:
+        if not fixed.succeeded:
+            failing = sorted(name for name, end in fixed.tests.items() if end.outcome == "failed")
+            why = f"{some(failing, 1)} failed" if failing else f"it {fixed.ending}"
+            raise invalid(
+                f"verify fails on the fixed state ({why})",
+                f"correct {FIX_PATCH} or the tests, or install what they need",
+            )
+        passed = sorted(name for name, end in fixed.tests.items() if end.outcome == "passed")
+        if not passed and (fixed.witnessed or fixture.must_pass):
+            raise invalid(
+                "no test is seen to pass on the fixed state",
+                "have verify run pytest or unittest -v, on tests that are not skipped",
+            )
+        return passed
+    named = _by_any_name(fixed.tests)
+    if unknown := [name for name in fixture.must_pass if name not in named]:
+        raise invalid(
+            f"must_pass names {some(unknown, 2)}, which verify did not run on the fixed state",
+            "check the names, and install what the tests need",
+        )
+    required = sorted({test for name in fixture.must_pass for test in named[name]})
+    if bad := [t for t in required if fixed.tests[t].outcome not in ("passed", "xfailed")]:
+        raise invalid(
+            f"verify fails on the fixed state ({some(bad, 1)} did not pass)",
+            f"correct {FIX_PATCH} or must_pass, or install what the tests need",
+        )
+    return required
+
+
+def _by_any_name(tests: Iterable[str]) -> dict[str, list[str]]:
+    """SWE-bench cuts a test's id off at its first space, and for some repos gives only its end."""
+    exact = {test: [test] for test in tests}
+    loose: dict[str, list[str]] = {}
+    for test in exact:
+        whole = re.sub(r"\[.*", "", test)
+        for name in {test.partition(" ")[0], whole, whole.rpartition("::")[2]}:
+            loose.setdefault(name, []).append(test)
+    return loose | exact
+
+
+def _failures(seen: Verified) -> str:
+    """In an order of our own, as pytest's may be random."""
+    failures = [
+        f"{name}: {ended.message}"
+        for name, ended in sorted(seen.tests.items())
+        if ended.outcome == "failed" and ended.message
+    ]
+    return "\n".join(failures[:_MOST_LISTED])

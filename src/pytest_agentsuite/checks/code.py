@@ -1,0 +1,125 @@
+"""Checks that run the user's code: a Python function, or a program in the workspace."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pytest_agentsuite.checks import answer
+from pytest_agentsuite.checks.evaluate import Mismatch, call_user, doubted_by, within_timeout
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.checks.patterns import Pattern, Search
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.parsing import placeholders
+from pytest_agentsuite.parsing.validation import Data, Model, short_for
+from pytest_agentsuite.records.values import as_text, normal
+from pytest_agentsuite.system import process, user_code
+
+
+class Function(Model):
+    call: user_code.Reference
+    args: dict[str, Data] = {}
+
+
+def python(seen: Observation, function: Annotated[Function, short_for("call")]) -> Any:
+    return call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
+
+
+_HAS_PLACE = r"[\w-]\.\w+(:\d+|\(\d+[,)])"
+_POSITION = re.compile(r"(?<=\w)(:\d+)+|(?<=\w)\(\d+(,\d+)?\)|\bline \d+")
+_POINTER = re.compile(r"(\s|\x1b\[[\d;]*m)*(-->|[┌╭,][─-])")
+"""Starts a line that gives only the place of the message above it, as ruff and rustc print it."""
+_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php")
+
+
+class Command(Model):
+    run: placeholders.Command
+    exit_code: int = 0
+    contains: answer.Texts = []
+
+
+class Linter(Model):
+    run: placeholders.Command
+    pattern: Pattern = _HAS_PLACE
+
+
+def _command_doubts(wanted: Command, _: object) -> Iterator[str]:
+    if wanted.run[0] in ("true", "echo") and not (wanted.contains or wanted.exit_code):
+        yield f"{wanted.run[0]} always exits with 0, so it cannot fail; run a program that can"
+
+
+@doubted_by(_command_doubts)
+def command(seen: Observation, wanted: Annotated[Command, short_for("run")]) -> None:
+    done = _run(seen, wanted.run, seen.workspace)
+    output = done.stdout + done.stderr
+    if done.code:
+        _require_started(seen, wanted.run, done)
+    if done.code != wanted.exit_code:
+        instead = f", not {wanted.exit_code}" if wanted.exit_code else ""
+        raise Mismatch(f"{' '.join(wanted.run)} {done.ending}{instead}", detail=output)
+    answer.text_contains([output], wanted.contains, "its output")
+
+
+def _require_started(seen: Observation, argv: list[str], done: process.Completed) -> None:
+    """A program that is missing is an error, unless the agent was to write or keep it."""
+    workspace, asked = seen.workspace.resolve(), as_text(seen.input)
+
+    def is_agents(file: str) -> bool:
+        return file in asked or any(os.path.lexists(f / file) for f in (workspace, seen.untouched))
+
+    misplaced = process.misplaced(argv, seen._grading.root, workspace)
+    scripts = [name for name in misplaced if name.endswith(_SCRIPTS) and not is_agents(name)]
+    if fault := process.misplaced_fault(done, scripts):
+        raise fault
+    name, fault = done.lacked, process.start_fault(done)
+    # If the command does not name it, a script did start, and it is that script which lacks it.
+    if not (fault and name and os.path.basename(name) in " ".join(argv)):
+        return
+    if os.sep in name:
+        by_agent = (workspace / name).resolve().is_relative_to(workspace)
+    else:
+        by_agent = is_agents(f"{name}.py") or is_agents(f"{name}/")
+    if by_agent:
+        raise Mismatch(f"{' '.join(argv)} did not start: {done.stderr.strip()}")
+    raise fault
+
+
+def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run")]) -> None:
+    standing = Counter(_POSITION.sub("", line) for line in _warnings(seen, linter, seen.untouched))
+    new = []
+    for line in _warnings(seen, linter, seen.workspace):
+        standing[_POSITION.sub("", line)] -= 1
+        if standing[_POSITION.sub("", line)] < 0:
+            new.append(line)
+    if len(new) > 1:
+        raise Mismatch(f"{new[0]} (and {len(new) - 1} more)", detail="\n".join(new))
+    if new:
+        raise Mismatch(new[0])
+
+
+def _warnings(seen: Observation, linter: Linter, folder: Path) -> list[str]:
+    done = _run(seen, linter.run, folder)
+    output = f"{done.stdout}\n{done.stderr}".replace(f"{folder}/", "")
+    search = Search()
+    lines = [
+        normal(f"{above.strip()} {line.strip()}" if _POINTER.match(line) else line).strip()
+        for above, line in itertools.pairwise(["", *output.splitlines()])
+        if search.finds(linter.pattern, line)
+    ]
+    if done.code < 0 or (done.code and (not lines or "Traceback (most recent" in done.stderr)):
+        raise Unverifiable(f"the linter {done.ending} without listing its warnings", output)
+    return lines
+
+
+def _run(seen: Observation, argv: list[str], folder: Path) -> process.Completed:
+    values = process.placeholders(
+        input=seen.input, workspace=folder, root=seen._grading.root, seed=seen.seed
+    )
+    filled = [placeholders.fill_text(argument, values) for argument in argv]
+    done: process.Completed = within_timeout(
+        seen, lambda: process.run(filled, folder, stdin=seen.text)
+    )
+    return done

@@ -1,0 +1,75 @@
+"""What a check gets to see of an attempt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.system.workspace import Workspace
+
+
+class NotStored(Unverifiable):
+    """A check asked a stored run for evidence that only a live attempt has."""
+
+
+@dataclass
+class Grading:
+    """What checks may use besides the evidence."""
+
+    root: Path
+    timeout: float
+    secrets: Redactor
+    """Knows what this case must not leak."""
+    has_tools: bool
+    """Whether the case allows any."""
+    judge: Callable[[str], tuple[Any, str]]
+    """Puts a question to the suite's judge, and gives its answer and its thinking."""
+
+
+@dataclass
+class Observation:
+    input: Any
+    output: Any
+    findings: list[dict[str, Any]] | None
+    confidence: float | None
+    usage: dict[str, int] | None
+    cost: float | None
+    duration: float
+    seed: int
+
+    _calls: list[ToolCall] | None = field(repr=False)
+    _workspace: Workspace | None = field(repr=False)
+    _grading: Grading = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        """The answer as text: data as JSON, and no answer as the empty string."""
+        return "" if self.output is None else as_text(self.output)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        if self._calls is None:
+            raise Unverifiable(
+                "this agent's tool calls cannot be seen; have it report them in tool_calls, "
+                "or serve its tools over MCP"
+            )
+        return self._calls
+
+    @property
+    def workspace(self) -> Path:
+        """The workspace as the agent left it."""
+        return self._live().path
+
+    @property
+    def untouched(self) -> Path:
+        """A copy of the workspace as the agent found it."""
+        return self._live().untouched
+
+    def _live(self) -> Workspace:
+        if self._workspace is None:
+            raise NotStored("needs the workspace")
+        return self._workspace

@@ -1,0 +1,157 @@
+"""Validating parsed data with pydantic, and wording its errors with file, line and remedy."""
+
+import functools
+import inspect
+import re
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing.tree import line_of
+from pytest_agentsuite.records.values import parsed
+
+T = TypeVar("T")
+
+_WANTED = {
+    "string_type": "must be text; put it in quotes",
+    "list_type": "must be a list, like [a, b]",
+    "dict_type": "must be a mapping, like {key: value}",
+    "model_type": "must be a mapping, like {key: value}",
+    "too_short": "is empty; give at least one, or remove the key",
+    "string_too_short": "is empty; give some text, or remove the key",
+}
+
+
+class _Unknown(NamedTuple):
+    """Stands in for the value of an unknown key, to carry the valid ones into the error."""
+
+    choices: tuple[str, ...]
+
+
+class Model(BaseModel):
+    """A mapping in a user's file: unknown keys are refused, with the valid choices."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mark_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or (known := keys_of(cls)).issuperset(data):
+            return data
+        unknown = _Unknown(tuple(known))
+        return {key: value if key in known else unknown for key, value in data.items()}
+
+
+@functools.cache
+def keys_of(model: type[BaseModel]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in model.model_fields.items())
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _argument_list(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("must be a list of arguments, like [make, test], as there is no shell")
+    return value
+
+
+def _identifier(text: str) -> str:
+    if text != text.strip() or not text.isprintable() or text == "*" or "::" in text:
+        raise ValueError('must be one line, with no "::" and no space around it')
+    return text
+
+
+def short_for(key: str) -> BeforeValidator:
+    """Lets anything but a mapping stand for ``{key: it}``."""
+    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
+
+
+Text = Annotated[str, Field(min_length=1)]
+Id = Annotated[Text, AfterValidator(_identifier)]
+Several = Annotated[list[T], BeforeValidator(_listed)]
+"""A list, or a single item that stands for a list of one."""
+Data = Annotated[Any, BeforeValidator(parsed)]
+"""Any JSON-like value, with numbers and booleans parsed."""
+Argv = Annotated[list[str], Field(min_length=1), BeforeValidator(_argument_list)]
+Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600, allow_inf_nan=False)]
+
+
+class Place(NamedTuple):
+    """Where a value stands. Line 0 is for one that came from code."""
+
+    file: str
+    line: int
+    key: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+def validate(validator: Callable[[Any], T], data: Any, place: Place) -> T:
+    """The validated value, or a `SuiteError` that lists every problem in it."""
+    try:
+        return validator(data)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False)
+    problems = [_word(error, data, place) for error in errors]
+    # A mistyped key is one problem, not an unknown key and a missing one.
+    meant = set(re.findall(r'did you mean "([^"]*)"', "\n".join(problems)))
+    kept = [
+        problem
+        for problem, error in zip(problems, errors, strict=True)
+        if error["type"] != "missing" or error["loc"][-1] not in meant
+    ]
+    raise SuiteError(*dict.fromkeys(kept))
+
+
+def _word(error: ErrorDetails, data: Any, place: Place) -> str:
+    where = place._replace(line=line_of(data, error["loc"], place.line))
+    path = [step for step in (place.key, *error["loc"]) if step and isinstance(step, str)]
+    if error["type"] in ("extra_forbidden", "missing"):
+        *parents, key = path or [""]
+        inside = f" in {'.'.join(parents)}" if parents else ""
+        if error["type"] == "missing":
+            return f'{where}: key "{key}" is missing{inside}; add it'
+        known = error["input"]
+        remedy = suggest(key, known.choices) if isinstance(known, _Unknown) else "remove it"
+        return f'{where}: unknown key "{key}"{inside}; {remedy}'
+    if error["input"] is None:
+        problem = "has no value; give it one, or remove the key"
+    else:
+        message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        problem = _WANTED.get(error["type"], message.split(", unable to")[0])
+    return f"{where}: {'.'.join(path)} {problem}" if path else f"{where}: {problem}"
+
+
+def parameter_type(function: Callable[..., Any], index: int) -> Any:
+    """The annotation of a function's or a class's parameter, which says how to validate it."""
+    name = list(inspect.signature(function).parameters)[index]
+    target = function.__init__ if isinstance(function, type) else function  # type: ignore[misc]
+    annotation = getattr(target, "__annotations__", {}).get(name, Any)
+    if isinstance(annotation, str):
+        # Only this one is resolved: the others may be imported for type checkers alone.
+        holder = type("holder", (), {"__annotations__": {name: annotation}})
+        scope = getattr(inspect.unwrap(target), "__globals__", {})
+        annotation = typing.get_type_hints(holder, scope, scope, include_extras=True)[name]
+    return annotation
+
+
+def validator_for(annotation: Any) -> Callable[[Any], Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation.model_validate
+    return TypeAdapter(annotation).validate_python

@@ -1,0 +1,354 @@
+"""Running the items that are cases, in a serial session or on a worker."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_agentsuite.cases import PREFIX, Marker, Marks, read_marks
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.compare import change_of
+from pytest_agentsuite.gate.verdict import Shown, shown_as
+from pytest_agentsuite.parsing.validation import Place
+from pytest_agentsuite.pytest_plugin import capture, marked_tests, outcomes
+from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, NotPassed
+from pytest_agentsuite.pytest_plugin.options import Options, Orders
+from pytest_agentsuite.pytest_plugin.outcomes import Timeouts
+from pytest_agentsuite.pytest_plugin.selection import BLANK
+from pytest_agentsuite.records.result import Outcome, Result, Score, is_worse
+from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.runner import Runner, blank_result
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.finalize import apply_quarantine, redact
+from pytest_agentsuite.storage.formats import encode_row, result_from
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.wording import inert
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.pytest_plugin.prefetch import Ahead
+
+
+@dataclass(slots=True)
+class Finished:
+    """A result that has been redacted, compared and encoded."""
+
+    score: Score
+    shown: Shown
+    explanation: str
+    row: str | None
+    """None once it has been handed over, so that no answer stays in memory."""
+
+
+_FINISHED = pytest.StashKey[Finished]()
+_SAMPLED = pytest.StashKey[Result]()
+_BODY = pytest.StashKey[marked_tests.Body]()
+
+
+@dataclass(eq=False)
+class _Subtests:
+    """Sees each subtest's report as it is logged. Only then does it have its name and output."""
+
+    redactor: Redactor
+    body: marked_tests.Body | None = None
+    """That of the marked test that is running."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self.body:
+            outcomes.scrub(report, self.redactor)
+            self.body.keep_if_held(report)
+
+
+class Executor:
+    def __init__(
+        self,
+        config: pytest.Config,
+        project: Project,
+        options: Options,
+        orders: Orders,
+        record: Callable[[Score, str, bool], None] | None = None,
+    ) -> None:
+        """``record`` takes each result. A worker has none, and sends results on its reports."""
+        settings = project.config.settings
+        self.record = record
+        self.orders = orders
+        self._project = project
+        self._saving = options.save_as is not None
+        self._policy = settings.policy
+        ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers, orders.spent)
+        self._note_databases, stop_noting = orders.note_writes(project.root)
+        config.add_cleanup(stop_noting)
+        self._runner = Runner(
+            project,
+            ledger,
+            seed=orders.seed,
+            trials=orders.trials,
+            confirm=options.confirm,
+            baseline=orders.baseline,
+        )
+        self._subtests = _Subtests(project.redactor)
+        self._unsettled: dict[str, Score] = {}
+        self._failed_late: dict[str, str] = {}
+        self._timeouts = Timeouts(config)
+        config.pluginmanager.register(self._timeouts)
+        config.stash[RUN_CASE] = self._run_case
+        self._ahead: Ahead | None = None
+        if options.concurrency > 1 or orders.durations or config.getoption("capture", "no") == "no":
+            from pytest_agentsuite.pytest_plugin import prefetch
+
+            self._ahead = prefetch.Ahead(config, project, self, options.concurrency)
+            config.pluginmanager.register(self._ahead)
+        if options.concurrency == 1 and config.getoption("capture", "no") == "tee-sys":
+            capture.Taps(config, project.redactor)
+
+    def compute(self, item: CaseItem) -> Finished:
+        """Run the case. It touches none of pytest's state, so that any thread may call it."""
+        case, agent = item.case, item.agent.name
+        if done := self.orders.done.get(item.key):
+            note = f"{done.file}:{done.line}: {done.key}, from before the interruption"
+            return Finished(done, self._shown(done), f"{note}\n{done.reason}", None)
+        try:
+            marks = self._marks(item)
+            timeout = self._timeouts.seconds(item, self._runner.timeout(agent))
+        except (SuiteError, ValueError, TypeError) as error:
+            return self._without_attempt(item, "error", f"its marks are wrong: {error}")
+        token = capture.own_redactor.set(self.redactor(item))
+        try:
+            return self._finish(item, self._runner.run(case, agent, marks, timeout), marks)
+        finally:
+            capture.own_redactor.reset(token)
+
+    def _run_case(self, item: CaseItem) -> None:
+        # A plugin that reruns failures gets the same result again: retrying is for our marks.
+        if _FINISHED not in item.stash:
+            self._timeouts.pause(item)
+            try:
+                compute = self._ahead.result if self._ahead else self.compute
+                item.stash[_FINISHED] = compute(item)
+            finally:
+                self._timeouts.restart(item)
+        score = item.stash[_FINISHED].score
+        if score.outcome == "skipped":
+            pytest.skip(score.reason)
+        if score.outcome != "passed":
+            raise NotPassed(score.reason)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        for item in items:
+            if BLANK in item.stash:
+                self._sample_test(item)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Register again, so that our wrapper is outside those of conftest files loaded since."""
+        plugins = session.config.pluginmanager
+        name = plugins.get_name(self)
+        plugins.unregister(self)
+        plugins.register(self, name)
+        if any(_BODY in item.stash for item in session.items):
+            plugins.register(self._subtests)
+
+    def _sample_test(self, item: pytest.Item) -> None:
+        """Give an ordinary test its trials and reruns."""
+        blank = item.stash[BLANK]
+        body = item.stash[_BODY] = marked_tests.Body(item, lambda: self._timeouts.restart(item))
+
+        def runtest() -> None:
+            __tracebackhide__ = True
+            if done := self.orders.done.get(blank.key):
+                item.stash[_FINISHED] = Finished(done, self._shown(done), "", None)
+                if done.outcome != "passed":
+                    end = pytest.skip if done.outcome == "skipped" else pytest.fail
+                    end(f"from before the interruption: {done.reason}")
+                return
+            # A plugin that reruns failures gets the same result again, as for any case.
+            if (earlier := item.stash.get(_FINISHED, None)) and earlier.score.outcome != "passed":
+                pytest.fail(earlier.score.reason, pytrace=False)
+            plan = self._runner.plan(blank.key, self._marks(item))
+            self._subtests.body = body
+            try:
+                item.stash[_SAMPLED], error = body.sample(
+                    blank, plan, lambda number: self._runner.seed(blank.case, number)
+                )
+            finally:
+                self._subtests.body = None
+            if error is not None:
+                raise error
+
+        item.runtest = runtest  # type: ignore[method-assign]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not isinstance(item, CaseItem) and BLANK not in item.stash:
+            return report
+        error = outcomes.error_of(report, call) if call.excinfo or not report.passed else None
+        if body := self._subtests.body:
+            body.take_subtest(report, error)
+            return report
+        ours = isinstance(error, NotPassed)
+        if isinstance(item, CaseItem) and (ours or error is None):
+            if call.when == "call" and _FINISHED in item.stash:
+                self._present(item, report, item.stash[_FINISHED], ours)
+        elif call.when == "call" or error is not None:
+            self._present(item, report, self._from_pytest(item, call.when, error), ours)
+        if report.sections or (report.longrepr and not ours):
+            outcomes.scrub(report, self.redactor(item))
+        if call.when == "teardown":
+            self._hand_over(item, report)
+        elif call.when == "setup" and not self.record:
+            blank = self._blank(item)  # All that the controller will have if this worker dies.
+            apply_quarantine(blank, self._marks_or_none(item))
+            report.agentsuite_started = dataclasses.asdict(blank.score)  # type: ignore[attr-defined]
+        return report
+
+    def _present(
+        self, item: pytest.Item, report: pytest.TestReport, finished: Finished, ours: bool
+    ) -> None:
+        score = finished.score
+        if ours:
+            report.longrepr = outcomes.plain_failure(
+                finished.explanation, score.reason, score.file, score.line
+            )
+        # A sub-test or a rerun may pass within a test that has failed.
+        if report.longrepr or not report.passed:
+            report.longrepr = report.longrepr or inert(score.reason)  # JUnit needs one.
+            outcomes.show(report, finished.shown, score)
+        if score.outcome == "passed" and score.change and outcomes.is_strict_xpass(report):
+            report.outcome, report.longrepr = "passed", None  # A strict xfail mark has no say.
+        if report.failed:
+            report.agentsuite_case = True  # type: ignore[attr-defined]
+        if body := item.stash.get(_BODY, None):
+            held, body.held = body.held, []
+            for subtest in held if report.failed else ():
+                subtest.agentsuite_case = True  # type: ignore[attr-defined]
+                item.ihook.pytest_runtest_logreport(report=subtest)
+        if score.change == "regressed":
+            report.agentsuite_regressed = tuple(score.key)  # type: ignore[attr-defined]
+        if isinstance(item, CaseItem) and report.when == "call" and score.tries:
+            report.duration = score.duration * score.tries
+
+    def _from_pytest(self, item: pytest.Item, when: str, error: BaseException | None) -> Finished:
+        """The result of an ordinary test, or of a case that something else skipped or failed."""
+        earlier = item.stash.get(_FINISHED, None)
+        sampled = item.stash.get(_SAMPLED, None) if when == "call" else None
+        outcome, reason = outcomes.of_phase(item, when, error)
+        if earlier and not is_worse(outcome, earlier.score.outcome):
+            return earlier
+        if sampled and (sampled.score.outcome == "passed") == (outcome == "passed"):
+            finished = self._finish(item, sampled, self._marks_or_none(item), error)
+        elif earlier:
+            result = _overruled(earlier.score, earlier.row, outcome, reason)
+            finished = self._finish(item, result, self._marks_or_none(item), error)
+        else:
+            finished = self._without_attempt(item, outcome, reason, error)
+        item.stash[_FINISHED] = finished
+        return finished
+
+    def _without_attempt(
+        self, item: pytest.Item, outcome: Outcome, reason: str, error: BaseException | None = None
+    ) -> Finished:
+        result = self._blank(item)
+        result.score.outcome, result.score.reason = outcome, reason
+        if isinstance(item, CaseItem):
+            result.score.absent_env = item.agent.absent_env
+        return self._finish(item, result, self._marks_or_none(item), error)
+
+    def _finish(
+        self, item: pytest.Item, result: Result, marks: Marks, error: BaseException | None = None
+    ) -> Finished:
+        score = result.score
+        if score.outcome == "failed":
+            called = isinstance(error, pytest.xfail.Exception)
+            score.xfail = called or outcomes.expects_failure(item)
+        apply_quarantine(result, marks)
+        return self.seal(result, self.redactor(item))
+
+    def seal(self, result: Result, redactor: Redactor) -> Finished:
+        score, baseline, explanation = result.score, self.orders.baseline, ""
+        self._note_databases()
+        redact(result, redactor)
+        if baseline:
+            score.change = change_of(baseline.entries.get(score.key), score)
+        if score.outcome in ("failed", "error"):
+            from pytest_agentsuite.reports.failure import explain
+
+            explanation = explain(result)
+        return Finished(score, self._shown(score), explanation, encode_row(result))
+
+    def _hand_over(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        if not (finished := item.stash.get(_FINISHED, None)):
+            return
+        score, row = finished.score, finished.row
+        # A plugin that reruns a failure may drop this report, and then the next must carry the row.
+        if self.record or finished.shown not in ("failed", "error"):
+            finished.row = None
+        named = {"agent": score.agent, "area": score.area, "change": score.change}
+        if report.user_properties:
+            data = self.redactor(item).data
+            report.user_properties = [(name, data(value)) for name, value in report.user_properties]
+        report.user_properties += [(name, value) for name, value in named.items() if value]
+        if self.record:
+            self.keep(report, score, row)
+        elif row:
+            report.agentsuite_result = row  # type: ignore[attr-defined]
+
+    def keep(self, report: pytest.TestReport, score: Score, row: str | None) -> None:
+        """Record the result of the case that this teardown report ends. Not for a worker."""
+        assert self.record
+        if row:
+            self.record(score, row, False)
+        self._unsettled[report.nodeid] = score
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A plugin can still fail a report after we have seen it. The case is then an error."""
+        if report.failed and self.record and not hasattr(report, "agentsuite_case"):
+            self._failed_late[report.nodeid] = str(outcomes.FailedByPlugin(report))
+        if report.when == "teardown":
+            nodeid = report.nodeid
+            score, reason = self._unsettled.pop(nodeid, None), self._failed_late.pop(nodeid, None)
+            if score and reason and self.record:
+                late = self.seal(_overruled(score, None, "error", reason), self._project.redactor)
+                self.record(late.score, late.row or "", False)
+
+    def _shown(self, score: Score) -> Shown:
+        return shown_as(score, self._policy, saving=self._saving)
+
+    def _blank(self, item: pytest.Item) -> Result:
+        if isinstance(item, CaseItem):
+            return blank_result(item.case, item.agent.name)
+        return Result(dataclasses.replace(item.stash[BLANK]))
+
+    def redactor(self, item: pytest.Item) -> Redactor:
+        secrets = item.case.secrets if isinstance(item, CaseItem) else ()
+        return self._project.redactor.plus(secrets) if secrets else self._project.redactor
+
+    def _marks(self, item: pytest.Item) -> Marks:
+        ours = [
+            Marker(m.name, m.args, m.kwargs)
+            for m in item.iter_markers()
+            if m.name.startswith(PREFIX)
+        ]
+        return read_marks(reversed(ours), Place(item.nodeid, 0)) if ours else Marks()
+
+    def _marks_or_none(self, item: pytest.Item) -> Marks:
+        try:
+            return self._marks(item)
+        except SuiteError:
+            return Marks()
+
+
+def _overruled(score: Score, row: str | None, outcome: Outcome, reason: str) -> Result:
+    """An earlier result with a worse outcome. What it spent still counts."""
+    result = result_from(json.loads(row)) if row else Result(dataclasses.replace(score))
+    result.score.outcome, result.score.reason = outcome, reason
+    result.score.passes, result.score.tries = 0, len(result.attempts)
+    return result

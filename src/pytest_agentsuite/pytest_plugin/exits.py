@@ -1,0 +1,79 @@
+"""How the process ends: never with status 0 by an agent's doing, and leaving nothing behind."""
+
+import contextlib
+import importlib.util
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from pytest_agentsuite.system.deadline import disown_stuck_threads
+from pytest_agentsuite.system.exits import ExitGuard
+
+
+def interrupt_on_sigterm(config: pytest.Config) -> None:
+    """CI ends a job with SIGTERM. As Ctrl-C, it ends our processes and leaves a run to resume."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        return
+    pid = os.getpid()
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if os.getpid() != pid:  # A forked child, which is meant to die of it.
+            signal.raise_signal(number)
+        raise KeyboardInterrupt
+
+    def restore() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    config.add_cleanup(restore)
+
+
+def forget_fresh_bytecode(root: Path) -> None:
+    """Python takes bytecode for current while its source keeps its size and its second.
+
+    A script that edits an agent, runs the gate and edits it again could test the old code twice.
+    """
+    now, prefix = time.time(), f"{root}{os.sep}"
+    for module in list(sys.modules.values()):
+        with contextlib.suppress(Exception):
+            source = vars(module)["__file__"]
+            if source.startswith(prefix) and os.stat(source).st_mtime > now - 2:
+                os.unlink(importlib.util.cache_from_source(source))
+
+
+class SessionGuard(ExitGuard):
+    """Exit status 0 needs both a gate that has passed and a session that pytest counts as good."""
+
+    def __init__(self, config: pytest.Config, gate_status: Callable[[], int | None]) -> None:
+        super().__init__(self._status)
+        self._config = config
+        self._gate_status = gate_status
+        self._session: pytest.Session | None = None
+        config.add_cleanup(self._end)
+
+    def pytest_configure(self) -> None:
+        # A copy made now, when pytest is not capturing, still reaches the terminal when it is.
+        self.stderr = os.dup(2)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # Nobody reads a worker's exit status.
+        self._session = None if hasattr(self._config, "workerinput") else session
+
+    def _status(self) -> int | None:
+        status = int(self._session.exitstatus) if self._session else 0
+        return status or self._gate_status()
+
+    def _end(self) -> None:
+        self.close(self._status())
+        if self.stderr != 2:
+            os.close(self.stderr)
+            self.stderr = 2
+        disown_stuck_threads()

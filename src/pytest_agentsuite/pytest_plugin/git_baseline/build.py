@@ -1,0 +1,297 @@
+"""``--baseline=git:REF``: a baseline made on the spot, from today's cases and REF's agent."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.saving import entry_of
+from pytest_agentsuite.pytest_plugin import marked_tests
+from pytest_agentsuite.pytest_plugin.git_baseline import checkout, old_side
+from pytest_agentsuite.pytest_plugin.git_baseline.launch import PLUGIN, Launcher
+from pytest_agentsuite.pytest_plugin.git_baseline.old_side import Listed, Request, Response, listed
+from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
+from pytest_agentsuite.pytest_plugin.options import Options
+from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
+from pytest_agentsuite.records.run import Baseline, Entry, Run
+from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.system.git import git
+from pytest_agentsuite.wording import count, inert, shorten, some
+
+# A fresh checkout lacks build products, untracked data and packages that were since removed.
+_LACKING = re.compile(
+    r"ModuleNotFoundError|ImportError|No module named|FileNotFoundError"
+    r"|[Nn]o such file or directory|Cannot find (module|package)|command not found"
+    r"|unable to open database file|CannotOverwriteExistingCassette"
+)
+
+
+@dataclass
+class Reading:
+    entries: dict[Key, Entry] = field(default_factory=dict)
+    doubts: dict[Key, str] = field(default_factory=dict)
+    """Why a case that ran on the old side tells nothing."""
+
+
+def read(
+    results: Iterable[Result],
+    former: Sequence[Listed],
+    today: Sequence[Listed],
+    agents: Sequence[str],
+    absent: Sequence[str] = (),
+) -> Reading:
+    """``former`` are REF's own cases and ``agents`` its agents, and ``absent`` its submodules
+    that could not be checked out.
+
+    An entry with the outcome "error" stands for no result: if the case fails now, it is
+    unverified.
+    """
+    reading, was, now = Reading(), _by_key(former), _by_key(today)
+    entries, crashed, answered = reading.entries, dict[Key, str](), {TESTS}
+    for result in results:
+        score, last = result.score, result.shown
+        key = score.key
+        entries[key] = entry_of(score)
+        if any(attempt.graded for attempt in result.attempts):
+            answered.add(key.agent)
+        if score.outcome == "error":
+            reading.doubts[key] = score.reason
+        elif score.outcome == "failed" and absent:
+            reading.doubts[key] = f"it failed, and this clone lacks the submodule {some(absent)}"
+        elif score.outcome == "failed" and (key.agent == TESTS or not (last and last.graded)):
+            crashed[key] = score.reason
+            if _LACKING.search(f"{score.reason}\n{last.detail if last else ''}"):
+                reading.doubts[key] = score.reason
+    # An agent that never once answered did not run properly, whatever it says.
+    reading.doubts |= {key: why for key, why in crashed.items() if key.agent not in answered}
+
+    for key, case in now.items():
+        entry = entries.get(key)
+        if key.agent not in (*agents, TESTS):
+            continue
+        if case["skipped"] and key in was and not was[key]["skipped"]:
+            # Today's mark skips it on both sides, which must not be a way to silence it.
+            if not entry or entry.outcome == "skipped":
+                entries[key] = _presumed(case, "passed")
+        elif not entry:
+            entries[key] = _presumed(case, "error")
+    for key, entry in entries.items():
+        if key in reading.doubts or entry.outcome == "skipped":
+            entry.outcome, entry.passes, entry.attempts = "error", 0, 0
+    for key, case in was.items():
+        if key in now:
+            if key in entries:
+                entries[key].definition = case["definition"]  # So that edits are listed.
+        else:
+            entries[key] = _presumed(case, "passed")
+    return reading
+
+
+def _by_key(cases: Iterable[Listed]) -> dict[Key, Listed]:
+    return {Key(case["case"], case["agent"]): case for case in cases}
+
+
+def _presumed(case: Listed, outcome: Outcome) -> Entry:
+    return Entry(case["case"], case["agent"], case["area"], outcome, 0, 0, case["definition"])
+
+
+_FILTERS = ("keyword", "markexpr", "deselect", "lf")
+_MOST_NOTES = 3
+
+
+def baseline_at(
+    name: str, config: pytest.Config, project: Project, options: Options, run: Run
+) -> Baseline:
+    if project.suite.problems:  # Before the old side is paid for.
+        raise SuiteError(*map(project.redactor.text, project.suite.problems))
+    try:
+        top = checkout.top_of(project.root)
+        commit = checkout.resolve(top, name.removeprefix("git:"))
+        if any("popen" not in spec for spec in config.getoption("tx", None) or ()):
+            raise SuiteError("remote workers cannot see its checkout; use -n, or a saved baseline")
+        with _interruptible(), _scratch() as scratch:
+            prefixes = [p for p in (sys.prefix, sys.base_prefix) if not within(str(top), [p])]
+            # With the same name, as -k matches folders and agents may go by it.
+            old = scratch / "checkout" / top.name
+            trees = Trees(str(top), str(old), [PLUGIN, str(scratch), *prefixes])
+            side = _OldSide(config, project, trees, scratch)
+            side.say(f"running today's cases against {name} ({commit[:7]}) first")
+            absent = checkout.check_out(trees, commit)
+            baseline = side.measure(options, run, commit, absent)
+    except SuiteError as error:
+        problems = map(project.redactor.text, error.problems)
+        raise SuiteError(*(f"--baseline={name}: {problem}" for problem in problems)) from None
+    except OSError as error:
+        raise SuiteError(f"--baseline={name}: cannot set up the old side: {error}") from None
+    except KeyboardInterrupt:
+        pytest.exit(f"interrupted while running {name}", pytest.ExitCode.INTERRUPTED)
+    return dataclasses.replace(baseline, name=name, source=commit[:7])
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="agentsuite-git-", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Have a cancelled job or a closed terminal clean up as Ctrl-C does."""
+    main = threading.current_thread() is threading.main_thread()
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    unhandled = [n for n in endings if main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in unhandled:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+
+
+class _OldSide:
+    def __init__(
+        self, config: pytest.Config, project: Project, trees: Trees, scratch: Path
+    ) -> None:
+        self._config = config
+        self._project = project
+        self._trees = trees
+        self._scratch = scratch
+
+    def say(self, text: str) -> None:
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.write_line(inert(f"agentsuite: {self._project.redactor.text(text)}"))
+            reporter.flush()
+
+    def measure(self, options: Options, run: Run, commit: str, absent: list[str]) -> Baseline:
+        project, trees = self._project, self._trees
+        launcher = Launcher(self._config, trees, self._scratch)
+        former = launcher.list_suite()
+        self._require_a_suite(former)
+        today = self._todays_cases(launcher)
+        editable, copies = old_side.installs(trees)
+        launcher.watch([*copies, *checkout.lay_cases(project, trees, former["paths"])])
+        checkout.lay_settings(project, trees, Path(former["root"], former["file"]))
+
+        request = self._request(options, run, former["agents"])
+        request["editable"] = editable
+        response = launcher.ask(request)
+        if response["refusals"]:
+            raise SuiteError(*response["refusals"])
+        tracked = set(git(Path(trees.new), "ls-files", "-z").split("\0"))
+        old_side.refuse_strays(launcher.strays(), trees, copies, tracked)
+        folder = Path(response["folder"])
+        old = runs.read_run(folder)
+        if not old.finished:
+            raise launcher.failure("pytest did not finish at that commit")
+
+        results = runs.read_results(folder)
+        reading = read(results, former["cases"], today, former["agents"], absent)
+        self._report(old, reading, former["problems"])
+        if run.policy.new_failures == "fail":
+            had = {Key(case["case"], case["agent"]) for case in former["cases"]}
+            for key in reading.entries.keys() - had:
+                if reading.entries[key].outcome == "failed":
+                    del reading.entries[key]
+        old.versions.commit, old.versions.dirty = commit, False
+        kept = self._keep(folder, old)
+        self._require_a_pass(old, kept)
+        return Baseline(reading.entries, old.versions, kept)
+
+    def _require_a_pass(self, old: Run, kept: str) -> None:
+        """A part of the suite may rightly have no pass. The verdict deals with that."""
+        selection: Any = self._config.pluginmanager.get_plugin("agentsuite-selection")
+        if not (selection.filters or any(score.outcome == "passed" for score in old.scores)):
+            raise SuiteError(
+                "no case passes at that commit, so the comparison could catch nothing; see "
+                f"results/{kept} for the reasons. If the agent needs untracked files, give it "
+                "their absolute path in a variable; else choose another commit, or a saved baseline"
+            )
+
+    def _require_a_suite(self, former: Response) -> None:
+        root = self._project.root
+        same_place = former["root"] == self._trees.moved(str(root))
+        if not (same_place and (former["agents"] or former["cases"])):
+            where = os.path.relpath(root / self._project.config.file, self._trees.new)
+            raise SuiteError(
+                f"that commit has no suite at {where}, and so no agent to compare with; "
+                "choose a later one, or run without --baseline"
+            )
+
+    def _todays_cases(self, launcher: Launcher) -> list[Listed]:
+        project = self._project
+        # Only collecting tells a test's parameter sets, and this process has yet to collect.
+        if any(any(marked_tests.declared_ids(module)) for module in project.suite.modules):
+            return launcher.list_suite(today=True)["cases"]
+        return [
+            listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
+            for _, case, agent in project.pairs()
+        ]
+
+    def _request(self, options: Options, run: Run, former_agents: list[str]) -> Request:
+        project, config = self._project, self._config
+        agents = [
+            name for name, a in project.agents.items() if a.selected and name in former_agents
+        ]
+        same: dict[str, Any] = {name: config.getoption(name, None) for name in _FILTERS}
+        same |= {
+            "agentsuite_seed": run.seed,
+            "agentsuite_trials": run.trials,
+            "agentsuite_concurrency": options.concurrency,
+            "agentsuite_shard": config.option.agentsuite_shard,
+            "agentsuite_agent": [*agents, TESTS] if project.runs_tests or not agents else agents,
+        }
+        selection: Any = config.pluginmanager.get_plugin("agentsuite-selection")
+        shares = selection.shares or {Key(c.id, a.name): 0 for _, c, a in project.pairs()}
+        return Request(
+            options=same,
+            shares=[(key.case, key.agent, index) for key, index in shares.items()],
+            markers=config.getini("markers"),
+            running=old_side.running_services(project),
+        )
+
+    def _report(self, old: Run, reading: Reading, problems: list[str]) -> None:
+        ran = [score for score in old.scores if score.outcome != "skipped"]
+        passed = sum(score.outcome == "passed" for score in ran)
+        self.say(f"{passed}/{len(ran)} pass there")
+        by_reason: dict[str, list[str]] = {}
+        for key, reason in reading.doubts.items():
+            by_reason.setdefault(reason, []).append(str(key))
+        idle = {s.agent for s in ran} - {s.agent for s in ran if s.outcome == "passed"}
+        if idle and passed:
+            self.say(f"none passes there for {some(sorted(idle))}, so none can regress")
+        notes = [f"no result there for {some(keys, 2)}: {why}" for why, keys in by_reason.items()]
+        notes += [f"there, {fault}" for fault in old.coverage.faults]
+        notes += [f"a case that is gone may go unnoticed, as there {p}" for p in problems[:1]]
+        for note in notes[:_MOST_NOTES]:
+            self.say(shorten(note.replace(self._trees.old + os.sep, ""), 300))
+        if len(notes) > _MOST_NOTES:
+            self.say(f"and {count(len(notes) - _MOST_NOTES, 'more such problem')}")
+
+    def _keep(self, folder: Path, old: Run) -> str:
+        """Store the run, under a name that is never taken for the latest."""
+        old.shard = None  # Nor for one of the shards to merge.
+        old.id = folder.name.replace("run-", "ref-", 1)
+        kept, redactor = self._project.root / "results" / old.id, self._project.redactor
+        kept.mkdir(parents=True)
+        # Again, for the secrets that only today's configuration names.
+        with (folder / runs.ROWS).open("rb") as rows:
+            cleaned = (files.encode(redactor.data(json.loads(row))) for row in rows)
+            files.replace(kept / runs.ROWS, (f"{row}\n".encode() for row in cleaned))
+        for delta in old.changes:
+            delta.reason = redactor.text(delta.reason)
+        runs.write_run(kept, old)
+        return old.id

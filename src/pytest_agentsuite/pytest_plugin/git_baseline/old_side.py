@@ -1,0 +1,264 @@
+"""The pytest plugin of the old side's process. It lists the suite, or runs it with no gate."""
+
+import filecmp
+import importlib.metadata
+import json
+import os
+import re
+import socket
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import Any, TypedDict
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import pytest
+
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.pytest_plugin import startup
+from pytest_agentsuite.pytest_plugin.collection import CaseItem
+from pytest_agentsuite.pytest_plugin.git_baseline import checkout
+from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
+from pytest_agentsuite.pytest_plugin.selection import BLANK, key_of
+from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.suite.config import expand
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.system.endpoint import is_local
+
+_LOCAL = "localhost"
+
+
+def running_services(project: Project) -> list[str]:
+    """Those of today's HTTP agents. A local port that is still closed is the suite's to open."""
+    return [
+        f"{host}:{port}"
+        for _, host, port in _services(project)
+        if host != _LOCAL or _is_listening(port)
+    ]
+
+
+def refusals(project: Project, running: list[str], editable: bool) -> Iterator[str]:
+    """Asked on the old side, where REF's conftest.py has had its say on the settings."""
+    for name, host, port in _services(project):
+        if f"{host}:{port}" in running:
+            yield (
+                f'agent "{name}" is the service at {host}:{port} on both sides, which would '
+                "compare it with itself; start it from an autouse pytest fixture, leave it out "
+                "with --agentsuite-agent, or use a saved baseline"
+            )
+    for name, argv in _settings(project, "command") if editable else ():
+        line = " ".join(map(str, argv)) if isinstance(argv, list) else str(argv)
+        if flag := re.search(r"python[\d.}]*(?: -\w+)*? (-[bBdOqsuv]*[IE])", line):
+            yield (
+                f'agent "{name}" starts Python with {flag[1]}, which would import today\'s '
+                "editable install on both sides; use a saved baseline"
+            )
+
+
+def _settings(project: Project, key: str) -> Iterator[tuple[str, Any]]:
+    """What each agent that runs has under the key."""
+    for name, agent in project.agents.items():
+        coded = project.registry._agents.get(name)
+        raw = coded.settings if coded else project.config.raw["agents"][name]
+        if agent.adapter and key in raw:
+            yield name, expand(raw[key], agent.place, agent.place.line)
+
+
+def _services(project: Project) -> Iterator[tuple[str, str, int]]:
+    for name, value in _settings(project, "http"):
+        url = urlsplit(str(value))
+        host = url.hostname or ""
+        port = url.port or (443 if url.scheme == "https" else 80)
+        yield name, _LOCAL if is_local(host) else host, port
+
+
+def _is_listening(port: int) -> bool:
+    for host in ("127.0.0.1", "::1"):
+        try:
+            socket.create_connection((host, port), timeout=2).close()
+        except OSError:
+            continue
+        return True
+    return False
+
+
+def installs(trees: Trees) -> tuple[bool, list[str]]:
+    """Whether the working tree is installed as editable, and the files of installed copies."""
+    editable, copies = False, list[str]()
+    for installed in importlib.metadata.distributions():
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        url = urlsplit(origin.get("url", ""))
+        if url.scheme != "file" or not trees.is_todays(os.path.realpath(url2pathname(url.path))):
+            continue
+        if origin.get("dir_info", {}).get("editable"):
+            editable = True
+            continue
+        code = [file for file in installed.files or () if file.suffix == ".py"]
+        # A wheel that the repository merely carries is a dependency like any other.
+        ours = "dir_info" in origin or any(any(Path(trees.old).rglob(str(f))) for f in code[:3])
+        if ours and installed.name != "pytest-agentsuite":
+            copies += [os.path.normpath(str(installed.locate_file(file))) for file in code]
+    return editable, copies
+
+
+def refuse_strays(
+    strays: list[list[str]], trees: Trees, copies: list[str], tracked: Container[str] = ()
+) -> None:
+    """``strays`` are what `redirect.Watch` noted. A file that REF has just the same is harmless.
+
+    So is data that is not among today's ``tracked`` files.
+    """
+    for verb, path in strays:
+        former = trees.moved(path)
+        if path in copies:
+            raise SuiteError(
+                f"the old side ran {path}, an installed copy of today's code; "
+                'install the project as editable, with "pip install -e"'
+            )
+        if former == path:
+            raise SuiteError(
+                f"the old side ran today's {os.path.relpath(path, trees.old)}, as it is also a "
+                "case's data; keep the agent out of workspaces and fixture repos"
+            )
+        if os.path.isfile(former) and os.path.isfile(path):
+            changed = not filecmp.cmp(former, path, shallow=False)
+        else:
+            changed = verb == "ran" or os.path.relpath(path, trees.new) in tracked
+        if changed:
+            raise SuiteError(
+                f"the old side {verb} today's {path}; reach that file by a path from __file__ "
+                "or {rootdir}, not by a fixed one"
+            )
+
+
+REQUEST = "AGENTSUITE_OLD_SIDE"
+"""The variable that names the file of the `Request`."""
+
+
+class Request(TypedDict, total=False):
+    options: dict[str, Any]
+    """Set over whatever the command line and the configuration say."""
+    shares: list[tuple[str, str, int]]
+    """Today's cases, with their places in the deal to shards. Absent when only listing."""
+    markers: list[str]
+    """Those that today's side registers, as today's cases may have them."""
+    running: list[str]
+    editable: bool
+
+
+class Listed(TypedDict):
+    case: str
+    agent: str
+    area: str
+    definition: str
+    skipped: bool
+    """It has a mark that may skip it."""
+
+
+class Response(TypedDict, total=False):
+    root: str
+    file: str
+    agents: list[str]
+    paths: list[str]
+    """Those that hold cases."""
+    problems: list[str]
+    cases: list[Listed]
+    refusals: list[str]
+    folder: str
+    """That of the run."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    file = Path(os.environ[REQUEST])
+    request: Request = json.loads(file.read_bytes())
+    if not hasattr(config, "workerinput"):  # Workers are sent the controller's options.
+        vars(config.option).update(request["options"])
+    for marker in request.get("markers", ()):
+        config.addinivalue_line("markers", marker)
+    if "shares" in request:
+        # A path of ordinary tests may be one that REF lacks.
+        here = config.invocation_params.dir
+        config.args = [a for a in config.args if (here / a.partition("::")[0]).exists()]
+        config.pluginmanager.register(_Running(request, file))
+    else:
+        # No paths until the suite is open, so that one with no cases is not a usage error.
+        config.args_source, config.args = config.ArgsSource.ARGS, []
+        config.pluginmanager.register(_Listing(file))
+
+
+def _respond(request: Path, response: Response) -> None:
+    request.with_suffix(".response").write_text(json.dumps(response), encoding="ascii")
+
+
+class _Listing:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._tests: list[Listed] = []
+        self._broken: list[str] = []
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        config.args = [str(path) for path in config.stash[startup.PROJECT].config.paths]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if blank := item.stash.get(BLANK, None):
+            self._tests.append(
+                listed(blank.key, blank.area, blank.definition, [*item.iter_markers()])
+            )
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._broken.append(f"{report.nodeid} did not load")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        project = session.config.stash[startup.PROJECT]
+        cases = [
+            listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
+            for _, case, agent in project.pairs()
+        ]
+        response = Response(
+            root=str(project.root),
+            file=project.config.file,
+            agents=list(project.agents),
+            paths=[str(path) for path in checkout.case_paths(project)],
+            problems=list(map(project.redactor.text, project.suite.problems or self._broken)),
+            cases=[*cases, *self._tests],
+        )
+        _respond(self._file, response)
+
+
+def listed(key: Key, area: str, definition: str, marks: Any) -> Listed:
+    skipped = any(m.name in ("skip", "skipif") or m.kwargs.get("run") is False for m in marks)
+    return Listed(case=key.case, agent=key.agent, area=area, definition=definition, skipped=skipped)
+
+
+class _Running:
+    def __init__(self, request: Request, file: Path) -> None:
+        self._request = request
+        self._file = file
+        self._shares = {Key(case, agent): index for case, agent, index in request["shares"]}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config, request = session.config, self._request
+        project = config.stash[startup.PROJECT]
+        get_plugin: Any = config.pluginmanager.get_plugin
+        get_plugin("agentsuite-selection").shares = self._shares
+        # A case that needs a check which REF lacks must not keep its neighbours from running.
+        for loaded in project.suite.files.values():
+            loaded.problems.clear()
+        if controller := get_plugin("agentsuite-controller"):
+            refused = list(refusals(project, request["running"], request["editable"]))
+            folder = str(controller.recorder.folder)
+            _respond(self._file, Response(refusals=refused, folder=folder))
+            if refused:
+                raise pytest.UsageError(*refused)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [
+            item
+            for item in items
+            if (item.key in self._shares if isinstance(item, CaseItem) else key_of(item))
+        ]

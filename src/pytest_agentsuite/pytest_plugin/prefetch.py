@@ -1,0 +1,337 @@
+"""Running cases ahead of pytest, which then takes their results one by one as usual."""
+
+import contextlib
+import contextvars
+import functools
+import itertools
+import os
+import tempfile
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import IO, TYPE_CHECKING, Generic, TypeVar
+
+import pytest
+
+from pytest_agentsuite.pytest_plugin import capture, scheduler
+from pytest_agentsuite.pytest_plugin.collection import CaseItem
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.system import deadline
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.pytest_plugin.execution import Executor, Finished
+
+
+T = TypeVar("T")
+
+
+class Job(Generic[T]):
+    __slots__ = ("done", "error", "group", "order", "scope", "value", "work")
+
+    def __init__(self, group: str, work: Callable[[], T]) -> None:
+        self.group = group
+        self.work = work
+        self.order = 0
+        self.scope: deadline.Scope | None = None
+        self.done = False
+        self.value: T | None = None
+        self.error: BaseException | None = None
+
+
+class Pool:
+    """Not a `ThreadPoolExecutor`, whose threads cannot be stopped and would block exit."""
+
+    def __init__(self, size: int, limits: Mapping[str, int]) -> None:
+        self._size = size
+        self._limits = limits
+        self._queues: dict[str, deque[Job[object]]] = defaultdict(deque)
+        self._running: set[Job[object]] = set()
+        self._busy: Counter[str] = Counter()
+        self._threads = 0
+        self._orders = itertools.count()
+        self._changed = threading.Condition()
+
+    def submit(self, jobs: Iterable[Job[T]]) -> None:
+        with self._changed:
+            for job in jobs:
+                job.order = next(self._orders)
+                self._queues[job.group].append(job)  # type: ignore[arg-type]
+            wanted = min(self._size - self._threads, sum(map(len, self._queues.values())))
+            self._threads += wanted
+        for _ in range(wanted):
+            serve = contextvars.copy_context().run
+            threading.Thread(
+                target=serve, args=[self._serve], name="agentsuite", daemon=True
+            ).start()
+
+    def wait(self, job: Job[T]) -> T:
+        """Raises what the job raised, or `Cancelled`."""
+        with self._changed:
+            self._changed.wait_for(lambda: job.done)
+        if job.error:
+            raise job.error
+        return job.value  # type: ignore[return-value]
+
+    def cancel(self) -> None:
+        """Stop all jobs. Their processes have ended when this returns."""
+        with self._changed:
+            for queue in self._queues.values():
+                while queue:
+                    job = queue.pop()
+                    job.error, job.done = deadline.Cancelled(), True
+            doomed = [job.scope for job in self._running if job.scope]
+            self._changed.notify_all()
+        for scope in doomed:
+            scope.stop()
+
+    def drain(self, seconds: float) -> None:
+        """Give cancelled jobs time to remove their workspaces."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, seconds)
+
+    def _serve(self) -> None:
+        while job := self._take():
+            assert job.scope is not None
+            try:
+                job.value = job.scope.run(job.work)
+            except BaseException as error:
+                job.error = error
+            with self._changed:
+                job.done, job.scope = True, None
+                self._running.discard(job)
+                self._busy[job.group] -= 1
+                self._changed.notify_all()
+
+    def _take(self) -> Job[object] | None:
+        """The earliest job whose group has room. With none, the thread ends.
+
+        A group that is full has as many threads as it can use, and they go on to its other jobs.
+        """
+        with self._changed:
+            ready = [
+                queue
+                for group, queue in self._queues.items()
+                if queue and self._busy[group] < self._limits.get(group, self._size)
+            ]
+            if not ready:
+                self._threads -= 1
+                return None
+            job = min(ready, key=lambda queue: queue[0].order).popleft()
+            job.scope = deadline.Scope()
+            self._running.add(job)
+            self._busy[job.group] += 1
+            return job
+
+
+_POLL_SECONDS = 0.05
+
+
+class Brake:
+    """Calls ``stop`` once so many cases have failed. With ``most`` 0, never.
+
+    Workers on one machine count together in a file, a byte for each failure, as xdist lets a
+    worker finish all that it has been dealt.
+    """
+
+    def __init__(self, most: int | None, file: str | None, stop: Callable[[], None]) -> None:
+        self.applied = False
+        self._most = most
+        self._file = file if most and file and os.path.exists(file) else None
+        self._stop = stop
+        self._failures = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        if self._file:
+            threading.Thread(target=self._watch, args=[self._file], daemon=True).start()
+
+    def count_failure(self) -> None:
+        with self._lock:
+            self._failures += 1
+        if self._file:
+            with open(self._file, "ab") as file:
+                file.write(b"F")
+        self._apply_at(self._failures)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self, file: str) -> None:
+        while not self.applied and not self._closed.wait(_POLL_SECONDS):
+            self._apply_at(os.path.getsize(file))
+
+    def _apply_at(self, failures: int) -> None:
+        if self._most and failures >= self._most:
+            self.applied = True
+            self._stop()
+
+
+Done = tuple["Finished", capture.Captured, tuple[int, int] | None]
+"""The result, what it printed, and where its row waits in the spool."""
+
+_LARGE_ROW = 16 * 1024
+_STOPPED = "stopped, because another case has failed"
+
+
+class Ahead:
+    def __init__(
+        self, config: pytest.Config, project: Project, executor: "Executor", size: int
+    ) -> None:
+        self._config = config
+        self._executor = executor
+        self._size = size
+        workers = executor.orders.workers
+        self._limits = limits = {
+            name: max(1, agent.settings.concurrency // workers)
+            for name, agent in project.agents.items()
+            if agent.settings.concurrency
+        }
+        self.pool = Pool(size, limits)
+        # The pool holds a job to one limit. Where that is its group's, this holds the agent's.
+        self._seats = {name: threading.Semaphore(most) for name, most in limits.items()}
+        self._groups: dict[CaseItem, str] = {}
+        uncaptured = config.getoption("capture", "no") == "no"
+        self._taps = capture.Taps(config, project.redactor) if size > 1 or uncaptured else None
+        self._waiting: dict[frozenset[str], list[CaseItem]] | None = None
+        self._jobs: dict[CaseItem, Job[Done]] = {}
+        most = config.option.maxfail if size > 1 else 0
+        self._brake = Brake(most, executor.orders.failures, self.pool.cancel)
+        self._spool: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Longest first, and before any test whose own pytest fixtures could disturb them."""
+        yield
+        durations = self._executor.orders.durations
+        asked = any(self._config.getoption(name, False) for name in ("failedfirst", "stepwise"))
+        if self._size > 1 or (durations and not asked):
+            items.sort(
+                key=lambda item: (
+                    self._size > 1 and not can_run_ahead(item),
+                    -durations.get(item.name, 0) if isinstance(item, CaseItem) and not asked else 0,
+                )
+            )
+
+    def result(self, item: CaseItem) -> "Finished":
+        """Called in the item's turn, when its pytest fixtures are up."""
+        if self._size == 1:
+            return self._executor.compute(item)
+        assert self._taps is not None
+        self._taps.tap()
+        if self._brake.applied and item not in self._jobs:
+            pytest.skip(_STOPPED)
+        self._queue_alike(item)
+        if (job := self._jobs.pop(item, None)) is None:
+            return self._executor.compute(item)
+        try:
+            finished, captured, span = self.pool.wait(job)
+        except deadline.Cancelled:
+            pytest.skip(_STOPPED)
+        except BaseException:
+            self.pool.cancel()
+            raise
+        for name, pieces in captured.items():
+            if self._config.getoption("capture", "no") == "no" and name != "log":
+                print("".join(pieces), end="")
+            else:
+                item.add_report_section("call", name, "".join(pieces))
+        if span and self._spool:
+            with self._lock:
+                self._spool.seek(span[0])
+                finished.row = self._spool.read(span[1]).decode()
+        return finished
+
+    def _queue_alike(self, item: CaseItem) -> None:
+        """Queue this process's cases that need no other pytest fixtures than this one has."""
+        if self._waiting is None:
+            self._waiting = defaultdict(list)
+            in_turn = set()  # Groups whose later cases must wait for an item that runs in its turn.
+            for later, group in self._share_from(item):
+                if isinstance(later, CaseItem) and can_run_ahead(later) and group not in in_turn:
+                    self._waiting[frozenset(later.fixturenames)].append(later)
+                    if group is not None:
+                        self._groups[later] = name = f"group {group}"
+                        self._limits[name] = 1
+                elif group is not None:
+                    in_turn.add(group)
+        needs = frozenset(item.fixturenames)
+        if item not in self._waiting.get(needs, ()):
+            return
+        alike = self._waiting.pop(needs)
+        alike = alike[alike.index(item) :]
+        for later in alike:
+            name = self._groups.get(later, later.agent.name)
+            self._jobs[later] = Job(name, functools.partial(self._work, later))
+        self.pool.submit(self._jobs[later] for later in alike)
+
+    def _share_from(self, first: CaseItem) -> list[tuple[pytest.Item, str | None]]:
+        """The items that this process has yet to run, as `Lanes` deals them, with their groups."""
+        items, config = first.session.items, self._config
+        sent = getattr(config, "workerinput", {})
+        mode = sent.get("agentsuite_dist") or config.getoption("dist", "no")
+        marks = [_marked_group(item) for item in items] if mode == "loadgroup" else []
+        groups = scheduler.groups_of(mode, [item.nodeid for item in items], marks)
+        dealt, start = scheduler.deal(groups, self._executor.orders.workers), items.index(first)
+        return [(items[i], groups[i]) for i in range(start, len(items)) if dealt[i] == dealt[start]]
+
+    def _work(self, item: CaseItem) -> Done:
+        seat = self._seats.get(item.agent.name) or contextlib.nullcontext()
+        with seat, capture.capturing() as captured:
+            finished = self._executor.compute(item)
+        row, span = finished.row, None
+        if row and self._executor.record:
+            # At once, not in its turn: a run that is killed must keep all that it has finished.
+            self._executor.record(finished.score, row, True)
+            finished.row = None
+        elif row and len(row) > _LARGE_ROW:
+            with self._lock:
+                self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
+                span = self._spool.seek(0, 2), self._spool.write(row.encode())
+            finished.row = None
+        if finished.shown in ("failed", "error"):
+            self._brake.count_failure()
+        return finished, captured, span
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, None, None]:
+        if job := self._jobs.pop(item, None):  # type: ignore[call-overload]
+            job.work = lambda: None  # A hook skipped it, so that it is not wanted after all.
+        if nextitem is None:
+            self._stop()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._stop()
+
+    def _stop(self) -> None:
+        self._brake.close()
+        self.pool.cancel()
+        self.pool.drain(5)
+
+    def pytest_unconfigure(self) -> None:
+        if self._spool:
+            self._spool.close()
+
+
+def _marked_group(item: pytest.Item) -> str | None:
+    """As xdist names it."""
+    marks = item.iter_markers("xdist_group")
+    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
+    return "_".join(sorted(names)) if names else None
+
+
+def can_run_ahead(item: pytest.Item) -> bool:
+    """Whether it is a case that pytest will surely run, and that needs only session fixtures."""
+    if not isinstance(item, CaseItem):
+        return False
+    if any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers()):
+        return False
+    return not item.needs_its_own_setup

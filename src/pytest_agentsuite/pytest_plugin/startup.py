@@ -1,0 +1,143 @@
+"""Opening the suite as pytest starts, and registering the plugins that this process needs."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.pytest_plugin import exits
+from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.redact import Redactor, credentials
+from pytest_agentsuite.storage.baselines import Shelf
+from pytest_agentsuite.suite.config import conftest_folders, find_config, find_root
+from pytest_agentsuite.suite.loading import Project, make_importable
+from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.wording import inert
+
+PROJECT = pytest.StashKey[Project]()
+ENVIRONMENT = pytest.StashKey[dict[str, str]]()
+"""As it was before any conftest.py ran."""
+LONG_OPTIONS = pytest.StashKey[bool]()
+RUN = pytest.StashKey[Run]()
+
+_NO_SUITE = ("help", "markers", "version")
+_ONLY_LOOKING = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except SuiteError as error:
+        redactor = Redactor(credentials(os.environ))
+        raise pytest.UsageError(*(inert(redactor.text(p)) for p in error.problems)) from None
+
+
+def find_suite(config: pytest.Config) -> None:
+    """Have pytest load the suite's conftest files at once: the controller collects nothing."""
+    config.stash[ENVIRONMENT] = dict(os.environ)
+    with usage_errors():
+        root, file = find_root(config.invocation_params.dir, config.rootpath)
+    if root in config.rootpath.parents and not config.inipath:
+        # pytest took the subfolder for the project. Its cache and conftest files are at the root.
+        given = config.known_args_namespace
+        if given.confcutdir == str(config.rootpath):
+            given.confcutdir = str(root)
+        if not given.rootdir:
+            config._rootpath = root
+    exits.interrupt_on_sigterm(config)
+    config.add_cleanup(lambda: exits.forget_fresh_bytecode(root))
+    make_importable(root)
+    config.known_args_namespace.file_or_dir = [
+        *config.known_args_namespace.file_or_dir,
+        *map(str, conftest_folders(root, file)),
+    ]
+
+
+def guard_exit(config: pytest.Config) -> exits.SessionGuard:
+    guard = exits.SessionGuard(config, lambda: gate_status(config))
+    config.pluginmanager.register(guard, "agentsuite-exit")
+    return guard
+
+
+def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:
+    """Add the short options, unless the project has its own of the same name."""
+    names = ("baseline", "save-baseline")
+    try:
+        _, free = parser.parse_known_and_unknown_args([f"--{name}=x" for name in names])
+    except (pytest.UsageError, SystemExit):
+        free = []
+    # Both or neither: with only the second ours, a gated save would be an ungated one.
+    config.stash[LONG_OPTIONS] = len(free) < len(names)
+    for name in () if config.stash[LONG_OPTIONS] else names:
+        parser.getgroup("agentsuite").addoption(
+            f"--{name}",
+            metavar="X",
+            dest=f"agentsuite_{name.replace('-', '_')}",
+            help=f"Short for --agentsuite-{name}.",
+        )
+
+
+def gate_status(config: pytest.Config) -> int | None:
+    """The exit status that the gate asks for. None with no verdict, as after ``pytest.exit``."""
+    if hasattr(config, "workerinput") or any(
+        map(vars(config.option).get, _NO_SUITE + _ONLY_LOOKING)
+    ):
+        return 0
+    run = config.stash.get(RUN, None)
+    return int(not run.verdict.passed) if run and run.finished else None
+
+
+def configure(config: pytest.Config) -> None:
+    if any(map(vars(config.option).get, _NO_SUITE)):
+        return
+    from pytest_agentsuite.pytest_plugin.capture import Redaction
+    from pytest_agentsuite.pytest_plugin.collection import Collection
+    from pytest_agentsuite.pytest_plugin.execution import Executor
+    from pytest_agentsuite.pytest_plugin.options import Orders, read_options
+    from pytest_agentsuite.pytest_plugin.selection import Selection
+
+    register = config.pluginmanager.register
+    with usage_errors():
+        options = read_options(config)
+        registry = Registry()
+        config.hook.pytest_agentsuite_register(registry=registry)
+        suite = find_config(config.invocation_params.dir, config.rootpath)
+        project = config.stash[PROJECT] = Project(suite, registry, options.agents)
+        register(Redaction(config, project.redactor), "agentsuite-redaction")
+        selection = Selection(config, project, options)
+        register(Collection(config, project), "agentsuite-collection")
+        register(selection, "agentsuite-selection")
+        if any(map(vars(config.option).get, _ONLY_LOOKING)):
+            return
+        if hasattr(config, "workerinput"):
+            orders = Orders.from_wire(config.workerinput["agentsuite"])
+            register(Executor(config, project, options, orders), "agentsuite-executor")
+            return
+
+        from pytest_agentsuite.pytest_plugin.controller import Controller
+
+        controller = Controller(config, project, options, shelf_of(config), selection)
+    config.stash[RUN] = controller.run
+    controller.run.long_options = config.stash.get(LONG_OPTIONS, False)
+    register(controller, "agentsuite-controller")
+    executor = Executor(config, project, options, controller.orders, controller.record)
+    register(executor, "agentsuite-executor")
+    if config.pluginmanager.has_plugin("xdist"):
+        from pytest_agentsuite.pytest_plugin.workers import Workers
+
+        register(Workers(config, controller, executor), "agentsuite-workers")
+
+
+def shelf_of(config: pytest.Config) -> Shelf:
+    root, cache = config.stash[PROJECT].root, None
+    if pytest_cache := getattr(config, "cache", None):
+        # By its place in the repository, so that the cache can move to another checkout.
+        suite = digest(Path(os.path.relpath(root, config.rootpath)).as_posix())
+        with contextlib.suppress(OSError):
+            cache = pytest_cache.mkdir(f"agentsuite-{suite}")
+    return Shelf(root, config.invocation_params.dir, cache)

@@ -1,0 +1,225 @@
+"""What the controller shows: progress, the summary, and the gate's own failure in JUnit."""
+
+import contextlib
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+import pytest
+
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.statistics import spend
+from pytest_agentsuite.gate.verdict import shown_as
+from pytest_agentsuite.pytest_plugin import outcomes
+from pytest_agentsuite.pytest_plugin.options import Options, Orders
+from pytest_agentsuite.pytest_plugin.selection import key_of
+from pytest_agentsuite.records.result import Key, Score
+from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.reports import summary, view
+from pytest_agentsuite.reports.summary import Line
+from pytest_agentsuite.runs.recording import Recorder
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.wording import count, inert, money
+
+SECONDS_ON_A_TERMINAL = 10.0
+SECONDS_IN_A_LOG = 30.0
+
+
+def progress_line(
+    scores: Sequence[Score], total: int, running: int, *, done_here: int, elapsed: float
+) -> str:
+    """``done_here`` leaves out what a resumed run had finished, which took none of this time."""
+    parts = [f"{len(scores)}/{total} done", f"{running} running"]
+    if any(score.change for score in scores):
+        parts.append(f"{sum(score.change == 'regressed' for score in scores)} regressed")
+    else:
+        parts.append(f"{sum(score.outcome == 'failed' for score in scores)} failed")
+    tokens, cost = spend(scores)
+    if tokens or cost:
+        parts.append(f"cost {money(cost)}")
+    if done_here:
+        left = elapsed / done_here * max(total - len(scores), 0)
+        parts.append(f"about {left:.0f} s left" if left < 90 else f"about {left / 60:.0f} min left")
+    return f"agentsuite: {', '.join(parts)}"
+
+
+class Progress:
+    """Prints from a thread of its own, as pytest may be waiting on one slow case."""
+
+    def __init__(self, describe: Callable[[float], str], at_line_start: Callable[[], bool]) -> None:
+        self._describe = describe
+        self._at_line_start = at_line_start
+        self._stopped = threading.Event()
+        # A copy made now, when pytest is not capturing, still reaches the terminal when it is.
+        self._terminal = os.dup(1)
+        threading.Thread(target=self._report, name="agentsuite-progress", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _report(self) -> None:
+        began = time.monotonic()
+        tty = os.isatty(self._terminal)
+        while not self._stopped.wait(SECONDS_ON_A_TERMINAL if tty else SECONDS_IN_A_LOG):
+            line = self._describe(time.monotonic() - began)
+            lead = "" if self._at_line_start() else "\n"
+            text = f"{lead}\x1b[2m{line}\x1b[0m\n" if tty else f"{lead}{line}\n"
+            with contextlib.suppress(OSError):
+                os.write(self._terminal, text.encode())
+        os.close(self._terminal)
+
+
+_MARKUP = {"plain": {}, "bad": {"red": True}, "warn": {"yellow": True}, "good": {"green": True}}
+
+
+class Terminal:
+    def __init__(
+        self,
+        config: pytest.Config,
+        project: Project,
+        options: Options,
+        run: Run,
+        recorder: Recorder,
+        orders: Orders,
+    ) -> None:
+        self.before: list[str] = []
+        """Problems that pytest has not shown."""
+        self.after: list[Line] = []
+        self._config = config
+        self._project = project
+        self._options = options
+        self._run = run
+        self._recorder = recorder
+        self._orders = orders
+        self._total = 0
+        self._progress: Progress | None = None
+        self._printed = False
+        self._width = -1
+
+    @property
+    def _reporter(self) -> Any:
+        return self._config.pluginmanager.get_plugin("terminalreporter")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._total = sum(key_of(item) is not None for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._total = sum(not nodeid.endswith("::purity") for nodeid in ids)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        if self._reporter:
+            self._progress = Progress(self._describe, self._at_line_start)
+        try:
+            return (yield)
+        finally:
+            if self._progress:
+                self._progress.stop()
+
+    def _describe(self, elapsed: float) -> str:
+        scores = self._recorder.snapshot()
+        lanes = self._options.concurrency * self._orders.workers
+        limits = [
+            a.settings.concurrency or lanes for a in self._project.agents.values() if a.adapter
+        ]
+        running = min(lanes, sum(limits) or lanes, max(self._total - len(scores), 0))
+        here = len(scores) - len(self._orders.done)
+        return progress_line(scores, self._total, running, done_here=here, elapsed=elapsed)
+
+    def _at_line_start(self) -> bool:
+        """Whether pytest has written nothing since its last line ended, or since ours did."""
+        width, self._width = self._width, self._config.get_terminal_writer().width_of_current_line
+        return self._width in (0, width)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        key = vars(report).pop("agentsuite_regressed", None)
+        if key and self._earlier and hasattr(report.longrepr, "addsection"):
+            from pytest_agentsuite.reports.failure import earlier_answer
+
+            result = self._earlier.get(Key(*key))
+            if result and result.score.outcome == "passed" and result.input is not None:
+                text = self._project.redactor.text(earlier_answer(result))
+                report.longrepr.addsection("in the baseline's run", text)  # type: ignore[union-attr]
+
+    @functools.cached_property
+    def _earlier(self) -> runs.Answers | None:
+        if self._run.baseline and self._run.baseline.run:
+            with contextlib.suppress(SuiteError, OSError):
+                name = os.path.basename(self._run.baseline.run)
+                return runs.Answers(self._project.root / "results" / name)
+        return None
+
+    def concluded(self, session: pytest.Session) -> None:
+        run = self._run
+        shown = [shown_as(s, run.policy, saving=bool(run.save_as)) for s in run.scores]
+        unverified = [delta for delta in run.changes if delta.change == "unverified"]
+        by_tests = {"regressed", "failed"} if "failed" in shown else set()
+        if all(delta.now and delta.now.outcome in ("error", "failed") for delta in unverified):
+            by_tests.add("unverified")
+        if any(trip.kind not in by_tests or not session.testsfailed for trip in run.verdict.trips):
+            self._add_junit_failure()
+        if (others := run.other_failures) and run.verdict.passed:
+            self.after.append(Line(f"but {count(others, 'other test')} failed; see above", "bad"))
+
+    def _add_junit_failure(self) -> None:
+        """Only to the JUnit plugin: ``--lf`` would remember a test that it can never rerun."""
+        run, file = self._run, self._project.config.file
+        text = "\n".join(line.text for line in summary.summarise(run, 200, self._options.paths))
+        longrepr = outcomes.plain_failure(text, view.headline(run), file, 1)
+        report = functools.partial(pytest.TestReport, "agentsuite::gate", (file, 0, "gate"), {})
+        for plugin in self._config.pluginmanager.get_plugins():
+            if type(plugin).__name__ == "LogXML":
+                plugin.pytest_runtest_logreport(report("failed", longrepr, "call"))
+                plugin.pytest_runtest_logreport(report("passed", None, "teardown"))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        """Outermost, so as to come last. Cases that one fault stopped are shown once, not each."""
+        for warning in terminalreporter.stats.get("warnings", []):
+            warning.message = inert(self._project.redactor.text(warning.message))
+        errors = terminalreporter.stats.get("error", [])
+        first: dict[object, object] = {}
+        for report in errors:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            ours = crash and not crash.path.endswith(".py")
+            first.setdefault(crash.message if crash and ours else id(report), report)
+        if errors:
+            terminalreporter.stats["error"] = list(first.values())
+        try:
+            yield
+        finally:
+            if errors:
+                terminalreporter.stats["error"] = errors
+        self._print()
+
+    def finish(self) -> None:
+        if not self._printed and self._reporter:  # As with --no-summary.
+            self._print()
+        if os.environ.get("GITHUB_ACTIONS") == "true" and self._reporter:
+            from pytest_agentsuite.reports.github import publish
+
+            for line in publish(self._run, self._recorder.folder, self._project.root):
+                self._reporter.write_line(line)
+
+    def _print(self) -> None:
+        self._printed = True
+        run, reporter = self._run, self._reporter
+        width = self._config.get_terminal_writer().fullwidth
+        where = os.path.relpath(self._recorder.folder, self._config.invocation_params.dir)
+        reporter.ensure_newline()
+        reporter.write_sep("=", summary.title(run), bold=True)
+        for line in (
+            *(Line(inert(problem), "bad") for problem in self.before),
+            *summary.summarise(run, width, self._options.paths),
+            *self.after,
+            Line(f"seed {run.seed}, results in {where}"),
+        ):
+            if line.text.endswith(" --lf") and not hasattr(self._config, "cache"):
+                continue
+            reporter.write_line(line.text, **_MARKUP[line.tone])

@@ -1,0 +1,224 @@
+"""A baseline, a run, and the one comparison of the two that every report renders."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_agentsuite.records.result import Change, Key, Outcome, Score
+
+
+@dataclass
+class Versions:
+    plugin: str = ""
+    commit: str | None = None
+    dirty: bool | None = None
+    agents: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Per agent: prompt, tools, model, permissions, and whatever else it declares."""
+
+
+@dataclass
+class Sources:
+    """What stood behind a run's results, besides its commit and its cases."""
+
+    began: float
+    settings: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
+    """Path from the suite's root → fingerprint."""
+    tracked: list[str] = field(default_factory=list)
+    """Those of the files that git tracks. They differ from the commit."""
+    outputs: list[str] = field(default_factory=list)
+    """Files that the run wrote, which therefore do not count."""
+    complete: bool = True
+    """False if there were too many files to read them all."""
+
+
+@dataclass(slots=True)
+class Entry:
+    """One case × agent in a baseline."""
+
+    case: str
+    agent: str
+    area: str
+    outcome: Outcome
+    passes: int
+    attempts: int
+    definition: str
+    tokens: int | None = None
+    cost: float | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.case, self.agent)
+
+
+@dataclass
+class Baseline:
+    entries: dict[Key, Entry]
+    versions: Versions
+    run: str | None = None
+    """The run that last saved it, whose folder may still hold the answers."""
+    name: str = ""
+    source: str = ""
+    """Where it was read from. Like the name, it is not stored."""
+
+    @property
+    def against(self) -> "Against":
+        return Against(self.name, self.source, self.run, self.versions)
+
+
+@dataclass
+class Acceptance:
+    min_detected: float | None = None
+    max_false_positives: float | None = None
+    max_p95_seconds: float | None = None
+    allow_skipped: bool = False
+
+
+@dataclass
+class Policy:
+    """The suite's settings that bear on the verdict."""
+
+    allowed_regressions: int = 0
+    new_failures: Literal["allow", "fail"] = "allow"
+    unsaved_passes: Literal["allow", "fail"] = "allow"
+    retired: list[str] = field(default_factory=list)
+    acceptance: dict[str, Acceptance] = field(default_factory=dict)
+
+
+@dataclass
+class Unrun:
+    """A case that is in the suite and was not left out on purpose, yet has no result."""
+
+    case: str
+    agent: str
+    area: str
+    reason: str
+
+
+@dataclass
+class Coverage:
+    """What accounts for the cases that have no result. Any others are gone from the suite."""
+
+    left_out: list[Key] = field(default_factory=list)
+    filters: list[str] = field(default_factory=list)
+    """What left them out, as typed: ``-k fifo``."""
+    unrun: list[Unrun] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """Trouble of the session as a whole: an interruption, a file that did not load."""
+
+
+@dataclass(slots=True)
+class Delta:
+    """One case × agent, before and now."""
+
+    case: str
+    agent: str
+    area: str
+    change: Change | None
+    """None when there is no baseline."""
+    before: Entry | None
+    now: Score | None
+    reason: str
+
+    @property
+    def key(self) -> Key:
+        return Key(self.case, self.agent)
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.before and self.now and self.before.definition != self.now.definition)
+
+
+@dataclass
+class Trip:
+    """One reason for a red gate."""
+
+    kind: str
+    message: str
+
+
+@dataclass
+class Verdict:
+    passed: bool = False
+    partial: bool = False
+    trips: list[Trip] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Acceptance figures that were met, or that only some of the cases gave."""
+
+    def fail(self, kind: str, message: str) -> None:
+        """For what goes wrong after the cases have been judged."""
+        self.trips.append(Trip(kind, message))
+        self.passed = False
+
+
+@dataclass
+class Metrics:
+    """One agent's figures, over a run or an area. Rates are fractions; None is unknown."""
+
+    cases: int
+    passed: int
+    skipped: int
+    errors: int
+    pass_rate: float | None
+    detection_rate: float | None
+    false_positive_rate: float | None
+    false_positives: int | None
+    false_negatives: int | None
+    mean_confidence: float | None
+    p50_seconds: float | None
+    p95_seconds: float | None
+    tokens: int | None
+    cost: float | None
+
+
+@dataclass
+class Against:
+    """Which baseline a run was compared with."""
+
+    name: str
+    source: str
+    run: str | None
+    versions: Versions
+
+    @property
+    def is_stored(self) -> bool:
+        """False for a commit or another run, into which nothing can be saved."""
+        return not self.name.startswith("git:") and self.name != self.run
+
+
+@dataclass
+class Run:
+    id: str
+    seed: int
+    versions: Versions
+    policy: Policy
+    finished: bool = False
+    trials: int = 1
+    confirm: bool = False
+    shard: tuple[int, int] | None = None
+    suite: str = ""
+    """A fingerprint of all cases, to tell that two runs can be joined."""
+    code: str = ""
+    """The same for the settings that bear on results. `Sources` has the details."""
+    rules: dict[str, str] = field(default_factory=dict)
+    """Per agent in detect mode, which findings counted."""
+    save_as: str | None = None
+    long_options: bool = False
+    """The project has a ``--baseline`` of its own, so that advice must spell ours out."""
+    other_failures: int = 0
+    """Tests that failed and are not cases. They fail the session, and so a merge."""
+    other_tokens: int | None = 0
+    other_cost: float | None = 0
+    """Spent on attempts that are in no row, such as those that a kill cut short."""
+    baseline: Against | None = None
+    coverage: Coverage = field(default_factory=Coverage)
+    remarks: list[str] = field(default_factory=list)
+    """How a run came about that no session made: by a merge, or a regrade."""
+    warnings: list[str] = field(default_factory=list)
+    """Doubts about the suite's files, such as a check that cannot fail. They trip nothing."""
+    changes: list[Delta] = field(default_factory=list)
+    verdict: Verdict = field(default_factory=Verdict)
+    metrics: dict[str, Metrics] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> list[Score]:
+        return [delta.now for delta in self.changes if delta.now]

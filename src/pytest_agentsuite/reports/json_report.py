@@ -1,0 +1,43 @@
+"""The JSON report: ``run.json`` with its totals worked out, and each case's row put in."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_agentsuite.gate.statistics import measure
+from pytest_agentsuite.reports import view
+from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage.formats import encode_row
+
+
+def render(stored: Stored) -> str:
+    run = stored.run
+    head = runs.run_data(run) | {
+        "headline": view.headline(run),
+        "totals": dataclasses.asdict(view.totals(run.changes)) if run.finished else None,
+    }
+    chunks = files.document(head, {"areas": _areas(stored), "changes": _changes(stored)})
+    return inert_json(b"".join(chunks).decode())
+
+
+def inert_json(text: str) -> str:
+    """The same data, with no ``##[`` for a CI runner to obey and no ``<`` to end a script."""
+    return text.replace("##", "#\\u0023").replace("<", "\\u003c")
+
+
+def _areas(stored: Stored) -> Iterator[dict[str, Any]]:
+    for (agent, area), deltas in view.by_area(stored.run).items():
+        yield {
+            "agent": agent,
+            "area": area,
+            "totals": dataclasses.asdict(view.totals(deltas)),
+            "metrics": dataclasses.asdict(measure([d.now for d in deltas if d.now])),
+        }
+
+
+def _changes(stored: Stored) -> Iterator[dict[str, Any]]:
+    for delta in stored.deltas:
+        result = stored.result(delta)
+        yield runs.change_data(delta) | {"result": result and json.loads(encode_row(result))}

@@ -1,0 +1,174 @@
+"""Calling one agent: starting it, keeping its time, and sorting out whose fault a fault is."""
+
+import copy
+import random
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_agentsuite.agents.reply import Answer, Meter, read_answer, spending_of
+from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    Outage,
+    SuiteError,
+    Unverifiable,
+    describe,
+)
+from pytest_agentsuite.faults import as_infrastructure
+from pytest_agentsuite.suite.agents import Agent
+from pytest_agentsuite.suite.config import Settings
+from pytest_agentsuite.system import deadline, user_code
+from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.tools.broker import Broker
+from pytest_agentsuite.wording import count
+
+T = TypeVar("T")
+
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 30
+_LONGEST_RETRY_AFTER = 300
+_HELD_UP_SHARE = 0.1
+"""A timeout is not the agent's fault if others took more than this share of its time."""
+_LEAST_START_SECONDS = 120
+"""Importing a large framework is slow, and is not the agent's thinking time."""
+
+
+class Caller:
+    """One for each agent and process. Safe to use from any thread."""
+
+    def __init__(self, agent: Agent, suite: Settings) -> None:
+        assert agent.adapter is not None
+        self.agent = agent
+        self.timeout = agent.settings.timeout or suite.timeout
+        self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
+        self._adapter = agent.adapter
+        self._retries = suite.retries if agent.settings.retries is None else agent.settings.retries
+        self._started = False
+        self._halted: Unverifiable | None = None
+        self._lock = threading.Lock()
+
+    def task(
+        self,
+        input: Any,
+        broker: Broker,
+        workspace: Workspace,
+        *,
+        seed: int,
+        attempt: int = 1,
+        history: Sequence[dict[str, Any]] = (),
+        hidden: tuple[Path, ...] = (),
+    ) -> Task:
+        """With copies, as what one attempt changes must not reach the next."""
+        earlier = [dict(message) for message in history]  # Their contents are copies already.
+        options = copy.deepcopy(self.agent.settings.options) if self.agent.settings.options else {}
+        return Task(
+            copy.deepcopy(input),
+            earlier,
+            options,
+            seed,
+            attempt,
+            workspace,
+            broker,
+            Meter(),
+            hidden,
+        )
+
+    def call(self, task: Task, timeout: float) -> Answer:
+        """Raises `AgentFailure`, `Unverifiable` or `InfrastructureError`."""
+
+        def run() -> Answer:
+            returned = user_code.settled(self._adapter.run(task))
+            try:
+                answer = read_answer(returned)
+            except AgentFailure:
+                task._meter.add(*spending_of(returned))
+                raise
+            task._meter.add(answer.usage, answer.cost)  # Here, as a late answer has cost money too.
+            return answer
+
+        try:
+            return deadline.within(timeout, run)
+        except deadline.TimedOut as late:
+            problem = f"timed out after {timeout:g} s"
+            if late.held_up > timeout * _HELD_UP_SHARE:
+                raise InfrastructureError(
+                    f"{problem} while another case blocked the event loop; move blocking calls "
+                    "out of async code, as with asyncio.to_thread, or lower the concurrency"
+                ) from None
+            raise AgentFailure(problem) from None
+        except deadline.Raised as raised:
+            raise _blame(raised.error) from None
+        finally:
+            task._broker.close()
+
+    def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
+        """Usage and cost. A configured price stands in where the agent gave no cost."""
+        usage, price = dict(meter.usage) or None, self.agent.settings.price
+        if price and usage and (meter.cost is None or meter.estimated):
+            rates = {"input_tokens": price.input, "output_tokens": price.output}
+            if all(name in usage for name, rate in rates.items() if rate):
+                return usage, sum(usage.get(n, 0) * rate for n, rate in rates.items()) / 1_000_000
+        return usage, meter.cost
+
+    def retrying(self, function: Callable[[], T]) -> T:
+        """The one layer of retries. An `InfrastructureError` that lasts becomes `Unverifiable`."""
+        retries = 0
+        while True:
+            self._start()
+            try:
+                return function()
+            except InfrastructureError as error:
+                asked = error.retry_after or 0
+                hopeless = isinstance(error, Outage) and error.permanent
+                if hopeless or retries >= self._retries or asked > _LONGEST_RETRY_AFTER:
+                    raise self._give_up(error, retries) from None
+            backoff = min(_FIRST_WAIT * 2**retries, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
+            deadline.current().sleep(asked + backoff / 4 if asked else backoff)
+            retries += 1
+
+    def _give_up(self, error: InfrastructureError, retries: int) -> Unverifiable:
+        message = str(error) or "infrastructure error"
+        if retries:
+            message += f" (after {count(retries, 'retry', 'retries')})"
+        elif (error.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            message += f" (asked to wait {error.retry_after:.0f} s, which is too long)"
+        fault = Unverifiable(message)
+        if isinstance(error, Outage):
+            self._halted = fault = self._halted or fault
+        return Unverifiable(str(fault))
+
+    def _start(self) -> None:
+        if not self._started:
+            with self._lock:
+                if not self._started and (start := getattr(self._adapter, "start", None)):
+                    self._halted = self._try_start(start)
+                self._started = True
+        if self._halted:
+            raise Unverifiable(str(self._halted), self._halted.detail)
+
+    def _try_start(self, start: Callable[[], object]) -> Unverifiable | None:
+        seconds = max(self.timeout, _LEAST_START_SECONDS)
+        try:
+            deadline.within(seconds, lambda: user_code.settled(start()))
+        except deadline.TimedOut:
+            return Unverifiable(f"the agent did not start within {seconds:g} s")
+        except deadline.Raised as raised:
+            error = raised.error
+            if isinstance(error, Unverifiable):
+                return error
+            problem = str(error) if isinstance(error, SuiteError) else describe(error)
+            return Unverifiable(
+                f"cannot start the agent: {problem}", user_code.user_traceback(error)
+            )
+        return None
+
+
+def _blame(error: BaseException) -> Exception:
+    if isinstance(error, AgentFailure | Unverifiable):
+        return error
+    return as_infrastructure(error) or AgentFailure(
+        f"the agent raised {describe(error)}", user_code.user_traceback(error)
+    )

@@ -1,1 +1,0 @@
-"""What an attempt runs in: deadline, workspace, processes and the tool broker."""

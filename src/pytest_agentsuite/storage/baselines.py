@@ -1,0 +1,172 @@
+"""Reading and saving baselines, in the pytest cache and as files to commit."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.saving import Saved, updated
+from pytest_agentsuite.parsing.text import decode, read_bytes
+from pytest_agentsuite.records.run import Baseline, Run
+from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.storage import files
+from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
+
+_NOT_A_NAME = re.compile(r"\.\.|^/|/$|[\\:\x00-\x1f]")
+
+
+@dataclass
+class Shelf:
+    """The baselines of one suite. Each is known by a name, or by a path that ends in ``.json``."""
+
+    root: Path
+    cwd: Path
+    cache: Path | None
+    """This suite's folder in the pytest cache, if there is a cache that can be written."""
+
+    def read(self, name: str) -> Baseline:
+        path = self._places(name, reading=True)[0]
+        if not path.exists():
+            raise SuiteError(self._absence(name, path))
+        return self._read(name, path)
+
+    def check_writable(self, name: str) -> Baseline | None:
+        """Refuse now what `save` would refuse after the run is paid for. Gives what is there."""
+        path = self._places(name)[0]
+        try:
+            files.check_writable(Path(os.path.realpath(path)).parent)
+        except OSError as error:
+            raise SuiteError(
+                f"cannot write {self._shown(path)}: {error.strerror}; "
+                "make its folder writable, or save the baseline elsewhere"
+            ) from None
+        return self._existing(name, path, whole=True)
+
+    def save(
+        self, name: str, update: Callable[[Baseline | None], Baseline], *, whole: bool
+    ) -> list[str]:
+        """Replace the baseline by ``update(existing)``, and say where it was written.
+
+        A corrupt baseline counts as absent if the update is a ``whole`` one.
+        """
+        first, *copies = self._places(name)
+        try:
+            with files.locked(first.parent):
+                content = list(encode_baseline(update(self._existing(name, first, whole=whole))))
+                files.replace(first, content, durable=True)
+                written = [self._label(first)]
+                for copy in copies:
+                    # The committed file is the one that is read, so that its copy is a courtesy.
+                    with contextlib.suppress(OSError), files.locked(copy.parent):
+                        files.replace(copy, content, durable=True)
+                        written.append(self._label(copy))
+        except OSError as error:
+            raise SuiteError(
+                f"cannot write {self._shown(first)}: {error.strerror}; it is as it was. "
+                'Mend that, then save this run with "agentsuite accept"'
+            ) from None
+        return written
+
+    def _places(self, name: str, *, reading: bool = False) -> list[Path]:
+        """The files that a name stands for. The first is the one that is read."""
+        if name.lower().endswith(".json"):
+            here, at_root = self.cwd / name, self.root / name
+            ours = at_root.exists() or Path(name).parts[0] == "baselines"
+            return [at_root if ours and not here.exists() else here]
+        if not name or _NOT_A_NAME.search(name):
+            raise SuiteError(
+                f'"{name}" cannot name a baseline; use a git branch name, or a path ending in .json'
+            )
+        committed = self.root / "baselines" / f"{name}.json"
+        places = [committed] if os.path.lexists(committed) else []
+        if self.cache:
+            places.append(self.cache / _cached_name(name))
+        if not places and not reading:
+            raise SuiteError(
+                f'there is no pytest cache to keep the baseline "{name}" in; '
+                f"save it as a file with --save-baseline=baselines/{name}.json"
+            )
+        return places or [committed]
+
+    def _existing(self, name: str, path: Path, *, whole: bool) -> Baseline | None:
+        if not path.exists() or (path.is_file() and not path.stat().st_size):
+            # The file about to be made will be read in place of the cached one of its name.
+            committed = self.root / "baselines"
+            if self.cache and path.is_relative_to(committed):
+                cached = self.cache / _cached_name(path.relative_to(committed).as_posix()[:-5])
+                return self._existing(name, cached, whole=whole)
+            return None
+        try:
+            return self._read(name, path)
+        except SuiteError as error:
+            if whole and not isinstance(error, NewerFormat) and self._looks_like_ours(path):
+                return None
+            raise
+
+    def _looks_like_ours(self, path: Path) -> bool:
+        """A mistyped path must not cost the user some other JSON file."""
+        ours = path.parent == self.cache or path.is_relative_to(self.root / "baselines")
+        return path.is_file() and (ours or b'"definition"' in path.read_bytes())
+
+    def _read(self, name: str, path: Path) -> Baseline:
+        shown = self._shown(path)
+        text = decode(read_bytes(path, shown, 8 * limits.FILE_BYTES), shown, fallback="utf-8")
+        baseline = decode_baseline(text, shown)
+        baseline.name, baseline.source = name, self._label(path)
+        return baseline
+
+    def _absence(self, name: str, path: Path) -> str:
+        if name.lower().endswith(".json"):
+            shown = self._shown(path)
+            return f"there is no baseline at {shown}; record it with --save-baseline={name}"
+        folder = self.root / "baselines"
+        others = sorted(p.relative_to(folder).as_posix()[:-5] for p in folder.rglob("*.json"))
+        return (
+            f'there is no baseline "{name}", in the pytest cache or at baselines/{name}.json'
+            + (f" (there is {', '.join(others[:5])})" if others else "")
+            + f"; record it with --save-baseline={name}. In CI the cache starts empty: "
+            f"use --save-baseline=baselines/{name}.json once, and commit that file"
+        )
+
+    def _label(self, path: Path) -> str:
+        return "pytest cache" if path.parent == self.cache else self._shown(path)
+
+    def _shown(self, path: Path) -> str:
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+
+def _cached_name(name: str) -> str:
+    """The hash keeps "feat/x" apart from "feat_x", and "Main" from "main" on any disk."""
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)[:60]}-{digest(name)}"
+
+
+class NoPass(SuiteError):
+    """A red run rather than a wrong call."""
+
+
+def save_run(
+    shelf: Shelf, name: str, run: Run, gated: Baseline | None = None, *, late: bool = False
+) -> tuple[Saved, list[str]]:
+    """Fold a concluded run into the named baseline. Gives what that did, and where it went.
+
+    A new baseline starts from the one that the run was ``gated`` against, so that a partial run
+    loses none of its passes.
+    """
+    start = gated if gated and gated.against.is_stored else None
+    outcome: list[Saved] = []
+
+    def update(existing: Baseline | None) -> Baseline:
+        outcome.append(updated(existing or start, run, late=late))
+        if not outcome[0].passes:
+            raise NoPass(
+                "it would hold no pass, and so could never catch anything; "
+                "mend the agent or its setup"
+            )
+        return outcome[0].baseline
+
+    places = shelf.save(name, update, whole=not run.verdict.partial)
+    return outcome[0], places

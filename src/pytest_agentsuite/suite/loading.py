@@ -1,0 +1,135 @@
+"""A suite, opened: its configuration, agents, tools and cases, checked against each other."""
+
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_agentsuite.cases import Case
+from pytest_agentsuite.cases.conversation import Conversation
+from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.gate.compare import retirement
+from pytest_agentsuite.records.result import TESTS, Key
+from pytest_agentsuite.redact import Environment, Redactor
+from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
+from pytest_agentsuite.suite.config import Config
+from pytest_agentsuite.suite.discovery import scan
+from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.toolbox import Toolbox
+
+_MOST_SHARED_SECRETS = 200
+"""Past this many, searching every text for every case's secrets would dominate a run."""
+
+
+class Project:
+    """Raises `SuiteError` for the configuration. Problems of cases are kept with their files."""
+
+    def __init__(self, config: Config, registry: Registry, wanted: Sequence[str] = ()) -> None:
+        self.config = config
+        self.registry = registry
+        self.root = config.root
+        make_importable(self.root)
+        self.agents = load_agents(config, registry, wanted)
+        self.runs_tests = not wanted or "all" in wanted or TESTS in wanted
+        self.toolbox = Toolbox(config, registry)
+        self.suite = scan(config, registry)
+        self.is_retired = retirement(config.settings.retired)
+        for name in config.settings.acceptance:
+            if name not in self.agents:
+                place = config.place("acceptance", name)
+                raise SuiteError(
+                    f'{place}: there is no agent "{name}"; {suggest(name, self.agents)}'
+                )
+        self._cross_check()
+        judged = config.settings.judge and any(
+            agent.adapter and self.rubrics(case) for _, case, agent in self.pairs()
+        )
+        self.judge = self.load_judge() if judged else None
+
+    def agents_for(self, file: Path) -> list[Agent]:
+        return [agent for agent in self.agents.values() if agent.covers(file)]
+
+    def pairs(self) -> Iterator[tuple[Path, Case, Agent]]:
+        """Every case × agent of the suite, whether or not it will run."""
+        for path, loaded in self.suite.files.items():
+            agents = self.agents_for(path)
+            yield from ((path, case, agent) for case in loaded.cases for agent in agents)
+
+    @functools.cached_property
+    def cases_by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.suite.cases}
+
+    @functools.cached_property
+    def hidden(self) -> tuple[Path, ...]:
+        """What would give an answer away. The same for all cases, lest it tell which is running."""
+        tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
+        own = [path for case in self.suite.cases for path in case.hidden]
+        records = [self.root / "results", self.root / "baselines"]
+        return tuple(dict.fromkeys([*tops, *self.suite.files, *self.suite.data, *own, *records]))
+
+    def rubrics(self, case: Case) -> list[str]:
+        checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
+        return [check.value for check in checks if check.name == "judge"]
+
+    @functools.cached_property
+    def credentials(self) -> Redactor:
+        """Knows the real secrets: the configuration's, and the environment's, now and later."""
+        adapters = [agent.adapter for agent in (*self.agents.values(), self.judge) if agent]
+        declared = [secret for adapter in adapters for secret in getattr(adapter, "secrets", ())]
+        declared += self.toolbox.secrets
+        return Redactor(declared, Environment(declared).variables)
+
+    @functools.cached_property
+    def redactor(self) -> Redactor:
+        """Knows the planted ones too, as one case may come across another's."""
+        planted = {secret for case in self.suite.cases for secret in case.secrets}
+        return self.credentials.plus(planted if len(planted) <= _MOST_SHARED_SECRETS else ())
+
+    def _cross_check(self) -> None:
+        config = self.config
+        for path, loaded in self.suite.files.items():
+            agents = self.agents_for(path)
+            if loaded.cases and not agents:
+                remedy = (
+                    "add its folder to an agent's paths"
+                    if self.agents
+                    else f"name one in {config.file}, like agents: {{mine: {{python: agent:run}}}}"
+                )
+                loaded.problems.append(f"{loaded.cases[0].file}: no agent runs this file; {remedy}")
+            if any("chat" in config.settings.agents.get(a.name, ()) for a in agents):
+                loaded.warnings += [
+                    f"{case.file}:{case.line}: the input looks like a chat's messages, but a chat "
+                    "agent sends it as JSON text; to send messages, write {$messages: [...]}"
+                    for case in loaded.cases
+                    if _looks_like_messages(case.input)
+                ]
+            for case in loaded.cases:
+                keys = [Key(case.id, agent.name) for agent in agents if config.settings.retired]
+                if key := next(filter(self.is_retired, keys), None):
+                    loaded.problems.append(
+                        f"{case.file}:{case.line}: {key} is still in the suite, but is retired at "
+                        f"{config.place('retired')}; remove it from one of them"
+                    )
+                if not config.settings.judge and self.rubrics(case):
+                    loaded.problems.append(
+                        f"{case.file}:{case.line}: the judge check needs a judge; "
+                        f'add "judge:" to {config.file}'
+                    )
+
+    def load_judge(self) -> Agent | None:
+        if not self.config.settings.judge:
+            return None
+        place = self.config.place("judge")
+        return load_agent("judge", self.config.raw["judge"], place, self.config, self.registry)
+
+
+def _looks_like_messages(value: object) -> bool:
+    items = value.get("messages") if isinstance(value, dict) else value
+    if not (isinstance(items, list) and items):
+        return False
+    return all(isinstance(item, dict) and item.keys() >= {"role", "content"} for item in items)
+
+
+def make_importable(root: Path) -> None:
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))

@@ -1,0 +1,1 @@
+"""What we need of the operating system: time limits, processes, folders, git and HTTP."""

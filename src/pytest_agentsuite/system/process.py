@@ -1,0 +1,192 @@
+"""The only place that starts other programs for a case, and ends all that they started."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.system import deadline
+
+_TREE = "AGENTSUITE_PROCESS_TREE"
+# pytest's variables describe this session: they name the case, and would steer a nested pytest.
+_SESSION_VARIABLES = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_ADDOPTS", "COV_CORE_")
+_NEVER_STARTED = re.compile(
+    r".*python[\w.]*: (?:No module named |Error while finding module .*?')([\w-]*).*"
+    r"|.*python[\w.]*: can't open file .(.*).: .*"
+    r"|.*\b(?:ba|da|z)?sh: (?:.*: )?(.*): (?:command )?not found"
+    r"|.*\benv: [^\w./]?(.*?)\W?: No such file or directory"
+).fullmatch
+"""All that an interpreter says when it lacks the program that it was to run, and its name."""
+
+
+@dataclass
+class Completed:
+    code: int
+    """Negative when a signal ended it."""
+    stdout: str
+    stderr: str
+
+    @property
+    def ending(self) -> str:
+        if self.code >= 0:
+            return f"exited with {self.code}"
+        return f"was killed by signal {-self.code} ({signal.strsignal(-self.code)})"
+
+    @property
+    def lacked(self) -> str | None:
+        """The module, script or program that an interpreter did not find, if it says only that."""
+        match = self.code and not self.stdout and _NEVER_STARTED(self.stderr[:1000].strip())
+        return "".join(match.groups("")) if match else None
+
+
+def start_fault(done: Completed) -> Unverifiable | None:
+    """The error for a command whose interpreter lacked the program."""
+    if done.lacked is None:
+        return None
+    said = done.stderr[:1000].strip()
+    return Unverifiable(f"the command did not start: {said}; install it, or correct the command")
+
+
+def misplaced(argv: Sequence[str], root: Path, workspace: Path) -> list[str]:
+    """Arguments such as ``agent.py`` that may have been meant from the suite's root."""
+    return [
+        os.path.normpath(name)
+        for name in argv[1:]
+        if os.path.isfile(root / name) and not os.path.lexists(workspace / name)
+    ]
+
+
+def misplaced_fault(done: Completed, names: Sequence[str]) -> Unverifiable | None:
+    """The error for a command that says that one of these `misplaced` files is missing."""
+    for name in names:
+        lines = (line.lower() for line in done.stderr.splitlines() if name in line)
+        if any(re.search("no such file|cannot find|not found", line) for line in lines):
+            return Unverifiable(
+                f'the command runs in the workspace, which has no "{name}"; '
+                f'write "{{rootdir}}/{name}"',
+                done.stderr,
+            )
+    return None
+
+
+def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[str, Any]:
+    return {
+        "input": input,
+        "workspace": str(workspace),
+        "rootdir": str(root),
+        "python": sys.executable,
+        "seed": seed,
+    }
+
+
+def run(
+    argv: Sequence[str],
+    cwd: Path,
+    *,
+    stdin: str = "",
+    env: Mapping[str, str | None] | None = None,
+) -> Completed:
+    """Run a program until it ends or the current scope stops. No descendant outlives this call.
+
+    ``env`` adds variables, or removes those that are None. Raises `Unverifiable` if the program
+    cannot be started, and `AgentFailure` if it prints too much.
+    """
+    import psutil
+
+    tree = uuid.uuid4().hex
+    older = set(psutil.pids())
+    # Files, unlike pipes, never fill up, and a background child cannot hold them open on us.
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        given.write(stdin.encode(errors="replace"))
+        given.seek(0)
+        try:
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=_environment(cwd, tree, env or {}),
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Unverifiable(
+                f'cannot start "{argv[0]}": {cause}; install it, or give its path from {{rootdir}}'
+            ) from None
+        scope = deadline.current()
+        try:
+            with scope.on_stop(lambda: _end_tree(child, tree, older)):
+                _wait(child, out, err)
+        finally:
+            _end_tree(child, tree, older)
+        if scope.stopped:
+            raise deadline.Cancelled
+        return Completed(child.returncode, _read(out), _read(err))
+
+
+def _environment(cwd: Path, tree: str, changes: Mapping[str, str | None]) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SESSION_VARIABLES)}
+    # A virtual environment's programs are found whether or not it has been activated.
+    path = os.pathsep.join([inherited.get("PATH", os.defpath), os.path.dirname(sys.executable)])
+    ours = {"PATH": path, "PWD": str(cwd), _TREE: f"{inherited.get(_TREE, '')} {tree}"}
+    return {k: v for k, v in {**inherited, **ours, **changes}.items() if v is not None}
+
+
+def _wait(child: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> None:
+    pause = 0.001
+    while True:
+        ended = child.poll() is not None
+        if any(os.fstat(output.fileno()).st_size > limits.OUTPUT_BYTES for output in outputs):
+            raise AgentFailure(f"printed more than {limits.OUTPUT_BYTES // limits.MB} MB")
+        if ended:
+            return
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.02)
+
+
+def _read(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(limits.OUTPUT_BYTES).decode(errors="replace")
+
+
+def _end_tree(child: "subprocess.Popen[bytes]", tree: str, older: set[int]) -> None:
+    """End the process group, and descendants that left it, known by a variable they inherited."""
+    import psutil
+
+    doomed = []
+    if child.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            doomed = psutil.Process(child.pid).children(recursive=True)
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    child.wait()
+    # Each round finds those that were forked during the last, or have yet to die.
+    for _ in range(100):
+        for pid in set(psutil.pids()) - older:
+            with contextlib.suppress(psutil.Error, OSError):
+                if tree in (process := psutil.Process(pid)).environ().get(_TREE, ""):
+                    doomed.append(process)
+        if not doomed:
+            return
+        while doomed:
+            with contextlib.suppress(psutil.Error):
+                doomed.pop().kill()
+        time.sleep(0.005)

@@ -1,0 +1,132 @@
+"""A private folder for one attempt, and the rule that no path leads out of it."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pytest_agentsuite.errors import SuiteError, Unverifiable
+
+LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"})
+"""Folders that tools leave behind, which are neither copied nor compared."""
+
+Provision = Callable[[Path], None]
+
+
+class Escape(ValueError):
+    """A path leads out of its folder."""
+
+
+class Workspace:
+    """Made on first use, as most attempts never look at it and a folder is costly."""
+
+    def __init__(self, provision: Provision | None = None) -> None:
+        self._provision = provision
+        self._path: Path | None = None
+        self._twin: Workspace | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+        self.fault: Unverifiable | None = None
+        """Why it could not be made. Kept, because the agent that asked may swallow the error."""
+
+    @property
+    def path(self) -> Path:
+        with self._lock:
+            if self._closed:
+                raise Unverifiable("the attempt is over, and its workspace is gone")
+            if self._path is None and self.fault is None:
+                try:
+                    # In a folder of its own, so that nothing can be planted in its parent.
+                    self._path = Path(tempfile.mkdtemp(prefix="agentsuite-")).resolve() / "work"
+                    self._path.mkdir()
+                    if self._provision:
+                        self._provision(self._path)
+                except (OSError, Escape, SuiteError, Unverifiable) as error:
+                    self.fault = Unverifiable(f"cannot prepare the workspace: {error}")
+            if self.fault or self._path is None:
+                raise self.fault or AssertionError
+            if self._path.is_symlink():
+                raise Unverifiable("the workspace has been replaced by a symlink")
+            return self._path
+
+    @property
+    def untouched(self) -> Path:
+        """A second copy, as the agent found it."""
+        self._twin = self._twin or Workspace(self._provision)
+        return self._twin.path
+
+    def close(self) -> None:
+        self._closed = True
+        if self._path:
+            remove_tree(self._path.parent)
+        if self._twin:
+            self._twin.close()
+
+
+def inside(root: Path, path: str | Path) -> Path:
+    """``root / path`` with symlinks followed. Raises `Escape` unless that is still under root."""
+    target = Path(os.path.realpath(root / path))
+    if not target.is_relative_to(os.path.realpath(root)):
+        raise Escape(f"{path} leads out of the workspace")
+    return target
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """All that is under a folder but is not one, in order, without following symlinks."""
+    for folder, folders, files in os.walk(root):
+        folders[:] = sorted(name for name in folders if name not in LITTER)
+        links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
+        yield from (Path(folder, name) for name in sorted(files + links) if name not in LITTER)
+
+
+def fingerprints(root: Path) -> dict[str, str]:
+    """Relative path → a hash of the content, or of a symlink's text."""
+    return {path.relative_to(root).as_posix(): _fingerprint(path) for path in walk(root)}
+
+
+def _fingerprint(path: Path) -> str:
+    mode = path.lstat().st_mode
+    if not stat.S_ISREG(mode):
+        return f"link {os.readlink(path)}" if stat.S_ISLNK(mode) else "special"
+    content = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            content.update(block)
+    return content.hexdigest()
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """Copy a folder's content, writable. Symlinks stay symlinks, and must stay inside."""
+    shutil.copytree(
+        source, target, symlinks=True, dirs_exist_ok=True, ignore=lambda *_: set(LITTER)
+    )
+    _make_writable(target)
+    for path in walk(target):
+        if path.is_symlink():
+            inside(target, path.relative_to(target))
+        else:
+            path.chmod(path.stat().st_mode | stat.S_IWUSR)
+
+
+def remove_tree(path: Path) -> None:
+    # Folders nested past Python's reach stay behind, rather than cost the case its result.
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(path, ignore_errors=True)
+        if path.exists():
+            _make_writable(path)
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _make_writable(folder: Path) -> None:
+    try:
+        if folder.is_dir() and not folder.is_symlink():
+            folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+            for child in folder.iterdir():
+                _make_writable(child)
+    except OSError:
+        pass  # It is not ours to change; whoever uses it next reports that.

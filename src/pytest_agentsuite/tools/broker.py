@@ -1,0 +1,235 @@
+"""The one door to tools: every call that we serve is permitted, run and recorded here."""
+
+import contextlib
+import copy
+import inspect
+import itertools
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    ToolDenied,
+    ToolError,
+    Unverifiable,
+    describe,
+)
+from pytest_agentsuite.faults import as_infrastructure
+from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.records.values import Snapshot, args_match, as_text, leaves, mismatch, parsed
+from pytest_agentsuite.redact import MASK
+from pytest_agentsuite.system.user_code import settled
+from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.tools import Converted, Served, Tool
+
+
+class Pin(NamedTuple):
+    """The answer to calls that have these arguments."""
+
+    args: dict[str, Any]
+    result: Any
+
+
+class Permit(NamedTuple):
+    """What a case says about tools."""
+
+    allowed: Sequence[str] = ()
+    pinned: Mapping[str, Sequence[Pin]] = {}
+
+    def allows(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.allowed)
+
+    def bypassed(self, calls: Sequence[ToolCall]) -> list[str]:
+        """The tools that the agent ran by itself where a pin should have answered."""
+        own = [call for call in calls if call.start is None and call.executed]
+        pinned = {s: pins for name, pins in self.pinned.items() if own for s in _spellings(name)}
+        names = [
+            call.tool
+            for call in own
+            for pin in pinned.get(call.tool, ())
+            # In a stored run, the argument that matched may have been redacted.
+            if args_match(pin.args, call) is not False
+            or MASK in as_text([call.args.get(name) for name in pin.args])
+        ]
+        return list(dict.fromkeys(names))
+
+
+class Broker:
+    """Serves one call of an agent. Safe to use from any thread."""
+
+    def __init__(self, permit: Permit, tools: Mapping[str, Served], workspace: Workspace) -> None:
+        self.calls: list[ToolCall] = []
+        self.fault: AgentFailure | Unverifiable | InfrastructureError | None = None
+        """What decides the attempt whatever the agent answers, as it may swallow the exception."""
+        self._permit = permit
+        self._tools = tools
+        self._workspace = workspace
+        self._began = time.monotonic()
+        self._closed = False
+        self._snapshot = Snapshot(limits.TOOL_BYTES)
+        self._lock = threading.Lock()
+
+    def offered(self) -> list[Tool]:
+        names = dict.fromkeys([*self._tools, *self._permit.pinned])
+        return [
+            copy.deepcopy(self._tools[name].tool)
+            if name in self._tools
+            else Tool(name, "", {"type": "object", "properties": {}, "additionalProperties": True})
+            for name in names
+            if self._permit.allows(name)
+        ]
+
+    def call(self, name: str, args: dict[str, Any]) -> Any:
+        with self._serving(name, args) as (record, run):
+            return self._keep(record, settled(run()))
+
+    async def acall(self, name: str, args: dict[str, Any]) -> Any:
+        from pytest_agentsuite.system.event_loop import in_thread
+
+        with self._serving(name, args) as (record, run):
+            result = await in_thread(run)
+            return self._keep(record, await result if inspect.isawaitable(result) else result)
+
+    def reject(self, name: str, problem: str) -> None:
+        """Record a call whose arguments could not even be read. The name must still be allowed."""
+        record = self._admit(name, {})
+        record.error = problem
+
+    def add_reported(self, reported: Sequence[ToolCall]) -> None:
+        """Add the calls that the agent made by itself, and hold them to the same list.
+
+        A framework also reports the calls that it passed on to us. Those place the others.
+        """
+        if not reported:
+            return
+        served = list(self.calls)
+        twins = _twins(served, reported)
+        # For each reported call, the fewest and the most served calls that can have come before.
+        fewest = itertools.accumulate((twins.get(i, -1) + 1 for i in range(len(reported))), max)
+        later = (twins.get(i, len(served)) for i in reversed(range(len(reported))))
+        most = reversed(list(itertools.accumulate(later, min)))
+        places = [(index, 1, call) for index, call in enumerate(served)]
+        for index, (call, low, high) in enumerate(zip(reported, fewest, most, strict=True)):
+            if index not in twins:
+                call.denied = not self._permit.allows(call.tool)
+                # Parallel calls can be reported in another order than we served them in.
+                call.maybe_earlier = abs(high - low)
+                places.append((max(low, high), 0, call))
+                with contextlib.suppress(ToolError):  # They count towards the same limit.
+                    self._copy([call.args, call.result])
+        self.calls[:] = [call for *_, call in sorted(places, key=lambda place: place[:2])]
+        if len(self.calls) > limits.TOOL_CALLS:
+            self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+
+    def _admit(self, name: str, args: dict[str, Any]) -> ToolCall:
+        with self._lock:
+            if self._closed:
+                raise ToolDenied(f"{name} was called after the attempt had ended")
+            if len(self.calls) >= limits.TOOL_CALLS:
+                raise self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
+            start = round(time.monotonic() - self._began, 6)
+            denied = not self._permit.allows(str(name))
+            record = ToolCall(str(name), denied=denied, executed=False, start=start)
+            self.calls.append(record)
+        record.args = self._copy(args)
+        if denied:
+            allowed = ", ".join(self._permit.allowed) or "none"
+            raise ToolDenied(f"{name} is not an allowed tool (allowed: {allowed})")
+        return record
+
+    @contextlib.contextmanager
+    def _serving(
+        self, name: str, args: dict[str, Any]
+    ) -> Iterator[tuple[ToolCall, Callable[[], Any]]]:
+        record = self._admit(name, args)
+        began = time.monotonic()
+        try:
+            run = self._bind(record, args)
+            record.executed = True
+            yield record, run
+        except Exception as error:
+            record.error = describe(error)
+            fault = error if isinstance(error, Unverifiable) else as_infrastructure(error)
+            self.fault = self.fault or fault
+            raise
+        finally:
+            record.duration = round(time.monotonic() - began, 6)
+
+    def _bind(self, record: ToolCall, args: dict[str, Any]) -> Callable[[], Any]:
+        name = record.tool
+        real = self._tools[name].bind(args, self._workspace) if name in self._tools else None
+        if real:
+            converted = real.args if isinstance(real, Converted) else {}
+            record.received = _received(self._tools[name].tool, converted, record.args)
+        for pin in self._permit.pinned.get(name, ()):
+            if args_match(pin.args, record):
+                return lambda: copy.deepcopy(pin.result)
+        if real:
+            return real
+        if name in self._permit.pinned:
+            raise ToolError(f"{name} has no result for these arguments")
+        raise ToolError(f"there is no tool called {name}")
+
+    def _keep(self, record: ToolCall, result: Any) -> Any:
+        record.result = self._copy(result)
+        return result
+
+    def _copy(self, value: Any) -> Any:
+        try:
+            return self._snapshot.of(value)
+        except ValueError as error:
+            raise self._give_up(f"the record of its tool calls {error}") from None
+
+    def _give_up(self, reason: str) -> ToolError:
+        self.fault = self.fault or AgentFailure(reason)
+        return ToolError(reason)
+
+
+def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that the call left out, and the arguments that conversion changed."""
+    received = {
+        name: copy.deepcopy(schema["default"])
+        for name, schema in tool.schema.get("properties", {}).items()
+        if name not in sent and isinstance(schema, dict) and "default" in schema
+    }
+    for name, value in converted.items():
+        with contextlib.suppress(ValueError):  # Too large to keep: the form as sent must do.
+            data = parsed(Snapshot(limits.TOOL_BYTES).of(value))
+            if mismatch(data, sent[name], subset=False):
+                received[name] = data
+    return received
+
+
+def _spellings(name: str) -> set[str]:
+    """Model APIs take few characters in a name, so clients respell the others."""
+    return {name, re.sub(r"[^A-Za-z0-9_-]", "_", name)}
+
+
+def _twins(served: list[ToolCall], reported: Sequence[ToolCall]) -> dict[int, int]:
+    """For each reported call that is one that we served, by index, the index of that one."""
+    waiting: defaultdict[tuple[str, Any], list[int]] = defaultdict(list)
+    for index, call in reversed(list(enumerate(served))):
+        for key in itertools.product(_spellings(call.tool), (frozenset(leaves(call.args)), None)):
+            waiting[key].append(index)
+    twins, taken = {}, set()
+    # A call that is reported without its arguments goes by name alone, so it chooses last.
+    for index, call in sorted(enumerate(reported), key=lambda pair: "args" in pair[1].unknown):
+        by_name = "args" in call.unknown and not call.args
+        same = waiting[call.tool, None if by_name else frozenset(leaves(call.args))]
+        while same and same[-1] in taken:
+            same.pop()
+        if same and call.executed:
+            twins[index] = same[-1]
+            taken.add(same[-1])
+    return twins

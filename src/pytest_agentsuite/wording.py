@@ -1,0 +1,81 @@
+"""Text for messages: plurals, hints, and escaping an agent's text for a terminal."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    """``1 case``, ``2 cases``."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def shorten(text: str, most: int) -> str:
+    """One line of at most so many characters. Redact first: half a secret is not recognised."""
+    line = " ".join(text[: most * 8].split())
+    return line if len(line) <= most and len(text) <= most * 8 else line[: most - 1] + "…"
+
+
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+# GitHub reads "::error" after any indentation, and it, Azure and TeamCity "##[" anywhere.
+_CI_COMMAND = re.compile(r"(?m)^[^\S\n]*(?=::)|##\w*(?=\[)")
+
+
+def visible(text: str) -> str:
+    """With control characters, but for tabs and line ends, written as escapes."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """`visible`, and with a backslash in whatever a CI runner would take for a command."""
+    return _CI_COMMAND.sub(lambda match: match[0] + "\\", visible(text))
+
+
+def pretty(value: Any) -> str:
+    """Text as it is, and data as JSON: on one line if it is short."""
+    if isinstance(value, str):
+        return value
+    compact = json.dumps(value, ensure_ascii=False)
+    return compact if len(compact) <= 80 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def excerpt(text: str, lines: int = 20, width: int = 400) -> str:
+    """The start and the end of a long text."""
+    parts = text.rstrip("\n").split("\n")
+    if len(parts) > lines:
+        head = lines // 2
+        cut = f"… {len(parts) - lines + 1:,} more lines …"
+        parts = [*parts[:head], cut, *parts[head + 1 - lines :]]
+    return "\n".join(
+        part if len(part) <= width else f"{part[:width]}… ({len(part) - width:,} more characters)"
+        for part in parts
+    )
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return (
+        f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}" if cost >= 1e-4 else "<$0.0001"
+    )
+
+
+def columns(rows: list[list[str]], left: int = 1) -> list[str]:
+    """Aligned lines: so many columns to the left, and the others to the right."""
+    widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]))]
+    return [
+        "   ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]

@@ -1,0 +1,235 @@
+"""The examples in the README and the docs work, and their links lead somewhere."""
+
+import argparse
+import re
+import shlex
+import subprocess
+import textwrap
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import yaml
+from inprocess import load
+
+from pytest_agentsuite import cli
+from pytest_agentsuite.cases import Marks
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.runner import Runner
+from pytest_agentsuite.runner.budget import Ledger
+
+REPOSITORY = Path(__file__).parents[2]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+WORKFLOWS = [
+    *sorted(REPOSITORY.glob("src/pytest_agentsuite/cli/templates/*.yml")),
+    *sorted(REPOSITORY.glob(".github/workflows/*.yml")),
+]
+FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
+
+
+def blocks(page, language):
+    return [
+        text for kind, text in FENCE.findall((REPOSITORY / page).read_text()) if kind == language
+    ]
+
+
+def named(page, name):
+    """The examples that start with a comment naming their file."""
+    return [
+        t for kind in ("yaml", "python") for t in blocks(page, kind) if t.startswith(f"# {name}")
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCE.sub("", page.read_text())):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", linked.read_text()))
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], target
+
+
+def test_the_readme_word_for_word(suite):
+    (suite.root / "pytest.ini").unlink()
+
+    def follow(block):
+        for line in block.splitlines():
+            program, *arguments = shlex.split(line)
+            ran = suite.command(*arguments) if program == "agentsuite" else suite.run(*arguments)
+            yield ran
+
+    start, gate = blocks("README.md", "console")
+    assert [ran.ret for ran in follow(start)] == [0, 0]
+    agent = suite.root / "my_agent.py"
+    agent.write_text(agent.read_text().replace("30 days", "14 days"))
+    [ran] = follow(gate)
+    assert (ran.ret, ran.changes["refund-window"]) == (1, "regressed")
+
+    (suite.root / "cases/support.yaml").unlink()
+    for name in ("agentsuite.yaml", "cases/refunds.yaml"):
+        suite.write(name, *named("README.md", name))
+    suite.write("my_agent.py", "def run(task): return 'Within 30 days.'")
+    assert suite.run().shown == {"refund-window[mine]": "passed"}
+
+
+@pytest.mark.parametrize("page", ["gate.md", "agents.md", "scale.md"])
+def test_configurations_load(root, page):
+    examples = named(f"docs/{page}", "agentsuite.yaml")
+    for text in examples:
+        project = load(root, {"agentsuite.yaml": text}, agent=None)
+        assert set(project.agents) == set(yaml.safe_load(text).get("agents", ()))
+    assert examples
+
+
+def test_the_cases_can_be_passed(root):
+    def agent(task):
+        if "Nightly" in task.input:
+            return task.call("rerun", test="test_fifo")
+        if "weather" in task.input:
+            return task.call("weather", city="Oslo")
+        return task.call("refund", order=1142) if task.history else "Your order number, please."
+
+    def register(registry):
+        registry.add_tool("rerun", lambda test: f"{test} fails again")
+
+    files = {f"cases/{n}.yaml": text for n, text in enumerate(blocks("docs/cases.md", "yaml"))}
+    project = load(root, files, agent, register)
+    runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
+    outcomes = [runner.run(case, "bot", Marks(), 20).score.outcome for case in project.suite.cases]
+    assert (project.suite.problems, outcomes) == ([], ["passed"] * 3)
+
+
+def test_the_code_runs(suite):
+    suite.write("agentsuite.yaml", named("docs/agents.md", "agentsuite.yaml")[0])
+    suite.write("my_agent.py", *named("docs/agents.md", "my_agent.py"))
+    suite.write("conftest.py", *named("docs/agents.md", "conftest.py"))
+    suite.write("cases/conftest.py", *blocks("docs/checks.md", "python"))
+    suite.write("cases/test_marked.py", *blocks("docs/cases.md", "python"))
+    keys = {"files": {"notes.txt": "there"}, "allowed_tools": ["read_file"]}
+    suite.cases("hi", hi=keys | {"expect": {"max_words": 1}})
+    rows = suite.run().all_rows
+    assert {(row["case"], row["agent"]): (row["output"], row["outcome"]) for row in rows} == {
+        ("hi", "support"): ("hi there", "failed"),
+        ("hi", "shout"): ("HI", "passed"),
+        ("hi", "twice"): ("hihi", "passed"),
+        ("rounding[0.5]", "pytest"): (None, "passed"),
+        ("rounding[-0.5]", "pytest"): (None, "passed"),
+    }
+
+
+def scripts(node, is_script=False):
+    """The shell text in a CI file."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from scripts(value, key in ("run", "script", "before_script", "after_script"))
+    elif isinstance(node, list):
+        for item in node:
+            yield from scripts(item, is_script)
+    elif is_script:
+        yield str(node)
+
+
+def commands(page):
+    """The words of each pytest or agentsuite command in a page's blocks and inline code."""
+    fence = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
+    shell = [code.replace("\n", " ") for code in re.findall(r"`([^`]+)`", fence.sub("", page))]
+    for kind, text in fence.findall(page):
+        if kind == "yaml" and re.search("(pytest|agentsuite) ", text):
+            shell += scripts(list(yaml.safe_load_all(textwrap.dedent(text))))
+        elif kind in ("console", "sh", "bash", "shell", "text"):
+            text = text.replace("\\\n", " ")
+            # Where commands have a prompt, the other lines are their output.
+            shell += re.findall(r"(?m)^ *\$ (.*)", text) or [text]
+    start = r"(?m)(?:^|[|;&]|:  ) *(?:\w+=\S* +)*(?:\S*/|python3? -m |uv run )?"
+    for line in re.findall(start + r"((?:pytest|agentsuite) [^|;&>\n]*)", "\n".join(shell)):
+        yield shlex.split(re.sub(r"\$\{\{.*?\}\}", "1", line), comments=True)
+
+
+@pytest.fixture
+def refusals(suite, monkeypatch):
+    """What the real parsers say against a page's commands. None of them is run."""
+    suite.configure()
+    parser = suite.pytester.parseconfig("--agentsuite")._parser
+    for module, _ in cli.COMMANDS.values():
+        monkeypatch.setattr(import_module(f"{cli.__name__}.{module}"), "run", lambda args: 0)
+
+    def refusal(program, *arguments):
+        try:
+            if program == "pytest":
+                parser.parse(arguments)
+            else:
+                cli._run(list(arguments))
+        except (pytest.UsageError, argparse.ArgumentError, SuiteError) as error:
+            # A sentence may name a command alone, without the arguments that it needs.
+            is_name = program == "agentsuite" and set(arguments) < set(cli.COMMANDS)
+            return None if is_name else str(error)
+        except SystemExit as done:  # --help and --version
+            return done.code
+        return None
+
+    return lambda page: [(words, said) for words in commands(page) if (said := refusal(*words))]
+
+
+def as_page(path):
+    return path.read_text() if path.suffix == ".md" else f"```yaml\n{path.read_text()}```\n"
+
+
+def test_every_command_parses(refusals):
+    assert {p.name: found for p in PAGES + WORKFLOWS if (found := refusals(as_page(p)))} == {}
+
+
+def test_a_wrong_option_in_any_command_is_found(refusals):
+    command = re.compile(
+        rf"\b(pytest --agentsuite|agentsuite ({'|'.join(cli.COMMANDS)}))(?=[ `\n])"
+    )
+    for path in [REPOSITORY / "README.md", REPOSITORY / "docs/ci.md", *WORKFLOWS]:
+        page, changed = command.subn(r"\1 --no-such-option", as_page(path))
+        assert len(refusals(page)) == changed, path
+        assert changed or ".github" in path.parts
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "Run `agentsuite reprot`.",
+        "Run `agentsuite init\n--ci jenkins`.",
+        "`pytest --agentsuite --agentsuite-trials=many`",
+        "```console\nA=1 pytest --agentsuite \\\n  --baselines=main  # why\n```",
+        "- A step:\n  ```console\n  $ cd a && .venv/bin/agentsuite report --no | jq\n  ```",
+        "```yaml\njob: {after_script: [agentsuite merge --no-such-option results]}\n```",
+    ],
+)
+def test_other_wrong_commands_are_found(refusals, page):
+    assert len(refusals(page)) == 1
+
+
+def test_every_action_runs_on_node_24():
+    """The first major versions whose action.yml says ``using: node24``."""
+    first = {"checkout": 5, "setup-python": 6, "cache": 5}
+    first |= {"upload-artifact": 6, "download-artifact": 7}
+    text = "".join(path.read_text() for path in PAGES + WORKFLOWS)
+    used = set(re.findall(r"uses: actions/([\w-]+)\S*@v(\d+)", text))
+    assert {name for name, _ in used} == set(first)
+    assert [(name, major) for name, major in used if int(major) < first[name]] == []
+
+
+def test_a_job_that_is_run_again_saves_under_a_new_cache_key():
+    [recipe] = named("docs/ci.md", ".github/workflows/cached.yml")
+    steps = yaml.safe_load(recipe)["jobs"]["gate"]["steps"]
+    [key] = {step["with"]["key"] for step in steps if "actions/cache" in step.get("uses", "")}
+    assert re.findall(r"github\.(\w+)", key) == ["run_id", "run_attempt"]
+
+
+@pytest.mark.parametrize(("target", "baseline"), [("tip", "git:tip"), ("", "git:base")])
+def test_gitlab_compares_with_the_commit_that_the_pipeline_builds_on(target, baseline):
+    [recipe] = [text for text in named("docs/ci.md", ".gitlab-ci.yml") if "=git:" in text]
+    script = "\n".join(
+        ["pip() { :; }", 'pytest() { echo "$2"; }', *scripts(yaml.safe_load(recipe))]
+    )
+    env = {"CI_MERGE_REQUEST_TARGET_BRANCH_SHA": target, "CI_MERGE_REQUEST_DIFF_BASE_SHA": "base"}
+    said = subprocess.check_output(["/bin/sh", "-c", script], env=env, text=True)
+    assert said == f"--baseline={baseline}\n"

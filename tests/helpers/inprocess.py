@@ -1,0 +1,41 @@
+"""Loading and running cases without pytest, for tests that need many of them."""
+
+import textwrap
+
+import yaml
+
+from pytest_agentsuite.cases import Marks
+from pytest_agentsuite.runner import Runner
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.finalize import redact
+from pytest_agentsuite.suite.config import find_config
+from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.registry import Registry
+
+
+def load(root, files, agent=lambda task: "", register=lambda registry: None):
+    """The project of these files, each text or bytes, whose agent is the function."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        data = (
+            textwrap.dedent(content).lstrip("\n").encode() if isinstance(content, str) else content
+        )
+        (root / name).write_bytes(data)
+    registry = Registry()
+    if agent:
+        registry.add_agent("bot", agent, retries=0)
+    register(registry)
+    return Project(find_config(root, root), registry)
+
+
+def play(root, case, agent, timeout=20, files=None, **options):
+    """The redacted result of one case, given as the YAML of all but its id and input."""
+    text = textwrap.dedent(case) if isinstance(case, str) else yaml.safe_dump(case)
+    text += "\nid: one" + ("" if "turns:" in text or "input:" in text else "\ninput: question")
+    project = load(root, {"cases/one.yaml": text, **(files or {})}, agent, **options)
+    assert project.suite.problems == []
+    [loaded] = project.suite.cases
+    runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
+    result = runner.run(loaded, "bot", Marks(), timeout)
+    redact(result, project.redactor)
+    return result

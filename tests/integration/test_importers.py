@@ -1,0 +1,511 @@
+"""Imported cases load, judge answers as their originals did, and name what was lost."""
+
+import json
+import textwrap
+from unittest.mock import ANY
+
+import pytest
+import yaml
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from pytest_agentsuite.cli import main
+from pytest_agentsuite.importers import Converted, Draft, render
+from pytest_agentsuite.parsing.documents import parse_yaml, read_documents
+from pytest_agentsuite.records.values import parsed
+from pytest_agentsuite.suite.case_file import CaseFile
+from pytest_agentsuite.suite.registry import Registry
+
+
+class Imported:
+    def __init__(self, folder, status, said):
+        self.status, self.said = status, said
+        path = folder / "cases/t.yaml"
+        self.text = path.read_text()
+        documents = read_documents(path, "t.yaml")
+        loaded = CaseFile(path, "t.yaml", folder, Registry()).load(documents)
+        assert loaded.problems == []
+        self.cases = {case.id: case for case in loaded.cases}
+        self.expect = {case["id"]: case["expect"] for case in parsed(documents[0]["cases"])}
+
+
+@pytest.fixture
+def convert(tmp_path, monkeypatch, capsys):
+    """Writes the files, and imports the first."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(files, *options):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            text = textwrap.dedent(content) if isinstance(content, str) else json.dumps(content)
+            (tmp_path / name).write_text(text)
+        status = main(["import", next(iter(files)), "--output", "cases/t.yaml", *options])
+        out, err = capsys.readouterr()
+        assert not err
+        return Imported(tmp_path, status, out)
+
+    return run
+
+
+def all_calls(*tools):
+    return {"ToolCorrectness": {"expected_tools": tools, "include_failed": True}}
+
+
+NAMED = {"type": "object", "required": ["a"]}
+# The assertion, its value, answers that pass it and answers that fail it.
+PROMPTFOO = [
+    ("contains", 42, ["is 42"], ["4 2"]),
+    ("not-contains", "a.b", ["axb"], ["a.b"]),
+    ("icontains", "Dónde (1)", ["DÓNDE (1)?"], ["dónde 1"]),
+    ("icontains", "is", ["IS"], ["\u0130s", "i\u017f"]),
+    ("icontains", "\u0131şi", ["\u0131ŞI"], ["IŞI", "\u0131ş\u0131"]),
+    ("contains", 0.00001, ["0.00001"], ["1e-05"]),
+    ("contains-all", 'a\nb,, "c\\"d""" ', ['a\nb c"d"'], ['a b c"d"', "a\nb cd"]),
+    ("not-icontains", "AI", ["human"], ["I am\nan ai"]),
+    ("contains-any", ["a+", "b"], ["a+", "b"], ["aa", "B"]),
+    ("contains-any", 'x, "y, z"', ["x", "y, z"], ["y"]),
+    ("not-contains-any", ["a", "b"], ["c"], ["a", "b"]),
+    ("contains-all", ["a", "b"], ["ba"], ["a"]),
+    ("not-contains-all", ["a", "b"], ["a", "b"], ["b\na"]),
+    ("icontains-any", ["a", "b"], ["B"], ["c"]),
+    ("not-icontains-any", ["a", "b"], ["c"], ["cB"]),
+    ("icontains-all", ["a", "b"], ["BA"], ["A"]),
+    ("not-icontains-all", ["a", "b"], ["A"], ["BA"]),
+    ("equals", "no", ["no"], ["No", "not", "no\n", " no", False]),
+    ("equals", "a\n", ["a\n"], ["a"]),
+    ("equals", "", [""], [" "]),
+    ("equals", [1], [" [1.0]\n", [1]], ["~~~\n[1]\n~~~", "\xa0[1]"]),
+    ("equals", 4, ["4", 4], ["44"]),
+    ("equals", {"a": "1"}, ['{"a":"1"}'], ['{"a":1}', '{"a":"1","b":2}', '```{"a":"1"}```']),
+    ("not-equals", "a.", ["ab", "a.b", "a.\n"], ["a."]),
+    ("starts-with", "[1]", ["[1] a"], ["a\n[1]"]),
+    ("not-starts-with", "a", ["ba"], ["ab"]),
+    ("regex", r"^(?<word>\w+)$", ["abc"], ["é", "a b"]),
+    ("not-regex", r"^a|\d", ["ba"], ["ab", "b\n1"]),
+    ("regex", "^[0-9]+$", ["42"], ["42\n"]),
+    ("not-regex", "a$", ["a\n"], ["a"]),
+    ("regex", r"[$.]\$\\$", ["$$\\"], ["a$\\", "$$\\\n"]),
+    ("regex", "a.b", ["a b"], ["a\u2028b"]),
+    ("regex", r"\d\s\d", ["4\xa02", "4\ufeff2"], ["4\x852", "4 \u0662"]),
+    ("regex", r"^[^\S\n][\S]$", ["\ufeffa"], ["\na", " \ufeff"]),
+    ("regex", r"^[\w-.]+$", ["a-b."], ["a,"]),
+    ("regex", "^a{,2}b{e}$", ["a{,2}b{e}"], ["ab"]),
+    ("regex", "[[:alpha:]]", [":]"], ["b"]),
+    ("regex", "^[^]$|b[]", ["\n"], ["bb"]),
+    ("regex", r"^(a)?b\1(?<c>c)\k<c>$", ["bcc", "abacc"], ["abcc", "bc"]),
+    ("is-json", None, ["[1]", "null", '"NaN"'], ["a", "```json\n{}\n```", "[NaN]"]),
+    ("is-json", {"pattern": r"^\d$"}, ['"4"'], ['"4\\n"', '"\u0662"']),
+    ("is-json", {"patternProperties": {r"^\w$": False}}, ['{"é": 1}'], ['{"e": 1}']),
+    ("is-json", {"dependencies": {"a": ["b"]}}, ['{"a": 1, "b": 1}'], ['{"a": 1}']),
+    ("is-json", {"type": "integer", "nullable": True}, ["null"], ["[]"]),
+    ("is-json", {"items": [{"const": 1}], "additionalItems": False}, ["[1]"], ["[2]", "[1,1]"]),
+    ("is-json", {"properties": {"nullable": False}}, ["{}"], ['{"nullable": 1}']),
+    ("is-json", NAMED, ['{"a": 1}'], ["{}"]),
+    ("word-count", 2, [" a\nbc "], ["abc", "a b c", "a\x85b"]),
+    ("word-count", {"max": 2}, ["", "a b"], ["a b c"]),
+    ("not-word-count", {"min": 2}, ["abc"], ["a b c"]),
+    ("trajectory:tool-used", "find", ["CALL find"], ["CALL pay"]),
+    ("trajectory:tool-used", ["F*", "find"], ["CALL find"], ["CALL pay"]),
+    ("not-trajectory:tool-used", ["Pay", "[f]ind"], ["CALL find"], ["CALL pay"]),
+    (
+        "trajectory:tool-used",
+        {"pattern": "f*", "min": 2, "max": 2},
+        ["CALL find pay find"],
+        ["CALL find", "CALL find find find"],
+    ),
+    ("trajectory:tool-sequence", ["find", "pay"], ["CALL find find pay"], ["CALL pay find"]),
+    ("trajectory:tool-sequence", {"mode": "exact", "steps": ["pay"]}, [], ["CALL find pay"]),
+    ("trajectory:tool-args-match", {"name": "pay", "args": {"n": 1}}, ["CALL pay"], ["CALL find"]),
+]
+# The evaluator and the expected output, then the same.
+PYDANTIC = [
+    ("EqualsExpected", {"a": [1]}, [{"a": [1]}], [{"a": [1], "b": 2}]),
+    ({"Equals": "1e5"}, None, ["1e5"], [100000, "1e5\n"]),
+    ("EqualsExpected", " a", [" a"], ["a"]),
+    ({"Contains": "ab"}, None, ["cab"], ["AB"]),
+    ({"Contains": {"value": "a.", "case_sensitive": False}}, None, ["A."], ["ab"]),
+    ({"Contains": "ab"}, ["x"], [["ab"]], [["abc"]]),
+    ({"Contains": "a"}, {"a": 1}, [{"a": 2}], [{"b": "a"}]),
+    ({"Contains": {"value": {"a": 1}}}, None, [{"a": 1, "b": 2}], [{"a": 2}]),
+    ({"Contains": {"value": {"a": {}}}}, None, [{"a": {}, "b": 2}], [{"a": {"b": 2}}]),
+    (all_calls("pay", "find"), None, ["CALL find pay"], ["CALL pay", "CALL pay pay"]),
+    (all_calls("pay", "pay"), None, ["CALL pay pay"], ["CALL pay find", "CALL pay pay find"]),
+    (all_calls("p*"), None, [], ["CALL pay"]),
+    ({"MaxToolCalls": 1}, None, ["CALL pay"], ["CALL pay pay"]),
+]
+ECHO = """
+def run(task):
+    answer = task.input["answer"]["is"]
+    if str(answer).startswith("CALL "):
+        for tool in answer.split()[1:]:
+            task.call(tool, n=1)
+    return answer
+
+def tool(n: int): ...
+"""
+
+
+def test_converted_checks_pass_and_fail_the_same_answers(suite):
+    def trials(table):
+        for number, (first, second, good, bad) in enumerate(table):
+            for index, answer in enumerate(good + bad):
+                outcome = "passed" if index < len(good) else "failed"
+                # Nested, because a var loses its last line end, and a list stands for each item.
+                yield f"{number}-{index}-{outcome}", {"answer": {"is": answer}}, first, second
+
+    tests = [
+        {"description": name, "vars": given, "assert": [{"type": kind, "value": value}]}
+        for name, given, kind, value in trials(PROMPTFOO)
+    ]
+    cases = [
+        {"name": name, "inputs": given, "evaluators": [spec], "expected_output": expected}
+        for name, given, spec, expected in trials(PYDANTIC)
+    ]
+    suite.write("foo.json", json.dumps({"tests": tests}))
+    suite.write("evals.json", json.dumps({"cases": cases}))
+    suite.configure(tools={"find": "agent:tool", "pay": "agent:tool"})
+    suite.write("agent.py", ECHO)
+    assert [main(["import", name]) for name in ("foo.json", "evals.json")] == [0, 0]
+    rows = suite.run("--tb=no").rows
+    assert len(rows) == len(tests) + len(cases)
+    assert [name for name, row in rows.items() if not name.endswith(row["outcome"])] == []
+
+
+CONFIG = """
+    prompts: [file://prompts.txt, {id: "file://chat.json", label: Chat}]
+    providers: [echo]
+    defaultTest: file://default.yaml
+    tests:
+      - description: Greets
+        vars: {text: file://text.md, who: {name: Ann}}
+        assert:
+          - {type: contains, value: "{{ who.name | upper }}"}
+          - $ref: "#/assertionTemplates/polite"
+      - file://more/*.csv
+    assertionTemplates:
+      polite: {type: llm-rubric, value: "Is polite in {{language}}"}
+"""
+FILES = {
+    "promptfooconfig.yaml": CONFIG,
+    "prompts.txt": "To {{language}}: {{text}}\n---\n{{text}}!\n",
+    "chat.json": [{"role": "system", "content": "Hi"}, {"role": "user", "content": "{{text}}"}],
+    "default.yaml": "{vars: {language: French}, assert: [{type: latency, threshold: 1500}]}",
+    "text.md": 'Say "hi"\n',
+    "more/a.csv": "text,language,__expected1,__expected2\n012,Dutch,Total: 4,not-contains: x\n",
+}
+
+
+def chat(system, user):
+    return {"$messages": [{"role": "system", "content": system}, {"role": "user", "content": user}]}
+
+
+def test_a_configuration_with_its_files(convert):
+    done = convert(FILES)
+    assert done.status == 0
+    assert {name: case.input for name, case in done.cases.items()} == {
+        "t-greets-prompt-1": 'To French: Say "hi"',
+        "t-greets-prompt-2": 'Say "hi"!',
+        "t-greets-chat": chat("Hi", 'Say "hi"'),
+        "t-dutch-012-prompt-1": "To Dutch: 012",
+        "t-dutch-012-prompt-2": "012!",
+        "t-dutch-012-chat": chat("Hi", "012"),
+    }
+    assert done.expect["t-greets-chat"] == {
+        "max_seconds": 1.5,
+        "contains": "ANN",
+        "judge": "Is polite in French",
+    }
+    assert done.expect["t-dutch-012-chat"] == {
+        "max_seconds": 1.5,
+        "equals": "Total: 4",
+        "regex": ANY,
+        "not_contains": "x",
+    }
+    assert 'need "judge:"' in done.said
+
+
+def test_without_prompts_the_input_is_the_vars(convert):
+    done = convert(FILES, "--no-prompts")
+    assert list(done.cases) == ["t-greets", "t-dutch-012"]
+    assert done.cases["t-dutch-012"].input == {"language": "Dutch", "text": "012"}
+
+
+def test_lists_and_scenarios_multiply(convert):
+    scenario = {
+        "config": [{"vars": {"a": "x"}}, {"vars": {"a": "y"}}],
+        "tests": [{"vars": {"b": ["1", "2"]}, "assert": [{"type": "equals", "value": "{{a}}"}]}],
+    }
+    done = convert({"c.json": {"prompts": ["{{a}}{{b}}"], "scenarios": [scenario]}})
+    assert [case.input for case in done.cases.values()] == ["x1", "x2", "y1", "y2"]
+    assert [expect["equals"] for expect in done.expect.values()] == ["x", "x", "y", "y"]
+
+
+KEPT = {"type": "contains", "value": "kept"}
+
+
+@pytest.mark.parametrize(
+    ("extra", "named"),
+    [
+        ({"type": "javascript", "value": "a\nb"}, "javascript a b (no check is its equal)"),
+        ({"type": "contains", "value": "file://x.py"}, "x.py is code"),
+        ({"type": "contains", "value": "file://x.txt"}, "there is no file x.txt"),
+        ({"type": "not-contains", "value": "{{env.HOME}}"}, "is not among the test's vars"),
+        ({"type": "contains", "value": "{% if a %}b{% endif %}"}, "has logic"),
+        ({"type": "contains", "value": "x", "transform": "output.a"}, "after a transform"),
+        ({"type": "contains", "value": "x", "weight": 0}, "cannot fail"),
+        ({"type": "contains"}, "not a text"),
+        ({"type": "regex", "value": r"\p{L}"}, r"read \p differently"),
+        ({"type": "regex", "value": r"\Aa"}, r"read \A differently"),
+        ({"type": "regex", "value": "(?i)a"}, "read (?i differently"),
+        ({"type": "regex", "value": "a++"}, "read ++ differently"),
+        ({"type": "regex", "value": r"(?:(a)|b)+\1"}, r"read \1 differently"),
+        ({"type": "not-regex", "value": r"[\uD83C-\uDBFF]"}, r"read \uD83C differently"),
+        ({"type": "not-regex", "value": "[😀😁]"}, "read [😀] differently"),
+        ({"type": "not-regex", "value": "a)(b"}, "not a regular expression"),
+        ({"type": "regex", "value": r"[^\s"}, "is not closed"),
+        ({"type": "contains-any", "value": '"a" b'}, "do not enclose a whole item"),
+        ({"type": "contains", "value": "a", "normalizeUnicode": "NFKC"}, "look-alike"),
+        ({"type": "is-json", "value": {"formatMinimum": "2020"}}, "not part of JSON Schema"),
+        ({"type": "is-json", "value": {"items": {"$ref": "a.json"}}}, "another file"),
+        ({"type": "not-is-json"}, "its opposite"),
+        ({"type": "assert-set", "threshold": 0.5, "assert": []}, "threshold of assert-set"),
+        ({"$ref": "#/nowhere"}, "it has no type"),
+    ],
+)
+def test_an_assertion_with_no_equal_is_named_twice(convert, extra, named):
+    done = convert({"c.json": [{"description": "d", "vars": {}, "assert": [KEPT, extra]}]})
+    assert (done.status, done.expect) == (1, {"t-d": {"contains": "kept"}})
+    assert named in done.said
+    assert named in done.text.split("- id")[0]
+
+
+def test_other_losses_are_named_and_a_case_with_no_check_is_commented_out(convert):
+    rubric = {"type": "llm-rubric", "value": "good", "threshold": 0.9}
+    config = {
+        "prompts": ["{% for a in b %}{% endfor %}", "file://p.py:make"],
+        "redteam": {},
+        "tests": [
+            {"description": "a", "assert": [KEPT], "options": {"transform": "output.a"}},
+            {"description": "b", "assert": [KEPT], "vars": {"v": "file://v.js"}},
+            {"description": "c", "assert": [rubric], "threshold": 0.5},
+            "file://make.js",
+        ],
+    }
+    done = convert({"c.json": config})
+    assert (done.status, list(done.cases)) == (1, ["t-c"])
+    assert "COMMENTED OUT  2 cases with no check: t-a, t-b" in done.said
+    for lost in (
+        "redteam",
+        "p.py:make is code",
+        "tests (make.js is code)",
+        "transform output.a",
+        "v.js is code",
+        "so the input is the vars",
+        "threshold (every check",
+        "part of llm-rubric (the judge has no threshold)",
+    ):
+        assert lost in done.said
+        assert lost in done.text
+
+
+AWKWARD = 'say "hi": #1\n- role: system\n\\'
+PARTS = [{"type": "text", "text": "{{q}}"}, {"type": "image_url", "image_url": {"url": "{{i}}"}}]
+SENT = [
+    {"type": "text", "text": AWKWARD},
+    {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}},
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "sent"),
+    [
+        ("p.json", chat("file://s.txt", PARTS)["$messages"], chat("Be C\n", SENT)),
+        ("p.json", '[{"role": "user", "content": {{ q | dump }}}]', AWKWARD),
+        ("p.jsonl", chat("s", "{{q}}")["$messages"], chat("s", AWKWARD)),
+        ("p.yaml", yaml.safe_dump(chat("s", PARTS)["$messages"]), chat("s", SENT)),
+        (
+            "p.txt",
+            "- role: system\n  content: s\n- role: user\n  content: A {{q}}",
+            chat("s", f"A {AWKWARD}"),
+        ),
+        ("p.txt", "- role: system\n  content: {{c}}\n- role: user\n  content: u", chat("C", "u")),
+        ("p.txt", "{{ history | dump }}", chat("s", "u")),
+        ("p.md", "{{a}} {{low}} {{unknown}}\n", "C c {{nobody}}\n"),
+        ("p.txt", "{{json}} {{yaml}}", '{ "a": 1.0 } {"a":1}'),
+    ],
+)
+def test_a_prompt_becomes_what_promptfoo_sends(convert, name, prompt, sent):
+    given = {"q": AWKWARD, "i": "file://i.png", "history": chat("s", "u")["$messages"]}
+    given |= {"a": "{{b}}", "b": "{{c}}", "c": "C", "low": "{{c | lower}}", "unknown": "{{nobody}}"}
+    given |= {"json": "file://v.json", "yaml": "file://v.yaml"}
+    config = {"prompts": [f"file://{name}"], "tests": [{"vars": given, "assert": [KEPT]}]}
+    files = {
+        "s.txt": "Be {{c}}\n",
+        "i.png": "GIF89a",
+        "v.json": '{ "a": 1.0 }\n',
+        "v.yaml": "a: 1.0",
+    }
+    done = convert({"c.json": config, name: prompt, **files})
+    assert (done.status, [case.input for case in done.cases.values()]) == (0, [sent])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "test", "named"),
+    [
+        ('[{"role": "user", "parts": []}]', {}, "a message has no content"),
+        ('[{"role": "user", "content": {{q}}}]', {"vars": {"q": "a"}}, "not valid JSON or YAML"),
+        ("file://p.json", {}, "gone.txt in p.json is not one file of text"),
+        ("{{q}}", {"vars": {"q": {"a": 1}}}, "[object Object]"),
+        ("{{q}}", {"vars": {"q": "{{env.HOME}}"}}, "{{env.HOME}} is not among"),
+        ("{{q}}", {"vars": {"q": "{% if a %}b{% endif %}"}}, "has logic"),
+        ("hi", {"prompts": ["other"]}, "none is named so"),
+        ("hi", {"options": {"repeat": 3}}, "repeat (use --agentsuite-trials)"),
+        ("hi", {"assert": [{"type": "not-equals", "value": {}}]}, "the answer must be JSON"),
+    ],
+)
+def test_a_changed_input_or_meaning_is_named(convert, prompt, test, named):
+    config = {"prompts": [prompt], "tests": [{"assert": [KEPT]} | test]}
+    done = convert({"c.json": config, "p.json": chat("file://gone.txt", "u")["$messages"]})
+    assert (done.status, len(done.cases)) == (1, 1)
+    assert named in done.said
+
+
+def test_a_test_gets_the_prompts_and_assertions_that_promptfoo_gives_it(convert):
+    def has(text):
+        return [{"type": "contains", "value": text}]
+
+    alone = {"options": {"disableDefaultAsserts": True}}
+    weightless = {"type": "assert-set", "weight": 0, "assert": has("set")}
+    config = {
+        "prompts": [{"id": "sum", "label": "math:add", "raw": "[1]"}, "other"],
+        "defaultTest": {"prompts": ["math"], "assert": has("default"), "vars": {"v": "a,b"}},
+        "tests": [
+            {
+                "prompts": ["sum"],
+                "options": {"prefix": "P ", "disableDefaultAsserts": True},
+                "assert": [weightless],
+            },
+            {"assert": has("file://v.txt")} | alone,
+            "file://more.yaml",
+            "file://t.csv",
+        ],
+        "scenarios": [{"config": [{"assert": has("shared")}], "tests": [alone]}],
+    }
+    more = yaml.safe_dump([{"assert": has("file://v.txt")} | alone])
+    table = "__expected1,__expected2\nnot-contains-any: {{v}},rouge-l: a\n"
+    done = convert({"c.json": config, "more.yaml": more, "v.txt": "{{v}}\n", "t.csv": table})
+    assert [case.input for case in done.cases.values()] == ["P [1]", [1], [1], [1], [1]]
+    assert list(done.expect.values()) == [
+        {"contains": "set"},
+        {"contains": "{{v}}"},
+        {"contains": "a,b\n"},
+        {"contains": "default", "not_contains": ["a,b"]},
+        {"contains": "shared"},
+    ]
+    assert "rouge-l a (no check" in done.said
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "named"),
+    [
+        ({"ToolCorrectness": ["pay"]}, "a call that raised counts too"),
+        ({"MaxToolCalls": {"max_calls": 1, "include_failed": False}}, "a call that raised"),
+        (
+            {"ArgumentCorrectness": {"tool_name": "a", "expected_arguments": {}}},
+            "may have more keys",
+        ),
+        ({"Contains": {"value": "'a'", "as_strings": True}}, "Python's spelling"),
+    ],
+)
+def test_an_evaluator_that_means_something_else_is_named(convert, evaluator, named):
+    case = {"inputs": "q", "expected_output": ["a"], "evaluators": [evaluator, "EqualsExpected"]}
+    done = convert({"d.json": {"cases": [case]}})
+    assert done.status == 1
+    assert named in done.said
+
+
+def test_a_datasets_yaml_is_read_as_pydantic_evals_wrote_it(convert):
+    done = convert({"d.yaml": "cases: [{inputs: [12e3, yes, 1.5], evaluators: [{Equals: [1e5]}]}]"})
+    assert (done.cases["t-1"].input, done.expect["t-1"]) == (
+        ["12e3", True, 1.5],
+        {"equals": ["1e5"]},
+    )
+
+
+def test_a_dataset(convert):
+    done = convert(
+        {
+            "d.yaml": """
+            name: d
+            cases:
+            - name: "::First"
+              inputs: {q: '012'}
+              metadata: {level: easy}
+              expected_output: Paris
+              evaluators:
+              - LLMJudge: {rubric: Is short, include_expected_output: true, model: m}
+              - MaxDuration: PT1M
+            - {name: null, inputs: 2, expected_output: null, evaluators: [Mine]}
+            evaluators: [EqualsExpected, {IsInstance: str}]
+            report_evaluators: [ConfusionMatrixEvaluator]
+            """
+        }
+    )
+    assert done.cases["first"].input == {"q": "012"}
+    assert done.expect == {
+        "first": {
+            "equals": "Paris",
+            "regex": ANY,
+            "judge": "Is short\nThe expected answer is: Paris",
+            "max_seconds": 60,
+        }
+    }
+    assert done.status == 1
+    assert done.said.splitlines()[:4] == [
+        "NOT CONVERTED  ConfusionMatrixEvaluator (it judges a whole report)",
+        "NOT CONVERTED  IsInstance str (no check is its equal): first, t-2",
+        "NOT CONVERTED  Mine (no check is its equal): t-2",
+        "COMMENTED OUT  1 case with no check: t-2",
+    ]
+
+
+def test_a_table_keeps_its_values_and_its_paths(suite):
+    suite.write("old/repo/a.txt", "a")
+    suite.write("old/t.csv", "id;input;workspace;equals;contains\n007;42;repo;1.10;no")
+    assert suite.command("import", "old/t.csv").ret == 0
+    done = Imported(suite.root, 0, "")
+    case = done.cases["007"]
+    assert (case.input, case.script.folder) == ("42", suite.root / "old/repo")
+    assert [check.value for check in case.script.checks] == ["1.10", ["no"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "args", "problem"),
+    [
+        ("tests: [{assert: []}]", ["--output", "in.yaml"], "in.yaml: exists, and is left alone"),
+        ("tests: [{assert: []}]", ["--output", "a.csv"], "end its name in .yaml"),
+        ("a: b", [], "is in no format that can be imported"),
+        ("tests: file://gone.csv", [], "has no case to import; tests (there is no file gone.csv)"),
+        ("tests: [{$ref: '#/tests'}]", [], "go round in a circle"),
+    ],
+)
+def test_a_wrong_call_gets_one_line(tmp_path, monkeypatch, capsys, content, args, problem):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.yaml").write_text(content)
+    assert main(["import", "in.yaml", *args]) == 4
+    (line,) = capsys.readouterr().err.splitlines()
+    assert problem in line
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("in.yaml", content)]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.text("1e.:#-~'\" \n\r\t\x85\u2028é\0"))
+@example("1e5")
+@example("<<")
+@example(" a\nb\n")
+def test_any_text_is_written_so_that_it_is_read_back(text):
+    drafts = [Draft({"id": n, "input": [text]}, [("equals", text)], [text]) for n in "ab"]
+    drafts.insert(1, Draft({"id": "idle", "input": text}))
+    written = render(Converted({}, drafts), text)
+    cases = [{"id": n, "input": [text], "expect": {"equals": text}} for n in "ab"]
+    assert parsed(parse_yaml(written, "t")) == [yaml.safe_load(written)] == [{"cases": cases}]

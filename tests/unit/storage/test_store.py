@@ -1,0 +1,270 @@
+"""Stored files: they round-trip, old ones open, and no fault leaves half of one."""
+
+import errno
+import json
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import WRONG
+
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.gate.verdict import conclude
+from pytest_agentsuite.records.result import Attempt, CheckResult, Key, Result, Score, ToolCall
+from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
+from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage.baselines import Shelf
+from pytest_agentsuite.storage.formats import decode_baseline, encode_baseline, encode_row
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+QUICK = settings(
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+NAME = st.text(max_size=6)
+ANY_TEXT = st.text(max_size=6) | st.just("lone \ud800 surrogate")
+DATA = st.recursive(
+    st.none() | st.integers() | ANY_TEXT,
+    lambda inner: st.lists(inner) | st.dictionaries(ANY_TEXT, inner),
+    max_leaves=4,
+)
+ENTRIES = st.builds(
+    Entry,
+    NAME,
+    NAME,
+    NAME,
+    st.sampled_from(["passed", "failed", "skipped"]),
+    st.integers(0, 3),
+    st.just(3),
+    NAME,
+    st.none() | st.integers(0, 99),
+    st.none() | st.floats(0.001, 9),
+)
+OUTCOME = st.sampled_from(["passed", "failed", "error"])
+ATTEMPTS = st.builds(
+    Attempt,
+    st.integers(1, 9),
+    st.integers(0, 9),
+    OUTCOME,
+    output=DATA,
+    tool_calls=st.none() | st.lists(st.builds(ToolCall, NAME, result=DATA), max_size=2),
+    checks=st.lists(st.builds(CheckResult, NAME, OUTCOME, actual=DATA), max_size=2),
+)
+
+
+@QUICK
+@given(
+    st.lists(ENTRIES, max_size=4),
+    st.dictionaries(NAME, st.dictionaries(NAME, NAME, max_size=2), max_size=2),
+)
+def test_a_baseline_round_trips_with_one_case_a_line(entries, agents):
+    baseline = Baseline(
+        {entry.key: entry for entry in entries}, Versions("1", "abc", False, agents), "run-1"
+    )
+    text = b"".join(encode_baseline(baseline)).decode()
+    assert decode_baseline(text, "f") == baseline
+    assert sum('"outcome"' in line for line in text.split("\n")) == len(baseline.entries)
+
+
+@QUICK
+@given(
+    st.dictionaries(
+        NAME, st.tuples(OUTCOME, ANY_TEXT, DATA, st.lists(ATTEMPTS, max_size=3)), max_size=3
+    )
+)
+def test_a_run_round_trips(tmp_path, cases):
+    results = [
+        Result(
+            Score(name, "bot", "area", outcome, reason=reason, tries=len(attempts)), given, attempts
+        )
+        for name, (outcome, reason, given, attempts) in cases.items()
+    ]
+    folder = runs.new_folder(tmp_path)
+    run = Run(folder.name, 7, Versions("1"), Policy(), finished=True, shard=(1, 2))
+    gone = Entry("gone for good", "bot", "area", "passed", 1, 1, "d")
+    conclude(run, [result.score for result in results], Baseline({gone.key: gone}, Versions()))
+    rows = runs.RowWriter(folder)
+    for result in results:
+        rows.append(result.score.key, encode_row(result))
+    rows.close()
+    runs.write_run(folder, run)
+    assert runs.read_run(folder) == run
+    assert list(runs.read_results(folder)) == sorted(results, key=lambda result: result.score.case)
+
+
+def test_the_baseline_of_format_1_opens_whole():
+    text = (SAMPLES / "format-1/baseline.json").read_text()
+    baseline = decode_baseline(text, "sample")
+    assert baseline.entries[Key("paid", "bot")].cost == 0.5
+    assert b"".join(encode_baseline(baseline)).decode() == text
+
+
+def without_later_keys(written, stored):
+    """A later release may add keys, but must keep all that was stored."""
+    if isinstance(stored, dict):
+        return {key: without_later_keys(written[key], value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [without_later_keys(*pair) for pair in zip(written, stored, strict=True)]
+    return written
+
+
+def test_the_run_of_format_1_opens_whole(tmp_path):
+    folder = SAMPLES / "format-1/run"
+    run = runs.read_finished_run(folder)
+    assert {delta.case: delta.change for delta in run.changes} == {
+        "gone": "missing",
+        "paid": "passing",
+        "talk": "regressed",
+    }
+    runs.write_run(tmp_path, run)
+    stored = json.loads((folder / "run.json").read_text())
+    assert without_later_keys(json.loads((tmp_path / "run.json").read_text()), stored) == stored
+    rows = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+    again = [json.loads(encode_row(result)) for result in runs.read_results(folder)]
+    assert without_later_keys(again, rows) == rows
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda text: text[:-20], "it is not JSON"),
+        (
+            lambda text: text.replace('  "cases"', '<<<<<<< HEAD\n  "cases"'),
+            "it holds a merge conflict",
+        ),
+        (lambda text: text.replace('"passed"', '"pased"'), "has the outcome 'pased'"),
+        (lambda text: text.replace('"talk"', '"paid"'), "paid[bot] is in it twice"),
+        (lambda text: text.replace('"cases"', '"case"'), "'cases' is missing"),
+        (lambda text: "[]", "it has no format number"),
+    ],
+)
+def test_a_damaged_baseline_is_never_read_as_a_smaller_one(damage, problem):
+    with pytest.raises(SuiteError, match="the baseline is corrupt") as raised:
+        decode_baseline(damage((SAMPLES / "format-1/baseline.json").read_text()), "f")
+    assert problem in str(raised.value)
+
+
+def test_a_finished_run_that_lost_its_last_row_is_refused(tmp_path):
+    for name in ("run.json", "results.jsonl"):
+        content = (SAMPLES / "format-1/run" / name).read_bytes()
+        (tmp_path / name).write_bytes(content[:-9] if name.endswith("l") else content)
+    with pytest.raises(SuiteError, match="has lost some of its rows"):
+        runs.read_run(tmp_path)
+
+
+def filled(tag, size=300):
+    entries = [Entry(f"case-{n}", "bot", tag, "passed", 1, 1, "d") for n in range(size)]
+    return Baseline({entry.key: entry for entry in entries}, Versions())
+
+
+def in_child(function):
+    if pid := os.fork():
+        return pid
+    try:
+        function()
+    finally:
+        os._exit(0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_200_saves_killed_at_random_moments_leave_a_whole_baseline(tmp_path):
+    shelf, chance = Shelf(tmp_path, tmp_path, tmp_path / "cache"), random.Random(8)
+    shelf.save("baselines/main.json", lambda _: filled("first"), whole=True)
+    tags = set()
+    for round_ in range(200):
+        versions = [filled(f"{round_}-{turn}") for turn in range(2)]
+        ready, started = os.pipe()
+
+        def save_for_ever(versions=versions, started=started):
+            while True:
+                for version in versions:
+                    shelf.save(
+                        "main", lambda _, v=version: os.write(started, b".") and v, whole=False
+                    )
+
+        pid = in_child(save_for_ever)
+        os.read(ready, 1)
+        time.sleep(chance.uniform(0, 0.015))
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        os.close(ready)
+        os.close(started)
+        entries = shelf.read("main").entries.values()
+        [tag] = {entry.area for entry in entries}
+        assert len(entries) == 300
+        tags.add(tag)
+    assert len(tags) > 10, "the saves hardly ever got as far as writing"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_runs_that_save_at_once_lose_nothing(tmp_path):
+    shelf = Shelf(tmp_path, tmp_path, tmp_path)
+    shelf.save("main", lambda _: filled("", 0), whole=True)
+
+    def add(agent):
+        for number in range(25):
+            entry = Entry(str(number), agent, "area", "passed", 1, 1, "d")
+            shelf.save(
+                "main",
+                lambda old, e=entry: Baseline(old.entries | {e.key: e}, old.versions),
+                whole=False,
+            )
+
+    for pid in [in_child(lambda agent=agent: add(agent)) for agent in "abcd"]:
+        os.waitpid(pid, 0)
+    assert len(shelf.read("main").entries) == 100
+
+
+def test_a_failed_write_leaves_the_old_baseline_and_no_litter(tmp_path, monkeypatch):
+    shelf = Shelf(tmp_path, tmp_path, None)
+    shelf.save("a.json", lambda _: filled("old"), whole=True)
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(SuiteError, match=r"cannot write a\.json: No space left on device"):
+        shelf.save("a.json", lambda _: filled("new"), whole=True)
+    assert (shelf.read("a.json").entries, os.listdir(tmp_path)) == (
+        filled("old").entries,
+        ["a.json"],
+    )
+
+
+def test_a_disk_that_fills_during_a_run_is_red_and_saves_nothing(gated):
+    """A limit on file size makes writes fail as a full disk does, and needs no privilege."""
+    gated.write(
+        "conftest.py",
+        """
+        import resource, signal
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        """,
+    )
+    before = (gated.root / "baselines/main.json").read_bytes()
+    gated.script(b="return 'right' + ' ' * 100_000")
+    ran = gated.gate("--save-baseline=main")
+    assert (ran.ret, ran.trips) == (1, ["fault"])
+    assert "cannot write the results: File too large" in ran.text
+    assert (gated.root / "baselines/main.json").read_bytes() == before
+
+
+def test_a_cache_that_cannot_be_written(gated):
+    gated.write("blocked", "a file, where the cache needs a folder")
+    cache = ("-o", "cache_dir=blocked/cache")
+    refused = gated.run("--save-baseline=other", *cache)
+    assert refused.ret == 4
+    assert "--save-baseline=baselines/other.json" in refused.text
+
+    gated.script(a=WRONG)
+    assert gated.gate(*cache).ret == 1
+    assert gated.run("--save-baseline=main", *cache).ret == 0
+    assert gated.baseline()["a[bot]"] == "failed"
