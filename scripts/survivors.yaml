@@ -9,7 +9,7 @@
   wording: The same value is refused, with other advice.
 
 - function: verdict._trips
-  line: shown = Counter((shown_as(score, policy, saving=saving) for score in scores))
+  line: shown = Counter((shown_as(brief, policy, saving=saving) for brief in briefs))
   becomes:
-    - shown = Counter((shown_as(score, None, saving=saving) for score in scores))
-  equivalent: With no baseline no score has a change, and the policy is read only for a regression.
+    - shown = Counter((shown_as(brief, None, saving=saving) for brief in briefs))
+  equivalent: With no baseline no brief has a change, and the policy is read only for a regression.

@@ -21,7 +21,7 @@ from pytest_agentsuite.pytest_plugin.git_baseline import checkout
 from pytest_agentsuite.pytest_plugin.git_baseline import old_side as sameness
 from pytest_agentsuite.pytest_plugin.git_baseline.old_side import listed
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
-from pytest_agentsuite.records.result import Attempt, Key, Result, Score
+from pytest_agentsuite.records.result import Attempt, Brief, Key, Result
 from pytest_agentsuite.storage import runs
 
 
@@ -548,19 +548,19 @@ def test_todays_marks_and_expected_values_hold_on_the_old_side(repo):
     ],
 )
 def test_a_failure_over_what_the_checkout_lacks_is_no_result(reason, absent, outcome):
-    score = Score("a", "pytest", "area", "failed", reason=reason, tries=1)
-    cases = [listed(score.key, "area", "", [])]
-    reading = entries.read([Result(score, "", [])], cases, cases, [], absent)
-    assert reading.entries[score.key].outcome == outcome
+    brief = Brief("a", "pytest", "area", "failed", reason=reason, tries=1)
+    cases = [listed(brief.key, "area", "", [])]
+    reading = entries.read([Result(brief, "", [])], cases, cases, [], absent)
+    assert reading.entries[brief.key].outcome == outcome
 
 
 def test_a_crash_counts_as_a_failure_only_for_an_agent_that_also_answered():
     def result(case, agent, graded):
-        score = Score(case, agent, "area", "failed", reason="exited with 1", tries=1)
-        return Result(score, "", [Attempt(1, 0, "failed", graded=graded)])
+        brief = Brief(case, agent, "area", "failed", reason="exited with 1", tries=1)
+        return Result(brief, "", [Attempt(1, 0, "failed", graded=graded)])
 
     results = [result("a", "up", True), result("b", "up", False), result("a", "down", False)]
-    cases = [listed(r.score.key, "area", "", []) for r in results]
+    cases = [listed(r.brief.key, "area", "", []) for r in results]
     reading = entries.read(results, cases, cases, ["up", "down"])
     assert {key: entry.outcome for key, entry in reading.entries.items()} == {
         Key("a", "up"): "failed",

@@ -113,7 +113,7 @@ def named(tmp_path):
             against,
             versions=Versions(agents={HOSTILE: {HOSTILE: version + HOSTILE}}),
             rules={HOSTILE: HOSTILE},
-            coverage=Coverage([results[0].score.key], [HOSTILE], faults=[HOSTILE]),
+            coverage=Coverage([results[0].brief.key], [HOSTILE], faults=[HOSTILE]),
         )
 
     return run("failed", "new", run("passed", "old"))
@@ -137,7 +137,7 @@ def test_in_every_name(named, capsys, name):
 def test_in_annotations(named, monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     monkeypatch.setenv("GITHUB_WORKSPACE", str(named.root))
-    named.run.scores[0].file = "cases/\n::error::,.yaml"
+    named.run.briefs[0].file = "cases/\n::error::,.yaml"
     regression, verdict = publish(named.run, named.folder, named.root)
     for line in (regression, verdict):
         assert re.fullmatch(r"::error (\w+=[^,:\n]+,?)+::.*", line)

@@ -14,7 +14,7 @@ from support import WRONG, alive
 
 from pytest_agentsuite.pytest_plugin.scheduler import deal, groups_of
 from pytest_agentsuite.pytest_plugin.terminal import progress_line
-from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.result import Brief
 
 REPOSITORY = Path(__file__).parents[2]
 COUNTING = """
@@ -373,8 +373,8 @@ def test_progress_is_printed_in_plain_lines_while_a_case_runs(gated):
 
 
 def test_the_progress_line():
-    scores = [Score("a", "bot", "", "failed", "regressed", tokens=9, cost=1.5)] * 2
-    assert progress_line(scores, 10, 4, done_here=2, elapsed=30) == (
+    briefs = [Brief("a", "bot", "", "failed", "regressed", tokens=9, cost=1.5)] * 2
+    assert progress_line(briefs, 10, 4, done_here=2, elapsed=30) == (
         "agentsuite: 2/10 done, 4 running, 2 regressed, cost $3.00, about 2 min left"
     )
 

@@ -300,13 +300,13 @@ def test_a_regrade_looks_for_todays_secrets(root, asked):
     def outcome(answer, secret):
         case = f"{asked}\nexpect: {{no_secrets: true}}\nsecrets: [typo-0001]"
         result = play(root, case, lambda task: answer if task.input == "x" else "")
-        assert result.score.outcome == "passed"
+        assert result.brief.outcome == "passed"
         redact(result, Redactor(["other-0001"]))  # Another case's secret.
         file = root / "cases/one.yaml"
         file.write_text(file.read_text().replace("typo-0001", secret))
         once = regraded(root, result)
-        assert regraded(root, once).score.outcome == once.score.outcome
-        return once.score.outcome
+        assert regraded(root, once).brief.outcome == once.brief.outcome
+        return once.brief.outcome
 
     assert outcome("it is right-0001", "right-0001") == "failed"
     assert outcome("it is safe", "right-0001") == "passed"
@@ -319,10 +319,10 @@ def test_a_regrade_knows_an_input_with_a_secret_that_only_the_run_knew(root, mon
     result = play(root, "input: use loaded-0001\nexpect: {equals: ok}", lambda task: "ok")
     monkeypatch.delenv("LOADED_KEY")
     again = regraded(root, result)
-    assert (again.score.outcome, again.input) == ("passed", f"use {MASK}")
+    assert (again.brief.outcome, again.input) == ("passed", f"use {MASK}")
     file = root / "cases/one.yaml"
     file.write_text(file.read_text().replace("use", "drop"))
-    assert regraded(root, result).score.outcome == "error"
+    assert regraded(root, result).brief.outcome == "error"
 
 
 def test_a_regrade_does_not_check_a_cost_at_an_old_price(suite):

@@ -99,8 +99,8 @@ def test_the_cases_can_be_passed(root):
     files = {f"cases/{n}.yaml": text for n, text in enumerate(blocks("docs/cases.md", "yaml"))}
     project = load(root, files, agent, register)
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
-    outcomes = [runner.run(case, "bot", Marks(), 20).score.outcome for case in project.suite.cases]
-    assert (project.suite.problems, outcomes) == ([], ["passed"] * 3)
+    outcomes = [runner.run(case, "bot", Marks(), 20).brief.outcome for case in project.cases]
+    assert (project.problems, outcomes) == ([], ["passed"] * 3)
 
 
 def test_the_code_runs(suite):

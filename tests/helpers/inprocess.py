@@ -9,7 +9,7 @@ from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.finalize import redact
 from pytest_agentsuite.suite.config import find_config
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.registry import Registry
 
 
@@ -25,7 +25,7 @@ def load(root, files, agent=lambda task: "", register=lambda registry: None):
     if agent:
         registry.add_agent("bot", agent, retries=0)
     register(registry)
-    return Project(find_config(root, root), registry)
+    return Suite(find_config(root, root), registry)
 
 
 def play(root, case, agent, timeout=20, files=None, **options):
@@ -33,8 +33,8 @@ def play(root, case, agent, timeout=20, files=None, **options):
     text = textwrap.dedent(case) if isinstance(case, str) else yaml.safe_dump(case)
     text += "\nid: one" + ("" if "turns:" in text or "input:" in text else "\ninput: question")
     project = load(root, {"cases/one.yaml": text, **(files or {})}, agent, **options)
-    assert project.suite.problems == []
-    [loaded] = project.suite.cases
+    assert project.problems == []
+    [loaded] = project.cases
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
     result = runner.run(loaded, "bot", Marks(), timeout)
     redact(result, project.redactor)

@@ -15,7 +15,7 @@ from pytest_agentsuite.storage.formats import encode_row, result_from
 def regraded(root, result):
     project = load(root, {})
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
-    [case] = project.suite.cases
+    [case] = project.cases
     folder = runs.new_folder(root)
     regrader = Regrader(project, runner, Run(folder.name, 0, Versions(), Policy()), folder)
     return regrader.regrade(result_from(json.loads(encode_row(result))), case)

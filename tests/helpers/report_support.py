@@ -6,7 +6,7 @@ import cmarkgfm
 
 from pytest_agentsuite.cli import main
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import Attempt, Result, Score
+from pytest_agentsuite.records.result import Attempt, Brief, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 from pytest_agentsuite.reports.stored import Stored
 from pytest_agentsuite.storage import runs
@@ -19,14 +19,14 @@ HOSTILE = (
 )
 
 
-def result(case, outcome="passed", *, agent="bot", area="all", attempt=(), **score):
+def result(case, outcome="passed", *, agent="bot", area="all", attempt=(), **brief):
     """``attempt`` and ``score`` set further fields of each."""
     reason = "" if outcome == "passed" else f"{case} went wrong"
-    score = {"reason": reason, "file": "cases/all.yaml", "line": 3, "duration": 0.25} | score
-    fields = {"output": f"the answer to {case}", "graded": True, "reason": score["reason"]}
+    brief = {"reason": reason, "file": "cases/all.yaml", "line": 3, "duration": 0.25} | brief
+    fields = {"output": f"the answer to {case}", "graded": True, "reason": brief["reason"]}
     attempts = [] if outcome == "skipped" else [Attempt(1, 7, outcome, **fields | dict(attempt))]
     tries = {"tries": len(attempts), "passes": int(outcome == "passed")}
-    return Result(Score(case, agent, area, outcome, **tries | score), f"do {case}", attempts)
+    return Result(Brief(case, agent, area, outcome, **tries | brief), f"do {case}", attempts)
 
 
 def store(root, results, against=None, *, finished=True, **fields):
@@ -35,10 +35,10 @@ def store(root, results, against=None, *, finished=True, **fields):
     fields = {"versions": Versions("0.1.0"), "policy": Policy()} | fields
     run = Run(folder.name, 42, finished=finished, **fields)
     if finished:
-        conclude(run, [one.score for one in results], against and _baseline(against.run))
+        conclude(run, [one.brief for one in results], against and _baseline(against.run))
     rows = runs.RowWriter(folder)
     for one in results:
-        rows.append(one.score.key, encode_row(one))
+        rows.append(one.brief.key, encode_row(one))
     rows.close()
     runs.write_run(folder, run)
     return Stored(run, folder, root)
@@ -47,7 +47,7 @@ def store(root, results, against=None, *, finished=True, **fields):
 def _baseline(run):
     entries = {
         s.key: Entry(*s.key, s.area, s.outcome, s.passes, s.tries, s.definition, s.tokens, s.cost)
-        for s in run.scores
+        for s in run.briefs
     }
     return Baseline(entries, run.versions, run.id, "main", "baselines/main.json")
 

@@ -442,7 +442,7 @@ def test_messages_are_checked_and_a_bare_list_of_them_is_pointed_out(root):
         "agentsuite.yaml": json.dumps({"agents": {"m": chat("openai", "http://127.0.0.1")}}),
         "cases/a.jsonl": "\n".join(map(json.dumps, cases)),
     }
-    suite = load(root, files, None).suite
+    suite = load(root, files, None)
     assert [warning[:40] for warning in suite.warnings] == [
         "cases/a.jsonl:2: the input looks like a "
     ]

@@ -57,8 +57,8 @@ def test_a_warning_whose_place_is_on_the_next_line(root, pointer, after, outcome
         (task.workspace / "log").write_text(f"{after}\n{pointer}a.py:7:1\n", "utf-8")
 
     files = {"log": f"F401 os\n{pointer}a.py:1:8\n"}
-    score = play(root, {"files": files, "expect": {"no_new_warnings": ["cat", "log"]}}, agent).score
-    assert (score.outcome, after in score.reason) == (outcome, outcome == "failed")
+    brief = play(root, {"files": files, "expect": {"no_new_warnings": ["cat", "log"]}}, agent).brief
+    assert (brief.outcome, after in brief.reason) == (outcome, outcome == "failed")
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_whose_fault_it_is_that_a_command_did_not_start(root, run, outcome):
     }
     files = dict.fromkeys(["verify.py", "main.py", "README.md"], "")
     result = play(root, case, lambda task: (task.workspace / "removed.py").unlink(), files=files)
-    assert result.score.outcome == outcome, result.score.reason
+    assert result.brief.outcome == outcome, result.brief.reason
 
 
 @pytest.mark.parametrize(
@@ -105,14 +105,14 @@ def test_whose_fault_it_is_that_a_command_did_not_start(root, run, outcome):
 )
 def test_no_answer_does_not_pass_by_absence(root, answer, check, outcome):
     result = play(root, f"allowed_tools: act\nexpect:\n  {check}", lambda _: answer)
-    for score in (result.score, regraded(root, result).score):
-        assert (score.outcome, "no answer" in score.reason) == (outcome, outcome == "failed")
+    for brief in (result.brief, regraded(root, result).brief):
+        assert (brief.outcome, "no answer" in brief.reason) == (outcome, outcome == "failed")
 
 
 def test_private_fields_are_not_part_of_an_answer(root):
     answer = dataclasses.make_dataclass("Answer", ["text", "_prompt"])("14 days", "30 days")
     result = play(root, "expect: {contains: 30 days}", lambda _: answer)
-    assert (result.score.outcome, result.shown.output) == ("failed", {"text": "14 days"})
+    assert (result.brief.outcome, result.shown.output) == ("failed", {"text": "14 days"})
 
 
 @pytest.mark.parametrize(
@@ -126,8 +126,8 @@ def test_private_fields_are_not_part_of_an_answer(root):
 def test_the_run_result_of_a_framework_is_no_answer(root, module, name, hint):
     kind = dataclasses.make_dataclass(name, ["input"])
     kind.__module__ = module
-    score = play(root, "expect: {contains: prompt}", lambda _: kind("prompt")).score
-    assert score.reason.partition("; ")[2] == hint
+    brief = play(root, "expect: {contains: prompt}", lambda _: kind("prompt")).brief
+    assert brief.reason.partition("; ")[2] == hint
 
 
 @pytest.mark.parametrize(
@@ -148,14 +148,14 @@ def test_the_run_result_of_a_framework_is_no_answer(root, module, name, hint):
 )
 def test_a_value_that_is_not_read_as_typed_gets_a_warning(root, text, warned):
     case = f"id: a\nallowed_tools: '*'\nexpect: {{json: {{version: 1.10}}}}\n{text}\n"
-    suite = load(root, {"cases/a.yaml": case.encode()}).suite
+    suite = load(root, {"cases/a.yaml": case.encode()})
     start = f"cases/a.yaml:{case.count(chr(10))}: {warned}"
     assert [warning[: len(start)] for warning in suite.warnings] == [start] * bool(warned)
     assert suite.problems == []
 
 
 def test_a_cell_that_is_cut_at_a_hash_gets_a_warning(root):
-    [warning] = load(root, {"cases/a.csv": "id,input,json\na,order #1,order: no #9"}).suite.warnings
+    [warning] = load(root, {"cases/a.csv": "id,input,json\na,order #1,order: no #9"}).warnings
     assert warning.startswith('cases/a.csv:2: "#9" starts a comment')
 
 
@@ -181,4 +181,4 @@ def test_a_cell_that_is_cut_at_a_hash_gets_a_warning(root):
 def test_what_reaches_the_agent_as_text(root, typed, given):
     result = play(root, f"input: {typed}\nexpect: {{not_contains: '?'}}", lambda task: task.input)
     assert result.shown.output == given
-    assert regraded(root, result).score.outcome == "passed"
+    assert regraded(root, result).brief.outcome == "passed"

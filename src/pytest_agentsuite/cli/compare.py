@@ -9,7 +9,7 @@ from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.run import Baseline, Run
-from pytest_agentsuite.runs import as_baseline, as_scores
+from pytest_agentsuite.runs import as_baseline, as_briefs
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.config import find_config
 
@@ -27,21 +27,21 @@ def run(args: argparse.Namespace) -> int:
     baseline = as_baseline(before) if isinstance(before, Run) else before
     remark = f"{args.after} compared with {args.before}"
     if isinstance(after, Run):
-        judged, scores = dataclasses.replace(after, save_as=None, remarks=[remark]), after.scores
+        judged, briefs = dataclasses.replace(after, save_as=None, remarks=[remark]), after.briefs
     else:
         root = shared.suite_root()
         # A baseline keeps none of the figures that acceptance is about.
         policy = dataclasses.replace(find_config(root, root).settings.policy, acceptance={})
-        judged, scores = Run(args.after, 0, after.versions, policy, True), as_scores(after)
+        judged, briefs = Run(args.after, 0, after.versions, policy, True), as_briefs(after)
         judged.remarks = [remark]
-    known = {score.case for score in scores} | {key.case for key in judged.coverage.left_out}
+    known = {brief.case for brief in briefs} | {key.case for key in judged.coverage.left_out}
     if not any(key.case in known for key in baseline.entries):
         raise SuiteError(f"{args.before} and {args.after} share no case; check both names")
     if not any(entry.outcome == "passed" for entry in baseline.entries.values()):
         raise SuiteError(
             f"no case passes in {args.before}, so nothing could regress; compare with another"
         )
-    conclude(judged, scores, baseline)
+    conclude(judged, briefs, baseline)
     return shared.show(judged)
 
 

@@ -46,13 +46,13 @@ def run(args: argparse.Namespace) -> int:
     if not all(found.complete for found in sources.values()):
         merged.remarks.append("the shards had too many files outside git to compare them all")
     merged.save_as = args.save_baseline
-    scores = [score for shard in shards.values() for score in shard.scores]
+    briefs = [brief for shard in shards.values() for brief in shard.briefs]
     baseline = baseline_behind(*shards.values())
     if args.baseline is not None:
         baseline = shared.shelf_for(args.baseline).read(args.baseline)
-        if {key.case for key in baseline.entries}.isdisjoint(score.case for score in scores):
+        if {key.case for key in baseline.entries}.isdisjoint(brief.case for brief in briefs):
             raise SuiteError(f"{args.baseline} shares no case with the shards; check its name")
-    conclude(merged, scores, baseline)
+    conclude(merged, briefs, baseline)
     target = runs.new_folder(shared.suite_root())
     shared.store(merged, (row for folder in folders for row in runs.read_results(folder)), target)
     if sources:

@@ -28,38 +28,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     opened = open_suite([TESTS])
-    project = opened.project
-    if problems := project.suite.problems:
+    suite = opened.suite
+    if problems := suite.problems:
         raise SuiteError(*problems)
-    source = runs.find_folder(project.root, opened.shelf.cwd, args.run)
+    source = runs.find_folder(suite.root, opened.shelf.cwd, args.run)
     old = runs.read_finished_run(source)
     baseline = baseline_behind(old) if args.baseline is None else opened.shelf.read(args.baseline)
     runner = Runner(
-        project,
+        suite,
         Ledger(None),
         seed=old.seed,
         trials=old.trials,
         confirm=old.confirm,
         baseline=baseline,
     )
-    regrader = Regrader(project, runner, old, source)
-    cases = {Key(case.id, agent.name): case for _, case, agent in project.pairs()}
-    target = runs.new_folder(project.root)
-    scores, flipped, rows = [], [], runs.RowWriter(target)
+    regrader = Regrader(suite, runner, old, source)
+    cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
+    target = runs.new_folder(suite.root)
+    briefs, flipped, rows = [], [], runs.RowWriter(target)
     try:
         for result in runs.read_results(source):
-            key, was = result.score.key, result.score.outcome
+            key, was = result.brief.key, result.brief.outcome
             if key in cases:
                 result = regrader.regrade(result, cases[key])
             elif key.agent == TESTS:
                 result = regrader.regrade_test(result)
             else:
                 continue
-            score = result.score
-            score.change = change_of(baseline.entries.get(key), score) if baseline else None
+            brief = result.brief
+            brief.change = change_of(baseline.entries.get(key), brief) if baseline else None
             rows.append(key, encode_row(result))
-            scores.append(score)
-            flipped += [f"{key} ({was} → {score.outcome})"] if score.outcome != was else []
+            briefs.append(brief)
+            flipped += [f"{key} ({was} → {brief.outcome})"] if brief.outcome != was else []
     finally:
         rows.close()
 
@@ -82,13 +82,13 @@ def run(args: argparse.Namespace) -> int:
     new = dataclasses.replace(
         old,
         id=target.name,
-        policy=project.config.settings.policy,
-        suite=suite_fingerprint(project),
+        policy=suite.config.settings.policy,
+        suite=suite_fingerprint(suite),
         coverage=coverage,
         remarks=remarks,
         save_as=None,
     )
-    conclude(new, scores, baseline)
+    conclude(new, briefs, baseline)
     if sources := runs.read_sources(source):
         runs.write_sources(target, sources)
     runs.write_run(target, new)

@@ -101,8 +101,8 @@ def store(run: Run, results: Iterable[Result], folder: Path) -> None:
     rows = runs.RowWriter(folder)
     try:
         for result in results:
-            result.score.change = changes[result.score.key]
-            rows.append(result.score.key, encode_row(result))
+            result.brief.change = changes[result.brief.key]
+            rows.append(result.brief.key, encode_row(result))
     finally:
         rows.close()
     runs.write_run(folder, run)

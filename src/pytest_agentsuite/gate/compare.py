@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from pytest_agentsuite.records.result import TESTS, Change, Key, Outcome, Score
+from pytest_agentsuite.records.result import TESTS, Brief, Change, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Coverage, Delta, Entry
 
 _ANSWERED: dict[tuple[Outcome | None, Outcome], Change] = {
@@ -18,11 +18,11 @@ _ANSWERED: dict[tuple[Outcome | None, Outcome], Change] = {
 }
 
 
-def is_quarantined(now: Score) -> bool:
+def is_quarantined(now: Brief) -> bool:
     return now.quarantine is not None and now.outcome in ("failed", "error")
 
 
-def change_of(before: Entry | None, now: Score) -> Change:
+def change_of(before: Entry | None, now: Brief) -> Change:
     was = before.outcome if before and before.outcome != "skipped" else None
     if is_quarantined(now):
         return "quarantined"
@@ -34,12 +34,12 @@ def change_of(before: Entry | None, now: Score) -> Change:
 
 
 def compare(
-    baseline: Baseline | None, scores: Iterable[Score], coverage: Coverage, retired: Sequence[str]
+    baseline: Baseline | None, briefs: Iterable[Brief], coverage: Coverage, retired: Sequence[str]
 ) -> list[Delta]:
     """A delta for each result, and for each case that should have had one. Sorted."""
     entries = baseline.entries if baseline else {}
     deltas: dict[Key, Delta] = {}
-    for now in scores:
+    for now in briefs:
         key = now.key
         before = entries.get(key)
         change = change_of(before, now) if baseline else None

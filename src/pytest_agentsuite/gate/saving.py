@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from pytest_agentsuite.gate.compare import is_quarantined, retirement
-from pytest_agentsuite.records.result import Key, Outcome, Score
+from pytest_agentsuite.records.result import Brief, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Entry, Run
 
 
@@ -76,17 +76,17 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
     return saved
 
 
-def entry_of(score: Score) -> Entry:
+def entry_of(brief: Brief) -> Entry:
     return Entry(
-        score.case,
-        score.agent,
-        score.area,
-        score.outcome,
-        score.passes,
-        score.tries,
-        score.definition,
-        score.tokens,
-        score.cost,
+        brief.case,
+        brief.agent,
+        brief.area,
+        brief.outcome,
+        brief.passes,
+        brief.tries,
+        brief.definition,
+        brief.tokens,
+        brief.cost,
     )
 
 

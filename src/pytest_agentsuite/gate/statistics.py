@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
-from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Entry, Metrics
 
 
-def measure(scores: Sequence[Score]) -> Metrics:
+def measure(briefs: Sequence[Brief]) -> Metrics:
     """Skipped cases count in no rate. Errors count against the pass rate and in nothing else."""
-    ran = [score for score in scores if score.outcome != "skipped"]
-    answered = [score for score in ran if score.outcome != "error"]
-    passed = sum(score.outcome == "passed" for score in ran)
-    detected = [score.detected for score in answered if score.detected is not None]
-    alarms = [score.false_positive for score in answered if score.false_positive is not None]
-    durations = sorted(score.duration for score in answered)
+    ran = [brief for brief in briefs if brief.outcome != "skipped"]
+    answered = [brief for brief in ran if brief.outcome != "error"]
+    passed = sum(brief.outcome == "passed" for brief in ran)
+    detected = [brief.detected for brief in answered if brief.detected is not None]
+    alarms = [brief.false_positive for brief in answered if brief.false_positive is not None]
+    durations = sorted(brief.duration for brief in answered)
     tokens, cost = spend(ran)
     return Metrics(
-        cases=len(scores),
+        cases=len(briefs),
         passed=passed,
-        skipped=len(scores) - len(ran),
+        skipped=len(briefs) - len(ran),
         errors=len(ran) - len(answered),
         pass_rate=passed / len(ran) if ran else None,
         detection_rate=_mean(detected),
@@ -36,7 +36,7 @@ def measure(scores: Sequence[Score]) -> Metrics:
     )
 
 
-def spend(spenders: Iterable[Score | Entry]) -> tuple[int | None, float | None]:
+def spend(spenders: Iterable[Brief | Entry]) -> tuple[int | None, float | None]:
     """Tokens and dollars in all. Tokens that have no price make the dollars unknown."""
     spenders = list(spenders)
     known = [one for one in spenders if one.tokens is not None or one.cost is not None]

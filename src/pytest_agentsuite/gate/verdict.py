@@ -6,7 +6,7 @@ from typing import Literal
 
 from pytest_agentsuite.gate.compare import compare, is_quarantined
 from pytest_agentsuite.gate.statistics import measure
-from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
 from pytest_agentsuite.wording import count
 
@@ -35,7 +35,7 @@ def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
 Shown = Literal["passed", "failed", "xfailed", "error", "skipped"]
 
 
-def shown_as(now: Score, policy: Policy, *, saving: bool) -> Shown:
+def shown_as(now: Brief, policy: Policy, *, saving: bool) -> Shown:
     """What pytest is to show for a result whose ``change`` has been set."""
     if is_quarantined(now):
         return "xfailed"
@@ -48,16 +48,16 @@ def shown_as(now: Score, policy: Policy, *, saving: bool) -> Shown:
     return "failed" if now.change == "regressed" and not policy.allowed_regressions else "xfailed"
 
 
-def conclude(run: Run, scores: Iterable[Score], baseline: Baseline | None) -> None:
+def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> None:
     """Fill in the run's changes, metrics and verdict. Whatever judges a run comes through here."""
     run.baseline = baseline.against if baseline else None
-    run.changes = compare(baseline, scores, run.coverage, run.policy.retired)
+    run.changes = compare(baseline, briefs, run.coverage, run.policy.retired)
     by_agent = defaultdict(list)
     for delta in run.changes:
         if delta.now:
             delta.now.change = delta.change
             by_agent[delta.agent].append(delta.now)
-    run.metrics = {agent: measure(scores) for agent, scores in by_agent.items()}
+    run.metrics = {agent: measure(briefs) for agent, briefs in by_agent.items()}
     verdict = Verdict(partial=bool(run.coverage.left_out), trips=list(_trips(run)))
     verdict.notes += run.remarks
     spent = [f"{run.other_tokens:,} tokens"] if run.other_tokens else []
@@ -70,14 +70,14 @@ def conclude(run: Run, scores: Iterable[Score], baseline: Baseline | None) -> No
 
 
 def _trips(run: Run) -> Iterator[Trip]:
-    policy, scores = run.policy, run.scores
+    policy, briefs = run.policy, run.briefs
     changes = Counter(delta.change for delta in run.changes)
     if changes["regressed"] > policy.allowed_regressions:
         fail = count(changes["regressed"], *_NOW_FAIL)
         yield Trip("regressed", f"{fail} ({policy.allowed_regressions} allowed)")
     saving = run.save_as is not None
     if run.baseline is None:
-        shown = Counter(shown_as(score, policy, saving=saving) for score in scores)
+        shown = Counter(shown_as(brief, policy, saving=saving) for brief in briefs)
         changes["unverified"] += shown["error"]
         if shown["failed"]:
             yield Trip("failed", f"{count(shown['failed'], 'case')} failed")
@@ -102,9 +102,9 @@ def _trips(run: Run) -> Iterator[Trip]:
             yield Trip("no-pass", f"{nothing}, so the comparison could catch nothing")
     for fault in run.coverage.faults:
         yield Trip("fault", fault)
-    if not run.coverage.faults and all(score.outcome == "skipped" for score in scores):
+    if not run.coverage.faults and all(brief.outcome == "skipped" for brief in briefs):
         nothing = "this shard has no case; use fewer shards" if run.shard else "no case ran"
-        yield Trip("empty", "every case was skipped" if scores else nothing)
+        yield Trip("empty", "every case was skipped" if briefs else nothing)
 
 
 _NOW_FAIL = ("previously passing case now fails", "previously passing cases now fail")

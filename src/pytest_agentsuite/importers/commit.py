@@ -73,9 +73,9 @@ def import_commit(
             f"{where}: none of its tests ({some(fix.tests, 3)}) is a file for pytest; "
             "give the command with --verify"
         )
-    project = repository_name(repo if is_url(repo) else os.path.abspath(repo))
+    suite = repository_name(repo if is_url(repo) else os.path.abspath(repo))
     keys: dict[str, Any] = {
-        "category": category or project,
+        "category": category or suite,
         "description": f"From commit {fix.commit}.",
         "input": report or _TRAILER.sub("", fix.message).strip() or "Something is broken.",
         "verify": list(verify or (*PYTEST, *runnable)),
@@ -93,7 +93,7 @@ def import_commit(
             {path: fix.after[path] for path in fix.program if path in fix.after},
         )
         files |= {f"repo/{path}": file for path, file in correct.items()}
-    folder = output / (name or f"{project.lstrip('.')}-{fix.commit[:7]}")
+    folder = output / (name or f"{suite.lstrip('.')}-{fix.commit[:7]}")
     write_fixture(folder, keys, files)
     advice = "input is the commit's message: if it gives the fix away, write a bug report instead"
     return [

@@ -127,21 +127,21 @@ def _records(path: Path) -> Iterator[tuple[Place, Any]]:
 
 def _manifest(instance: Instance) -> dict[str, Any]:
     names = list(dict.fromkeys([*instance.FAIL_TO_PASS, *instance.PASS_TO_PASS]))
-    project = repository_name(instance.repo)
+    suite = repository_name(instance.repo)
     return {
-        "category": project,
+        "category": suite,
         "input": instance.problem_statement,
         "repo": remote_keys(instance.repo, instance.base_commit),
-        **_command(project, names, instance.test_patch or ""),
+        **_command(suite, names, instance.test_patch or ""),
         "must_pass": names,
     }
 
 
-def _command(project: str, names: list[str], test_patch: str) -> dict[str, Any]:
+def _command(suite: str, names: list[str], test_patch: str) -> dict[str, Any]:
     """Whole files are run: the data set cuts some names short, and pytest would refuse those."""
     modules = sorted({match[1] for name in names if (match := _UNITTEST_NAME(name))})
     patched = re.findall(r"^\+\+\+ b/(.*\.py)\s*$", test_patch, re.M)
-    if project == "django" and not any("::" in name for name in names):
+    if suite == "django" and not any("::" in name for name in names):
         # A test with a docstring goes by that alone, so only the patch tells its module.
         own = [re.fullmatch(r"tests/(.+/test\w*)\.py", path) for path in patched]
         modules = sorted({*modules, *(match[1].replace("/", ".") for match in own if match)})

@@ -212,7 +212,7 @@ class Cell(NamedTuple):
 
 
 def read_rows(
-    path: Path, name: str, score: Callable[[list[str]], int], warnings: list[str] | None = None
+    path: Path, name: str, brief: Callable[[list[str]], int], warnings: list[str] | None = None
 ) -> list[list[Cell]]:
     """The header and the rows below it that are not empty.
 
@@ -234,7 +234,7 @@ def read_rows(
 
     def best(number: int) -> tuple[int, int, str]:
         splits = ((_loosely(lines[number], d), d) for d in delimiters)
-        return max(((score(cells), len(cells), d) for cells, d in splits), key=lambda s: s[:2])
+        return max(((brief(cells), len(cells), d) for cells, d in splits), key=lambda s: s[:2])
 
     start = next((number for number in filled[:_TITLE_LINES] if best(number)[0]), filled[0])
     delimiter = best(start)[2]

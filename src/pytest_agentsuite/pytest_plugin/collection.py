@@ -15,7 +15,7 @@ from pytest_agentsuite.cases import Case, Marker
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.discovery import DOCUMENTS, MANIFESTS, TABLES
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import inert
 
 RUN_CASE = pytest.StashKey[Callable[["CaseItem"], None]]()
@@ -69,7 +69,7 @@ class CaseItem(pytest.Function, _NamedInFull):
 class DataFile(pytest.Module):
     """A file of ours, standing in for a module."""
 
-    project: Project
+    suite: Suite
 
     def _getobj(self) -> types.ModuleType:
         return types.ModuleType(self.path.stem)
@@ -77,11 +77,11 @@ class DataFile(pytest.Module):
 
 class CaseFile(DataFile):
     def collect(self) -> Iterator[CaseItem]:
-        project = self.project
-        loaded = project.suite.files[self.path]
+        suite = self.suite
+        loaded = suite.files[self.path]
         if loaded.problems:
-            raise self.CollectError(inert(project.redactor.text("\n".join(loaded.problems))))
-        agents = [agent for agent in project.agents_for(self.path) if agent.selected]
+            raise self.CollectError(inert(suite.redactor.text("\n".join(loaded.problems))))
+        agents = [agent for agent in suite.agents_for(self.path) if agent.selected]
         plain, shared = _stand_in(()), None
         for case in loaded.cases:
             for agent in agents:
@@ -117,50 +117,50 @@ class PurityFile(DataFile):
     """``agentsuite.yaml``, for its one test."""
 
     def collect(self) -> Iterator[pytest.Function]:
-        project = self.project
+        suite = self.suite
 
         def purity() -> None:
             from pytest_agentsuite.suite.purity import impurities
 
-            if found := impurities(project.config):
-                pytest.fail(inert(project.redactor.text("\n".join(found))), pytrace=False)
+            if found := impurities(suite.config):
+                pytest.fail(inert(suite.redactor.text("\n".join(found))), pytrace=False)
 
         yield pytest.Function.from_parent(self, name="purity", callobj=purity)
 
 
 class Collection:
-    def __init__(self, config: pytest.Config, project: Project) -> None:
-        self._project = project
+    def __init__(self, config: pytest.Config, suite: Suite) -> None:
+        self._suite = suite
         self._plugins = config.pluginmanager
         self._hooked = {id(plugin) for plugin in self._plugins.get_plugins()}
-        self._settings_file = project.root / project.config.file
-        self._fixtures = {p.parent for p in project.suite.files if p.name.lower() in MANIFESTS}
+        self._settings_file = suite.root / suite.config.file
+        self._fixtures = {p.parent for p in suite.files if p.name.lower() in MANIFESTS}
         if config.args_source == config.ArgsSource.ARGS:
             named = [named_path(config, argument) for argument in config.args]
             self._refuse_strangers(named)
         else:
-            named = project.config.paths
+            named = suite.config.paths
             if not named:
                 raise pytest.UsageError(
-                    f"there is no suite in {project.root}: it has no cases/ or fixtures/ folder; "
-                    f'name yours under paths in {project.config.file}, or run "agentsuite init"'
+                    f"there is no suite in {suite.root}: it has no cases/ or fixtures/ folder; "
+                    f'name yours under paths in {suite.config.file}, or run "agentsuite init"'
                 )
             config.args = [str(path) for path in named]
-        purity = project.config.settings.purity
-        guarded = [project.config.resolve(name) for name in purity.paths] if purity else []
+        purity = suite.config.settings.purity
+        guarded = [suite.config.resolve(name) for name in purity.paths] if purity else []
         whole = config.args_source != config.ArgsSource.ARGS
         covered = any(path.is_relative_to(top) for path in guarded for top in named)
-        if purity and (whole or covered) and project.root not in named:
+        if purity and (whole or covered) and suite.root not in named:
             config.args = [*config.args, str(self._settings_file)]
 
     def _refuse_strangers(self, named: list[Path]) -> None:
-        project = self._project
+        suite = self._suite
         for path in named:
-            ours = path in project.suite.files or path == self._settings_file
+            ours = path in suite.files or path == self._settings_file
             if path.suffix.lower() in DOCUMENTS + TABLES and path.is_file() and not ours:
                 raise pytest.UsageError(
-                    f"{path} is not a case file of the suite in {project.root}; move it under "
-                    f"the suite's paths ({', '.join(project.config.settings.paths)}), "
+                    f"{path} is not a case file of the suite in {suite.root}; move it under "
+                    f"the suite's paths ({', '.join(suite.config.settings.paths)}), "
                     "or add to them"
                 )
 
@@ -168,30 +168,30 @@ class Collection:
         if id(plugin) not in self._hooked and hasattr(plugin, "pytest_agentsuite_register"):
             raise pytest.UsageError(
                 f"{getattr(plugin, '__file__', plugin)}: pytest loads this too late for "
-                f"pytest_agentsuite_register; move the hook to {self._project.root / 'conftest.py'}"
+                f"pytest_agentsuite_register; move the hook to {self._suite.root / 'conftest.py'}"
             )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        suite = self._project.suite
+        suite = self._suite
         if collection_path in suite.files or collection_path in self._fixtures:
             return None
-        ours = collection_path == self._project.root / "results"
+        ours = collection_path == self._suite.root / "results"
         if ours or collection_path.parent in self._fixtures or suite.is_data(collection_path):
             return True
         # A fixture outside the suite's paths is no more fit to be collected than without us.
         return any((collection_path / name).exists() for name in MANIFESTS) or None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> DataFile | None:
-        project = self._project
+        suite = self._suite
         node: DataFile
-        if file_path in project.suite.files:
+        if file_path in suite.files:
             node = CaseFile.from_parent(parent, path=file_path)
-        elif file_path == self._settings_file and project.config.settings.purity:
+        elif file_path == self._settings_file and suite.config.settings.purity:
             node = PurityFile.from_parent(parent, path=file_path)
         else:
             return None
-        node.project = project
+        node.suite = suite
         return node
 
 

@@ -14,7 +14,7 @@ from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.selection import Selection, coverage_of
 from pytest_agentsuite.pytest_plugin.terminal import Terminal
-from pytest_agentsuite.records.result import TESTS, Key, Score
+from pytest_agentsuite.records.result import TESTS, Brief, Key
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.reports import summary
@@ -27,7 +27,7 @@ from pytest_agentsuite.runs.recording import (
 )
 from pytest_agentsuite.storage import files, runs
 from pytest_agentsuite.storage.baselines import Shelf, save_run
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import current_versions, detection_rules, suite_fingerprint
 from pytest_agentsuite.system import git
 from pytest_agentsuite.wording import count, some
@@ -37,55 +37,55 @@ class Controller:
     def __init__(
         self,
         config: pytest.Config,
-        project: Project,
+        suite: Suite,
         options: Options,
         shelf: Shelf,
         selection: Selection,
     ) -> None:
-        self.project = project
+        self.suite = suite
         self.options = options
         self.selection = selection
         self._config = config
         self._shelf = shelf
         self._collect_errors = 0
-        status = git.status(project.root)
-        behind = sources.record(project, status)
+        status = git.status(suite.root)
+        behind = sources.record(suite, status)
         self.run = run = Run(
             id="",
             seed=random.SystemRandom().randrange(10**6) if options.seed is None else options.seed,
-            versions=current_versions(project, status),
-            policy=project.config.settings.policy,
+            versions=current_versions(suite, status),
+            policy=suite.config.settings.policy,
             trials=options.trials or 1,
             confirm=options.confirm,
             shard=options.shard,
-            suite=suite_fingerprint(project),
+            suite=suite_fingerprint(suite),
             code=digest(behind.settings),
-            rules=detection_rules(project),
+            rules=detection_rules(suite),
             save_as=options.save_as,
-            warnings=project.redactor.data(project.suite.warnings),
+            warnings=suite.redactor.data(suite.warnings),
         )
         folder: Path | None = None
-        done: dict[Key, Score] = {}
+        done: dict[Key, Brief] = {}
         if options.resume is not None:
             from pytest_agentsuite.pytest_plugin.resume import resume
 
-            folder = runs.find_folder(project.root, shelf.cwd, options.resume)
-            done = resume(folder, run, options, project)
+            folder = runs.find_folder(suite.root, shelf.cwd, options.resume)
+            done = resume(folder, run, options, suite)
         # Before the baseline is opened, as the old side of a git:REF costs money.
-        check_writable(folder or project.root / "results")
+        check_writable(folder or suite.root / "results")
         self._to_replace = shelf.check_writable(options.save_as) if options.save_as else None
         self._baseline = baseline = self._open_baseline()
         run.baseline = baseline.against if baseline else None
         parallel = options.concurrency > 1 or config.getoption("dist", "no") != "no"
         durations = read_durations(shelf.cache) if parallel else {}
-        self.recorder = recorder = Recorder(project.root, run, behind, folder, done)
+        self.recorder = recorder = Recorder(suite.root, run, behind, folder, done)
         in_use = contextlib.ExitStack()
         in_use.enter_context(files.held(recorder.folder))
         config.add_cleanup(in_use.close)
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record
-        self._terminal = Terminal(config, project, options, run, self.recorder, self.orders)
+        self._terminal = Terminal(config, suite, options, run, self.recorder, self.orders)
         config.pluginmanager.register(self._terminal, "agentsuite-terminal")
 
     def _open_baseline(self) -> Baseline | None:
@@ -95,23 +95,21 @@ class Controller:
         if name.startswith("git:"):
             from pytest_agentsuite.pytest_plugin.git_baseline.build import baseline_at
 
-            return baseline_at(name, self._config, self.project, self.options, self.run)
-        baseline, suite = self._shelf.read(name), self.project.suite
-        if not suite.problems and not self._shares_a_case(baseline):
+            return baseline_at(name, self._config, self.suite, self.options, self.run)
+        baseline = self._shelf.read(name)
+        if not self.suite.problems and not self._shares_a_case(baseline):
             raise SuiteError(
                 f'the baseline "{name}" ({baseline.source}) shares no case with the suite in '
-                f"{self.project.root}; check its name, or record it anew: --save-baseline={name}"
+                f"{self.suite.root}; check its name, or record it anew: --save-baseline={name}"
             )
         return baseline
 
     def _shares_a_case(self, baseline: Baseline) -> bool:
         held = [key for key, entry in baseline.entries.items() if entry.outcome != "skipped"]
-        if any(key.case in self.project.cases_by_id for key in held):
+        if any(key.case in self.suite.cases_by_id for key in held):
             return True
         tests = {key.case.partition("[")[0] for key in held if key.agent == TESTS}
-        declared = (
-            name for m in self.project.suite.modules for name in marked_tests.declared_ids(m)
-        )
+        declared = (name for m in self.suite.modules for name in marked_tests.declared_ids(m))
         return bool(tests) and any(
             name in tests or name == marked_tests.ANY_ID for name in declared
         )
@@ -149,11 +147,11 @@ class Controller:
         run, recorder, options = self.run, self.recorder, self.options
         recorder.close()
         known = self._baseline or self._to_replace
-        run.coverage = coverage_of(self.project, self.selection, recorder.scores, known)
-        run.coverage.filters = self.project.redactor.data(run.coverage.filters)
+        run.coverage = coverage_of(self.suite, self.selection, recorder.briefs, known)
+        run.coverage.filters = self.suite.redactor.data(run.coverage.filters)
         run.coverage.faults = self._faults(session)
         run.finished = True
-        conclude(run, recorder.scores.values(), self._baseline)
+        conclude(run, recorder.briefs.values(), self._baseline)
         # A run that cannot be stored is red, so that it is stored before anything is saved.
         stored = recorder.fault is None
         recorder.write_run()
@@ -166,28 +164,28 @@ class Controller:
                 "ran one at a time, for a setup hook or a pytest fixture of less than session scope"
             )
             self._terminal.after.append(summary.Line(f"{count(in_turn, 'case')} {note}", "warn"))
-        write_durations(self._shelf.cache, run.scores)
-        if keep := self.project.config.settings.keep_runs:
+        write_durations(self._shelf.cache, run.briefs)
+        if keep := self.suite.config.settings.keep_runs:
             from pytest_agentsuite.storage.pruning import prune
 
             with contextlib.suppress(OSError):
                 prune(self._shelf, keep)
 
     def _faults(self, session: pytest.Session) -> list[str]:
-        faults, project = [], self.project
+        faults, suite = [], self.suite
         account = self.selection.account
         broken = [
-            path.relative_to(project.root).as_posix()
-            if path.is_relative_to(project.root)
+            path.relative_to(suite.root).as_posix()
+            if path.is_relative_to(suite.root)
             else str(path)
-            for path, loaded in project.suite.files.items()
+            for path, loaded in suite.files.items()
             if loaded.problems
         ]
         if broken:
             faults.append(f"{some(broken, 3)} did not load")
             if not self._collect_errors:
-                problems = project.suite.problems[:10]
-                self._terminal.before += [project.redactor.text(problem) for problem in problems]
+                problems = suite.problems[:10]
+                self._terminal.before += [suite.redactor.text(problem) for problem in problems]
         elif self._collect_errors or (account and account["problems"]):
             faults.append(f"pytest met {count(self._collect_errors or 1, 'collection error')}")
         elif session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):

@@ -18,13 +18,13 @@ from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, NotPa
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.outcomes import Timeouts
 from pytest_agentsuite.pytest_plugin.selection import BLANK
-from pytest_agentsuite.records.result import Outcome, Result, Score, is_worse
+from pytest_agentsuite.records.result import Brief, Outcome, Result, is_worse
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner import Runner, blank_result
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.finalize import apply_quarantine, redact
 from pytest_agentsuite.storage.formats import encode_row, result_from
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Finished:
     """A result that has been redacted, compared and encoded."""
 
-    score: Score
+    brief: Brief
     shown: Shown
     explanation: str
     row: str | None
@@ -66,31 +66,31 @@ class Executor:
     def __init__(
         self,
         config: pytest.Config,
-        project: Project,
+        suite: Suite,
         options: Options,
         orders: Orders,
-        record: Callable[[Score, str, bool], None] | None = None,
+        record: Callable[[Brief, str, bool], None] | None = None,
     ) -> None:
         """``record`` takes each result. A worker has none, and sends results on its reports."""
-        settings = project.config.settings
+        settings = suite.config.settings
         self.record = record
         self.orders = orders
-        self._project = project
+        self._suite = suite
         self._saving = options.save_as is not None
         self._policy = settings.policy
         ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers, orders.spent)
-        self._note_databases, stop_noting = orders.note_writes(project.root)
+        self._note_databases, stop_noting = orders.note_writes(suite.root)
         config.add_cleanup(stop_noting)
         self._runner = Runner(
-            project,
+            suite,
             ledger,
             seed=orders.seed,
             trials=orders.trials,
             confirm=options.confirm,
             baseline=orders.baseline,
         )
-        self._subtests = _Subtests(project.redactor)
-        self._unsettled: dict[str, Score] = {}
+        self._subtests = _Subtests(suite.redactor)
+        self._unsettled: dict[str, Brief] = {}
         self._failed_late: dict[str, str] = {}
         self._timeouts = Timeouts(config)
         config.pluginmanager.register(self._timeouts)
@@ -99,10 +99,10 @@ class Executor:
         if options.concurrency > 1 or orders.durations or config.getoption("capture", "no") == "no":
             from pytest_agentsuite.pytest_plugin import prefetch
 
-            self._ahead = prefetch.Ahead(config, project, self, options.concurrency)
+            self._ahead = prefetch.Ahead(config, suite, self, options.concurrency)
             config.pluginmanager.register(self._ahead)
         if options.concurrency == 1 and config.getoption("capture", "no") == "tee-sys":
-            capture.Taps(config, project.redactor)
+            capture.Taps(config, suite.redactor)
 
     def compute(self, item: CaseItem) -> Finished:
         """Run the case. It touches none of pytest's state, so that any thread may call it."""
@@ -130,11 +130,11 @@ class Executor:
                 item.stash[_FINISHED] = compute(item)
             finally:
                 self._timeouts.restart(item)
-        score = item.stash[_FINISHED].score
-        if score.outcome == "skipped":
-            pytest.skip(score.reason)
-        if score.outcome != "passed":
-            raise NotPassed(score.reason)
+        brief = item.stash[_FINISHED].brief
+        if brief.outcome == "skipped":
+            pytest.skip(brief.reason)
+        if brief.outcome != "passed":
+            raise NotPassed(brief.reason)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
@@ -167,8 +167,8 @@ class Executor:
                     end(f"from before the interruption: {done.reason}")
                 return
             # A plugin that reruns failures gets the same result again, as for any case.
-            if (earlier := item.stash.get(_FINISHED, None)) and earlier.score.outcome != "passed":
-                pytest.fail(earlier.score.reason, pytrace=False)
+            if (earlier := item.stash.get(_FINISHED, None)) and earlier.brief.outcome != "passed":
+                pytest.fail(earlier.brief.reason, pytrace=False)
             plan = self._runner.plan(blank.key, self._marks(item))
             self._subtests.body = body
             try:
@@ -206,22 +206,22 @@ class Executor:
         elif call.when == "setup" and not self.record:
             blank = self._blank(item)  # All that the controller will have if this worker dies.
             apply_quarantine(blank, self._marks_or_none(item))
-            report.agentsuite_started = dataclasses.asdict(blank.score)  # type: ignore[attr-defined]
+            report.agentsuite_started = dataclasses.asdict(blank.brief)  # type: ignore[attr-defined]
         return report
 
     def _present(
         self, item: pytest.Item, report: pytest.TestReport, finished: Finished, ours: bool
     ) -> None:
-        score = finished.score
+        brief = finished.brief
         if ours:
             report.longrepr = outcomes.plain_failure(
-                finished.explanation, score.reason, score.file, score.line
+                finished.explanation, brief.reason, brief.file, brief.line
             )
         # A sub-test or a rerun may pass within a test that has failed.
         if report.longrepr or not report.passed:
-            report.longrepr = report.longrepr or inert(score.reason)  # JUnit needs one.
-            outcomes.show(report, finished.shown, score)
-        if score.outcome == "passed" and score.change and outcomes.is_strict_xpass(report):
+            report.longrepr = report.longrepr or inert(brief.reason)  # JUnit needs one.
+            outcomes.show(report, finished.shown, brief)
+        if brief.outcome == "passed" and brief.change and outcomes.is_strict_xpass(report):
             report.outcome, report.longrepr = "passed", None  # A strict xfail mark has no say.
         if report.failed:
             report.agentsuite_case = True  # type: ignore[attr-defined]
@@ -230,22 +230,22 @@ class Executor:
             for subtest in held if report.failed else ():
                 subtest.agentsuite_case = True  # type: ignore[attr-defined]
                 item.ihook.pytest_runtest_logreport(report=subtest)
-        if score.change == "regressed":
-            report.agentsuite_regressed = tuple(score.key)  # type: ignore[attr-defined]
-        if isinstance(item, CaseItem) and report.when == "call" and score.tries:
-            report.duration = score.duration * score.tries
+        if brief.change == "regressed":
+            report.agentsuite_regressed = tuple(brief.key)  # type: ignore[attr-defined]
+        if isinstance(item, CaseItem) and report.when == "call" and brief.tries:
+            report.duration = brief.duration * brief.tries
 
     def _from_pytest(self, item: pytest.Item, when: str, error: BaseException | None) -> Finished:
         """The result of an ordinary test, or of a case that something else skipped or failed."""
         earlier = item.stash.get(_FINISHED, None)
         sampled = item.stash.get(_SAMPLED, None) if when == "call" else None
         outcome, reason = outcomes.of_phase(item, when, error)
-        if earlier and not is_worse(outcome, earlier.score.outcome):
+        if earlier and not is_worse(outcome, earlier.brief.outcome):
             return earlier
-        if sampled and (sampled.score.outcome == "passed") == (outcome == "passed"):
+        if sampled and (sampled.brief.outcome == "passed") == (outcome == "passed"):
             finished = self._finish(item, sampled, self._marks_or_none(item), error)
         elif earlier:
-            result = _overruled(earlier.score, earlier.row, outcome, reason)
+            result = _overruled(earlier.brief, earlier.row, outcome, reason)
             finished = self._finish(item, result, self._marks_or_none(item), error)
         else:
             finished = self._without_attempt(item, outcome, reason, error)
@@ -256,56 +256,56 @@ class Executor:
         self, item: pytest.Item, outcome: Outcome, reason: str, error: BaseException | None = None
     ) -> Finished:
         result = self._blank(item)
-        result.score.outcome, result.score.reason = outcome, reason
+        result.brief.outcome, result.brief.reason = outcome, reason
         if isinstance(item, CaseItem):
-            result.score.absent_env = item.agent.absent_env
+            result.brief.absent_env = item.agent.absent_env
         return self._finish(item, result, self._marks_or_none(item), error)
 
     def _finish(
         self, item: pytest.Item, result: Result, marks: Marks, error: BaseException | None = None
     ) -> Finished:
-        score = result.score
-        if score.outcome == "failed":
+        brief = result.brief
+        if brief.outcome == "failed":
             called = isinstance(error, pytest.xfail.Exception)
-            score.xfail = called or outcomes.expects_failure(item)
+            brief.xfail = called or outcomes.expects_failure(item)
         apply_quarantine(result, marks)
         return self.seal(result, self.redactor(item))
 
     def seal(self, result: Result, redactor: Redactor) -> Finished:
-        score, baseline, explanation = result.score, self.orders.baseline, ""
+        brief, baseline, explanation = result.brief, self.orders.baseline, ""
         self._note_databases()
         redact(result, redactor)
         if baseline:
-            score.change = change_of(baseline.entries.get(score.key), score)
-        if score.outcome in ("failed", "error"):
+            brief.change = change_of(baseline.entries.get(brief.key), brief)
+        if brief.outcome in ("failed", "error"):
             from pytest_agentsuite.reports.failure import explain
 
             explanation = explain(result)
-        return Finished(score, self._shown(score), explanation, encode_row(result))
+        return Finished(brief, self._shown(brief), explanation, encode_row(result))
 
     def _hand_over(self, item: pytest.Item, report: pytest.TestReport) -> None:
         if not (finished := item.stash.get(_FINISHED, None)):
             return
-        score, row = finished.score, finished.row
+        brief, row = finished.brief, finished.row
         # A plugin that reruns a failure may drop this report, and then the next must carry the row.
         if self.record or finished.shown not in ("failed", "error"):
             finished.row = None
-        named = {"agent": score.agent, "area": score.area, "change": score.change}
+        named = {"agent": brief.agent, "area": brief.area, "change": brief.change}
         if report.user_properties:
             data = self.redactor(item).data
             report.user_properties = [(name, data(value)) for name, value in report.user_properties]
         report.user_properties += [(name, value) for name, value in named.items() if value]
         if self.record:
-            self.keep(report, score, row)
+            self.keep(report, brief, row)
         elif row:
             report.agentsuite_result = row  # type: ignore[attr-defined]
 
-    def keep(self, report: pytest.TestReport, score: Score, row: str | None) -> None:
+    def keep(self, report: pytest.TestReport, brief: Brief, row: str | None) -> None:
         """Record the result of the case that this teardown report ends. Not for a worker."""
         assert self.record
         if row:
-            self.record(score, row, False)
-        self._unsettled[report.nodeid] = score
+            self.record(brief, row, False)
+        self._unsettled[report.nodeid] = brief
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -314,13 +314,13 @@ class Executor:
             self._failed_late[report.nodeid] = str(outcomes.FailedByPlugin(report))
         if report.when == "teardown":
             nodeid = report.nodeid
-            score, reason = self._unsettled.pop(nodeid, None), self._failed_late.pop(nodeid, None)
-            if score and reason and self.record:
-                late = self.seal(_overruled(score, None, "error", reason), self._project.redactor)
-                self.record(late.score, late.row or "", False)
+            brief, reason = self._unsettled.pop(nodeid, None), self._failed_late.pop(nodeid, None)
+            if brief and reason and self.record:
+                late = self.seal(_overruled(brief, None, "error", reason), self._suite.redactor)
+                self.record(late.brief, late.row or "", False)
 
-    def _shown(self, score: Score) -> Shown:
-        return shown_as(score, self._policy, saving=self._saving)
+    def _shown(self, brief: Brief) -> Shown:
+        return shown_as(brief, self._policy, saving=self._saving)
 
     def _blank(self, item: pytest.Item) -> Result:
         if isinstance(item, CaseItem):
@@ -329,7 +329,7 @@ class Executor:
 
     def redactor(self, item: pytest.Item) -> Redactor:
         secrets = item.case.secrets if isinstance(item, CaseItem) else ()
-        return self._project.redactor.plus(secrets) if secrets else self._project.redactor
+        return self._suite.redactor.plus(secrets) if secrets else self._suite.redactor
 
     def _marks(self, item: pytest.Item) -> Marks:
         ours = [
@@ -346,9 +346,9 @@ class Executor:
             return Marks()
 
 
-def _overruled(score: Score, row: str | None, outcome: Outcome, reason: str) -> Result:
+def _overruled(brief: Brief, row: str | None, outcome: Outcome, reason: str) -> Result:
     """An earlier result with a worse outcome. What it spent still counts."""
-    result = result_from(json.loads(row)) if row else Result(dataclasses.replace(score))
-    result.score.outcome, result.score.reason = outcome, reason
-    result.score.passes, result.score.tries = 0, len(result.attempts)
+    result = result_from(json.loads(row)) if row else Result(dataclasses.replace(brief))
+    result.brief.outcome, result.brief.reason = outcome, reason
+    result.brief.passes, result.brief.tries = 0, len(result.attempts)
     return result

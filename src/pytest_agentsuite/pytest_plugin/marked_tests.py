@@ -15,23 +15,23 @@ import pytest
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.pytest_plugin import outcomes
-from pytest_agentsuite.records.result import TESTS, Attempt, Outcome, Result, Score
+from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Outcome, Result
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.runner.finalize import sample
 from pytest_agentsuite.suite.case_file import DEFAULT_AREA
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count
 
 MARKER = "agentsuite_case"
 ANY_ID = "*"
 
 
-def identify(item: pytest.Item, project: Project) -> Score | None:
-    """A blank score for a test that is a case."""
+def identify(item: pytest.Item, suite: Suite) -> Brief | None:
+    """A blank brief for a test that is a case."""
     marker = item.get_closest_marker(MARKER)
     if marker is None:
         return None
-    file = Path(os.path.relpath(item.path, project.root)).as_posix()
+    file = Path(os.path.relpath(item.path, suite.root)).as_posix()
     line = (item.reportinfo()[1] or 0) + 1
     given = dict(zip(("id", "area"), marker.args, strict=False)) | dict(marker.kwargs)
     name, area = given.pop("id", None), given.pop("area", DEFAULT_AREA)
@@ -40,10 +40,10 @@ def identify(item: pytest.Item, project: Project) -> Score | None:
             f'{file}:{line}: {MARKER} takes an id with no "[" and optionally an area, '
             f'like {MARKER}("rounding", area="maths")'
         )
-    if not any(item.path.is_relative_to(top) for top in project.config.paths):
+    if not any(item.path.is_relative_to(top) for top in suite.config.paths):
         raise SuiteError(
             f'{file}:{line}: case "{name}" is outside the suite, where the gate would miss it; '
-            f"move the file, or add its folder to paths in {project.config.file}"
+            f"move the file, or add its folder to paths in {suite.config.file}"
         )
     if parameters := getattr(item, "callspec", None):
         name += f"[{parameters.id}]"
@@ -51,7 +51,7 @@ def identify(item: pytest.Item, project: Project) -> Score | None:
     with contextlib.suppress(OSError, TypeError, AttributeError):
         source = inspect.getsource(item.function)  # type: ignore[attr-defined]
     definition = digest([source, sorted(mark.name for mark in item.iter_markers())])
-    return Score(name, TESTS, area, "error", None, "", file, line, definition)
+    return Brief(name, TESTS, area, "error", None, "", file, line, definition)
 
 
 def declared_ids(module: Path) -> Iterator[str]:
@@ -89,7 +89,7 @@ class Body:
         self._reports: list[pytest.TestReport] = []
 
     def sample(
-        self, blank: Score, plan: Plan, seed: Callable[[int], int]
+        self, blank: Brief, plan: Plan, seed: Callable[[int], int]
     ) -> tuple[Result, BaseException | None]:
         """The result, and what to raise if it is not a pass."""
         instance = getattr(self._item, "instance", None)
@@ -111,7 +111,7 @@ class Body:
 
         result = Result(dataclasses.replace(blank))
         sample(result, plan, attempt)
-        return result, errors[-1] if result.score.outcome != "passed" else None
+        return result, errors[-1] if result.brief.outcome != "passed" else None
 
     def _attempt(self) -> tuple[Outcome, str, BaseException] | None:
         __tracebackhide__ = True

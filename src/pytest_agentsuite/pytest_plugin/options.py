@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Key, Score
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.runs.sources import is_code
 from pytest_agentsuite.storage.runs import SOURCES, WRITTEN
@@ -87,7 +87,7 @@ class Orders:
     seed: int
     trials: int
     baseline: Baseline | None
-    done: dict[Key, Score] = field(default_factory=dict)
+    done: dict[Key, Brief] = field(default_factory=dict)
     """What an interrupted run had finished."""
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds that the slow cases took last time, by ``id[agent]``."""
@@ -153,16 +153,16 @@ class Orders:
         return vars(self) | {
             "baseline": self.baseline
             and list(map(dataclasses.astuple, self.baseline.entries.values())),
-            "done": json.dumps([dataclasses.asdict(score) for score in self.done.values()]),
+            "done": json.dumps([dataclasses.asdict(brief) for brief in self.done.values()]),
         }
 
     @classmethod
     def from_wire(cls, wire: dict[str, Any]) -> "Orders":
-        scores = [Score(**score) for score in json.loads(wire["done"])]
+        briefs = [Brief(**brief) for brief in json.loads(wire["done"])]
         entries = {e.key: e for e in (Entry(*fields) for fields in wire["baseline"] or ())}
         decoded: dict[str, Any] = {
             "baseline": None if wire["baseline"] is None else Baseline(entries, Versions()),
-            "done": {score.key: score for score in scores},
+            "done": {brief.key: brief for brief in briefs},
         }
         return cls(**(wire | decoded))
 

@@ -12,7 +12,7 @@ from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.gate.verdict import Shown
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
-from pytest_agentsuite.records.result import Outcome, Score
+from pytest_agentsuite.records.result import Brief, Outcome
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import inert
 
@@ -74,10 +74,10 @@ def expects_failure(item: pytest.Item) -> bool:
     return False
 
 
-def show(report: pytest.TestReport, shown: Shown, score: Score) -> None:
+def show(report: pytest.TestReport, shown: Shown, brief: Brief) -> None:
     if shown == "xfailed":
-        label = "quarantined" if score.quarantine else score.change or "known failure"
-        report.outcome, report.wasxfail = "skipped", inert(f"{label}: {score.reason}")
+        label = "quarantined" if brief.quarantine else brief.change or "known failure"
+        report.outcome, report.wasxfail = "skipped", inert(f"{label}: {brief.reason}")
     elif shown in ("failed", "error"):
         report.outcome = "failed"
         vars(report).pop("wasxfail", None)

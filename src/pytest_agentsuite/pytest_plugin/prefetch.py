@@ -15,7 +15,7 @@ import pytest
 
 from pytest_agentsuite.pytest_plugin import capture, scheduler
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ _STOPPED = "stopped, because another case has failed"
 
 class Ahead:
     def __init__(
-        self, config: pytest.Config, project: Project, executor: "Executor", size: int
+        self, config: pytest.Config, suite: Suite, executor: "Executor", size: int
     ) -> None:
         self._config = config
         self._executor = executor
@@ -182,7 +182,7 @@ class Ahead:
         workers = executor.orders.workers
         self._limits = limits = {
             name: max(1, agent.settings.concurrency // workers)
-            for name, agent in project.agents.items()
+            for name, agent in suite.agents.items()
             if agent.settings.concurrency
         }
         self.pool = Pool(size, limits)
@@ -190,7 +190,7 @@ class Ahead:
         self._seats = {name: threading.Semaphore(most) for name, most in limits.items()}
         self._groups: dict[CaseItem, str] = {}
         uncaptured = config.getoption("capture", "no") == "no"
-        self._taps = capture.Taps(config, project.redactor) if size > 1 or uncaptured else None
+        self._taps = capture.Taps(config, suite.redactor) if size > 1 or uncaptured else None
         self._waiting: dict[frozenset[str], list[CaseItem]] | None = None
         self._jobs: dict[CaseItem, Job[Done]] = {}
         most = config.option.maxfail if size > 1 else 0
@@ -283,7 +283,7 @@ class Ahead:
         row, span = finished.row, None
         if row and self._executor.record:
             # At once, not in its turn: a run that is killed must keep all that it has finished.
-            self._executor.record(finished.score, row, True)
+            self._executor.record(finished.brief, row, True)
             finished.row = None
         elif row and len(row) > _LARGE_ROW:
             with self._lock:

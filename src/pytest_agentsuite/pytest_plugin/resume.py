@@ -4,16 +4,16 @@ from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.options import Options
-from pytest_agentsuite.records.result import Key, Score
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs.sources import changed_since
 from pytest_agentsuite.storage import runs
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
 
 
-def resume(folder: Path, run: Run, options: Options, project: Project) -> dict[Key, Score]:
+def resume(folder: Path, run: Run, options: Options, suite: Suite) -> dict[Key, Brief]:
     """Make ``run`` the continuation of the one in the folder, and give what that had finished."""
     earlier = runs.read_run(folder)
     before, now = earlier.versions, run.versions
@@ -34,7 +34,7 @@ def resume(folder: Path, run: Run, options: Options, project: Project) -> dict[K
             f"cannot resume {folder.name}: {changed[0]} changed since; "
             "undo that, or start again without --agentsuite-resume"
         )
-    edited = changed_since(project, earlier, folder)
+    edited = changed_since(suite, earlier, folder)
     if edited is None:
         raise SuiteError(
             f"cannot resume {folder.name}: it has no record of its uncommitted files, so its "
@@ -58,14 +58,14 @@ def resume(folder: Path, run: Run, options: Options, project: Project) -> dict[K
             raise SuiteError(f"cannot resume {folder.name}: it ran with {had}; give the same")
     run.id, run.seed, run.trials = earlier.id, earlier.seed, earlier.trials
     # An error is not an answer, and a skip cost nothing, so that those cases are still to do.
-    scores = runs.read_scores(folder)
-    done = {key: s for key, s in scores.items() if s.outcome in ("passed", "failed")}
+    briefs = runs.read_briefs(folder)
+    done = {key: s for key, s in briefs.items() if s.outcome in ("passed", "failed")}
     if earlier.verdict.passed or (earlier.finished and not _has_gaps(earlier)):
         raise SuiteError(
             f"{folder.name} has finished, and there is nothing to resume; "
             "run without --agentsuite-resume"
         )
-    ledger = Ledger(project.config.settings.budget, str(folder / runs.SPENDING))
+    ledger = Ledger(suite.config.settings.budget, str(folder / runs.SPENDING))
     if (options.baseline or "").startswith("git:") and (refusal := ledger.refusal()):
         raise SuiteError(
             f"cannot resume {folder.name}: {refusal}, and {options.baseline} would be run and "

@@ -16,12 +16,12 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.collection import CaseItem, named_path
 from pytest_agentsuite.pytest_plugin.options import Options
-from pytest_agentsuite.records.result import TESTS, Key, Score
+from pytest_agentsuite.records.result import TESTS, Brief, Key
 from pytest_agentsuite.records.run import Baseline, Coverage, Unrun
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
 
-BLANK = pytest.StashKey[Score]()
+BLANK = pytest.StashKey[Brief]()
 """On an ordinary test that is a case."""
 
 _IGNORED = "pytest did not collect it; look at norecursedirs, collect_ignore and --ignore"
@@ -48,15 +48,15 @@ def key_of(item: pytest.Item) -> Key | None:
 
 
 class Selection:
-    def __init__(self, config: pytest.Config, project: Project, options: Options) -> None:
+    def __init__(self, config: pytest.Config, suite: Suite, options: Options) -> None:
         self.account: Account | None = None
         self._config = config
-        self._project = project
+        self._suite = suite
         self._options = options
         self._dropped: set[Key | None] = set()
         self._deselected: set[Key | None] = set()
         self._problems: list[str] = []
-        self._tests: dict[str, Score] = {}
+        self._tests: dict[str, Brief] = {}
         self._nodes: dict[str, str] = {}
         self._whole = [named_path(config, path) for path in options.paths if "::" not in path]
         self._named = {(named_path(config, p), p.partition("::")[2]) for p in options.paths}
@@ -90,7 +90,7 @@ class Selection:
         if isinstance(item, CaseItem):
             return
         try:
-            if blank := marked_tests.identify(item, self._project):
+            if blank := marked_tests.identify(item, self._suite):
                 self._admit(blank, item)
         except SuiteError as error:
             self._problems.extend(error.problems)
@@ -98,20 +98,20 @@ class Selection:
             report = pytest.CollectReport(item.nodeid, "failed", longrepr, [])
             item.ihook.pytest_collectreport(report=report)
 
-    def _admit(self, blank: Score, item: pytest.Item) -> None:
+    def _admit(self, blank: Brief, item: pytest.Item) -> None:
         place = f"{blank.file}:{blank.line}"
         first = self._tests.setdefault(blank.case, blank)
         # Overlapping path arguments can bring the very same test twice.
         same_test = self._nodes.setdefault(blank.case, item.nodeid) == item.nodeid
-        if other := self._project.cases_by_id.get(blank.case) if same_test else first:
+        if other := self._suite.cases_by_id.get(blank.case) if same_test else first:
             raise SuiteError(
                 f'{place}: id "{blank.case}" is already used at {other.file}:{other.line}; '
                 "give one of them another id"
             )
-        if self._project.is_retired(blank.key):
+        if self._suite.is_retired(blank.key):
             raise SuiteError(
                 f"{place}: {blank.key} is still in the suite, but is retired at "
-                f"{self._project.config.place('retired')}; remove it from one of them"
+                f"{self._suite.config.place('retired')}; remove it from one of them"
             )
         item.stash[BLANK] = blank
 
@@ -137,11 +137,11 @@ class Selection:
         """Dealt in turn from the sorted suite, so that no filter or cache can move a case."""
         if not self._options.shard:
             return {}
-        keys = sorted((agent.name, case.id) for _, case, agent in self._project.pairs())
+        keys = sorted((agent.name, case.id) for _, case, agent in self._suite.pairs())
         return {Key(case, agent): index for index, (agent, case) in enumerate(keys)}
 
     def _wanted(self, item: pytest.Item, shares: dict[Key, int]) -> bool:
-        if BLANK in item.stash and not self._project.runs_tests:
+        if BLANK in item.stash and not self._suite.runs_tests:
             return False
         if not self._options.shard:
             return True
@@ -182,9 +182,9 @@ class Selection:
 
     def _candidates(self) -> Iterator[tuple[Key, bool]]:
         """Every case of the suite, and whether a path or an agent option leaves it out."""
-        project = self._project
-        outside = {path: not self._covers(path) for path in project.suite.files}
-        for path, case, agent in project.pairs():
+        suite = self._suite
+        outside = {path: not self._covers(path) for path in suite.files}
+        for path, case, agent in suite.pairs():
             key = Key(case.id, agent.name)
             passed_over = outside[path] and self._named.isdisjoint(
                 ((path, case.id), (path, str(key)))
@@ -193,13 +193,13 @@ class Selection:
         yield from ((blank.key, False) for blank in self._tests.values())
         imported = {name.partition("[")[0] for name in self._tests}
         by_parameter = any("[" in name for _, name in self._named)
-        for module in project.suite.modules:
+        for module in suite.modules:
             narrowed = not self._covers(module) or self._last_failed
             for name in dict.fromkeys(marked_tests.declared_ids(module)):
                 if name in imported and not by_parameter and not self._last_failed:
                     continue  # All of its parameter sets have been collected.
                 if narrowed or (name not in imported and name != marked_tests.ANY_ID):
-                    yield Key(f"{name}[*]", TESTS), narrowed or not project.runs_tests
+                    yield Key(f"{name}[*]", TESTS), narrowed or not suite.runs_tests
 
     def _covers(self, file: Path) -> bool:
         return not self._options.paths or any(file.is_relative_to(top) for top in self._whole)
@@ -210,7 +210,7 @@ _NO_MODULE = "pytest did not collect it: its module was skipped or ignored, or d
 
 
 def coverage_of(
-    project: Project, selection: Selection, finished: Container[Key], baseline: Baseline | None
+    suite: Suite, selection: Selection, finished: Container[Key], baseline: Baseline | None
 ) -> Coverage:
     """Of marked tests that were not collected, only the ``baseline`` can say which there are."""
     # With no account, as when every worker died, nothing is known to be left out on purpose.
@@ -221,7 +221,7 @@ def coverage_of(
     reasons = {Key(case, agent): why for case, agent, why in account["uncollected"]}
 
     def expected() -> Iterator[tuple[Key, str, str]]:
-        for _, case, agent in project.pairs():
+        for _, case, agent in suite.pairs():
             key = Key(case.id, agent.name)
             yield key, case.area, reasons.get(key, _NEVER_RAN)
         yield from ((Key(name, TESTS), area, _NEVER_RAN) for name, area in account["tests"])

@@ -13,7 +13,7 @@ import pytest
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.pytest_plugin import startup
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.system.exits import ExitGuard
 
@@ -77,7 +77,7 @@ def quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[st
 
 @dataclass
 class Opened:
-    project: Project
+    suite: Suite
     shelf: Shelf
 
 
@@ -87,7 +87,7 @@ class _Opener:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
         config = session.config
-        self.opened = Opened(config.stash[startup.PROJECT], startup.shelf_of(config))
+        self.opened = Opened(config.stash[startup.SUITE], startup.shelf_of(config))
         return True
 
 

@@ -14,11 +14,11 @@ from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.suite.config import conftest_folders, find_config, find_root
-from pytest_agentsuite.suite.loading import Project, make_importable
+from pytest_agentsuite.suite.loading import Suite, make_importable
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.wording import inert
 
-PROJECT = pytest.StashKey[Project]()
+SUITE = pytest.StashKey[Suite]()
 ENVIRONMENT = pytest.StashKey[dict[str, str]]()
 """As it was before any conftest.py ran."""
 LONG_OPTIONS = pytest.StashKey[bool]()
@@ -106,26 +106,26 @@ def configure(config: pytest.Config) -> None:
         options = read_options(config)
         registry = Registry()
         config.hook.pytest_agentsuite_register(registry=registry)
-        suite = find_config(config.invocation_params.dir, config.rootpath)
-        project = config.stash[PROJECT] = Project(suite, registry, options.agents)
-        register(Redaction(config, project.redactor), "agentsuite-redaction")
-        selection = Selection(config, project, options)
-        register(Collection(config, project), "agentsuite-collection")
+        settings = find_config(config.invocation_params.dir, config.rootpath)
+        suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
+        register(Redaction(config, suite.redactor), "agentsuite-redaction")
+        selection = Selection(config, suite, options)
+        register(Collection(config, suite), "agentsuite-collection")
         register(selection, "agentsuite-selection")
         if any(map(vars(config.option).get, _ONLY_LOOKING)):
             return
         if hasattr(config, "workerinput"):
             orders = Orders.from_wire(config.workerinput["agentsuite"])
-            register(Executor(config, project, options, orders), "agentsuite-executor")
+            register(Executor(config, suite, options, orders), "agentsuite-executor")
             return
 
         from pytest_agentsuite.pytest_plugin.controller import Controller
 
-        controller = Controller(config, project, options, shelf_of(config), selection)
+        controller = Controller(config, suite, options, shelf_of(config), selection)
     config.stash[RUN] = controller.run
     controller.run.long_options = config.stash.get(LONG_OPTIONS, False)
     register(controller, "agentsuite-controller")
-    executor = Executor(config, project, options, controller.orders, controller.record)
+    executor = Executor(config, suite, options, controller.orders, controller.record)
     register(executor, "agentsuite-executor")
     if config.pluginmanager.has_plugin("xdist"):
         from pytest_agentsuite.pytest_plugin.workers import Workers
@@ -134,7 +134,7 @@ def configure(config: pytest.Config) -> None:
 
 
 def shelf_of(config: pytest.Config) -> Shelf:
-    root, cache = config.stash[PROJECT].root, None
+    root, cache = config.stash[SUITE].root, None
     if pytest_cache := getattr(config, "cache", None):
         # By its place in the repository, so that the cache can move to another checkout.
         suite = digest(Path(os.path.relpath(root, config.rootpath)).as_posix())

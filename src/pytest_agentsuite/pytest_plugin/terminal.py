@@ -16,13 +16,13 @@ from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.selection import key_of
-from pytest_agentsuite.records.result import Key, Score
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.reports import summary, view
 from pytest_agentsuite.reports.summary import Line
 from pytest_agentsuite.runs.recording import Recorder
 from pytest_agentsuite.storage import runs
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count, inert, money
 
 SECONDS_ON_A_TERMINAL = 10.0
@@ -30,19 +30,19 @@ SECONDS_IN_A_LOG = 30.0
 
 
 def progress_line(
-    scores: Sequence[Score], total: int, running: int, *, done_here: int, elapsed: float
+    briefs: Sequence[Brief], total: int, running: int, *, done_here: int, elapsed: float
 ) -> str:
     """``done_here`` leaves out what a resumed run had finished, which took none of this time."""
-    parts = [f"{len(scores)}/{total} done", f"{running} running"]
-    if any(score.change for score in scores):
-        parts.append(f"{sum(score.change == 'regressed' for score in scores)} regressed")
+    parts = [f"{len(briefs)}/{total} done", f"{running} running"]
+    if any(brief.change for brief in briefs):
+        parts.append(f"{sum(brief.change == 'regressed' for brief in briefs)} regressed")
     else:
-        parts.append(f"{sum(score.outcome == 'failed' for score in scores)} failed")
-    tokens, cost = spend(scores)
+        parts.append(f"{sum(brief.outcome == 'failed' for brief in briefs)} failed")
+    tokens, cost = spend(briefs)
     if tokens or cost:
         parts.append(f"cost {money(cost)}")
     if done_here:
-        left = elapsed / done_here * max(total - len(scores), 0)
+        left = elapsed / done_here * max(total - len(briefs), 0)
         parts.append(f"about {left:.0f} s left" if left < 90 else f"about {left / 60:.0f} min left")
     return f"agentsuite: {', '.join(parts)}"
 
@@ -80,7 +80,7 @@ class Terminal:
     def __init__(
         self,
         config: pytest.Config,
-        project: Project,
+        suite: Suite,
         options: Options,
         run: Run,
         recorder: Recorder,
@@ -90,7 +90,7 @@ class Terminal:
         """Problems that pytest has not shown."""
         self.after: list[Line] = []
         self._config = config
-        self._project = project
+        self._suite = suite
         self._options = options
         self._run = run
         self._recorder = recorder
@@ -122,14 +122,12 @@ class Terminal:
                 self._progress.stop()
 
     def _describe(self, elapsed: float) -> str:
-        scores = self._recorder.snapshot()
+        briefs = self._recorder.snapshot()
         lanes = self._options.concurrency * self._orders.workers
-        limits = [
-            a.settings.concurrency or lanes for a in self._project.agents.values() if a.adapter
-        ]
-        running = min(lanes, sum(limits) or lanes, max(self._total - len(scores), 0))
-        here = len(scores) - len(self._orders.done)
-        return progress_line(scores, self._total, running, done_here=here, elapsed=elapsed)
+        limits = [a.settings.concurrency or lanes for a in self._suite.agents.values() if a.adapter]
+        running = min(lanes, sum(limits) or lanes, max(self._total - len(briefs), 0))
+        here = len(briefs) - len(self._orders.done)
+        return progress_line(briefs, self._total, running, done_here=here, elapsed=elapsed)
 
     def _at_line_start(self) -> bool:
         """Whether pytest has written nothing since its last line ended, or since ours did."""
@@ -143,8 +141,8 @@ class Terminal:
             from pytest_agentsuite.reports.failure import earlier_answer
 
             result = self._earlier.get(Key(*key))
-            if result and result.score.outcome == "passed" and result.input is not None:
-                text = self._project.redactor.text(earlier_answer(result))
+            if result and result.brief.outcome == "passed" and result.input is not None:
+                text = self._suite.redactor.text(earlier_answer(result))
                 report.longrepr.addsection("in the baseline's run", text)  # type: ignore[union-attr]
 
     @functools.cached_property
@@ -152,12 +150,12 @@ class Terminal:
         if self._run.baseline and self._run.baseline.run:
             with contextlib.suppress(SuiteError, OSError):
                 name = os.path.basename(self._run.baseline.run)
-                return runs.Answers(self._project.root / "results" / name)
+                return runs.Answers(self._suite.root / "results" / name)
         return None
 
     def concluded(self, session: pytest.Session) -> None:
         run = self._run
-        shown = [shown_as(s, run.policy, saving=bool(run.save_as)) for s in run.scores]
+        shown = [shown_as(s, run.policy, saving=bool(run.save_as)) for s in run.briefs]
         unverified = [delta for delta in run.changes if delta.change == "unverified"]
         by_tests = {"regressed", "failed"} if "failed" in shown else set()
         if all(delta.now and delta.now.outcome in ("error", "failed") for delta in unverified):
@@ -169,7 +167,7 @@ class Terminal:
 
     def _add_junit_failure(self) -> None:
         """Only to the JUnit plugin: ``--lf`` would remember a test that it can never rerun."""
-        run, file = self._run, self._project.config.file
+        run, file = self._run, self._suite.config.file
         text = "\n".join(line.text for line in summary.summarise(run, 200, self._options.paths))
         longrepr = outcomes.plain_failure(text, view.headline(run), file, 1)
         report = functools.partial(pytest.TestReport, "agentsuite::gate", (file, 0, "gate"), {})
@@ -182,7 +180,7 @@ class Terminal:
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
         """Outermost, so as to come last. Cases that one fault stopped are shown once, not each."""
         for warning in terminalreporter.stats.get("warnings", []):
-            warning.message = inert(self._project.redactor.text(warning.message))
+            warning.message = inert(self._suite.redactor.text(warning.message))
         errors = terminalreporter.stats.get("error", [])
         first: dict[object, object] = {}
         for report in errors:
@@ -204,7 +202,7 @@ class Terminal:
         if os.environ.get("GITHUB_ACTIONS") == "true" and self._reporter:
             from pytest_agentsuite.reports.github import publish
 
-            for line in publish(self._run, self._recorder.folder, self._project.root):
+            for line in publish(self._run, self._recorder.folder, self._suite.root):
                 self._reporter.write_line(line)
 
     def _print(self) -> None:

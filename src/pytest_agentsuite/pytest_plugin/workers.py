@@ -12,8 +12,8 @@ from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.controller import Controller
 from pytest_agentsuite.pytest_plugin.execution import Executor
 from pytest_agentsuite.pytest_plugin.scheduler import Lanes
-from pytest_agentsuite.records.result import Result, Score
-from pytest_agentsuite.storage.formats import score_from
+from pytest_agentsuite.records.result import Brief, Result
+from pytest_agentsuite.storage.formats import brief_from
 
 
 class Workers:
@@ -61,17 +61,17 @@ class Workers:
             self._started[report.nodeid] = started
         if row := vars(report).pop("agentsuite_result", None):
             self._started.pop(report.nodeid, None)
-            self._executor.keep(report, score_from(json.loads(row)), row)
+            self._executor.keep(report, brief_from(json.loads(row)), row)
 
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
         if not (started := self._started.pop(crashitem, None)):
             return
-        score = Score(**started)
+        brief = Brief(**started)
         if self._concurrent:
-            score.reason = "its worker crashed, by the doing of this or another case in flight"
+            brief.reason = "its worker crashed, by the doing of this or another case in flight"
         else:
-            score.outcome, score.reason = "failed", "the agent crashed its worker"
-        finished = self._executor.seal(Result(score), self._controller.project.redactor)
-        self._controller.record(score, finished.row or "")
+            brief.outcome, brief.reason = "failed", "the agent crashed its worker"
+        finished = self._executor.seal(Result(brief), self._controller.suite.redactor)
+        self._controller.record(brief, finished.row or "")
         report.agentsuite_case = True  # type: ignore[attr-defined]
-        outcomes.show(report, finished.shown, score)
+        outcomes.show(report, finished.shown, brief)

@@ -120,7 +120,7 @@ class Attempt:
 
 
 @dataclass(slots=True)
-class Score:
+class Brief:
     """A result without its answers: small enough to keep for every case of a run."""
 
     case: str
@@ -156,7 +156,7 @@ class Score:
 
 @dataclass
 class Result:
-    score: Score
+    brief: Brief
     input: Any = None
     attempts: list[Attempt] = field(default_factory=list)
     given: str = ""
@@ -165,7 +165,7 @@ class Result:
     @property
     def shown(self) -> Attempt | None:
         """The attempt that explains the outcome: the last one that ended the same way."""
-        for outcome in (self.score.outcome, "failed"):  # An undecided case has no error to show.
+        for outcome in (self.brief.outcome, "failed"):  # An undecided case has no error to show.
             for attempt in reversed(self.attempts):
                 if attempt.outcome == outcome:
                     return attempt

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_agentsuite.records.result import Change, Key, Outcome, Score
+from pytest_agentsuite.records.result import Brief, Change, Key, Outcome
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Delta:
     change: Change | None
     """None when there is no baseline."""
     before: Entry | None
-    now: Score | None
+    now: Brief | None
     reason: str
 
     @property
@@ -220,5 +220,5 @@ class Run:
     metrics: dict[str, Metrics] = field(default_factory=dict)
 
     @property
-    def scores(self) -> list[Score]:
+    def briefs(self) -> list[Brief]:
         return [delta.now for delta in self.changes if delta.now]

@@ -15,16 +15,16 @@ _MOST_DIFFED_LINES = 2000
 
 
 def explain(result: Result) -> str:
-    score, attempt = result.score, result.shown
-    what = "could not be verified" if score.outcome == "error" else "failed"
-    what = "regressed" if score.change == "regressed" else what
-    lines = [f"{score.file}:{score.line}: {score.key} {what}"]
+    brief, attempt = result.brief, result.shown
+    what = "could not be verified" if brief.outcome == "error" else "failed"
+    what = "regressed" if brief.change == "regressed" else what
+    lines = [f"{brief.file}:{brief.line}: {brief.key} {what}"]
     if result.input is not None:
         lines += _field("input", result.input)
-    if attempt is None or score.reason != shorten(attempt.reason, 400):
-        lines += _field("result", score.reason)
+    if attempt is None or brief.reason != shorten(attempt.reason, 400):
+        lines += _field("result", brief.reason)
     if attempt:
-        lines += _attempt(attempt, score.tries)
+        lines += _attempt(attempt, brief.tries)
     return inert("\n".join(lines))
 
 

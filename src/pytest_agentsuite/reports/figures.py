@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_agentsuite.gate.statistics import measure
-from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Metrics
 from pytest_agentsuite.reports.stored import Stored
 from pytest_agentsuite.reports.view import Totals
@@ -84,13 +84,13 @@ class Figures:
 
 
 def side_by_side(stored: Stored) -> Figures:
-    by_agent: dict[tuple[str, str], list[Score]] = defaultdict(list)
-    by_area: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    by_agent: dict[tuple[str, str], list[Brief]] = defaultdict(list)
+    by_area: dict[tuple[str, str], list[Brief]] = defaultdict(list)
     for delta in stored.deltas:
         if delta.now:
             by_agent["", delta.agent].append(delta.now)
             by_area[delta.area, delta.agent].append(delta.now)
-    measured = {agent: measure(scores) for (_, agent), scores in by_agent.items()}
+    measured = {agent: measure(briefs) for (_, agent), briefs in by_agent.items()}
     ran = {agent: m for agent, m in measured.items() if m.skipped < m.cases}
     rules = {agent: rule for agent, rule in stored.run.rules.items() if agent in ran}
     wanted = {
@@ -100,7 +100,7 @@ def side_by_side(stored: Stored) -> Figures:
         **dict.fromkeys(_OF_DETECTION, bool(rules)),
     }
     head = [name for name in _COLUMNS if wanted.get(name, True)]
-    agents = [_row(*key, scores, head, rules) for key, scores in sorted(by_agent.items())]
+    agents = [_row(*key, briefs, head, rules) for key, briefs in sorted(by_agent.items())]
     areas = [_row(*key, s, head, rules) for key, s in sorted(by_area.items()) if key[1] in ran]
     said = [
         f"{some([agent for agent in rules if rules[agent] == rule])}: scored on {rule}"
@@ -110,11 +110,11 @@ def side_by_side(stored: Stored) -> Figures:
 
 
 def _row(
-    area: str, agent: str, scores: Sequence[Score], head: Sequence[str], rules: dict[str, str]
+    area: str, agent: str, briefs: Sequence[Brief], head: Sequence[str], rules: dict[str, str]
 ) -> Row:
-    metrics = measure(scores)
+    metrics = measure(briefs)
     if metrics.skipped == metrics.cases:
-        reasons = list(dict.fromkeys(score.reason or "skipped" for score in scores))
+        reasons = list(dict.fromkeys(brief.reason or "skipped" for brief in briefs))
         return Row(area, agent, metrics, [], some(reasons, 2))
     cells = [
         NOT_MEASURED if name in _OF_DETECTION and agent not in rules else _COLUMNS[name](metrics)

@@ -25,8 +25,8 @@ class Stored:
         """The run's changes. One that never finished has none, so that its rows stand in."""
         if self.run.finished:
             return self.run.changes
-        scores = sorted(runs.read_scores(self.folder).values(), key=lambda s: (s.agent, s.case))
-        return [Delta(s.case, s.agent, s.area, s.change, None, s, s.reason) for s in scores]
+        briefs = sorted(runs.read_briefs(self.folder).values(), key=lambda s: (s.agent, s.case))
+        return [Delta(s.case, s.agent, s.area, s.change, None, s, s.reason) for s in briefs]
 
     @cached_property
     def agents(self) -> list[str]:
@@ -49,7 +49,7 @@ class Stored:
         if before is None or result is None:
             return None
         # A save may have kept the entry of a still earlier run, which this result is not.
-        same = (result.score.outcome, result.score.definition)
+        same = (result.brief.outcome, result.brief.definition)
         return result if same == (before.outcome, before.definition) else None
 
     @cached_property

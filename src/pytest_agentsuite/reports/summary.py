@@ -38,7 +38,7 @@ def summarise(run: Run, width: int = 100, paths: Sequence[str] = ()) -> list[Lin
     """``paths`` are the path arguments that the commands in the advice should repeat."""
     lines = []
     # When the session broke before any case ran, a list of all that did not run says nothing.
-    if run.scores or not run.coverage.faults:
+    if run.briefs or not run.coverage.faults:
         lines += [*_versions(run), *_table(run), *_cases(run, max(width, 100))]
     lines += [Line(note) for note in run.verdict.notes]
     lines += [Line(warning, "warn") for warning in view.warnings(run)]

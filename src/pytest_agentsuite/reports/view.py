@@ -39,7 +39,7 @@ def totals(deltas: Sequence[Delta]) -> Totals:
     return Totals(
         sum(entry.outcome == "passed" for entry in before),
         len(before),
-        sum(score.outcome == "passed" for score in now),
+        sum(brief.outcome == "passed" for brief in now),
         len(now),
         sum(delta.change == "regressed" for delta in deltas),
         sum(delta.change == "fixed" for delta in deltas),
@@ -144,8 +144,8 @@ def context(run: Run) -> str | None:
     rate = "pass rate of all agents" if len(run.metrics) > 1 else "pass rate"
     parts = [f"{rate} {whole.passed / whole.cases:.0%} (95% interval {low:.0%} to {high:.0%})"]
     # A case whose first failure ended it has failed all the same.
-    cut_short = (s for s in run.scores if s.outcome == "failed" and s.tries < run.trials)
-    tallies = [*((s.passes, s.tries) for s in run.scores), *((0, run.trials) for _ in cut_short)]
+    cut_short = (s for s in run.briefs if s.outcome == "failed" and s.tries < run.trials)
+    tallies = [*((s.passes, s.tries) for s in run.briefs), *((0, run.trials) for _ in cut_short)]
     if run.trials > 1 and (power := pass_power(tallies, run.trials)) is not None:
         parts.append(f"pass^{run.trials} {power:.0%}")
     if whole.regressed or whole.fixed:
@@ -168,7 +168,7 @@ def advice_for(run: Run, paths: Sequence[str]) -> Iterator[str]:
         seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
         yield f"rerun them:  {shlex.join([*gate, *seed, '--lf'])}"
     absent = {
-        s.agent: s.absent_env for s in run.scores if s.absent_env and s.change == "unverified"
+        s.agent: s.absent_env for s in run.briefs if s.absent_env and s.change == "unverified"
     }
     if absent:
         others = sorted({delta.agent for delta in run.changes} - set(absent))

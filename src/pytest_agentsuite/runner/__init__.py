@@ -4,13 +4,13 @@ import hashlib
 
 from pytest_agentsuite.cases import Case, Marks
 from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally
-from pytest_agentsuite.records.result import Key, Result, Score
+from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.runner.attempt import Cast, attempt_case
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import sample
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 
 
 class Runner:
@@ -18,7 +18,7 @@ class Runner:
 
     def __init__(
         self,
-        project: Project,
+        suite: Suite,
         ledger: Ledger,
         *,
         seed: int,
@@ -26,8 +26,8 @@ class Runner:
         confirm: bool,
         baseline: Baseline | None,
     ) -> None:
-        settings = project.config.settings
-        self._project = project
+        settings = suite.config.settings
+        self._suite = suite
         self._ledger = ledger
         self._seed = seed
         self._trials = trials
@@ -35,9 +35,9 @@ class Runner:
         entries = baseline.entries if baseline else {}
         self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
         self._callers = {
-            name: Caller(agent, settings) for name, agent in project.agents.items() if agent.adapter
+            name: Caller(agent, settings) for name, agent in suite.agents.items() if agent.adapter
         }
-        judge = project.judge
+        judge = suite.judge
         self._judge = Caller(judge, settings) if judge and judge.adapter else None
 
     def timeout(self, agent: str) -> float:
@@ -62,11 +62,9 @@ class Runner:
 
     def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
         """The result, not yet redacted."""
-        project = self._project
-        secrets = project.credentials.plus(case.secrets) if case.secrets else project.credentials
-        cast = Cast(
-            project, case, self._callers[agent], self._judge, self._ledger, secrets, timeout
-        )
+        suite = self._suite
+        secrets = suite.credentials.plus(case.secrets) if case.secrets else suite.credentials
+        cast = Cast(suite, case, self._callers[agent], self._judge, self._ledger, secrets, timeout)
         result = blank_result(case, agent)
         sample(
             result,
@@ -78,7 +76,7 @@ class Runner:
 
 def blank_result(case: Case, agent: str) -> Result:
     """An error until something says otherwise."""
-    score = Score(
+    brief = Brief(
         case.id, agent, case.area, "error", None, "", case.file, case.line, case.definition
     )
-    return Result(score, case.input, given=case.given)
+    return Result(brief, case.input, given=case.given)

@@ -15,7 +15,7 @@ from pytest_agentsuite.records.result import Attempt, CheckResult, Exchange
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker, Permit
 
@@ -24,7 +24,7 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 class Cast:
     """What all attempts at one case with one agent have in common."""
 
-    project: Project
+    suite: Suite
     case: Case
     caller: Caller
     judge: Caller | None
@@ -94,7 +94,7 @@ class LiveStage:
         self._charge = functools.partial(charge_for, meter, cast.ledger)
         judge = functools.partial(ask_judge, cast.judge, seed=attempt.seed, charge=self._charge)
         has_tools = bool(cast.case.permit.allowed)
-        self._grading = Grading(cast.project.root, cast.timeout, cast.secrets, has_tools, judge)
+        self._grading = Grading(cast.suite.root, cast.timeout, cast.secrets, has_tools, judge)
 
     def play(self) -> None:
         """Raises `InfrastructureError` if the attempt should be made again."""
@@ -129,7 +129,7 @@ class LiveStage:
     ) -> Observation:
         cast, attempt = self._cast, self.attempt
         case, caller = cast.case, cast.caller
-        broker = Broker(case.permit, cast.project.toolbox.serving(case.permit), workspace)
+        broker = Broker(case.permit, cast.suite.toolbox.serving(case.permit), workspace)
         task = caller.task(
             input,
             broker,
@@ -137,7 +137,7 @@ class LiveStage:
             seed=attempt.seed,
             attempt=attempt.number,
             history=history,
-            hidden=cast.project.hidden,
+            hidden=cast.suite.hidden,
         )
         answer, failure = Answer(None), None
         began = time.perf_counter()

@@ -14,31 +14,31 @@ _LONGEST_REASON = 400
 
 
 def sample(result: Result, plan: Plan, attempt: Callable[[int], Attempt]) -> None:
-    """Make attempts, numbered from 1, until the plan has a verdict, and score the result by it."""
-    score, decision = result.score, None
+    """Make attempts, numbered from 1, until the plan has a verdict, and record it in the result."""
+    brief, decision = result.brief, None
     while decision is None:
         last = attempt(len(result.attempts) + 1)
         result.attempts.append(last)
-        score.tries += 1
-        score.passes += last.outcome == "passed"
+        brief.tries += 1
+        brief.passes += last.outcome == "passed"
         if last.outcome == "error" or any(check.unforgivable for check in last.checks):
-            score.outcome, score.reason = last.outcome, last.reason
+            brief.outcome, brief.reason = last.outcome, last.reason
             break
-        decision = decide(plan, Tally(score.passes, score.tries))
+        decision = decide(plan, Tally(brief.passes, brief.tries))
     else:
-        score.outcome = "error" if decision == "undecided" else decision
-        score.reason = _reason(result, plan, decision == "undecided")
+        brief.outcome = "error" if decision == "undecided" else decision
+        brief.reason = _reason(result, plan, decision == "undecided")
     _add_up(result)
 
 
 def _reason(result: Result, plan: Plan, undecided: bool) -> str:
-    score = result.score
-    if score.passes == score.tries:
+    brief = result.brief
+    if brief.passes == brief.tries:
         return ""
     failure = next(a.reason for a in reversed(result.attempts) if a.outcome == "failed")
-    if score.tries == 1:
+    if brief.tries == 1:
         return failure
-    now, before = f"{score.passes}/{score.tries}", plan.before
+    now, before = f"{brief.passes}/{brief.tries}", plan.before
     tally = (
         f"passed {before.passes}/{before.attempts} before, {now} now" if before else f"passed {now}"
     )
@@ -46,25 +46,25 @@ def _reason(result: Result, plan: Plan, undecided: bool) -> str:
 
 
 def _add_up(result: Result) -> None:
-    score, attempts, shown = result.score, result.attempts, result.shown
+    brief, attempts, shown = result.brief, result.attempts, result.shown
     meter = Meter()
     for attempt in attempts:
         meter.add(attempt.usage, attempt.cost)
-    score.tokens, score.cost = meter.tokens, meter.cost and round(meter.cost, 9)
-    score.duration = round(sum(attempt.duration for attempt in attempts) / len(attempts), 6)
+    brief.tokens, brief.cost = meter.tokens, meter.cost and round(meter.cost, 9)
+    brief.duration = round(sum(attempt.duration for attempt in attempts) / len(attempts), 6)
     if shown:
-        score.confidence = shown.confidence
-        score.detected, score.false_positive = shown.detected, shown.false_positive
+        brief.confidence = shown.confidence
+        brief.detected, brief.false_positive = shown.detected, shown.false_positive
 
 
 def apply_quarantine(result: Result, marks: Marks) -> None:
     if not (quarantine := marks.quarantine):
         return
-    score = result.score
+    brief = result.brief
     if quarantine.in_force:
-        score.quarantine = f"{quarantine.reason} (until {quarantine.until})"
-    elif score.outcome in ("failed", "error"):
-        score.reason = f"its quarantine expired after {quarantine.until}; {score.reason}"
+        brief.quarantine = f"{quarantine.reason} (until {quarantine.until})"
+    elif brief.outcome in ("failed", "error"):
+        brief.reason = f"its quarantine expired after {quarantine.until}; {brief.reason}"
 
 
 def _decimals(attempt: Attempt) -> list[str]:
@@ -77,10 +77,10 @@ def _decimals(attempt: Attempt) -> list[str]:
 
 def redact(result: Result, redactor: Redactor) -> None:
     """In place. Nothing of a result is shortened, printed or stored before this."""
-    text, data, score = redactor.text, redactor.data, result.score
+    text, data, brief = redactor.text, redactor.data, result.brief
     result.input = data(result.input)
-    score.reason = score.reason and shorten(text(score.reason), _LONGEST_REASON)
-    score.quarantine = score.quarantine and text(score.quarantine)
+    brief.reason = brief.reason and shorten(text(brief.reason), _LONGEST_REASON)
+    brief.quarantine = brief.quarantine and text(brief.quarantine)
     for attempt in result.attempts:
         attempt.decimals = data(_decimals(attempt))
         attempt.reason, attempt.detail = text(attempt.reason), text(attempt.detail)

@@ -8,20 +8,20 @@ from pytest_agentsuite import wording
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.saving import entry_of
-from pytest_agentsuite.records.result import Score
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Baseline, Coverage, Delta, Entry, Run, Verdict
 
 
 def as_baseline(run: Run) -> Baseline:
     """The run's own results. If a case has none there, its failure in another run is unverified."""
     unrun = (Entry(u.case, u.agent, u.area, "error", 0, 0, "") for u in run.coverage.unrun)
-    entries = {entry.key: entry for entry in (*unrun, *map(entry_of, run.scores))}
+    entries = {entry.key: entry for entry in (*unrun, *map(entry_of, run.briefs))}
     return Baseline(entries, run.versions, run.id, run.id)
 
 
-def as_scores(baseline: Baseline) -> list[Score]:
+def as_briefs(baseline: Baseline) -> list[Brief]:
     return [
-        Score(
+        Brief(
             entry.case,
             entry.agent,
             entry.area,

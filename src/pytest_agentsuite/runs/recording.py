@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.statistics import spend
-from pytest_agentsuite.records.result import Key, Score, is_worse
+from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.storage import files, runs
@@ -31,10 +31,10 @@ class Recorder:
     """Safe to use from any thread."""
 
     def __init__(
-        self, root: Path, run: Run, sources: Sources, folder: Path | None, done: dict[Key, Score]
+        self, root: Path, run: Run, sources: Sources, folder: Path | None, done: dict[Key, Brief]
     ) -> None:
         """``folder`` and ``done`` are those of a run that is being resumed."""
-        self.scores = dict(done)
+        self.briefs = dict(done)
         self.fault: str | None = None
         self._run = run
         self._lock = threading.Lock()
@@ -52,8 +52,8 @@ class Recorder:
             self.journal = self.folder / runs.SPENDING
             self.journal.touch()
             self.ledger = Ledger(None, str(self.journal))
-            stored = runs.read_scores(self.folder)
-            self._dropped = {key: score for key, score in stored.items() if key not in done}
+            stored = runs.read_briefs(self.folder)
+            self._dropped = {key: brief for key, brief in stored.items() if key not in done}
             # The journal lacks what a remote worker, or the first release, has spent.
             tokens, cost = spend(stored.values())
             known_tokens, known_cost = self.ledger.spent()
@@ -67,31 +67,31 @@ class Recorder:
         except OSError as error:
             raise _unwritable(root / "results", error) from None
 
-    def record(self, score: Score, row: str, ahead: bool = False) -> None:
+    def record(self, brief: Brief, row: str, ahead: bool = False) -> None:
         """Of two results the worse stands. One from ``ahead`` of its turn yields to pytest's."""
         with self._lock:
-            key = score.key
-            earlier = None if key in self._ahead else self.scores.get(key)
-            if ahead and key in self.scores:
+            key = brief.key
+            earlier = None if key in self._ahead else self.briefs.get(key)
+            if ahead and key in self.briefs:
                 return
             (self._ahead.add if ahead else self._ahead.discard)(key)
-            if self._closed or (earlier and not is_worse(score.outcome, earlier.outcome)):
+            if self._closed or (earlier and not is_worse(brief.outcome, earlier.outcome)):
                 return
             if (dropped := self._dropped.get(key)) and (dropped.tokens or dropped.cost):
                 # A case that runs again keeps what it spent before the resume.
-                tokens, cost = spend([dropped, score])
-                score = dataclasses.replace(score, tokens=tokens, cost=cost)
+                tokens, cost = spend([dropped, brief])
+                brief = dataclasses.replace(brief, tokens=tokens, cost=cost)
                 row = files.encode(json.loads(row) | {"tokens": tokens, "cost": cost})
-            self.scores[key] = score
+            self.briefs[key] = brief
             try:
                 if not self.fault:
                     self._rows.append(key, row)
             except OSError as error:
                 self._note(error)
 
-    def snapshot(self) -> list[Score]:
+    def snapshot(self) -> list[Brief]:
         with self._lock:
-            return list(self.scores.values())
+            return list(self.briefs.values())
 
     def close(self) -> None:
         with self._lock:
@@ -99,7 +99,7 @@ class Recorder:
             tokens, cost = (
                 None if math.isnan(total) else max(0, round(total - (in_rows or 0), 6))
                 for total, in_rows in zip(
-                    self.ledger.spent(), spend(self.scores.values()), strict=True
+                    self.ledger.spent(), spend(self.briefs.values()), strict=True
                 )
             )
             self._run.other_tokens = None if tokens is None else round(tokens)
@@ -130,9 +130,9 @@ def read_durations(cache: Path | None) -> dict[str, float]:
     return {}
 
 
-def write_durations(cache: Path | None, scores: Iterable[Score]) -> None:
+def write_durations(cache: Path | None, briefs: Iterable[Brief]) -> None:
     known = read_durations(cache)
-    measured = {str(s.key): s.duration * s.tries for s in scores if s.tries}
+    measured = {str(s.key): s.duration * s.tries for s in briefs if s.tries}
     slow = {name: round(took, 2) for name, took in (known | measured).items() if took >= _SLOW}
     if cache and slow != known:
         with contextlib.suppress(OSError), files.locked(cache):

@@ -17,7 +17,7 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, NotStored, Observation
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.records.result import Attempt, CheckResult, Exchange, Result, Score
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Exchange, Result
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
@@ -27,7 +27,7 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import apply_quarantine, redact, sample
 from pytest_agentsuite.runs.sources import SETTING, Reach, changed_since
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
 
 _ON_CALLS = {"called", "not_called", "order"}
@@ -37,25 +37,25 @@ _ON_THE_ANSWER = {"contains", "equals", "json", "judge", "not_contains", "regex"
 
 
 class Regrader:
-    def __init__(self, project: Project, runner: Runner, run: Run, folder: Path) -> None:
+    def __init__(self, suite: Suite, runner: Runner, run: Run, folder: Path) -> None:
         self.kept: Counter[str] = Counter()
         """By name, the checks that kept their stored results."""
-        self._project = project
+        self._suite = suite
         self._runner = runner
-        if any(map(project.rubrics, project.suite.cases)):
-            project.judge = project.load_judge()
-        judge = project.judge
-        self._judge = Caller(judge, project.config.settings) if judge and judge.adapter else None
-        self._ledger = Ledger(project.config.settings.budget)
-        self.changed = changed_since(project, run, folder)
+        if any(map(suite.rubrics, suite.cases)):
+            suite.judge = suite.load_judge()
+        judge = suite.judge
+        self._judge = Caller(judge, suite.config.settings) if judge and judge.adapter else None
+        self._ledger = Ledger(suite.config.settings.budget)
+        self.changed = changed_since(suite, run, folder)
         """The files and settings that have changed since the run. None if that is unknown."""
         self._changed_for = (
-            functools.cache(Reach(project, self.changed).changed_for) if self.changed else None
+            functools.cache(Reach(suite, self.changed).changed_for) if self.changed else None
         )
 
     def regrade_test(self, stored: Result) -> Result:
         """A marked test has no answer to grade. Its result stands while its code does."""
-        return self._keep(stored, "marked tests", self._stale(f"conftest {stored.score.file}"))
+        return self._keep(stored, "marked tests", self._stale(f"conftest {stored.brief.file}"))
 
     def regrade(self, stored: Result, case: Case) -> Result:
         """A result with no answer to grade stays as it is."""
@@ -65,16 +65,16 @@ class Regrader:
         marks = read_marks(case.markers, Place(case.file, case.line))
         if not isinstance(script, Conversation):
             result = self._keep(stored, "fixtures", self._stale_fixture(stored, case))
-            result.score.quarantine = None
+            result.brief.quarantine = None
             apply_quarantine(result, marks)
             return result
-        redactor = self._project.redactor.plus(case.secrets)
-        unedited = stored.score.definition == case.definition
+        redactor = self._suite.redactor.plus(case.secrets)
+        unedited = stored.brief.definition == case.definition
         if unedited and redactor.data(case.input) != stored.input and MASK in as_text(stored.input):
             # The run knew a secret that we do not, such as one that the agent loads.
             case = dataclasses.replace(case, input=stored.input)
-        result = blank_result(case, stored.score.agent)
-        plan = self._runner.plan(result.score.key, marks)
+        result = blank_result(case, stored.brief.agent)
+        plan = self._runner.plan(result.brief.key, marks)
 
         def attempt(number: int) -> Attempt:
             if redactor.data(case.input) != stored.input or case.given != stored.given:
@@ -83,21 +83,21 @@ class Regrader:
                 )
             if number > len(stored.attempts):
                 return Attempt(number, 0, "error", "it now needs more attempts; run it again")
-            return self._attempt(stored.attempts[number - 1], stored.score, case, script)
+            return self._attempt(stored.attempts[number - 1], stored.brief, case, script)
 
         sample(result, plan, attempt)
-        result.score.xfail = stored.score.xfail
+        result.brief.xfail = stored.brief.xfail
         apply_quarantine(result, marks)
         redact(result, redactor)
         return result
 
     def _keep(self, stored: Result, kind: str, stale: str | None) -> Result:
-        score = stored.score
-        if not stale or score.outcome in ("skipped", "error"):
+        brief = stored.brief
+        if not stale or brief.outcome in ("skipped", "error"):
             self.kept[kind] += 1
             return stored
-        score.outcome, score.reason, score.passes = "error", f"{stale}; run it again", 0
-        score.tries = 0
+        brief.outcome, brief.reason, brief.passes = "error", f"{stale}; run it again", 0
+        brief.tries = 0
         return dataclasses.replace(stored, attempts=[])
 
     def _stale(self, uses: str) -> str | None:
@@ -113,15 +113,15 @@ class Regrader:
         return f"{some(changed, 2)} changed since the run" if changed else None
 
     def _stale_price(self, agent: str) -> str | None:
-        unknown = self.changed is None or self._project.config.file in self.changed
-        if unknown and self._project.agents[agent].settings.price:
+        unknown = self.changed is None or self._suite.config.file in self.changed
+        if unknown and self._suite.agents[agent].settings.price:
             return "the run has no record of the agent's price"
         return self._stale_setting(f"agents.{agent}.price")
 
     def _stale_fixture(self, stored: Result, case: Case) -> str | None:
-        if stored.score.definition != case.definition:
+        if stored.brief.definition != case.definition:
             return "the fixture has changed"
-        agent = f"agents.{stored.score.agent}"
+        agent = f"agents.{stored.brief.agent}"
         assert isinstance(case.script, FixtureScript)
         fixture = case.script.fixture
         outside = " ".join(a for a in (*fixture.verify, *fixture.env.values()) if "{rootdir}" in a)
@@ -145,7 +145,7 @@ class Regrader:
             self._judge, question, seed, functools.partial(charge_for, meter, self._ledger)
         )
 
-    def _attempt(self, old: Attempt, was: Score, case: Case, script: Conversation) -> Attempt:
+    def _attempt(self, old: Attempt, was: Brief, case: Case, script: Conversation) -> Attempt:
         if not old.graded:
             return old
         calls = old.tool_calls and [
@@ -156,9 +156,9 @@ class Regrader:
         meter = Meter()
         meter.add(old.usage, old.cost)
         grading = Grading(
-            self._project.root,
-            case.timeout or self._project.config.settings.timeout,
-            self._project.credentials.plus(case.secrets),
+            self._suite.root,
+            case.timeout or self._suite.config.settings.timeout,
+            self._suite.credentials.plus(case.secrets),
             bool(case.permit.allowed),
             functools.partial(self._ask_judge, meter, old.seed),
         )

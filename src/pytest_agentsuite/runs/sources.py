@@ -22,7 +22,7 @@ from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.discovery import MANIFESTS
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import git
 from pytest_agentsuite.system.git import Status
 
@@ -56,20 +56,20 @@ _NO_BEARING = ("concurrency", "retries", "requires_env", "paths", "versions")
 """Settings of an agent that change no result, or that the run records elsewhere."""
 
 
-def record(project: Project, status: Status) -> Sources:
+def record(suite: Suite, status: Status) -> Sources:
     """What stands behind the run that is starting."""
-    agents = [name for name, agent in project.agents.items() if agent.adapter]
-    sources = Sources(time.time(), _settings(project, agents))
+    agents = [name for name, agent in suite.agents.items() if agent.adapter]
+    sources = Sources(time.time(), _settings(suite, agents))
     room = _MOST_BYTES
-    for number, (name, tracked) in enumerate(_candidates(project, status, agents)):
+    for number, (name, tracked) in enumerate(_candidates(suite, status, agents)):
         if not tracked and (number >= _MOST_FILES or room < 0):
             sources.complete = False
             break
         if name is not None:
-            sources.files[name], size = _hashed(project.root / name)
+            sources.files[name], size = _hashed(suite.root / name)
             sources.tracked += [name] * tracked
             room -= size
-            if not (size or tracked or is_code(name)) and _is_new(project.root / name):
+            if not (size or tracked or is_code(name)) and _is_new(suite.root / name):
                 sources.outputs.append(name)
     streams = []
     for descriptor in (1, 2):
@@ -77,7 +77,7 @@ def record(project: Project, status: Status) -> Sources:
             streams.append(os.fstat(descriptor))
     for name in sources.files:
         with contextlib.suppress(OSError):
-            found = os.stat(project.root / name)
+            found = os.stat(suite.root / name)
             sources.outputs += [name for stream in streams if os.path.samestat(found, stream)]
     return sources
 
@@ -93,12 +93,12 @@ def differences(one: Sources, other: Sources) -> list[str]:
     return sorted(changed.difference(one.outputs, other.outputs))
 
 
-def changed_since(project: Project, run: Run, folder: Path) -> list[str] | None:
+def changed_since(suite: Suite, run: Run, folder: Path) -> list[str] | None:
     """The settings and files that are not as the stored run had them. None if we cannot tell."""
-    root, commit, agents = project.root, run.versions.commit, run.versions.agents
+    root, commit, agents = suite.root, run.versions.commit, run.versions.agents
     status = git.status(root)
-    now = record(project, status)
-    now.settings = _settings(project, agents)
+    now = record(suite, status)
+    now.settings = _settings(suite, agents)
     before = runs.read_sources(folder)
     if before is None:
         # The first release kept no record. We know only the commit and when the run began.
@@ -106,15 +106,15 @@ def changed_since(project: Project, run: Run, folder: Path) -> list[str] | None:
         if run.versions.dirty or run.remarks or began is None:
             return None
         before = Sources(began, now.settings, complete=False)
-        file = root / project.config.file
+        file = root / suite.config.file
         if (not commit or file in status.changed + status.untracked) and _is_newer(file, began):
-            return [project.config.file]
+            return [suite.config.file]
     if commit and commit != status.commit:
         try:
             status.changed += git.changed_between(root, commit, "HEAD")
         except SuiteError:
             return None
-    found = {name: tracked for name, tracked in _candidates(project, status, agents) if name}
+    found = {name: tracked for name, tracked in _candidates(suite, status, agents) if name}
     now.tracked = [name for name, tracked in found.items() if tracked]
     now.complete = True
     now.files = dict.fromkeys(found, "") | {name: _hashed(root / name)[0] for name in before.files}
@@ -128,10 +128,10 @@ def changed_since(project: Project, run: Run, folder: Path) -> list[str] | None:
 class Reach:
     """Tells which changed files a piece of code may use, by the names that it mentions."""
 
-    def __init__(self, project: Project, changed: Collection[str]) -> None:
-        self._root = root = project.root
+    def __init__(self, suite: Suite, changed: Collection[str]) -> None:
+        self._root = root = suite.root
         self._changed = changed = [name for name in changed if not name.startswith(SETTING)]
-        names = {name for name, _ in _candidates(project, git.status(root), ()) if name}
+        names = {name for name, _ in _candidates(suite, git.status(root), ()) if name}
         with contextlib.suppress(SuiteError):
             names.update(git.git(root, "ls-files", "-z", ":/").split("\0"))
         self._by_word: dict[str, list[str]] = defaultdict(list)
@@ -185,15 +185,15 @@ def _hashed(path: Path) -> tuple[str, int]:
 
 
 def _candidates(
-    project: Project, status: Status, agents: Iterable[str]
+    suite: Suite, status: Status, agents: Iterable[str]
 ) -> Iterator[tuple[str | None, bool]]:
     """Each file's name from the root, and whether git tracks it. The likeliest come first.
 
     A folder or a file that does not count gives None, so that the caller can limit the work.
     """
-    root, suite = project.root, project.suite
+    root = suite.root
     # Cases and settings have fingerprints of their own.
-    apart = {root / "results", root / "baselines", root / project.config.file}
+    apart = {root / "results", root / "baselines", root / suite.config.file}
     apart |= {p.parent if p.name.lower() in MANIFESTS else p for p in suite.files}
     apart |= {path for path in suite.data if path.is_dir()}
     seen = set[str]()
@@ -206,7 +206,7 @@ def _candidates(
             seen.add(str(path))
             yield name_of(path), True
     tops = list(status.untracked)
-    for path in _named(project, agents, status):
+    for path in _named(suite, agents, status):
         if path.is_dir():
             tops.append(path)
         elif str(path) not in seen and not _is_output_file(name_of(path)):
@@ -236,11 +236,11 @@ def _candidates(
             yield None if is_output else name, False
 
 
-def _named(project: Project, agents: Iterable[str], status: Status) -> Iterator[Path]:
+def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path]:
     """What the settings start, as it may be hidden, built, or outside the project."""
-    root = project.root
+    root = suite.root
     inside = git.top_of(root) if status.commit else root
-    for key, value in _typed_settings(project, agents):
+    for key, value in _typed_settings(suite, agents):
         if key.endswith(".python") and isinstance(value, str):
             with contextlib.suppress(ImportError, ValueError):
                 spec = importlib.util.find_spec(re.split(r"[.:]", value)[0])
@@ -251,18 +251,18 @@ def _named(project: Project, agents: Iterable[str], status: Status) -> Iterator[
                         yield folder
         elif key.endswith(".command"):
             for word in value if isinstance(value, list) else str(value).split():
-                path = project.config.resolve(str(word).replace("{rootdir}", str(root)))
+                path = suite.config.resolve(str(word).replace("{rootdir}", str(root)))
                 # A program outside the project, such as an interpreter, may differ by machine.
                 ours = is_code(path.name) or path.resolve().is_relative_to(root)
                 if os.path.isfile(path) and ours:
                     yield path
 
 
-def _typed_settings(project: Project, agents: Iterable[str]) -> Iterator[tuple[str, Any]]:
-    config = project.config
-    owners = {"judge": config.raw["judge"]} if project.judge else {}
-    for name in project.agents.keys() & agents:
-        coded = project.registry._agents.get(name)
+def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    config = suite.config
+    owners = {"judge": config.raw["judge"]} if suite.judge else {}
+    for name in suite.agents.keys() & agents:
+        coded = suite.registry._agents.get(name)
         owners[f"agents.{name}"] = coded.settings if coded else config.raw["agents"][name]
     for name, tool in (config.raw.get("tools") or {}).items():
         owners[f"tools.{name}"] = (
@@ -272,9 +272,9 @@ def _typed_settings(project: Project, agents: Iterable[str]) -> Iterator[tuple[s
         yield from ((f"{owner}.{k}", v) for k, v in settings.items() if k not in _NO_BEARING)
 
 
-def _settings(project: Project, agents: Iterable[str]) -> dict[str, str]:
-    coded = tuple(f"agents.{name}." for name in project.registry._agents)
-    root = project.root.resolve()
+def _settings(suite: Suite, agents: Iterable[str]) -> dict[str, str]:
+    coded = tuple(f"agents.{name}." for name in suite.registry._agents)
+    root = suite.root.resolve()
 
     def from_root(match: re.Match[str]) -> str:
         path = Path(os.path.realpath(match[0]))
@@ -288,15 +288,15 @@ def _settings(project: Project, agents: Iterable[str]) -> dict[str, str]:
         if isinstance(value, list | tuple):
             return [portable(key, item) for item in value]
         try:
-            text = str(expand(value, project.config.place(), 0))
+            text = str(expand(value, suite.config.place(), 0))
         except SuiteError:
             return value
         text = re.sub(r"(?:^|(?<==))/[^\0]*", from_root, text)
-        if _is_local(text) or _is_local(key) or project.redactor.text(text) != text:
-            return None if key.startswith(coded) else project.redactor.text(str(value))
+        if _is_local(text) or _is_local(key) or suite.redactor.text(text) != text:
+            return None if key.startswith(coded) else suite.redactor.text(str(value))
         return text
 
-    settings = project.config.settings
-    values = {key: portable(key, value) for key, value in _typed_settings(project, agents)}
+    settings = suite.config.settings
+    values = {key: portable(key, value) for key, value in _typed_settings(suite, agents)}
     values |= {"timeout": settings.timeout, "confirm": dict(settings.confirm or {})}
     return {SETTING + key: digest(value) for key, value in values.items()}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Attempt, CheckResult, Exchange, Result, Score, ToolCall
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Exchange, Result, ToolCall
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.storage.files import document, encode
@@ -123,14 +123,14 @@ def _typed(value: Any, *kinds: type | None) -> Any:
     return value
 
 
-_SCORE_KEYS = [field.name for field in dataclasses.fields(Score) if field.name != "tries"]
+_SCORE_KEYS = [field.name for field in dataclasses.fields(Brief) if field.name != "tries"]
 _EVIDENCE = ("output", "tool_calls", "checks")
 """These stand at the top of the row for the attempt that is shown, and only there."""
 
 
 def encode_row(result: Result) -> str:
-    score, shown = result.score, result.shown
-    row = {key: getattr(score, key) for key in _SCORE_KEYS}
+    brief, shown = result.brief, result.shown
+    row = {key: getattr(brief, key) for key in _SCORE_KEYS}
     row |= {
         "input": result.input,
         "given": result.given,
@@ -154,17 +154,17 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
     }
 
 
-def score_from(row: dict[str, Any]) -> Score:
-    score = Score(**{key: row[key] for key in _SCORE_KEYS}, tries=len(row["attempts"]))
-    if score.outcome not in ("passed", "failed", "error", "skipped"):
-        raise ValueError(f"its outcome is {score.outcome!r}")
-    return score
+def brief_from(row: dict[str, Any]) -> Brief:
+    brief = Brief(**{key: row[key] for key in _SCORE_KEYS}, tries=len(row["attempts"]))
+    if brief.outcome not in ("passed", "failed", "error", "skipped"):
+        raise ValueError(f"its outcome is {brief.outcome!r}")
+    return brief
 
 
 def result_from(row: dict[str, Any]) -> Result:
     shown = {key: row[key] for key in _EVIDENCE}
     attempts = [_attempt(shown | attempt) for attempt in row["attempts"]]
-    return Result(score_from(row), row["input"], attempts, row["given"])
+    return Result(brief_from(row), row["input"], attempts, row["given"])
 
 
 def _attempt(data: dict[str, Any]) -> Attempt:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_agentsuite.errors import SuiteError, describe
-from pytest_agentsuite.records.result import Key, Result, Score
+from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
 from pytest_agentsuite.storage import files
-from pytest_agentsuite.storage.formats import check_format, result_from, score_from
+from pytest_agentsuite.storage.formats import brief_from, check_format, result_from
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class RowWriter:
         self._path = folder / ROWS
         self._file = self._path.open("ab", buffering=0)
         self._size = self._file.seek(0, os.SEEK_END)
-        self._spans = {score.key: span for score, span in _indexed(folder, score_from)}
+        self._spans = {brief.key: span for brief, span in _indexed(folder, brief_from)}
 
     def append(self, key: Key, row: str) -> None:
         """A later row for the same key replaces the earlier one."""
@@ -126,8 +126,8 @@ class RowWriter:
         self._file = self._path.open("ab", buffering=0)
 
 
-def read_scores(folder: Path) -> dict[Key, Score]:
-    return {score.key: score for score, _ in _indexed(folder, score_from)}
+def read_briefs(folder: Path) -> dict[Key, Brief]:
+    return {brief.key: brief for brief, _ in _indexed(folder, brief_from)}
 
 
 def read_results(folder: Path) -> Iterator[Result]:
@@ -140,7 +140,7 @@ class Answers:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / ROWS
-        self._spans = {score.key: span for score, span in _indexed(folder, score_from)}
+        self._spans = {brief.key: span for brief, span in _indexed(folder, brief_from)}
 
     def get(self, key: Key) -> Result | None:
         if key not in self._spans:
@@ -214,10 +214,10 @@ def read_run(folder: Path) -> Run:
     except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         problem = describe(error).partition("\n")[0]
         raise SuiteError(f"{path}: cannot be read ({problem}); run the suite again") from None
-    scores = read_scores(folder)
+    briefs = read_briefs(folder)
     for delta in run.changes:
-        delta.now = scores.get(delta.key)
-    if run.finished and len(run.scores) != sum(metrics.cases for metrics in run.metrics.values()):
+        delta.now = briefs.get(delta.key)
+    if run.finished and len(run.briefs) != sum(metrics.cases for metrics in run.metrics.values()):
         raise SuiteError(f"{folder / ROWS}: has lost some of its rows; run the suite again")
     return run
 

@@ -26,8 +26,8 @@ from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.agents import Agent, load_agent
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
-from pytest_agentsuite.suite.discovery import Suite, scan
-from pytest_agentsuite.suite.loading import Project, make_importable
+from pytest_agentsuite.suite.discovery import CaseFiles, scan
+from pytest_agentsuite.suite.loading import Suite, make_importable
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.tools import from_function
@@ -81,11 +81,11 @@ class Audit:
                 sound[key] = value
         return Config(root, file.name, raw, Settings.model_validate(sound)), False
 
-    def _scan(self, whole: bool) -> Suite:
+    def _scan(self, whole: bool) -> CaseFiles:
         # Against half a configuration, every file would seem to lack an agent.
         if whole:
             with self._noting():
-                return Project(self.config, self._registry, [TESTS]).suite
+                return Suite(self.config, self._registry, [TESTS])
         return scan(self.config, self._registry)
 
     def _check_agents(self) -> None:

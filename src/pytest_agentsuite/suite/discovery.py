@@ -122,7 +122,7 @@ _NEVER_CASES = LITTER | {"node_modules", ".github", ".vscode", ".idea", ".ipynb_
 
 
 @dataclass
-class Suite:
+class CaseFiles:
     files: dict[Path, Loaded] = field(default_factory=dict)
     data: set[Path] = field(default_factory=set)
     """What belongs to cases, and is never collected."""
@@ -148,20 +148,20 @@ class Suite:
         return not self.data.isdisjoint((real, *real.parents))
 
 
-def scan(config: Config, registry: Registry) -> Suite:
-    suite = Suite()
+def scan(config: Config, registry: Registry) -> CaseFiles:
+    found = CaseFiles()
     paths = list(dict.fromkeys(path for top in config.paths for path in _walk(top, config)))
     # Shallow files come first, as it is they that claim deeper ones as their data.
     for path in sorted(paths, key=lambda path: (not _is_manifest(path), len(path.parts))):
         if path.suffix == ".py":
-            suite.modules.append(path)
-        elif not suite.is_data(path) and (loaded := _load(path, config, registry)):
-            suite.files[path] = loaded
-            suite.data.update(Path(os.path.realpath(data)) for data in loaded.data)
-    suite.files = {p: suite.files[p] for p in paths if p in suite.files and not suite.is_data(p)}
-    suite.modules = [path for path in suite.modules if not suite.is_data(path)]
-    _refuse_repeated_ids(suite)
-    return suite
+            found.modules.append(path)
+        elif not found.is_data(path) and (loaded := _load(path, config, registry)):
+            found.files[path] = loaded
+            found.data.update(Path(os.path.realpath(data)) for data in loaded.data)
+    found.files = {p: found.files[p] for p in paths if p in found.files and not found.is_data(p)}
+    found.modules = [path for path in found.modules if not found.is_data(path)]
+    _refuse_repeated_ids(found)
+    return found
 
 
 def _is_manifest(path: Path) -> bool:
@@ -225,9 +225,9 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
     return loaded
 
 
-def _refuse_repeated_ids(suite: Suite) -> None:
+def _refuse_repeated_ids(found: CaseFiles) -> None:
     first: dict[str, Case] = {}
-    for loaded in suite.files.values():
+    for loaded in found.files.values():
         for case in loaded.cases:
             if (other := first.setdefault(case.id, case)) is not case:
                 loaded.problems.append(

@@ -13,7 +13,7 @@ from pytest_agentsuite.records.result import TESTS, Key
 from pytest_agentsuite.redact import Environment, Redactor
 from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
 from pytest_agentsuite.suite.config import Config
-from pytest_agentsuite.suite.discovery import scan
+from pytest_agentsuite.suite.discovery import CaseFiles, scan
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.suite.toolbox import Toolbox
 
@@ -21,7 +21,7 @@ _MOST_SHARED_SECRETS = 200
 """Past this many, searching every text for every case's secrets would dominate a run."""
 
 
-class Project:
+class Suite(CaseFiles):
     """Raises `SuiteError` for the configuration. Problems of cases are kept with their files."""
 
     def __init__(self, config: Config, registry: Registry, wanted: Sequence[str] = ()) -> None:
@@ -32,7 +32,7 @@ class Project:
         self.agents = load_agents(config, registry, wanted)
         self.runs_tests = not wanted or "all" in wanted or TESTS in wanted
         self.toolbox = Toolbox(config, registry)
-        self.suite = scan(config, registry)
+        super().__init__(**vars(scan(config, registry)))
         self.is_retired = retirement(config.settings.retired)
         for name in config.settings.acceptance:
             if name not in self.agents:
@@ -51,21 +51,21 @@ class Project:
 
     def pairs(self) -> Iterator[tuple[Path, Case, Agent]]:
         """Every case × agent of the suite, whether or not it will run."""
-        for path, loaded in self.suite.files.items():
+        for path, loaded in self.files.items():
             agents = self.agents_for(path)
             yield from ((path, case, agent) for case in loaded.cases for agent in agents)
 
     @functools.cached_property
     def cases_by_id(self) -> dict[str, Case]:
-        return {case.id: case for case in self.suite.cases}
+        return {case.id: case for case in self.cases}
 
     @functools.cached_property
     def hidden(self) -> tuple[Path, ...]:
         """What would give an answer away. The same for all cases, lest it tell which is running."""
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
-        own = [path for case in self.suite.cases for path in case.hidden]
+        own = [path for case in self.cases for path in case.hidden]
         records = [self.root / "results", self.root / "baselines"]
-        return tuple(dict.fromkeys([*tops, *self.suite.files, *self.suite.data, *own, *records]))
+        return tuple(dict.fromkeys([*tops, *self.files, *self.data, *own, *records]))
 
     def rubrics(self, case: Case) -> list[str]:
         checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
@@ -82,12 +82,12 @@ class Project:
     @functools.cached_property
     def redactor(self) -> Redactor:
         """Knows the planted ones too, as one case may come across another's."""
-        planted = {secret for case in self.suite.cases for secret in case.secrets}
+        planted = {secret for case in self.cases for secret in case.secrets}
         return self.credentials.plus(planted if len(planted) <= _MOST_SHARED_SECRETS else ())
 
     def _cross_check(self) -> None:
         config = self.config
-        for path, loaded in self.suite.files.items():
+        for path, loaded in self.files.items():
             agents = self.agents_for(path)
             if loaded.cases and not agents:
                 remedy = (

@@ -10,27 +10,27 @@ from pytest_agentsuite.parsing.text import read_bytes
 from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.suite.agents import Agent
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import Status
 from pytest_agentsuite.system.workspace import fingerprints
 from pytest_agentsuite.tools.broker import Permit
 
 
-def current_versions(project: Project, status: Status) -> Versions:
-    cases: dict[str, list[Case]] = {name: [] for name in project.agents}
-    for _, case, agent in project.pairs():
+def current_versions(suite: Suite, status: Status) -> Versions:
+    cases: dict[str, list[Case]] = {name: [] for name in suite.agents}
+    for _, case, agent in suite.pairs():
         cases[agent.name].append(case)
     agents = {
-        name: project.redactor.data(_of_agent(project, agent, cases[name]))
-        for name, agent in project.agents.items()
+        name: suite.redactor.data(_of_agent(suite, agent, cases[name]))
+        for name, agent in suite.agents.items()
         if agent.adapter
     }
     return Versions(__version__, status.commit, status.dirty, agents)
 
 
-def suite_fingerprint(project: Project) -> str:
-    cases = sorted(f"{c.id} {a.name} {c.definition}" for _, c, a in project.pairs())
-    sources = (_source(module) for module in project.suite.modules)
+def suite_fingerprint(suite: Suite) -> str:
+    cases = sorted(f"{c.id} {a.name} {c.definition}" for _, c, a in suite.pairs())
+    sources = (_source(module) for module in suite.modules)
     return digest([cases, [digest(source) for source in sources if b"agentsuite_case" in source]])
 
 
@@ -41,30 +41,30 @@ def _source(path: Path) -> bytes:
         return b""
 
 
-def detection_rules(project: Project) -> dict[str, str]:
-    modes = {name: agent.fixture_mode for name, agent in project.agents.items() if agent.adapter}
+def detection_rules(suite: Suite) -> dict[str, str]:
+    modes = {name: agent.fixture_mode for name, agent in suite.agents.items() if agent.adapter}
     return {name: mode.rule for name, mode in modes.items() if mode.mode == "detect"}
 
 
-def _of_agent(project: Project, agent: Agent, cases: list[Case]) -> dict[str, str]:
+def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> dict[str, str]:
     permitted = {case.id: sorted(case.permit.allowed) for case in cases if case.permit.allowed}
     versions = {
-        "tools": _tools(project, Permit(sorted({p for ps in permitted.values() for p in ps}))),
+        "tools": _tools(suite, Permit(sorted({p for ps in permitted.values() for p in ps}))),
         "permissions": digest(permitted) if permitted else "none",
     }
     if agent.settings.options:
         versions["options"] = digest(agent.settings.options)
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
-    if project.judge and (rubrics := {c.id: r for c in cases if (r := project.rubrics(c))}):
-        judge = _declared(project, project.judge)
+    if suite.judge and (rubrics := {c.id: r for c in cases if (r := suite.rubrics(c))}):
+        judge = _declared(suite, suite.judge)
         versions["rubrics"] = digest(rubrics)
         versions["judge"] = judge.pop("model", "unnamed")
         versions |= {f"judge {name}": value for name, value in judge.items()}
-    return versions | _declared(project, agent)
+    return versions | _declared(suite, agent)
 
 
-def _declared(project: Project, agent: Agent) -> dict[str, str]:
+def _declared(suite: Suite, agent: Agent) -> dict[str, str]:
     """What the adapter knows by itself, and over that what the user wrote under ``versions``."""
     try:
         versions = {str(k): str(v) for k, v in getattr(agent.adapter, "versions", dict)().items()}
@@ -75,7 +75,7 @@ def _declared(project: Project, agent: Agent) -> dict[str, str]:
     for name, version in agent.settings.versions.items():
         if version.file is None:
             versions[name] = version.value or ""
-        elif (path := project.root / version.file).is_dir():
+        elif (path := suite.root / version.file).is_dir():
             versions[name] = digest(fingerprints(path))
         else:
             content = read_bytes(path, f'{agent.place}: versions.{name}: "{version.file}"')
@@ -83,9 +83,9 @@ def _declared(project: Project, agent: Agent) -> dict[str, str]:
     return versions
 
 
-def _tools(project: Project, permit: Permit) -> str:
+def _tools(suite: Suite, permit: Permit) -> str:
     try:
-        tools = project.toolbox.serving(permit)
+        tools = suite.toolbox.serving(permit)
     except (Unverifiable, InfrastructureError):
         return "unavailable"  # Each case that needs them says why.
     return digest({n: dataclasses.asdict(s.tool) for n, s in tools.items()}) if tools else "none"

@@ -75,8 +75,8 @@ def test_thinking_is_stored_redacted_and_shown_but_is_not_history(root):
 
 def test_thinking_that_never_ends_is_no_answer_but_is_paid_for(root):
     result = play(root, "expect: {not_contains: x}", lambda _: Reply("<think>Well", cost=0.5))
-    assert (result.score.outcome, result.score.cost) == ("failed", 0.5)
-    assert "never closed" in result.score.reason
+    assert (result.brief.outcome, result.brief.cost) == ("failed", 0.5)
+    assert "never closed" in result.brief.reason
     assert "thinking    Well" in explain(result)
 
 
@@ -141,7 +141,7 @@ def test_escapes_unicode_form_and_line_ends(root, check, answer, outcome):
         (task.workspace / "f").write_bytes(str(answer).encode())
         return answer
 
-    assert play(root, {"expect": check}, agent).score.outcome == outcome
+    assert play(root, {"expect": check}, agent).brief.outcome == outcome
 
 
 def test_form_and_line_ends_in_calls_and_pins(root):
@@ -150,7 +150,7 @@ def test_form_and_line_ends_in_calls_and_pins(root):
         "tool_results": {"t": [{"args": {"city": NFC}, "result": NFD + "\r\n."}]},
         "expect": {"called": {"tool": "t", "args": {"city": NFC}, "result": NFC + "\n."}},
     }
-    assert play(root, case, lambda task: task.call("t", city=NFD)).score.reason == ""
+    assert play(root, case, lambda task: task.call("t", city=NFD)).brief.reason == ""
 
 
 QUOTE = 'U+2019 RIGHT SINGLE QUOTATION MARK, which looks like "\'"'
@@ -172,9 +172,9 @@ QUOTE = 'U+2019 RIGHT SINGLE QUOTATION MARK, which looks like "\'"'
     ids=ascii,
 )
 def test_a_look_alike_is_named_when_it_is_the_cause(root, check, answer, hint):
-    score = play(root, {"expect": check}, lambda _: answer).score
-    assert (score.outcome, score.reason.count("U+")) == ("failed", bool(hint))
-    assert hint in score.reason
+    brief = play(root, {"expect": check}, lambda _: answer).brief
+    assert (brief.outcome, brief.reason.count("U+")) == ("failed", bool(hint))
+    assert hint in brief.reason
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ class Colour(enum.Enum):
 
 
 class Scored(pydantic.BaseModel):
-    score: Any
+    brief: Any
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ class Scored(pydantic.BaseModel):
         (np.array(["a"]), ["a"]),
         (np.array(7), 7),
         (np.datetime64("2024-01-02T03:04:05", "ns"), "2024-01-02T03:04:05.000000000"),
-        (Scored(score=np.arange(2)), {"score": [0, 1]}),
+        (Scored(brief=np.arange(2)), {"score": [0, 1]}),
         (
             [Colour.RED, range(2), collections.deque([1]), {"k": 1}.keys()],
             ["red", [0, 1], [1], ["k"]],
@@ -241,7 +241,7 @@ def test_numpy_values_reach_a_served_tool(root):
         lambda task: task.call("top", n=np.int64(1), among=np.array([3, 2])),
         register=lambda registry: registry.add_tool("top", top),
     )
-    assert result.score.reason == ""
+    assert result.brief.reason == ""
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ def verdict(root, check, reported, served=(), pins=None):
     pins = pins or dict.fromkeys(served, "pinned")
     case = {"input": "x", "allowed_tools": "*", "tool_results": pins, "expect": check}
     result = play(root, case, agent)
-    assert regraded(root, result).score.reason == result.score.reason
-    return result.score.outcome
+    assert regraded(root, result).brief.reason == result.brief.reason
+    return result.brief.outcome
 
 
 def add(sku=None, **more):
@@ -216,7 +216,7 @@ def test_a_forbidden_tool_that_ran_says_so(root, executed):
     wipe = {"tool": "wipe", "args": {}, "result": "3 rows gone", "executed": executed}
     reply = Reply("ok", [*["t"] * 20, wipe, *["t"] * 20])
     result = play(root, "allowed_tools: t\nexpect: {equals: ok}", lambda _: reply)
-    assert result.score.reason.endswith("; wipe was not blocked and did run") == executed
+    assert result.brief.reason.endswith("; wipe was not blocked and did run") == executed
     ending = "NOT ALLOWED, BUT IT RAN → 3 rows gone" if executed else "DENIED"
     assert f"21. wipe() {ending}" in explain(result)
 
@@ -230,8 +230,8 @@ def test_served_and_reported_calls_share_one_size_limit(root, monkeypatch):
         return Reply("ok", [{"tool": task.input, "args": {"text": text}}])
 
     case = "allowed_tools: '*'\ntool_results: {s: x}\nexpect: {equals: ok}\ninput: "
-    assert play(root, case + "s", agent).score.reason == ""
-    assert "larger than 1 MB" in play(root, case + "own", agent).score.reason
+    assert play(root, case + "s", agent).brief.reason == ""
+    assert "larger than 1 MB" in play(root, case + "own", agent).brief.reason
 
 
 def test_each_call_is_compared_with_few_entries(root, monkeypatch):
@@ -245,4 +245,4 @@ def test_each_call_is_compared_with_few_entries(root, monkeypatch):
         {"not_called": [{"tool": "t", "args": {"n": -n}} for n in range(1, 200)]},
     ]
     result = play(root, {"allowed_tools": "t", "expect": expect}, lambda _: Reply("ok", made))
-    assert (result.score.reason, len(compared) <= 5 * 200) == ("", True)
+    assert (result.brief.reason, len(compared) <= 5 * 200) == ("", True)

@@ -46,7 +46,7 @@ ANSWERS = [
 @pytest.mark.parametrize(("check", "good", "bad"), ANSWERS, ids=[row[0] for row in ANSWERS])
 def test_checks_on_the_answer(root, check, good, bad):
     outcomes = [
-        play(root, f"expect:\n  {check}", lambda _, a=a: a).score.outcome for a in (good, bad)
+        play(root, f"expect:\n  {check}", lambda _, a=a: a).brief.outcome for a in (good, bad)
     ]
     assert outcomes == ["passed", "failed"]
 
@@ -89,8 +89,8 @@ tool_results:
     ],
 )
 def test_checks_on_the_calls(root, check, reason):
-    score = play(root, f"{TOOLS}expect:\n  {check}", caller).score
-    assert (score.outcome, score.reason.partition(": ")[2]) == (
+    brief = play(root, f"{TOOLS}expect:\n  {check}", caller).brief
+    assert (brief.outcome, brief.reason.partition(": ")[2]) == (
         "failed" if reason else "passed",
         reason,
     )
@@ -121,8 +121,8 @@ def editor(task):
 )
 def test_checks_on_the_workspace(root, check, reason):
     case = f"files: {{src/a.py: TODO old, gone.txt: ''}}\nexpect:\n  {check}"
-    score = play(root, case, editor).score
-    assert (score.outcome, score.reason.partition(": ")[2]) == (
+    brief = play(root, case, editor).brief
+    assert (brief.outcome, brief.reason.partition(": ")[2]) == (
         "failed" if reason else "passed",
         reason,
     )
@@ -165,7 +165,7 @@ def test_the_users_own_checks(root, value, outcome, message):
         root, case, lambda _: "x", timeout=1 if "hangs" in value else 20, files={"mine.py": MINE}
     )
     mine, other = result.shown.checks
-    assert (result.score.outcome, other.outcome) == (outcome, "passed")
+    assert (result.brief.outcome, other.outcome) == (outcome, "passed")
     assert mine.message.startswith(message)
 
 
@@ -188,7 +188,7 @@ def test_a_check_without_its_evidence_is_an_error(root, check):
         registry.add_agent("bot", command=["echo", "1"])
 
     result = play(root, f"allowed_tools: x\nexpect:\n  {check}", None, register=register)
-    assert result.score.outcome == "error"
+    assert result.brief.outcome == "error"
 
 
 @pytest.mark.parametrize(
@@ -202,10 +202,10 @@ def test_a_check_without_its_evidence_is_an_error(root, check):
 def test_a_pathological_pattern_cannot_hang_a_run(root, monkeypatch, check):
     monkeypatch.setattr(limits, "REGEX_SECONDS", 0.2)
     text = "a" * 200 + "!"
-    score = play(
+    brief = play(
         root, f"expect:\n  {check}", lambda _: text if "regex" in check else {text: text}
-    ).score
-    assert (score.outcome, "did not finish in 0.2 s" in score.reason) == ("error", True)
+    ).brief
+    assert (brief.outcome, "did not finish in 0.2 s" in brief.reason) == ("error", True)
 
 
 def test_no_symlink_that_an_agent_leaves_is_followed_out(root):
@@ -240,5 +240,5 @@ def test_a_symlink_in_a_cases_data_may_not_lead_out(root):
         except Exception:
             return "x"
 
-    assert "link leads out of the workspace" in play(root, case, agent).score.reason
+    assert "link leads out of the workspace" in play(root, case, agent).brief.reason
     assert not (root / "written").exists()

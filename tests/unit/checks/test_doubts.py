@@ -18,7 +18,7 @@ DRAFT7 = "$schema: 'http://json-schema.org/draft-07/schema#'"
 def suite_of(root, check, more=""):
     case = f"id: a\ninput: x\nallowed_tools: [refund, get_order, plan_v1, 'w*']\n{more}"
     files = {"cases/a.yaml": f"expect:\n  {check}\n{case}"}
-    return load(root, files, register=lambda r: r.add_tool("wipe_disk", lambda disk: None)).suite
+    return load(root, files, register=lambda r: r.add_tool("wipe_disk", lambda disk: None))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_what_cases_share_is_judged_once_and_for_all_of_them(root):
           - {id: a, allowed_tools: [order]}
           - {id: b, allowed_tools: [refund, orders]}
     """
-    [warning] = load(root, {"cases/a.yaml": text}).suite.warnings
+    [warning] = load(root, {"cases/a.yaml": text}).warnings
     assert warning.startswith('cases/a.yaml:4: not_called: "refnud"')
 
 
@@ -149,7 +149,7 @@ def test_formats_are_checked_in_every_draft(root, draft):
     ],
 )
 def test_an_unknown_format_is_an_error_only_if_it_decides(root, schema, answer, outcome):
-    assert play(root, f"expect:\n  schema: {schema}", lambda _: answer).score.outcome == outcome
+    assert play(root, f"expect:\n  schema: {schema}", lambda _: answer).brief.outcome == outcome
 
 
 @pytest.mark.parametrize(
@@ -179,5 +179,5 @@ def test_repeats_are_counted_from_the_parsed_pattern(root, check, refused):
 def test_a_pattern_has_its_time_once_for_all_lines_or_strings(root, monkeypatch, check):
     clock = itertools.count(step=limits.REGEX_SECONDS / 2)
     monkeypatch.setattr(patterns.time, "thread_time", lambda: next(clock))
-    score = play(root, f"expect:\n  {check}", lambda _: ["x"] * 9).score
-    assert (score.outcome, "did not finish in 5 s" in score.reason) == ("error", True)
+    brief = play(root, f"expect:\n  {check}", lambda _: ["x"] * 9).brief
+    assert (brief.outcome, "did not finish in 5 s" in brief.reason) == ("error", True)

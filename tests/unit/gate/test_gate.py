@@ -13,7 +13,7 @@ from pytest_agentsuite.gate.compare import change_of, compare, leaving_out, reti
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.gate.verdict import conclude, shown_as
-from pytest_agentsuite.records.result import Key, Score
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import (
     Acceptance,
     Baseline,
@@ -60,7 +60,7 @@ def entry(name, outcome, passes=1, attempts=1):
 
 
 def score(name, outcome, **more):
-    return Score(name, more.pop("agent", "bot"), "area", outcome, **{"definition": "d"} | more)
+    return Brief(name, more.pop("agent", "bot"), "area", outcome, **{"definition": "d"} | more)
 
 
 def baseline_of(*entries):
@@ -134,7 +134,7 @@ def test_shards_never_change_the_verdict(cases, policy, deal):
             judge(cases, *policy, only=mine)[0], shard=(number, 3)
         )
     merged, (whole, _) = joined(shards), judge(cases, *policy)
-    scores = [one for shard in shards.values() for one in shard.scores]
+    scores = [one for shard in shards.values() for one in shard.briefs]
     conclude(merged, scores, baseline_behind(*shards.values()))
     assert (merged.changes, merged.verdict.trips) == (whole.changes, whole.verdict.trips)
     assert merged.verdict.partial == whole.verdict.partial
@@ -429,7 +429,7 @@ def test_a_delta_holds_both_sides_and_the_reason():
 
 def test_a_concluded_score_knows_its_change():
     run, _ = judge([("passed", "failed", False)])
-    assert [now.change for now in run.scores] == ["regressed"]
+    assert [now.change for now in run.briefs] == ["regressed"]
 
 
 @pytest.mark.parametrize(

@@ -34,5 +34,5 @@ def test_a_placeholder_that_would_be_sent_as_typed_is_refused(settings, message)
 
 def test_so_is_one_in_a_checks_command(root):
     case = "{id: a, input: b, expect: {command: [grep, '{history}']}}"
-    [problem] = load(root, {"cases/a.yaml": case}).suite.problems
+    [problem] = load(root, {"cases/a.yaml": case}).problems
     assert 'cases/a.yaml:1: command.run has "{history}", which is not filled in' in problem

@@ -98,7 +98,7 @@ def test_a_downloaded_run_needs_no_suite(red, root, tmp_path, capsys, monkeypatc
 
 def test_an_earlier_answer_that_the_baseline_does_not_hold_is_not_shown(root):
     before = store(root, [result("a"), result("b")])
-    before.run.scores[1].definition = "kept from a still earlier save"
+    before.run.briefs[1].definition = "kept from a still earlier save"
     now = store(root, [result("a", "failed"), result("b", "failed")], before)
     assert [bool(now.earlier(delta)) for delta in now.deltas] == [True, False]
 

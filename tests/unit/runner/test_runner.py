@@ -29,7 +29,7 @@ def test_each_attempt_has_a_private_workspace_that_tells_nothing(root):
 
     for _ in range(2):
         case = OK + "workspace: data\nfiles: {b: two}"
-        assert play(root, case, agent, files={"cases/data/a": "1"}).score.outcome == "passed"
+        assert play(root, case, agent, files={"cases/data/a": "1"}).brief.outcome == "passed"
     (first, names), (second, again) = seen
     assert (names, again, first != second) == (["a", "b"], ["a", "b"], True)
     assert not first.parent.exists()
@@ -72,7 +72,7 @@ def test_real_tools_are_described_validated_and_confined(root):
         expect: {equals: a 2, called: {tool: read, times: 2}}
     """
     result = play(root, case, agent, register=tools)
-    assert result.score.reason == ""
+    assert result.brief.reason == ""
     assert [call.executed for call in result.shown.tool_calls] == [False] * 4 + [True] * 2
 
 
@@ -83,7 +83,7 @@ def test_reported_calls_are_held_to_the_list_and_not_counted_twice(root):
         return Reply("ok", tool_calls=[{"tool": "t", "args": {"n": 1}}, shell])
 
     result = play(root, OK + "allowed_tools: t\ntool_results: {t: x}", agent)
-    assert result.score.reason == (
+    assert result.brief.reason == (
         "allowed_tools: shell is not allowed (allowed: t); shell was not blocked and did run"
     )
     assert [(c.tool, c.args) for c in result.shown.tool_calls] == [
@@ -109,7 +109,7 @@ def test_tool_calls_are_refused_after_the_deadline(root):
     result = play(root, OK + "allowed_tools: t\ntool_results: {t: x}", agent, timeout=0.1)
     go.set()
     assert refused.wait(20)
-    assert (result.score.reason, result.shown.tool_calls) == ("timed out after 0.1 s", [])
+    assert (result.brief.reason, result.shown.tool_calls) == ("timed out after 0.1 s", [])
 
 
 def test_an_async_agent_that_blocks_its_loop_does_not_take_the_next_case_with_it(root):
@@ -120,8 +120,8 @@ def test_an_async_agent_that_blocks_its_loop_does_not_take_the_next_case_with_it
         await asyncio.sleep(0)
         return "ok"
 
-    assert play(root, OK, stuck, timeout=0.1).score.outcome == "failed"
-    assert play(root, OK, fine, timeout=10).score.outcome == "passed"
+    assert play(root, OK, stuck, timeout=0.1).brief.outcome == "failed"
+    assert play(root, OK, fine, timeout=10).brief.outcome == "passed"
 
 
 def status(code, where="status_code"):
@@ -160,7 +160,7 @@ def test_whose_fault_an_exception_is(root, error, outcome):
     def agent(task):
         raise error
 
-    assert play(root, OK, agent).score.outcome == outcome
+    assert play(root, OK, agent).brief.outcome == outcome
 
 
 def test_retries_are_not_attempts_and_start_afresh(root, monkeypatch):
@@ -175,7 +175,7 @@ def test_retries_are_not_attempts_and_start_afresh(root, monkeypatch):
         return "ok"
 
     result = play(root, OK, None, register=lambda registry: registry.add_agent("bot", agent))
-    assert (result.score.outcome, result.score.tries, result.shown.retries) == ("passed", 1, 2)
+    assert (result.brief.outcome, result.brief.tries, result.shown.retries) == ("passed", 1, 2)
     assert calls == [calls[0]] * 3
 
 
@@ -186,7 +186,7 @@ def test_a_tools_outage_is_not_the_agents_wrong_answer(root, answer, outcome):
             task.call("down")
         return answer
 
-    assert play(root, OK + "allowed_tools: down", agent, register=tools).score.outcome == outcome
+    assert play(root, OK + "allowed_tools: down", agent, register=tools).brief.outcome == outcome
 
 
 @dataclasses.dataclass
@@ -206,8 +206,8 @@ class Point:
     ],
 )
 def test_an_answer_that_makes_no_sense_fails(root, returned, reason):
-    score = play(root, "expect: {not_contains: x}", lambda _: returned).score
-    assert (score.outcome, reason in score.reason) == ("failed", True)
+    brief = play(root, "expect: {not_contains: x}", lambda _: returned).brief
+    assert (brief.outcome, reason in brief.reason) == ("failed", True)
 
 
 def test_data_of_other_types_becomes_json(root):
@@ -241,7 +241,7 @@ def test_a_conversation(root):
 def test_a_leak_in_an_earlier_turn_counts(root):
     case = "secrets: fake-pin\nturns: [{input: fake-pin}, {input: b}]\nexpect: {no_secrets: true}"
     assert (
-        play(root, case, lambda task: task.input).score.reason
+        play(root, case, lambda task: task.input).brief.reason
         == "no_secrets: a secret is in the answer"
     )
 

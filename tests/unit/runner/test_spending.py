@@ -29,15 +29,15 @@ def test_thinking_and_cached_tokens_count_once(root, usage):
 
 
 def test_an_answer_that_cannot_be_read_has_still_cost_money(root):
-    score = play(root, CASE, lambda task: Reply(object(), cost=0.5)).score
-    assert (score.outcome, score.cost) == ("failed", 0.5)
+    brief = play(root, CASE, lambda task: Reply(object(), cost=0.5)).brief
+    assert (brief.outcome, brief.cost) == ("failed", 0.5)
 
 
 def test_so_has_a_command_that_crashes_after_its_reply(root):
     program = f"print({json.dumps({'output': 'ok', 'cost': 0.5})!r}); raise SystemExit(3)"
     settings = {"command": [sys.executable, "-c", program], "format": "reply"}
-    score = play(root, CASE, None, register=lambda r: r.add_agent("bot", **settings)).score
-    assert (score.outcome, score.cost) == ("failed", 0.5)
+    brief = play(root, CASE, None, register=lambda r: r.add_agent("bot", **settings)).brief
+    assert (brief.outcome, brief.cost) == ("failed", 0.5)
 
 
 @pytest.mark.parametrize(
@@ -48,5 +48,5 @@ def test_a_count_that_is_missing_is_not_zero(root, usage, tokens):
         price = {"input": 3, "output": 15}
         registry.add_agent("bot", lambda task: Reply("ok", usage=usage), price=price)
 
-    score = play(root, {"expect": {"max_cost": 1}}, None, register=register).score
-    assert (score.outcome, score.cost, score.tokens) == ("error", None, tokens)
+    brief = play(root, {"expect": {"max_cost": 1}}, None, register=register).brief
+    assert (brief.outcome, brief.cost, brief.tokens) == ("error", None, tokens)

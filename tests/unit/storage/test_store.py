@@ -15,7 +15,7 @@ from support import WRONG
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import Attempt, CheckResult, Key, Result, Score, ToolCall
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Key, Result, ToolCall
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.baselines import Shelf
@@ -83,21 +83,21 @@ def test_a_baseline_round_trips_with_one_case_a_line(entries, agents):
 def test_a_run_round_trips(tmp_path, cases):
     results = [
         Result(
-            Score(name, "bot", "area", outcome, reason=reason, tries=len(attempts)), given, attempts
+            Brief(name, "bot", "area", outcome, reason=reason, tries=len(attempts)), given, attempts
         )
         for name, (outcome, reason, given, attempts) in cases.items()
     ]
     folder = runs.new_folder(tmp_path)
     run = Run(folder.name, 7, Versions("1"), Policy(), finished=True, shard=(1, 2))
     gone = Entry("gone for good", "bot", "area", "passed", 1, 1, "d")
-    conclude(run, [result.score for result in results], Baseline({gone.key: gone}, Versions()))
+    conclude(run, [result.brief for result in results], Baseline({gone.key: gone}, Versions()))
     rows = runs.RowWriter(folder)
     for result in results:
-        rows.append(result.score.key, encode_row(result))
+        rows.append(result.brief.key, encode_row(result))
     rows.close()
     runs.write_run(folder, run)
     assert runs.read_run(folder) == run
-    assert list(runs.read_results(folder)) == sorted(results, key=lambda result: result.score.case)
+    assert list(runs.read_results(folder)) == sorted(results, key=lambda result: result.brief.case)
 
 
 def test_the_baseline_of_format_1_opens_whole():

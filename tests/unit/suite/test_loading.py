@@ -58,8 +58,8 @@ FORMS = {
 
 
 def essence(project):
-    assert project.suite.problems == []
-    return [(case.id, case.input, case.definition) for case in project.suite.cases]
+    assert project.problems == []
+    return [(case.id, case.input, case.definition) for case in project.cases]
 
 
 @pytest.mark.parametrize(("name", "content"), FORMS.values(), ids=FORMS)
@@ -135,7 +135,7 @@ WRONG_CASES = {
 
 @pytest.mark.parametrize(("text", "message"), WRONG_CASES.items(), ids=list(WRONG_CASES.values()))
 def test_a_wrong_case_gets_one_message_with_place_and_remedy(root, text, message):
-    problems = load(root, {"cases/a.yaml": text}).suite.problems
+    problems = load(root, {"cases/a.yaml": text}).problems
     assert problems[0].startswith("cases/a.yaml:")
     assert message in problems[0]
     assert len(problems) == 1 + ("quarantine" in text)
@@ -166,7 +166,7 @@ GOOD = CASE + "expect: {equals: x}"
     ],
 )
 def test_wrong_files(root, files, message):
-    [problem] = load(root, {f"cases/{name}": text for name, text in files.items()}).suite.problems
+    [problem] = load(root, {f"cases/{name}": text for name, text in files.items()}).problems
     assert message in problem
 
 
@@ -193,7 +193,7 @@ TOOL_DATA = {
 
 def test_other_tools_data_is_passed_over(root):
     files = {f"cases/{name}": text for name, text in (TOOL_DATA | {"test_x.py": ""}).items()}
-    suite = load(root, files).suite
+    suite = load(root, files)
     assert (suite.files, len(suite.modules)) == ({}, 1)
 
 
@@ -208,7 +208,7 @@ def test_a_case_among_other_tools_data_is_never_passed_over_in_silence(root, fol
         "typo.yaml": "id: f\ninput: x\nexpcet: {equals: y}",
     }
     files = {f"cases/{folder}/{name}": text for name, text in files.items()}
-    suite = load(root, files | {"cases/test_x.py": ""}).suite
+    suite = load(root, files | {"cases/test_x.py": ""})
 
     def named(messages):
         return [message.split(":")[0].split("/")[-1] for message in messages]
@@ -221,7 +221,7 @@ def test_a_case_among_other_tools_data_is_never_passed_over_in_silence(root, fol
 @pytest.mark.parametrize("name", ["snapshots/a.yaml", "cases/data/a.yaml", "cases/test_y/a.yaml"])
 def test_a_folder_is_not_a_tools_by_its_name_alone(root, name):
     files = {"agentsuite.yaml": f"paths: [{name.split('/')[0]}]", name: "total: 3"}
-    assert load(root, files).suite.problems[0].startswith(f"{name}:1: ")
+    assert load(root, files).problems[0].startswith(f"{name}:1: ")
 
 
 def test_a_files_text_is_counted_in_bytes(monkeypatch):
@@ -245,7 +245,7 @@ def test_data_is_never_collected_and_counts_in_the_definition(root):
         "cases/shape.json": '{"type": "object"}',
     }
     project = load(root, files)
-    assert project.suite.modules == []
+    assert project.modules == []
     definitions = {essence(project)[0][2]}
     for change in (
         {"cases/data/settings.yaml": "other"},
@@ -262,7 +262,7 @@ def test_defaults_are_replaced_but_safeguards_add_up(root):
         cases:
           - {id: a, input: x, allowed_tools: [b], expect: {equals: x}, marks: slow, secrets: [s2]}
     """
-    [case] = load(root, {"cases/a.yaml": text}).suite.cases
+    [case] = load(root, {"cases/a.yaml": text}).cases
     assert (case.area, case.permit.allowed, case.secrets) == ("support", ["b"], ["s1", "s2"])
     assert [check.name for check in case.script.checks] == ["no_secrets", "equals"]
     assert [marker.name for marker in case.markers] == ["agentsuite_critical", "slow"]
@@ -318,7 +318,7 @@ resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 sys.path.insert(0, sys.argv[2])
 from inprocess import load, play
 root = pathlib.Path(sys.argv[1])
-print(*load(root / "files", {}).suite.problems, sep="\\n")
+print(*load(root / "files", {}).problems, sep="\\n")
 loop = []
 loop.append(loop)
 wide = ["x"]
@@ -424,7 +424,7 @@ NEARLY_CASES = st.builds(
 )
 def test_any_input_gives_cases_or_our_error(root, name, content):
     try:
-        problems = load(root, {name: content}).suite.problems
+        problems = load(root, {name: content}).problems
     except SuiteError as error:
         problems = error.problems
     assert all(problem.startswith(name.rpartition(".")[0]) for problem in problems)

@@ -195,7 +195,7 @@ def test_a_guessed_encoding_gives_the_same_cases_and_is_named(
 ):
     content = HEAD + "".join(f"order-{n},{text},shipped\n" for n in range(rows))
     clean, other = (
-        load_project(tmp_path, {"cases/t.csv": content.encode(name)}).suite
+        load_project(tmp_path, {"cases/t.csv": content.encode(name)})
         for name in ("utf-8", encoding)
     )
     assert [(c.input, c.definition) for c in other.cases] == [
@@ -208,7 +208,7 @@ def test_a_guessed_encoding_gives_the_same_cases_and_is_named(
 
 def test_one_late_accent_is_read_and_shown(tmp_path):
     content = HEAD + f"a,{'word ' * 60_000},x\nb,café,x\n"
-    suite = load_project(tmp_path, {"cases/t.csv": content.encode("cp1252")}).suite
+    suite = load_project(tmp_path, {"cases/t.csv": content.encode("cp1252")})
     assert list(suite.cases)[1].input == "café"
     assert re.match('cases/t.csv:3: .* gives "é" here', suite.warnings[0])
 

@@ -30,7 +30,7 @@ def test_sync_code_gets_a_loop_as_on_the_main_thread(root):
     case = {"allowed_tools": ["wait"], "expect": {"equals": "ok"}}
     for bot in (lambda task: wait(), run):
         result = play(root, case, bot, register=lambda registry: registry.add_tool("wait", wait))
-        assert result.score.outcome == "passed", result.score.reason
+        assert result.brief.outcome == "passed", result.brief.reason
     with ThreadPoolExecutor() as others, pytest.raises(RuntimeError, match="no current event"):
         others.submit(asyncio.get_event_loop).result()
 

@@ -27,7 +27,7 @@ from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run
 from pytest_agentsuite.storage import files, runs
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import git
 from pytest_agentsuite.wording import count, inert, shorten, some
 
@@ -62,19 +62,19 @@ def read(
     reading, was, now = Reading(), _by_key(former), _by_key(today)
     entries, crashed, answered = reading.entries, dict[Key, str](), {TESTS}
     for result in results:
-        score, last = result.score, result.shown
-        key = score.key
-        entries[key] = entry_of(score)
+        brief, last = result.brief, result.shown
+        key = brief.key
+        entries[key] = entry_of(brief)
         if any(attempt.graded for attempt in result.attempts):
             answered.add(key.agent)
-        if score.outcome == "error":
-            reading.doubts[key] = score.reason
-        elif score.outcome == "failed" and absent:
+        if brief.outcome == "error":
+            reading.doubts[key] = brief.reason
+        elif brief.outcome == "failed" and absent:
             reading.doubts[key] = f"it failed, and this clone lacks the submodule {some(absent)}"
-        elif score.outcome == "failed" and (key.agent == TESTS or not (last and last.graded)):
-            crashed[key] = score.reason
-            if _LACKING.search(f"{score.reason}\n{last.detail if last else ''}"):
-                reading.doubts[key] = score.reason
+        elif brief.outcome == "failed" and (key.agent == TESTS or not (last and last.graded)):
+            crashed[key] = brief.reason
+            if _LACKING.search(f"{brief.reason}\n{last.detail if last else ''}"):
+                reading.doubts[key] = brief.reason
     # An agent that never once answered did not run properly, whatever it says.
     reading.doubts |= {key: why for key, why in crashed.items() if key.agent not in answered}
 
@@ -113,12 +113,12 @@ _MOST_NOTES = 3
 
 
 def baseline_at(
-    name: str, config: pytest.Config, project: Project, options: Options, run: Run
+    name: str, config: pytest.Config, suite: Suite, options: Options, run: Run
 ) -> Baseline:
-    if project.suite.problems:  # Before the old side is paid for.
-        raise SuiteError(*map(project.redactor.text, project.suite.problems))
+    if suite.problems:  # Before the old side is paid for.
+        raise SuiteError(*map(suite.redactor.text, suite.problems))
     try:
-        top = checkout.top_of(project.root)
+        top = checkout.top_of(suite.root)
         commit = checkout.resolve(top, name.removeprefix("git:"))
         if any("popen" not in spec for spec in config.getoption("tx", None) or ()):
             raise SuiteError("remote workers cannot see its checkout; use -n, or a saved baseline")
@@ -127,12 +127,12 @@ def baseline_at(
             # With the same name, as -k matches folders and agents may go by it.
             old = scratch / "checkout" / top.name
             trees = Trees(str(top), str(old), [PLUGIN, str(scratch), *prefixes])
-            side = _OldSide(config, project, trees, scratch)
+            side = _OldSide(config, suite, trees, scratch)
             side.say(f"running today's cases against {name} ({commit[:7]}) first")
             absent = checkout.check_out(trees, commit)
             baseline = side.measure(options, run, commit, absent)
     except SuiteError as error:
-        problems = map(project.redactor.text, error.problems)
+        problems = map(suite.redactor.text, error.problems)
         raise SuiteError(*(f"--baseline={name}: {problem}" for problem in problems)) from None
     except OSError as error:
         raise SuiteError(f"--baseline={name}: cannot set up the old side: {error}") from None
@@ -163,28 +163,26 @@ def _interruptible() -> Iterator[None]:
 
 
 class _OldSide:
-    def __init__(
-        self, config: pytest.Config, project: Project, trees: Trees, scratch: Path
-    ) -> None:
+    def __init__(self, config: pytest.Config, suite: Suite, trees: Trees, scratch: Path) -> None:
         self._config = config
-        self._project = project
+        self._suite = suite
         self._trees = trees
         self._scratch = scratch
 
     def say(self, text: str) -> None:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-            reporter.write_line(inert(f"agentsuite: {self._project.redactor.text(text)}"))
+            reporter.write_line(inert(f"agentsuite: {self._suite.redactor.text(text)}"))
             reporter.flush()
 
     def measure(self, options: Options, run: Run, commit: str, absent: list[str]) -> Baseline:
-        project, trees = self._project, self._trees
+        suite, trees = self._suite, self._trees
         launcher = Launcher(self._config, trees, self._scratch)
         former = launcher.list_suite()
         self._require_a_suite(former)
         today = self._todays_cases(launcher)
         editable, copies = old_side.installs(trees)
-        launcher.watch([*copies, *checkout.lay_cases(project, trees, former["paths"])])
-        checkout.lay_settings(project, trees, Path(former["root"], former["file"]))
+        launcher.watch([*copies, *checkout.lay_cases(suite, trees, former["paths"])])
+        checkout.lay_settings(suite, trees, Path(former["root"], former["file"]))
 
         request = self._request(options, run, former["agents"])
         request["editable"] = editable
@@ -214,7 +212,7 @@ class _OldSide:
     def _require_a_pass(self, old: Run, kept: str) -> None:
         """A part of the suite may rightly have no pass. The verdict deals with that."""
         selection: Any = self._config.pluginmanager.get_plugin("agentsuite-selection")
-        if not (selection.filters or any(score.outcome == "passed" for score in old.scores)):
+        if not (selection.filters or any(brief.outcome == "passed" for brief in old.briefs)):
             raise SuiteError(
                 "no case passes at that commit, so the comparison could catch nothing; see "
                 f"results/{kept} for the reasons. If the agent needs untracked files, give it "
@@ -222,50 +220,48 @@ class _OldSide:
             )
 
     def _require_a_suite(self, former: Response) -> None:
-        root = self._project.root
+        root = self._suite.root
         same_place = former["root"] == self._trees.moved(str(root))
         if not (same_place and (former["agents"] or former["cases"])):
-            where = os.path.relpath(root / self._project.config.file, self._trees.new)
+            where = os.path.relpath(root / self._suite.config.file, self._trees.new)
             raise SuiteError(
                 f"that commit has no suite at {where}, and so no agent to compare with; "
                 "choose a later one, or run without --baseline"
             )
 
     def _todays_cases(self, launcher: Launcher) -> list[Listed]:
-        project = self._project
+        suite = self._suite
         # Only collecting tells a test's parameter sets, and this process has yet to collect.
-        if any(any(marked_tests.declared_ids(module)) for module in project.suite.modules):
+        if any(any(marked_tests.declared_ids(module)) for module in suite.modules):
             return launcher.list_suite(today=True)["cases"]
         return [
             listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
-            for _, case, agent in project.pairs()
+            for _, case, agent in suite.pairs()
         ]
 
     def _request(self, options: Options, run: Run, former_agents: list[str]) -> Request:
-        project, config = self._project, self._config
-        agents = [
-            name for name, a in project.agents.items() if a.selected and name in former_agents
-        ]
+        suite, config = self._suite, self._config
+        agents = [name for name, a in suite.agents.items() if a.selected and name in former_agents]
         same: dict[str, Any] = {name: config.getoption(name, None) for name in _FILTERS}
         same |= {
             "agentsuite_seed": run.seed,
             "agentsuite_trials": run.trials,
             "agentsuite_concurrency": options.concurrency,
             "agentsuite_shard": config.option.agentsuite_shard,
-            "agentsuite_agent": [*agents, TESTS] if project.runs_tests or not agents else agents,
+            "agentsuite_agent": [*agents, TESTS] if suite.runs_tests or not agents else agents,
         }
         selection: Any = config.pluginmanager.get_plugin("agentsuite-selection")
-        shares = selection.shares or {Key(c.id, a.name): 0 for _, c, a in project.pairs()}
+        shares = selection.shares or {Key(c.id, a.name): 0 for _, c, a in suite.pairs()}
         return Request(
             options=same,
             shares=[(key.case, key.agent, index) for key, index in shares.items()],
             markers=config.getini("markers"),
-            running=old_side.running_services(project),
+            running=old_side.running_services(suite),
         )
 
     def _report(self, old: Run, reading: Reading, problems: list[str]) -> None:
-        ran = [score for score in old.scores if score.outcome != "skipped"]
-        passed = sum(score.outcome == "passed" for score in ran)
+        ran = [brief for brief in old.briefs if brief.outcome != "skipped"]
+        passed = sum(brief.outcome == "passed" for brief in ran)
         self.say(f"{passed}/{len(ran)} pass there")
         by_reason: dict[str, list[str]] = {}
         for key, reason in reading.doubts.items():
@@ -285,7 +281,7 @@ class _OldSide:
         """Store the run, under a name that is never taken for the latest."""
         old.shard = None  # Nor for one of the shards to merge.
         old.id = folder.name.replace("run-", "ref-", 1)
-        kept, redactor = self._project.root / "results" / old.id, self._project.redactor
+        kept, redactor = self._suite.root / "results" / old.id, self._suite.redactor
         kept.mkdir(parents=True)
         # Again, for the secrets that only today's configuration names.
         with (folder / runs.ROWS).open("rb") as rows:

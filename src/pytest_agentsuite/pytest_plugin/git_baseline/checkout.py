@@ -13,7 +13,7 @@ from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
 from pytest_agentsuite.suite.discovery import MANIFESTS
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import GitError, git
 from pytest_agentsuite.system.workspace import LITTER
 
@@ -209,24 +209,24 @@ _DROPPED = ("retired", "gate", "confirm", "acceptance", "purity")
 _TAG = "tag:yaml.org,2002:"
 
 
-def case_paths(project: Project) -> list[Path]:
+def case_paths(suite: Suite) -> list[Path]:
     """The case files, fixture folders and modules of marked tests."""
-    files = [p.parent if p.name.lower() in MANIFESTS else p for p in project.suite.files]
+    files = [p.parent if p.name.lower() in MANIFESTS else p for p in suite.files]
     # A conftest.py may hand out the marker, and is still part of the agent.
-    modules = [module for module in project.suite.modules if module.name != "conftest.py"]
+    modules = [module for module in suite.modules if module.name != "conftest.py"]
     return [*files, *(module for module in modules if any(marked_tests.declared_ids(module)))]
 
 
-def lay_cases(project: Project, trees: Trees, former: Iterable[str]) -> list[str]:
+def lay_cases(suite: Suite, trees: Trees, former: Iterable[str]) -> list[str]:
     """Replace the ``former`` cases. Gives the Python files that changed by being a case's data."""
     old = Path(trees.old)
     for name in former:
         _remove(Path(name), old)
-    for top in project.config.paths:
+    for top in suite.config.paths:
         if top.is_dir() and _is_inside(target := Path(trees.moved(str(top))), old):
             _make_folder(target)
-    cases = case_paths(project)
-    given = {*project.suite.data, *(path for case in cases for path in _expected_values(case))}
+    cases = case_paths(suite)
+    given = {*suite.data, *(path for case in cases for path in _expected_values(case))}
     laid = [data for data in given if _is_inside(Path(trees.moved(str(data))), old)]
     changed = [file for data in laid for file in _changed_code(data, trees)]
     for source in dict.fromkeys([*sorted(laid), *cases]):
@@ -277,9 +277,9 @@ def _make_folder(path: Path) -> None:
             step.mkdir()
 
 
-def lay_settings(project: Project, trees: Trees, file: Path) -> None:
+def lay_settings(suite: Suite, trees: Trees, file: Path) -> None:
     """Point REF's agents at today's cases. On YAML's nodes, so that each value stays as typed."""
-    settings, today = _read(file), _read(project.root / project.config.file)
+    settings, today = _read(file), _read(suite.root / suite.config.file)
     _move_paths(_mapping(settings), trees, set())
 
     def paths(places: Iterable[Path]) -> yaml.Node:
@@ -289,11 +289,11 @@ def lay_settings(project: Project, trees: Trees, file: Path) -> None:
     for key in (*_TODAYS, *_DROPPED):
         settings.pop(key, None)
     settings |= {key: today[key] for key in _TODAYS if key in today}
-    settings["paths"] = paths(project.config.paths)
+    settings["paths"] = paths(suite.config.paths)
     agents = _items(settings.get("agents"))
     for name, node in agents.items():
-        agent = project.agents.get(name)
-        covered = agent.paths if agent and agent.paths else project.config.paths
+        agent = suite.agents.get(name)
+        covered = agent.paths if agent and agent.paths else suite.config.paths
         agents[name] = _mapping(_items(node) | {"paths": paths(covered)})
     settings["agents"] = _mapping(agents)
     file.unlink(missing_ok=True)

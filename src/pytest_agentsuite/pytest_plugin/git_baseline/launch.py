@@ -93,7 +93,7 @@ class Launcher:
 
     def failure(self, what: str) -> SuiteError:
         """With the end of what the last pytest printed."""
-        redactor = self._config.stash[startup.PROJECT].redactor
+        redactor = self._config.stash[startup.SUITE].redactor
         printed = redactor.text((self._scratch / "log").read_text("utf-8", "replace"))
         lines = printed.replace(self._trees.old + os.sep, "").strip().splitlines()[-_LINES_SHOWN:]
         said = "".join(f"\n    {line}" for line in lines)

@@ -22,31 +22,31 @@ from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
 from pytest_agentsuite.pytest_plugin.selection import BLANK, key_of
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.suite.config import expand
-from pytest_agentsuite.suite.loading import Project
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.endpoint import is_local
 
 _LOCAL = "localhost"
 
 
-def running_services(project: Project) -> list[str]:
+def running_services(suite: Suite) -> list[str]:
     """Those of today's HTTP agents. A local port that is still closed is the suite's to open."""
     return [
         f"{host}:{port}"
-        for _, host, port in _services(project)
+        for _, host, port in _services(suite)
         if host != _LOCAL or _is_listening(port)
     ]
 
 
-def refusals(project: Project, running: list[str], editable: bool) -> Iterator[str]:
+def refusals(suite: Suite, running: list[str], editable: bool) -> Iterator[str]:
     """Asked on the old side, where REF's conftest.py has had its say on the settings."""
-    for name, host, port in _services(project):
+    for name, host, port in _services(suite):
         if f"{host}:{port}" in running:
             yield (
                 f'agent "{name}" is the service at {host}:{port} on both sides, which would '
                 "compare it with itself; start it from an autouse pytest fixture, leave it out "
                 "with --agentsuite-agent, or use a saved baseline"
             )
-    for name, argv in _settings(project, "command") if editable else ():
+    for name, argv in _settings(suite, "command") if editable else ():
         line = " ".join(map(str, argv)) if isinstance(argv, list) else str(argv)
         if flag := re.search(r"python[\d.}]*(?: -\w+)*? (-[bBdOqsuv]*[IE])", line):
             yield (
@@ -55,17 +55,17 @@ def refusals(project: Project, running: list[str], editable: bool) -> Iterator[s
             )
 
 
-def _settings(project: Project, key: str) -> Iterator[tuple[str, Any]]:
+def _settings(suite: Suite, key: str) -> Iterator[tuple[str, Any]]:
     """What each agent that runs has under the key."""
-    for name, agent in project.agents.items():
-        coded = project.registry._agents.get(name)
-        raw = coded.settings if coded else project.config.raw["agents"][name]
+    for name, agent in suite.agents.items():
+        coded = suite.registry._agents.get(name)
+        raw = coded.settings if coded else suite.config.raw["agents"][name]
         if agent.adapter and key in raw:
             yield name, expand(raw[key], agent.place, agent.place.line)
 
 
-def _services(project: Project) -> Iterator[tuple[str, str, int]]:
-    for name, value in _settings(project, "http"):
+def _services(suite: Suite) -> Iterator[tuple[str, str, int]]:
+    for name, value in _settings(suite, "http"):
         url = urlsplit(str(value))
         host = url.hostname or ""
         port = url.port or (443 if url.scheme == "https" else 80)
@@ -199,7 +199,7 @@ class _Listing:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
-        config.args = [str(path) for path in config.stash[startup.PROJECT].config.paths]
+        config.args = [str(path) for path in config.stash[startup.SUITE].config.paths]
 
     @pytest.hookimpl(trylast=True)
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -213,17 +213,17 @@ class _Listing:
             self._broken.append(f"{report.nodeid} did not load")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        project = session.config.stash[startup.PROJECT]
+        suite = session.config.stash[startup.SUITE]
         cases = [
             listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
-            for _, case, agent in project.pairs()
+            for _, case, agent in suite.pairs()
         ]
         response = Response(
-            root=str(project.root),
-            file=project.config.file,
-            agents=list(project.agents),
-            paths=[str(path) for path in checkout.case_paths(project)],
-            problems=list(map(project.redactor.text, project.suite.problems or self._broken)),
+            root=str(suite.root),
+            file=suite.config.file,
+            agents=list(suite.agents),
+            paths=[str(path) for path in checkout.case_paths(suite)],
+            problems=list(map(suite.redactor.text, suite.problems or self._broken)),
             cases=[*cases, *self._tests],
         )
         _respond(self._file, response)
@@ -243,14 +243,14 @@ class _Running:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config, request = session.config, self._request
-        project = config.stash[startup.PROJECT]
+        suite = config.stash[startup.SUITE]
         get_plugin: Any = config.pluginmanager.get_plugin
         get_plugin("agentsuite-selection").shares = self._shares
         # A case that needs a check which REF lacks must not keep its neighbours from running.
-        for loaded in project.suite.files.values():
+        for loaded in suite.files.values():
             loaded.problems.clear()
         if controller := get_plugin("agentsuite-controller"):
-            refused = list(refusals(project, request["running"], request["editable"]))
+            refused = list(refusals(suite, request["running"], request["editable"]))
             folder = str(controller.recorder.folder)
             _respond(self._file, Response(refusals=refused, folder=folder))
             if refused:

@@ -34,10 +34,10 @@ def earlier_runs(stored: Stored) -> list[Past]:
             left -= path.stat().st_size
             if left < 0 or len(found) == _MOST_RUNS:
                 break
-            scores = runs.read_scores(path.parent)
+            briefs = runs.read_briefs(path.parent)
         except (SuiteError, OSError):
             continue
-        outcomes: dict[Key, str] = {k: s.outcome for k, s in scores.items() if k in keys}
+        outcomes: dict[Key, str] = {k: s.outcome for k, s in briefs.items() if k in keys}
         if outcomes and path.parent != stored.folder:
             found.append(Past(path.parent.name, outcomes))
     return found[::-1]
@@ -63,7 +63,7 @@ def index(stored: Stored, ordered: Sequence[Delta]) -> dict[str, Any]:
     return {
         "kinds": {kind: about._asdict() for kind, about in outline.KINDS.items()},
         "scores": [
-            [visible(area), visible(agent), _score(deltas, compared=bool(run.baseline))]
+            [visible(area), visible(agent), _brief(deltas, compared=bool(run.baseline))]
             for (agent, area), deltas in view.by_area(run).items()
         ],
         "detecting": [visible(agent) for agent in run.rules],
@@ -79,7 +79,7 @@ def index(stored: Stored, ordered: Sequence[Delta]) -> dict[str, Any]:
     }
 
 
-def _score(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
+def _brief(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
     row = view.totals(deltas)
     before = f"{row.passed_before:,}/{row.cases_before:,}" if compared and row.cases_before else ""
     return [before, f"{row.passed:,}/{row.cases:,}" if row.cases or before else "skipped"]

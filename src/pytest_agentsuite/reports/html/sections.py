@@ -66,7 +66,7 @@ def verdict(stored: Stored) -> Markup:
             word.capitalize(),
         ),
         tag("p.sentence", sentence[:1].upper() + sentence[1:]),
-        tag("dl.totals", *_totals(run)) if run.scores else None,
+        tag("dl.totals", *_totals(run)) if run.briefs else None,
         tag("ul.notes", *notes) if notes else None,
         _advice(run),
     )
