@@ -1,25 +1,20 @@
 """A case, whatever it was loaded from, and its marks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
-from pytest_agentsuite.records.result import Attempt
-from pytest_agentsuite.tools.broker import Permit
-from pytest_agentsuite.checks.observation import Observation
-from pytest_agentsuite.system.workspace import Provision
-from pytest_agentsuite.system.workspace import Workspace
-from collections.abc import Iterable
-from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
 from pydantic import BeforeValidator, PositiveInt
-from pytest_agentsuite.parsing.validation import Model
-from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.parsing.validation import Text
-from pytest_agentsuite.parsing.validation import validate
+
+from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing.validation import Model, Place, Text, validate
+from pytest_agentsuite.records.result import Attempt
 from pytest_agentsuite.records.values import parsed
+from pytest_agentsuite.system.workspace import Provision, Workspace
+from pytest_agentsuite.tools.broker import Permit
 
 
 class FixtureMode(NamedTuple):

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.cases import Stage
-from pytest_agentsuite.system.workspace import copy_tree
-from pytest_agentsuite.system.workspace import inside
+from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.system.workspace import copy_tree, inside
 
 
 class Turn(NamedTuple):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-
 BUG_PATCH = "bug.patch"
 FIX_PATCH = "fix.patch"
 HIDDEN_FOLDER = "verify"

@@ -1,37 +1,23 @@
 """``mode: detect``: showing an agent both states, and deciding which findings count."""
 
+import contextlib
+import functools
+import hashlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import Any
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import changed
-import contextlib
-import functools
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from pytest_agentsuite.cases.bug_fixture.tree import check_out
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import without
-from pytest_agentsuite.errors import AgentFailure
-from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.cases import Stage
-from pytest_agentsuite.checks.observation import Observation
-import hashlib
-from collections.abc import Sequence
+
+from pytest_agentsuite.cases import FixtureMode, Stage
 from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import fingerprint
-from pytest_agentsuite.errors import AgentFailure
-from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, check_out, fingerprint, without
+from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.records.result import CheckResult
 from pytest_agentsuite.wording import count
-from pytest_agentsuite.cases import FixtureMode
-from pytest_agentsuite.cases import Stage
-from pytest_agentsuite.checks.observation import Observation
 
 
 @contextlib.contextmanager

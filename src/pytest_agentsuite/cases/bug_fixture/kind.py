@@ -1,32 +1,17 @@
 """A bug fixture as a case: running an agent on it, and proving that it is valid."""
 
 import threading
-from pytest_agentsuite.cases.bug_fixture.detect import asked
-from pytest_agentsuite.cases.bug_fixture.detect import detect
-from pytest_agentsuite.cases.bug_fixture import Fixture
-from pytest_agentsuite.cases.bug_fixture.repair import Reference
-from pytest_agentsuite.cases.bug_fixture.repair import establish
-from pytest_agentsuite.cases.bug_fixture.repair import read_work
-from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.states import make_states
-from pytest_agentsuite.cases.bug_fixture.tree import TooLarge
-from pytest_agentsuite.errors import AgentFailure
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.cases import Stage
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
-from pytest_agentsuite.cases.bug_fixture import HIDDEN_FOLDER
-from pytest_agentsuite.cases.bug_fixture.repair import establish
-from pytest_agentsuite.cases.bug_fixture.states import make_states
-from pytest_agentsuite.cases.bug_fixture.tree import changed
-from pytest_agentsuite.cases.bug_fixture.tree import fingerprint
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.wording import some
-from pytest_agentsuite.cases import Case
 
+from pytest_agentsuite.cases import Case, Stage
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_FOLDER, Fixture
+from pytest_agentsuite.cases.bug_fixture.detect import asked, detect
+from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish, read_work
+from pytest_agentsuite.cases.bug_fixture.states import States, make_states
+from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, changed, fingerprint
+from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
+from pytest_agentsuite.wording import some
 
 _LEAST_PROOF_SECONDS = 600
 """An agent's timeout may be far shorter than the tests take."""

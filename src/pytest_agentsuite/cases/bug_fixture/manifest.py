@@ -8,43 +8,27 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
 
-from pytest_agentsuite.parsing.documents import read_mapping
-from pytest_agentsuite.parsing.text import decode
-from pytest_agentsuite.parsing.text import guess_encoding
-from pytest_agentsuite.parsing.text import read_bytes
-from pytest_agentsuite.parsing.text import read_text
-from pytest_agentsuite.parsing.tree import Table
-from pytest_agentsuite.parsing.tree import line_of
-from pytest_agentsuite.parsing.validation import Id
-from pytest_agentsuite.parsing.validation import Model
-from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.parsing.validation import Seconds
-from pytest_agentsuite.parsing.validation import Several
-from pytest_agentsuite.parsing.validation import Text
-from pytest_agentsuite.parsing.validation import validate
-from pytest_agentsuite.cases.bug_fixture import BUG_PATCH
-from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
-from pytest_agentsuite.cases.bug_fixture import HIDDEN_FOLDER
-from pytest_agentsuite.cases.bug_fixture import HIDDEN_PATCH
-from pytest_agentsuite.cases.bug_fixture import Fixture
-from pytest_agentsuite.cases.bug_fixture import Remote
-from pytest_agentsuite.cases.bug_fixture import clone_cache
-from pytest_agentsuite.cases.bug_fixture import is_url
+from pytest_agentsuite.cases import Case, Loaded, Marker, read_marker
+from pytest_agentsuite.cases.bug_fixture import (
+    BUG_PATCH,
+    FIX_PATCH,
+    HIDDEN_FOLDER,
+    HIDDEN_PATCH,
+    Fixture,
+    Remote,
+    clone_cache,
+    is_url,
+)
 from pytest_agentsuite.cases.bug_fixture.kind import FixtureScript
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.errors import suggest
-from pytest_agentsuite.records.values import Bare
-from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.records.values import parsed_or_typed
-from pytest_agentsuite.tools.broker import Permit
-from pytest_agentsuite.cases import Case
-from pytest_agentsuite.cases import Loaded
-from pytest_agentsuite.cases import Marker
-from pytest_agentsuite.cases import read_marker
+from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import Command
-from pytest_agentsuite.system.workspace import Escape
-from pytest_agentsuite.system.workspace import fingerprints
-from pytest_agentsuite.system.workspace import inside
+from pytest_agentsuite.parsing.text import decode, guess_encoding, read_bytes, read_text
+from pytest_agentsuite.parsing.tree import Table, line_of
+from pytest_agentsuite.parsing.validation import Id, Model, Place, Seconds, Several, Text, validate
+from pytest_agentsuite.records.values import Bare, digest, parsed_or_typed
+from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
+from pytest_agentsuite.tools.broker import Permit
 
 _NOT_IN_DEFINITION = ("id", "category", "description", "repo")
 _PARTS = (BUG_PATCH, FIX_PATCH, HIDDEN_PATCH)

@@ -1,42 +1,33 @@
 """``mode: repair``: which of an agent's changes count, and grading them with ``verify``."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
-from pytest_agentsuite.cases.bug_fixture import Fixture
-from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import changed
-from pytest_agentsuite.cases.bug_fixture.tree import fingerprint
-from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN
-from pytest_agentsuite.cases.bug_fixture.verify import Verified
-from pytest_agentsuite.cases.bug_fixture.verify import verify
-from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.records.result import CheckResult
-from pytest_agentsuite.wording import count
-from pytest_agentsuite.wording import some
-from pytest_agentsuite.system.workspace import Escape
 import functools
 import os
 import posixpath
 import re
 import site
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
-from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.states import is_environment
-from pytest_agentsuite.cases.bug_fixture.tree import File
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import changed
-from pytest_agentsuite.cases.bug_fixture.tree import escaping_links
-from pytest_agentsuite.cases.bug_fixture.tree import overlay
-from pytest_agentsuite.cases.bug_fixture.tree import parents
-from pytest_agentsuite.cases.bug_fixture.tree import read_tree
-from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN
 
+from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, Fixture
+from pytest_agentsuite.cases.bug_fixture.states import States, is_environment
+from pytest_agentsuite.cases.bug_fixture.tree import (
+    File,
+    Tree,
+    changed,
+    escaping_links,
+    fingerprint,
+    overlay,
+    parents,
+    read_tree,
+)
+from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN, Verified, verify
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.result import CheckResult
+from pytest_agentsuite.system.workspace import Escape
+from pytest_agentsuite.wording import count, some
 
 # Until 3.12, the standard library looks for Jython's package "org" as pytest starts.
 _RESERVED = ("pytest", "_pytest", "pluggy", PLUGIN, "org")

@@ -1,50 +1,38 @@
 """Building a fixture's buggy and fixed states: fetching its commit, and applying its patches."""
 
-from pathlib import Path
-from pytest_agentsuite.cases.bug_fixture import Remote
-from pytest_agentsuite.cases.bug_fixture import clone_cache
-from pytest_agentsuite.cases.bug_fixture.tree import GitError
-from pytest_agentsuite.cases.bug_fixture.tree import git
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import read_tree
-from pytest_agentsuite.cases.bug_fixture.tree import scratch
-from pytest_agentsuite.system import deadline
-from pytest_agentsuite.system.workspace import remove_tree
-from pytest_agentsuite.storage.files import locked
 import codecs
 import os
 import re
 from pathlib import Path
-from pytest_agentsuite.parsing.text import decode
-from pytest_agentsuite.parsing.text import read_bytes
-from pytest_agentsuite.cases.bug_fixture.tree import GitError
-from pytest_agentsuite.cases.bug_fixture.tree import git
-from pytest_agentsuite.cases.bug_fixture.tree import File
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import escaping_links
-from pytest_agentsuite.cases.bug_fixture.tree import overlay
-from pytest_agentsuite.cases.bug_fixture.tree import read_tree
-from pytest_agentsuite.cases.bug_fixture.tree import scratch
-from pytest_agentsuite.cases.bug_fixture.tree import write_tree
-from pytest_agentsuite.errors import SuiteError
-from pathlib import Path
 from typing import NamedTuple
-from pytest_agentsuite.cases.bug_fixture import BUG_PATCH
-from pytest_agentsuite.cases.bug_fixture import FIX_PATCH
-from pytest_agentsuite.cases.bug_fixture import HIDDEN_FOLDER
-from pytest_agentsuite.cases.bug_fixture import HIDDEN_PATCH
-from pytest_agentsuite.cases.bug_fixture import Fixture
-from pytest_agentsuite.cases.bug_fixture import Remote
-from pytest_agentsuite.cases.bug_fixture.tree import GitError
-from pytest_agentsuite.cases.bug_fixture.tree import TooLarge
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import changed
-from pytest_agentsuite.cases.bug_fixture.tree import escaping_links
-from pytest_agentsuite.cases.bug_fixture.tree import overlay
-from pytest_agentsuite.cases.bug_fixture.tree import read_tree
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.system.workspace import Escape
 
+from pytest_agentsuite.cases.bug_fixture import (
+    BUG_PATCH,
+    FIX_PATCH,
+    HIDDEN_FOLDER,
+    HIDDEN_PATCH,
+    Fixture,
+    Remote,
+    clone_cache,
+)
+from pytest_agentsuite.cases.bug_fixture.tree import (
+    File,
+    GitError,
+    TooLarge,
+    Tree,
+    changed,
+    escaping_links,
+    git,
+    overlay,
+    read_tree,
+    scratch,
+    write_tree,
+)
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing.text import decode, read_bytes
+from pytest_agentsuite.storage.files import locked
+from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.workspace import Escape, remove_tree
 
 _NAMES = re.compile(
     rb"^(?:--- (.*)\n\+\+\+ (.*)\n@@|diff --git (.*)|(?:rename|copy) (?:from|to) (.*))", re.M

@@ -3,25 +3,18 @@
 A state that is written out from here in one go has no history: no file is younger than another.
 """
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.system import process
 import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
-from pytest_agentsuite import limits
-from pytest_agentsuite.system.workspace import LITTER
-from pytest_agentsuite.system.workspace import Escape
-from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.system.workspace import inside
 
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import SuiteError, Unverifiable
+from pytest_agentsuite.system import process
+from pytest_agentsuite.system.workspace import LITTER, Escape, Workspace, inside
 
 MOST_BYTES = 256 * limits.MB
 MOST_FILES = 200_000

@@ -14,18 +14,12 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from pytest_agentsuite.parsing.text import read_bytes
-from pytest_agentsuite.cases.bug_fixture import witness
-from pytest_agentsuite.cases.bug_fixture import Fixture
-from pytest_agentsuite.cases.bug_fixture.tree import Tree
-from pytest_agentsuite.cases.bug_fixture.tree import scratch
-from pytest_agentsuite.cases.bug_fixture.tree import without
-from pytest_agentsuite.cases.bug_fixture.tree import write_tree
-from pytest_agentsuite.errors import AgentFailure
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.system import deadline
-from pytest_agentsuite.system import process
+from pytest_agentsuite.cases.bug_fixture import Fixture, witness
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, scratch, without, write_tree
+from pytest_agentsuite.errors import AgentFailure, SuiteError
 from pytest_agentsuite.parsing import placeholders
+from pytest_agentsuite.parsing.text import read_bytes
+from pytest_agentsuite.system import deadline, process
 
 PLUGIN = "_agentsuite_witness"
 
