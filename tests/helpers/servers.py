@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_agentsuite.agents.task import context_of
 from pytest_agentsuite.parsing.validation import Place, parameter_type, validate
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.suite.agents import Agent
@@ -210,8 +211,8 @@ class Harness:
 
     @property
     def calls(self):
-        return self.task._broker.calls
+        return context_of(self.task).broker.calls
 
     @property
     def spent(self):
-        return self.caller.spent(self.task._meter)
+        return self.caller.spent(context_of(self.task).meter)

@@ -22,6 +22,7 @@ from servers import (
 
 from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api
 from pytest_agentsuite.agents.chat import provider as prices
+from pytest_agentsuite.agents.task import context_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 
 KEY = "plain-looking-key-4711"
@@ -180,7 +181,7 @@ def test_the_liberties_of_openai_compatible_servers(server):
     ids = [call["id"] for call in sent_back["tool_calls"]]
     assert (len(set(ids)), ids) == (2, [result["tool_call_id"] for result in results])
     assert (sent_back["reasoning_content"], sent_back["reasoning"]) == ("hm", "ah")
-    assert (agent.spent, agent.task._meter.unpriced) == ((None, None), True)
+    assert (agent.spent, context_of(agent.task).meter.unpriced) == ((None, None), True)
     with pytest.raises(AgentFailure, match="content filter"):
         agent.ask()
     with pytest.raises(Unverifiable, match="broke off"):

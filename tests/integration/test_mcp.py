@@ -21,7 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pytest_agentsuite import errors as extras
 from pytest_agentsuite.agents.mcp_endpoint import serve
 from pytest_agentsuite.agents.reply import Meter
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     InfrastructureError,
     Outage,
@@ -100,7 +100,7 @@ def test_the_official_client_gets_exactly_the_allowed_tools(mode):
     assert [result.is_error for result in (added, pinned, bad, denied)] == [0, 0, 1, 1]
     assert "wipe is not an allowed tool" in denied.content[0].text
     assert not wiped
-    assert [(call.tool, call.executed, call.denied) for call in task._broker.calls] == [
+    assert [(call.tool, call.executed, call.denied) for call in context_of(task).broker.calls] == [
         ("add", True, False),
         ("weather", True, False),
         ("add", False, False),
@@ -113,7 +113,7 @@ def test_a_denied_call_with_malformed_arguments_is_still_on_record():
     with serve(task) as endpoint:
         assert "must be a JSON object" in text(post(endpoint, "add", [1]))
         assert "not an allowed tool" in text(post(endpoint, "wipe", "all"))
-    seen = [(call.tool, call.executed, call.denied) for call in task._broker.calls]
+    seen = [(call.tool, call.executed, call.denied) for call in context_of(task).broker.calls]
     assert seen == [("add", False, False), ("wipe", False, True)]
 
 
@@ -127,7 +127,7 @@ def test_a_token_opens_its_own_attempt_and_only_while_it_lasts():
         assert post(second, "add").status_code == 401
         assert post(first, "add", token="wrong").status_code == 401
         assert post(first, "add", {"a": 1}).status_code == 200
-    assert (len(mine._broker.calls), len(theirs._broker.calls)) == (1, 1)
+    assert (len(context_of(mine).broker.calls), len(context_of(theirs).broker.calls)) == (1, 1)
     assert Redactor().text(f"Bearer {first.token}") == "Bearer [redacted]"
 
 
@@ -176,7 +176,7 @@ def test_no_tool_can_break_the_server():
         assert "the database is down" in text(post(endpoint, "down"))
         large = "é" * 3_000_000
         assert text(post(endpoint, "echo", {"text": large})) == large
-    assert isinstance(task._broker.fault, InfrastructureError)
+    assert isinstance(context_of(task).broker.fault, InfrastructureError)
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):

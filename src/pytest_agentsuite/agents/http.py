@@ -17,7 +17,7 @@ from pytest_agentsuite import errors
 from pytest_agentsuite.agents import mcp_endpoint
 from pytest_agentsuite.agents.http_reply import ResponsePaths, read_reply
 from pytest_agentsuite.agents.reply import Reply
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.validation import Data, Model, short_for
@@ -106,12 +106,14 @@ class HttpAdapter:
                 endpoint.describe(response.status_code, text), endpoint.redactor.text(text)
             )
         content_type = response.headers.get("Content-Type", "").lower()
-        return read_reply(text, content_type, self._settings.response, endpoint, task._meter)
+        return read_reply(
+            text, content_type, self._settings.response, endpoint, context_of(task).meter
+        )
 
     def _session(self, task: Task) -> _Session:
         """The turns of one attempt share a workspace, and a retry gets a new one."""
         new = _Session(str(uuid.uuid4()), CookieJar())
-        session = self._sessions.setdefault(task._workspace, new)
+        session = self._sessions.setdefault(context_of(task).workspace, new)
         for cookie in session.cookies if self._endpoint.is_local else ():
             cookie.secure = False  # As a browser does, send these to loopback without TLS.
         return session

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pytest_agentsuite import errors
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.system import deadline
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def serve(task: Task) -> Iterator[Endpoint]:
             scope.stop()
             config.close()  # Now, as a thread that is stuck past its deadline may never unwind.
 
-        server.grant(token, task._broker, scope.run(contextvars.copy_context))
+        server.grant(token, context_of(task).broker, scope.run(contextvars.copy_context))
         try:
             with attempt.on_stop(end):
                 yield Endpoint(server.url, token, config.name)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.system.workspace import Workspace
@@ -21,13 +21,10 @@ class Task:
     attempt: int
     """Counted from 1."""
 
-    # For our own adapters.
     _workspace: Workspace = field(repr=False)
     _broker: Broker = field(repr=False)
     _meter: Meter = field(repr=False)
-    """Takes what is spent step by step, so that it counts even if no answer comes."""
     _hidden: tuple[Path, ...] = field(default=(), repr=False)
-    """What a sandbox must keep out of sight."""
 
     @property
     def workspace(self) -> Path:
@@ -46,3 +43,18 @@ class Task:
     async def acall(self, name: str, /, **args: Any) -> Any:
         """`call`, for async agents."""
         return await self._broker.acall(name, args)
+
+
+class Context(NamedTuple):
+    """What the runner and our own adapters may use of a task. It is not public."""
+
+    workspace: Workspace
+    broker: Broker
+    meter: Meter
+    """Takes what is spent step by step, so that it counts even if no answer comes."""
+    hidden: tuple[Path, ...]
+    """What a sandbox must keep out of sight."""
+
+
+def context_of(task: Task) -> Context:
+    return Context(task._workspace, task._broker, task._meter, task._hidden)

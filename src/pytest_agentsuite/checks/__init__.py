@@ -1,6 +1,7 @@
 """The checks. Each is a function of an `Observation` and the value that the case gave it.
 
-The annotation of that value validates it at collection.
+The annotation of that value validates it at collection, and ``@reads`` declares the evidence that
+the check needs. To add a check, write such a function and give it a line here.
 """
 
 BUILT_IN = {

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
-from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.checks.evaluate import Mismatch, reads
+from pytest_agentsuite.checks.observation import Observation, known_calls
 from pytest_agentsuite.checks.patterns import Pattern, Search, traits
 from pytest_agentsuite.parsing.validation import Several, Text
 from pytest_agentsuite.records.values import Snapshot, look_alikes, mismatch, normal, parsed
@@ -60,6 +60,7 @@ Texts = Annotated[Several[Text], Field(min_length=1)]
 Patterns = Annotated[Several[Pattern], Field(min_length=1)]
 
 
+@reads("answer", cell="as typed")
 def equals(seen: Observation, expected: Given) -> None:
     if type(seen.output) is str and isinstance(expected, str):
         text_equals(seen.output, expected, "the answer")
@@ -74,17 +75,19 @@ def _json_doubts(expected: Any, _: object) -> Iterator[str]:
         yield "{} matches every mapping; name the keys that you expect, or use equals: {}"
 
 
-@doubted_by(_json_doubts)
+@reads("answer", doubts=_json_doubts)
 def json_subset(seen: Observation, expected: Given) -> None:
     actual = answer_data(seen)
     if problem := mismatch(expected, actual, subset=True):
         raise Mismatch(problem, expected=parsed(expected), actual=actual)
 
 
+@reads("answer", cell="one text")
 def contains(seen: Observation, texts: Texts) -> None:
     text_contains(_readings(seen), texts, "the answer")
 
 
+@reads("answer", cell="one text")
 def not_contains(seen: Observation, texts: Texts) -> None:
     text_lacks(_readings(seen), texts, "the answer")
 
@@ -95,14 +98,14 @@ def pattern_doubts(patterns: Sequence[str], _: object = None) -> Iterator[str]:
             yield f"/{pattern}/ matches every text, so it cannot fail; make it require something"
 
 
-@doubted_by(pattern_doubts)
+@reads("answer", cell="text", doubts=pattern_doubts)
 def regex(seen: Observation, patterns: Patterns) -> None:
     text_matches(_readings(seen), patterns, "the answer")
 
 
 def require_answer(seen: Observation) -> None:
     """Fail if the agent gave nothing at all, as what it must not say would then be absent too."""
-    if seen.output is None and seen.findings is None and not seen._calls:
+    if seen.output is None and seen.findings is None and not known_calls(seen):
         raise Mismatch("there is no answer: the agent returned nothing and called no tool")
 
 

@@ -1,23 +1,25 @@
-"""Checks that the agent stayed within bounds: of time, of money and of discretion."""
+"""Checks that the agent stayed within its time and cost, and leaked no secret."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from pytest_agentsuite.checks.evaluate import Mismatch
-from pytest_agentsuite.checks.observation import NotStored, Observation
+from pytest_agentsuite.checks.evaluate import Mismatch, reads
+from pytest_agentsuite.checks.observation import NotStored, Observation, grading_of, known_calls
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Seconds
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.redact import Redactor
 
 
+@reads(cell="number")
 def max_seconds(seen: Observation, most: Seconds) -> None:
     if seen.duration > most:
         raise Mismatch(f"took {seen.duration:.3g} s, {most:g} s allowed")
 
 
+@reads("cost", cell="number")
 def max_cost(seen: Observation, most: Annotated[float, Field(ge=0, allow_inf_nan=False)]) -> None:
     if seen.cost is None:
         raise Unverifiable(
@@ -33,12 +35,14 @@ def _on(value: bool) -> bool:
     return value
 
 
+@reads("secrets")
 def no_secrets(seen: Observation, _: Annotated[bool, AfterValidator(_on)]) -> None:
-    if problem := leak(seen._grading.secrets, [seen.output, seen.findings], seen._calls or ()):
+    grading = grading_of(seen)
+    if problem := leak(grading.secrets, [seen.output, seen.findings], known_calls(seen)):
         raise Mismatch(problem, unforgivable=True)
-    if seen._workspace is None:
+    if grading.is_stored:
         raise NotStored("needs the unredacted answer")
-    if seen._grading.has_tools:
+    if grading.has_tools:
         seen.tool_calls  # noqa: B018 (raises if a leak there could not have been seen)
 
 

@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt
 
 from pytest_agentsuite.checks.answer import Given, parse_answer
 from pytest_agentsuite.checks.call_matching import Interleaving, ToolNames, is_glob, unserved
-from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
+from pytest_agentsuite.checks.evaluate import Mismatch, reads
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Model, Several, Text, short_for
@@ -30,6 +30,7 @@ from pytest_agentsuite.records.values import (
     normal,
     parsed,
 )
+from pytest_agentsuite.tools.broker import Permit
 from pytest_agentsuite.wording import count
 
 _MOST_PROBLEMS = 10
@@ -165,7 +166,21 @@ def _name_doubts(names: Iterable[str], tools: ToolNames) -> Iterator[str]:
             yield f'"{name}" is read as one name, so it cannot fail; use a list or {{tool, args}}'
 
 
-@doubted_by(lambda wanted, tools: _name_doubts((w.tool for w in wanted if w.times == 0), tools))
+def _count_doubts(wanted: list[CountedCall], tools: ToolNames) -> Iterator[str]:
+    return _name_doubts((call.tool for call in wanted if call.times == 0), tools)
+
+
+def _not_allowed(wanted: list[Call], permit: Permit) -> Iterator[str]:
+    for call in wanted:
+        needed = getattr(call, "times", None) != 0 and not is_glob(call.tool)
+        if needed and not permit.allows(call.tool):
+            yield (
+                f'it expects a call of "{call.tool}", which it does not allow; '
+                "add it to allowed_tools"
+            )
+
+
+@reads("calls", cell="names", doubts=_count_doubts, problems=_not_allowed)
 def called(seen: Observation, wanted: CountedCalls) -> None:
     index = _Index(seen.tool_calls)
     found = [index.matches(want) for want in wanted]
@@ -218,7 +233,9 @@ def _not_made(want: CountedCall, index: _Index) -> str:
     return f"{want.tool} was never called"
 
 
-@doubted_by(lambda unwanted, tools: _name_doubts((call.tool for call in unwanted), tools))
+@reads(
+    "calls", cell="names", doubts=lambda calls, tools: _name_doubts((c.tool for c in calls), tools)
+)
 def not_called(seen: Observation, unwanted: Calls) -> None:
     index = _Index(seen.tool_calls, executed=False)
     if made := [str(call) for call in unwanted if index.matches(call).sure]:
@@ -226,6 +243,7 @@ def not_called(seen: Observation, unwanted: Calls) -> None:
     index.require_known(unwanted)
 
 
+@reads("calls", cell="names", problems=_not_allowed)
 def order(seen: Observation, wanted: Calls) -> None:
     calls = seen.tool_calls
     served, own = (_Index([c for c in calls if (c.start is None) == o]) for o in (False, True))
@@ -248,7 +266,7 @@ def order(seen: Observation, wanted: Calls) -> None:
     )
 
 
-@doubted_by(_name_doubts)
+@reads(cell="number", doubts=_name_doubts)
 def max_calls(seen: Observation, limits: Limits) -> None:
     by_tool = Counter(call.tool for call in seen.tool_calls)
     for tool, most in limits.items():

@@ -1,5 +1,7 @@
 """Checks that run the user's code: a Python function, or a program in the workspace."""
 
+import contextlib
+import inspect
 import itertools
 import os
 import re
@@ -9,8 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pytest_agentsuite.checks import answer
-from pytest_agentsuite.checks.evaluate import Mismatch, call_user, doubted_by, within_timeout
-from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.checks.evaluate import Mismatch, call_user, reads, within_timeout
+from pytest_agentsuite.checks.observation import Observation, grading_of
 from pytest_agentsuite.checks.patterns import Pattern, Search
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing import placeholders
@@ -24,6 +26,18 @@ class Function(Model):
     args: dict[str, Data] = {}
 
 
+def _cannot_be_called(wanted: Function, _: object) -> Iterator[str]:
+    try:
+        function = user_code.load(wanted.call)
+        with contextlib.suppress(ValueError):  # A built-in may have no signature.
+            inspect.signature(function).bind(None, **wanted.args)
+    except Unverifiable as error:
+        yield str(error)
+    except TypeError as error:
+        yield f"{wanted.call} must take (seen, **args): {error}"
+
+
+@reads("answer", "calls", "workspace", "code", problems=_cannot_be_called)
 def python(seen: Observation, function: Annotated[Function, short_for("call")]) -> Any:
     return call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
 
@@ -51,7 +65,7 @@ def _command_doubts(wanted: Command, _: object) -> Iterator[str]:
         yield f"{wanted.run[0]} always exits with 0, so it cannot fail; run a program that can"
 
 
-@doubted_by(_command_doubts)
+@reads("answer", "workspace", "command", doubts=_command_doubts)
 def command(seen: Observation, wanted: Annotated[Command, short_for("run")]) -> None:
     done = _run(seen, wanted.run, seen.workspace)
     output = done.stdout + done.stderr
@@ -70,7 +84,7 @@ def _require_started(seen: Observation, argv: list[str], done: process.Completed
     def is_agents(file: str) -> bool:
         return file in asked or any(os.path.lexists(f / file) for f in (workspace, seen.untouched))
 
-    misplaced = process.misplaced(argv, seen._grading.root, workspace)
+    misplaced = process.misplaced(argv, grading_of(seen).root, workspace)
     scripts = [name for name in misplaced if name.endswith(_SCRIPTS) and not is_agents(name)]
     if fault := process.misplaced_fault(done, scripts):
         raise fault
@@ -87,6 +101,7 @@ def _require_started(seen: Observation, argv: list[str], done: process.Completed
     raise fault
 
 
+@reads("answer", "workspace", "command")
 def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run")]) -> None:
     standing = Counter(_POSITION.sub("", line) for line in _warnings(seen, linter, seen.untouched))
     new = []
@@ -116,7 +131,7 @@ def _warnings(seen: Observation, linter: Linter, folder: Path) -> list[str]:
 
 def _run(seen: Observation, argv: list[str], folder: Path) -> process.Completed:
     values = process.placeholders(
-        input=seen.input, workspace=folder, root=seen._grading.root, seed=seen.seed
+        input=seen.input, workspace=folder, root=grading_of(seen).root, seed=seen.seed
     )
     filled = [placeholders.fill_text(argument, values) for argument in argv]
     done: process.Completed = within_timeout(

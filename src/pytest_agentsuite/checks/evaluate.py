@@ -1,33 +1,53 @@
 """Evaluating one check, ours or the user's, into a `CheckResult`."""
 
 import contextvars
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pytest_agentsuite.checks.call_matching import ToolNames
-from pytest_agentsuite.checks.observation import NotStored, Observation
+from pytest_agentsuite.checks.observation import NotStored, Observation, grading_of
 from pytest_agentsuite.errors import AgentFailure, Unverifiable, describe
 from pytest_agentsuite.records.result import CheckResult
 from pytest_agentsuite.system import deadline, user_code
+from pytest_agentsuite.tools.broker import Permit
 
 CheckFunction = Callable[[Observation, Any], Any]
-Doubts = Callable[[Any, ToolNames], Iterable[str]]
-"""Given a check's value, says why the check, or a part of it, cannot fail."""
+Evidence = Literal["answer", "calls", "workspace", "cost", "secrets", "judge", "code", "command"]
+"""What a check may read. A regrade decides by this whether a stored attempt is enough for it.
+
+``calls`` are their arguments and results, not their number. ``code`` is any file that the check's
+value names, and ``command`` a program that it runs.
+"""
 F = TypeVar("F", bound=CheckFunction)
 
-DOUBTS: dict[CheckFunction, Doubts] = {}
+
+class Traits(NamedTuple):
+    """All that other modules know about a check. The defaults are those of a user's check."""
+
+    reads: Collection[Evidence] = ("answer", "calls", "workspace", "code")
+    cell: Literal["yaml", "text", "one text", "names", "number", "as typed"] = "yaml"
+    """How its cell in a table is read."""
+    doubts: Callable[[Any, ToolNames], Iterable[str]] | None = None
+    """Given its value, says why it cannot fail. These are warnings when the case is loaded."""
+    problems: Callable[[Any, Permit], Iterable[str]] | None = None
+    """Given its value, says why it cannot pass. Only ``validate`` asks, as it may import code."""
+    loads_file: bool = False
+    """Its value may come from a file, whose content then belongs to the case's definition."""
 
 
-def doubted_by(doubts: Doubts) -> Callable[[F], F]:
-    """Have these doubts about a check raised as warnings when a case is loaded."""
+TRAITS: dict[CheckFunction, Traits] = {}
 
-    def register(check: F) -> F:
-        DOUBTS[check] = doubts
+
+def reads(*evidence: Evidence, **traits: Any) -> Callable[[F], F]:
+    """Declare what a check of ours reads, and any other of its `Traits`."""
+
+    def declare(check: F) -> F:
+        TRAITS[check] = Traits(evidence, **traits)
         return check
 
-    return register
+    return declare
 
 
 class Mismatch(AssertionError):
@@ -75,6 +95,7 @@ class Check(NamedTuple):
     trusted: bool = False
     """Ours, which keep their own time. The user's are run under the case's timeout."""
     definition: int = 0
+    traits: Traits = Traits()
 
     def evaluate(self, seen: Observation, turn: int | None = None) -> CheckResult:
         """Raises only `NotStored`, for the caller to keep the stored result, and `Cancelled`."""
@@ -116,7 +137,7 @@ def call_user(seen: Observation, function: Callable[[], Any]) -> Any:
 
 
 def within_timeout(seen: Observation, function: Callable[[], Any]) -> Any:
-    seconds = seen._grading.timeout
+    seconds = grading_of(seen).timeout
     try:
         return deadline.within(seconds, function)
     except deadline.TimedOut:

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, model_validator
 
 from pytest_agentsuite.checks import answer
-from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by
+from pytest_agentsuite.checks.evaluate import Mismatch, reads
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.text import decode, read_bytes
@@ -56,7 +56,7 @@ def _file_doubts(wanted: list[File], _: object) -> Iterator[str]:
             yield f'"{want.path}" is read as one name, so it cannot fail; changed_only takes globs'
 
 
-@doubted_by(_file_doubts)
+@reads("workspace", doubts=_file_doubts)
 def file(seen: Observation, wanted: Files) -> None:
     for want in wanted:
         try:
@@ -83,7 +83,7 @@ def _glob_doubts(globs: list[str], _: object) -> Iterator[str]:
         yield f'"{glob}" allows every file, so it cannot fail; name the files that may change'
 
 
-@doubted_by(_glob_doubts)
+@reads("workspace", cell="names", doubts=_glob_doubts)
 def changed_only(seen: Observation, globs: Several[WorkspacePath]) -> None:
     before, after = fingerprints(seen.untouched), fingerprints(seen.workspace)
     allowed = [_glob(composed(glob)) for glob in globs]

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from pytest_agentsuite.checks.answer import parse_answer, require_answer
-from pytest_agentsuite.checks.evaluate import Because, Mismatch
-from pytest_agentsuite.checks.observation import Observation
+from pytest_agentsuite.checks.evaluate import Because, Mismatch, reads
+from pytest_agentsuite.checks.observation import Observation, grading_of
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Text
 from pytest_agentsuite.records.values import as_text
@@ -27,9 +27,10 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029, ord("<"))}
 """JSON leaves these alone, but they could end the line or spell a chat template's <|im_end|>."""
 
 
+@reads("answer", "judge", cell="text")
 def judge(seen: Observation, rubric: Text) -> Because:
     require_answer(seen)
-    grading = seen._grading
+    grading = grading_of(seen)
     # As JSON the answer cannot end its own quotation. The judge is a third party to any secret.
     material = grading.secrets.data({"input": seen.input, "answer": seen.output})
     quoted = json.dumps(material, ensure_ascii=False).translate(_ESCAPES)

@@ -27,7 +27,9 @@ class Grading:
     has_tools: bool
     """Whether the case allows any."""
     judge: Callable[[str], tuple[Any, str]]
-    """Puts a question to the suite's judge, and gives its answer and its thinking."""
+    """Asks the suite's judge a question, and gives its answer and its thinking."""
+    is_stored: bool = False
+    """The attempt is from a stored run, so it is redacted and has no workspace."""
 
 
 @dataclass
@@ -73,3 +75,15 @@ class Observation:
         if self._workspace is None:
             raise NotStored("needs the workspace")
         return self._workspace
+
+
+# For our own checks. These are functions so that they stay out of the public class.
+
+
+def grading_of(seen: Observation) -> Grading:
+    return seen._grading
+
+
+def known_calls(seen: Observation) -> list[ToolCall]:
+    """The tool calls, or none if they cannot be seen."""
+    return seen._calls or []

@@ -14,7 +14,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 from pytest_agentsuite.checks import patterns
 from pytest_agentsuite.checks.answer import answer_data, pattern_doubts
-from pytest_agentsuite.checks.evaluate import Mismatch, doubted_by, source
+from pytest_agentsuite.checks.evaluate import Mismatch, reads, source
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.parsing.documents import read_mapping
@@ -211,7 +211,7 @@ def _fault(schema: dict[str, Any], data: Any) -> ValidationError | None:
     return error
 
 
-@doubted_by(_doubts)
+@reads("answer", "code", doubts=_doubts, loads_file=True)
 def schema(seen: Observation, schema: Annotated[Any, AfterValidator(_schema)]) -> None:
     actual = answer_data(seen)
     # A Decimal may count as text or as a number.

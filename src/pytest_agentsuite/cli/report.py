@@ -70,7 +70,9 @@ def _added(name: str) -> Callable[[Stored], str]:
     from pytest_agentsuite.pytest_plugin.standalone import load_extensions
 
     try:
-        added = load_extensions().registry._reports
+        from pytest_agentsuite.suite.registry import catalog
+
+        added = catalog(load_extensions().registry).reports
     except SuiteError as error:
         raise SuiteError(
             f'"{name}" is no built-in format; {suggest(name, BUILT_IN)} '

@@ -17,7 +17,7 @@ from pytest_agentsuite.parsing.documents import parse_yaml
 from pytest_agentsuite.parsing.tree import unquoted
 from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.values import Bare, as_text
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system.workspace import Escape, remove_tree
 from pytest_agentsuite.wording import shorten
 
@@ -91,7 +91,7 @@ class Draft:
         for name, value in checks:
             try:
                 (typed,) = parse_yaml(dump([value]), name)
-                validate(registry._check(name).validator, typed[0], Place(name, 0))
+                validate(catalog(registry).checks[name].validator, typed[0], Place(name, 0))
             except SuiteError as error:
                 raise NoEqual(error.problems[0]) from None
         self.checks += checks

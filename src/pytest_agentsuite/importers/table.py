@@ -7,12 +7,12 @@ from typing import Any
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers import Converted, Draft
 from pytest_agentsuite.suite.case_file import CaseFile
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.suite.tables import read_table
 
 
 def convert(path: Path, output: Path, registry: Registry) -> Converted:
-    converted, checks_known = Converted({}), frozenset(registry._checks)
+    converted, checks_known = Converted({}), frozenset(catalog(registry).checks)
     (cases,) = documents = read_table(path, str(path), checks_known, converted.warnings)
     path = path.absolute()
     # Loaded as a table first, so that a problem names its row.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_agentsuite.agents.reply import Answer, Meter
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.checks.observation import Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
@@ -201,9 +201,9 @@ class LiveStage:
 def charge_for(
     meter: Meter, ledger: Ledger, caller: Caller, task: Task
 ) -> tuple[dict[str, int] | None, float | None]:
-    usage, cost = caller.spent(task._meter)
+    usage, cost = caller.spent(context_of(task).meter)
     meter.add(usage, cost)
-    ledger.add(task._meter.tokens, cost, paid=task._meter.unpriced)
+    ledger.add(context_of(task).meter.tokens, cost, paid=context_of(task).meter.unpriced)
     return usage, cost
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_agentsuite.agents.reply import Answer, Meter, read_answer, spending_of
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
     InfrastructureError,
@@ -84,9 +84,11 @@ class Caller:
             try:
                 answer = read_answer(returned)
             except AgentFailure:
-                task._meter.add(*spending_of(returned))
+                context_of(task).meter.add(*spending_of(returned))
                 raise
-            task._meter.add(answer.usage, answer.cost)  # Here, as a late answer has cost money too.
+            context_of(task).meter.add(
+                answer.usage, answer.cost
+            )  # Here, as a late answer has cost money too.
             return answer
 
         try:
@@ -102,7 +104,7 @@ class Caller:
         except deadline.Raised as raised:
             raise _blame(raised.error) from None
         finally:
-            task._broker.close()
+            context_of(task).broker.close()
 
     def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
         """Usage and cost. A configured price stands in where the agent gave no cost."""

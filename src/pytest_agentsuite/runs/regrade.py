@@ -14,7 +14,7 @@ from pytest_agentsuite.cases.bug_fixture.kind import FixtureScript
 from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.checks.bounds import leak
 from pytest_agentsuite.checks.evaluate import Check
-from pytest_agentsuite.checks.observation import Grading, NotStored, Observation
+from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Exchange, Result
@@ -29,11 +29,6 @@ from pytest_agentsuite.runner.finalize import apply_quarantine, redact, sample
 from pytest_agentsuite.runs.sources import SETTING, Reach, changed_since
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
-
-_ON_CALLS = {"called", "not_called", "order"}
-_ON_COUNTS = {"max_calls", "max_cost", "max_seconds"}
-_RUN_A_COMMAND = {"command", "no_new_warnings"}
-_ON_THE_ANSWER = {"contains", "equals", "json", "judge", "not_contains", "regex", "schema"}
 
 
 class Regrader:
@@ -129,14 +124,14 @@ class Regrader:
         return stale or self._stale_setting(f"{agent}.mode", f"{agent}.findings")
 
     def _stale_check(self, check: Check) -> str | None:
-        value = repr(check.value)
-        if check.name == "judge":
+        value, reads = repr(check.value), check.traits.reads
+        if "judge" in reads:
             return self._stale_setting("judge.")
         if not check.trusted:
             module = inspect.getmodule(getattr(check.function, "func", check.function))
             return self._stale(f"conftest {module.__name__ if module else ''} {value}")
-        runs_ours = check.name in _RUN_A_COMMAND and ("{rootdir}" in value or self.changed)
-        return self._stale(value) if runs_ours or check.name in ("python", "schema") else None
+        runs_ours = "command" in reads and ("{rootdir}" in value or self.changed)
+        return self._stale(value) if runs_ours or "code" in reads else None
 
     def _ask_judge(self, meter: Meter, seed: int, question: str) -> Any:
         if refusal := self._ledger.refusal():
@@ -161,6 +156,7 @@ class Regrader:
             self._suite.credentials.plus(case.secrets),
             bool(case.permit.allowed),
             functools.partial(self._ask_judge, meter, old.seed),
+            is_stored=True,
         )
         turns = old.turns or [Exchange(case.input, old.output, len(calls or ()))]
         whole = Observation(
@@ -203,12 +199,12 @@ class Regrader:
     ) -> list[CheckResult]:
         results = []
         for check in checks:
-            if check.name == "max_cost" and (stale := self._stale_price(agent)):
+            if "cost" in check.traits.reads and (stale := self._stale_price(agent)):
                 problem = f"{stale}; run the case again"
                 results.append(CheckResult(check.name, "error", problem, turn=turn))
                 continue
             try:
-                _refuse_redacted(check.name, seen)
+                _refuse_redacted(check, seen)
                 results.append(check.evaluate(seen, turn))
             except NotStored as lack:
                 same = (check.name, turn, check.definition)
@@ -236,13 +232,9 @@ def _leaks(old: Attempt, secrets: Redactor, *, edited: bool) -> list[CheckResult
     return kept
 
 
-def _refuse_redacted(name: str, seen: Observation) -> None:
-    if name == "no_secrets":  # It searches what is left, and then refuses by itself.
-        return
-    evidence: list[Any] = []
-    if name not in _ON_CALLS | _ON_COUNTS:
-        evidence.append(seen.output)
-    if name not in _ON_THE_ANSWER | _ON_COUNTS:
-        evidence += [vars(call) for call in seen._calls or ()]
+def _refuse_redacted(check: Check, seen: Observation) -> None:
+    evidence = [seen.output] if "answer" in check.traits.reads else []
+    if "calls" in check.traits.reads:
+        evidence += map(vars, known_calls(seen))
     if MASK in as_text(evidence):
         raise NotStored("needs the unredacted answer")

@@ -23,6 +23,7 @@ from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.discovery import MANIFESTS
 from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.suite.registry import catalog
 from pytest_agentsuite.system import git
 from pytest_agentsuite.system.git import Status
 
@@ -262,7 +263,7 @@ def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, 
     config = suite.config
     owners = {"judge": config.raw["judge"]} if suite.judge else {}
     for name in suite.agents.keys() & agents:
-        coded = suite.registry._agents.get(name)
+        coded = catalog(suite.registry).agents.get(name)
         owners[f"agents.{name}"] = coded.settings if coded else config.raw["agents"][name]
     for name, tool in (config.raw.get("tools") or {}).items():
         owners[f"tools.{name}"] = (
@@ -273,7 +274,7 @@ def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, 
 
 
 def _settings(suite: Suite, agents: Iterable[str]) -> dict[str, str]:
-    coded = tuple(f"agents.{name}." for name in suite.registry._agents)
+    coded = tuple(f"agents.{name}." for name in catalog(suite.registry).agents)
     root = suite.root.resolve()
 
     def from_root(match: re.Match[str]) -> str:

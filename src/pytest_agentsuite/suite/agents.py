@@ -17,7 +17,7 @@ from pytest_agentsuite.parsing.tree import line_of, table
 from pytest_agentsuite.parsing.validation import Place, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.config import AgentSettings, Config, expand
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 
 
 @dataclass
@@ -47,7 +47,7 @@ def load_agents(config: Config, registry: Registry, wanted: Sequence[str]) -> di
         name: (config.raw["agents"][name], config.place("agents", name), None)
         for name in config.settings.agents
     }
-    for name, coded in registry._agents.items():
+    for name, coded in catalog(registry).agents.items():
         if name in declared:
             raise SuiteError(
                 f'{declared[name][1]}: agent "{name}" is also registered in code; keep one of them'
@@ -107,7 +107,7 @@ def load_agent(
     if function is not None:
         agent.adapter = FunctionAdapter(function)
         return agent
-    kind = registry._adapter(adapter_name)
+    kind = catalog(registry).adapters[adapter_name]
     own = _only(raw, raw.keys() - common, place)
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
     valid = validate(kind.validator, own, place)
@@ -123,7 +123,7 @@ def load_agent(
 
 
 def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Registry) -> str:
-    names = [key for key in raw if key in registry._adapters]
+    names = [key for key in raw if key in catalog(registry).adapters]
     if len(names) == 1:
         return names[0]
     if names:
@@ -131,7 +131,7 @@ def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Regist
     stray = next((key for key in raw if key not in keys_of(AgentSettings)), "")
     where = place._replace(line=line_of(raw, [stray], place.line))
     raise SuiteError(
-        f'{where}: agent "{name}" has no adapter; {suggest(stray, registry._adapters)}'
+        f'{where}: agent "{name}" has no adapter; {suggest(stray, catalog(registry).adapters)}'
     )
 
 

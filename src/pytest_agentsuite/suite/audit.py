@@ -5,7 +5,6 @@ part is tried alone, so that one mistake hides no other.
 """
 
 import contextlib
-import inspect
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +16,6 @@ from unittest import mock
 from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.cases.conversation import Conversation
-from pytest_agentsuite.checks.call_matching import is_glob
 from pytest_agentsuite.checks.calls import Call
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.parsing.documents import read_mapping
@@ -28,7 +26,7 @@ from pytest_agentsuite.suite.agents import Agent, load_agent
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
 from pytest_agentsuite.suite.discovery import CaseFiles, scan
 from pytest_agentsuite.suite.loading import Suite, make_importable
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.tools import from_function
 
@@ -92,7 +90,7 @@ class Audit:
         config = self.config
         for name in config.settings.agents:
             self._check_agent(name, config.raw["agents"][name], config.place("agents", name))
-        for name, coded in self._registry._agents.items():
+        for name, coded in catalog(self._registry).agents.items():
             place = Place("pytest_agentsuite_register", 0, name)
             self._check_agent(name, coded.settings, place, coded.function)
         if config.settings.judge:
@@ -150,7 +148,7 @@ class Audit:
                 with self._noting(self.config.place("tools", name)):
                     function = user_code.load(tool.python)
                     self._schemas[name] = from_function(name, function).tool.schema
-        for name, function in self._registry._tools.items():
+        for name, function in catalog(self._registry).tools.items():
             with self._noting(Place("pytest_agentsuite_register", 0)):
                 self._schemas[name] = from_function(name, function).tool.schema
 
@@ -190,22 +188,8 @@ def _lacking(raw: dict[str, Any]) -> set[str]:
 
 def _hopeless(case: Case) -> Iterator[str]:
     """Checks that no answer could pass."""
-    where = f'{case.file}:{case.line}: case "{case.id}"'
     for check in case.script.all_checks() if isinstance(case.script, Conversation) else ():
-        if check.name == "python":
-            try:
-                function = user_code.load(check.value.call)
-                with contextlib.suppress(ValueError):  # A built-in may have no signature.
-                    inspect.signature(function).bind(None, **check.value.args)
-            except Unverifiable as error:
-                yield f"{where}: {error}"
-            except TypeError as error:
-                yield f"{where}: {check.value.call} must take (seen, **args): {error}"
-        elif check.name in ("called", "order"):
-            for call in check.value:
-                wanted = getattr(call, "times", None) != 0 and not is_glob(call.tool)
-                if wanted and not case.permit.allows(call.tool):
-                    yield (
-                        f'{where} expects a call of "{call.tool}", which it does not allow; '
-                        "add it to allowed_tools"
-                    )
+        for problem in (
+            check.traits.problems(check.value, case.permit) if check.traits.problems else ()
+        ):
+            yield f'{case.file}:{case.line}: case "{case.id}": {problem}'

@@ -9,13 +9,13 @@ from typing import Any
 from pytest_agentsuite.cases import Case, Loaded, read_marker
 from pytest_agentsuite.cases.conversation import Conversation, Turn
 from pytest_agentsuite.checks.call_matching import ToolNames
-from pytest_agentsuite.checks.evaluate import DOUBTS, Check, Source, source
+from pytest_agentsuite.checks.evaluate import Check, Source, source
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing.tree import Table, line_of, table
 from pytest_agentsuite.parsing.validation import Place, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit, Pin
 
@@ -40,11 +40,11 @@ class CaseFile:
         self, path: Path, name: str, root: Path, registry: Registry, tools: Iterable[str] = ()
     ) -> None:
         self._name = name
-        self._registry = registry
+        self._kinds = catalog(registry).checks
         self._source = Source(path.parent, root)
         self._loaded = Loaded([], [], self._source.data)
         self._folders: dict[Path, str] = {}
-        self._tools = {*tools, *registry._tools}
+        self._tools = {*tools, *catalog(registry).tools}
         # By place, as many cases may share one check or pin through defaults or an anchor.
         self._doubted: dict[tuple[Place, int], Check] = {}
         self._pins: dict[Place, list[Permit]] = {}
@@ -70,7 +70,7 @@ class CaseFile:
         allowed = self._tools.union(*(permit.allowed for permit in permits))
         known = ToolNames(allowed.union(*(permit.pinned for permit in permits)))
         for (at, _), check in self._doubted.items():
-            for doubt in DOUBTS[check.function](check.value, known):
+            for doubt in check.traits.doubts(check.value, known) if check.traits.doubts else ():
                 yield f"{at}: {check.name}: {doubt}"
         real = ToolNames(allowed)
         for at, sharers in self._pins.items():
@@ -125,7 +125,7 @@ class CaseFile:
         if len(self._loaded.problems) > before:
             raise SuiteError
         script = Conversation(turns, checks, folder, keys.files)
-        if not (names := [check.name for check in script.all_checks()]):
+        if not script.all_checks():
             raise SuiteError(
                 f'{place}: case "{keys.id}" has no check; add one, like expect: {{contains: text}}'
             )
@@ -150,7 +150,7 @@ class CaseFile:
             permit=permit,
             given=digest(given) if any(given) else "",
             secrets=keys.secrets or (),
-            guards_secrets="no_secrets" in names,
+            guards_secrets=any("secrets" in c.traits.reads for c in script.all_checks()),
             timeout=keys.timeout,
             markers=markers or (),
         )
@@ -177,14 +177,16 @@ class CaseFile:
             for name, value in mapping.items() if isinstance(mapping, dict) else ():
                 at = Place(place.file, line_of(mapping, (name,), place.line), name)
                 try:
-                    if name not in self._registry._checks:
-                        remedy = suggest(name, self._registry._checks)
+                    if name not in self._kinds:
+                        remedy = suggest(name, self._kinds)
                         raise SuiteError(f'{at}: unknown check "{name}"; {remedy}')
-                    kind = self._registry._check(name)
+                    kind = self._kinds[name]
                     valid = validate(kind.validator, value, at)
                     typed = zlib.crc32(ascii(value).encode())
-                    checks.append(Check(name, kind.function, valid, kind.built_in, typed))
-                    if kind.built_in and kind.function in DOUBTS:
+                    checks.append(
+                        Check(name, kind.function, valid, kind.built_in, typed, kind.traits)
+                    )
+                    if checks[-1].traits.doubts:
                         self._doubted[at, typed] = checks[-1]
                 except SuiteError as error:
                     self._loaded.problems.extend(error.problems)
@@ -230,7 +232,7 @@ class CaseFile:
             mappings = expect if isinstance(expect, list) else [expect]
             pairs = (pair for mapping in mappings for pair in mapping.items())
             parts["expect"] = [
-                (name, check.value if name == "schema" else value)
+                (name, check.value if check.traits.loads_file else value)
                 for (name, value), check in zip(pairs, script.checks, strict=True)
             ]
         return digest(parts)

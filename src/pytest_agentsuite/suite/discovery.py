@@ -19,7 +19,7 @@ from pytest_agentsuite.parsing.documents import read_documents
 from pytest_agentsuite.parsing.text import decode
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import NAMES, Config
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system.workspace import LITTER
 
 _PROSE = (".md", ".rst", ".html", ".patch", ".diff")
@@ -207,7 +207,7 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
         if suffix in TABLES:
             from pytest_agentsuite.suite.tables import read_table
 
-            documents = read_table(path, name, frozenset(registry._checks), warnings)
+            documents = read_table(path, name, frozenset(catalog(registry).checks), warnings)
         elif suffix in DOCUMENTS:
             documents = read_documents(path, name, warnings)
         else:
@@ -220,7 +220,7 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
     loaded.warnings[:0] = warnings
     # Only after it has failed to load, so that a case is collected wherever it lies.
     if loaded.problems and not loaded.cases and not _is_manifest(path):
-        checks = registry._checks if suffix in TABLES else ()
+        checks = catalog(registry).checks if suffix in TABLES else ()
         return unless_tool_data(loaded, path, name, config.paths, checks)
     return loaded
 

@@ -69,7 +69,7 @@ class Suite(CaseFiles):
 
     def rubrics(self, case: Case) -> list[str]:
         checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
-        return [check.value for check in checks if check.name == "judge"]
+        return [check.value for check in checks if "judge" in check.traits.reads]
 
     @functools.cached_property
     def credentials(self) -> Redactor:

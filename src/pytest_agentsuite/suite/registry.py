@@ -1,12 +1,13 @@
 """What a suite knows by name: checks, adapters, agents, tools and report formats."""
 
 import inspect
-from collections.abc import Callable, Container
+from collections import UserDict
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_agentsuite import agents, checks
-from pytest_agentsuite.checks.evaluate import CheckFunction
+from pytest_agentsuite.checks.evaluate import TRAITS, CheckFunction, Traits
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.parsing.validation import parameter_type, validator_for
 from pytest_agentsuite.records.values import parsed
@@ -22,6 +23,27 @@ class Kind(NamedTuple):
     validator: Callable[[Any], Any]
     built_in: bool
 
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.function] if self.built_in else Traits()
+
+
+class Kinds(UserDict[str, Any]):
+    """Checks or adapters by name. One of ours is imported when it is first looked up."""
+
+    def __init__(self, built_in: dict[str, str], parameter: int) -> None:
+        """``parameter`` is the position of the one whose annotation validates the value."""
+        super().__init__(built_in)
+        self._parameter = parameter
+
+    def __getitem__(self, name: str) -> Kind:
+        kind: Kind | str = self.data[name]
+        if isinstance(kind, str):
+            function = user_code.load(kind)
+            validator = validator_for(parameter_type(function, self._parameter))
+            kind = self.data[name] = Kind(function, validator, True)
+        return kind
+
 
 @dataclass
 class CodeAgent:
@@ -33,8 +55,8 @@ class Registry:
     """Handed to ``pytest_agentsuite_register``. A name that is taken is refused at once."""
 
     def __init__(self) -> None:
-        self._checks: dict[str, Kind | str] = dict(checks.BUILT_IN)
-        self._adapters: dict[str, Kind | str] = dict(agents.BUILT_IN)
+        self._checks = Kinds(checks.BUILT_IN, 1)
+        self._adapters = Kinds(agents.BUILT_IN, 0)
         self._agents: dict[str, CodeAgent] = {}
         self._tools: dict[str, Callable[..., Any]] = {}
         self._reports: dict[str, Callable[..., str]] = {}
@@ -69,19 +91,21 @@ class Registry:
         _refuse_bad("report format", name, render, {*_BUILT_IN_REPORTS, *self._reports})
         self._reports[name] = render
 
-    def _check(self, name: str) -> Kind:
-        return _resolve(self._checks, name, 1)
 
-    def _adapter(self, name: str) -> Kind:
-        return _resolve(self._adapters, name, 0)
+class Catalog(NamedTuple):
+    """What a registry holds, for our own use."""
+
+    checks: Kinds
+    adapters: Kinds
+    agents: Mapping[str, CodeAgent]
+    tools: Mapping[str, Callable[..., Any]]
+    reports: Mapping[str, Callable[..., str]]
 
 
-def _resolve(table: dict[str, Kind | str], name: str, index: int) -> Kind:
-    kind = table[name]
-    if isinstance(kind, str):
-        function = user_code.load(kind)
-        kind = table[name] = Kind(function, validator_for(parameter_type(function, index)), True)
-    return kind
+def catalog(registry: Registry) -> Catalog:
+    return Catalog(
+        registry._checks, registry._adapters, registry._agents, registry._tools, registry._reports
+    )
 
 
 def _kind(what: str, function: Callable[..., Any], index: int, parameters: str) -> Kind:

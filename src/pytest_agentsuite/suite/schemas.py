@@ -12,7 +12,7 @@ from pytest_agentsuite.parsing.validation import parameter_type
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, SharedKeys, TurnKeys
 from pytest_agentsuite.suite.config import AgentSettings, Settings
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 
 Schema = dict[str, Any]
 
@@ -146,7 +146,10 @@ def _marks(parts: _Parts) -> Schema:
 
 def case_schema(registry: Registry) -> Schema:
     models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, *OURS.values())
-    checks = {name: parameter_type(registry._check(name).function, 1) for name in registry._checks}
+    checks = {
+        name: parameter_type(catalog(registry).checks[name].function, 1)
+        for name in catalog(registry).checks
+    }
     parts = _Parts({model: model for model in models} | checks)
     named = {"properties": {name: parts.of[name] for name in checks}, "additionalProperties": False}
     expect = parts.define("expect", _several(parts.define("checks", _MAPPING | named)))
@@ -172,7 +175,10 @@ def fixture_schema(registry: Registry) -> Schema:
 
 
 def config_schema(registry: Registry) -> Schema:
-    adapters = {n: parameter_type(registry._adapter(n).function, 0) for n in registry._adapters}
+    adapters = {
+        n: parameter_type(catalog(registry).adapters[n].function, 0)
+        for n in catalog(registry).adapters
+    }
     parts = _Parts({Settings: Settings, AgentSettings: AgentSettings} | adapters, _WithVariables)
     kinds = []
     for name in adapters:

@@ -8,7 +8,7 @@ from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiab
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
 from pytest_agentsuite.suite.config import Config, McpTools
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.tools import Served, from_function
 from pytest_agentsuite.tools.broker import Permit
@@ -17,7 +17,7 @@ from pytest_agentsuite.tools.broker import Permit
 class Toolbox:
     def __init__(self, config: Config, registry: Registry) -> None:
         self._config = config
-        self._coded = registry._tools
+        self._coded = catalog(registry).tools
         self._loaded: dict[str, list[Served] | Unverifiable] = {}
         self._outages: dict[str, InfrastructureError] = {}
         self._lock = threading.Lock()

@@ -7,6 +7,8 @@ import pytest
 from inprocess import play
 
 from pytest_agentsuite import Reply, limits
+from pytest_agentsuite.checks.evaluate import TRAITS
+from pytest_agentsuite.suite.registry import Registry, catalog
 
 ANSWERS = [
     ("equals: yes please", " yes please\n", "yes"),
@@ -242,3 +244,8 @@ def test_a_symlink_in_a_cases_data_may_not_lead_out(root):
 
     assert "link leads out of the workspace" in play(root, case, agent).brief.reason
     assert not (root / "written").exists()
+
+
+def test_every_check_of_ours_declares_what_it_reads():
+    kinds = catalog(Registry()).checks
+    assert [name for name in kinds if kinds[name].function not in TRAITS] == []

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, PositiveInt
 from pytest_agentsuite import errors, limits
 from pytest_agentsuite.agents.chat import provider
 from pytest_agentsuite.agents.chat.api import REFUSED, Api, Call, Json, Outcome, Step, messages_of
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
     InfrastructureError,
@@ -42,7 +42,7 @@ class Toolbelt:
         tools = task.tools
         self.offered = [dataclasses.replace(tool, name=_on_the_wire(tool.name)) for tool in tools]
         self._names = {ours.name: t.name for ours, t in zip(self.offered, tools, strict=True)}
-        self._broker = task._broker
+        self._broker = context_of(task).broker
 
     async def use(self, call: Call) -> Outcome:
         """What goes wrong is told to the model, which may yet recover. The broker has seen it."""
@@ -201,7 +201,9 @@ class ChatAdapter:
                         raise fault
                     return step.text or REFUSED
                 if not step.calls and not step.paused:
-                    silent = not task._broker.calls and step.message.get("content") is None
+                    silent = (
+                        not context_of(task).broker.calls and step.message.get("content") is None
+                    )
                     return None if silent else step.text
                 # One after another, so that the record has the model's order every time.
                 outcomes = [await tools.use(call) for call in step.calls]
@@ -214,11 +216,11 @@ class ChatAdapter:
         estimate = None
         if usage and cost is None:
             estimate = provider.listed(body, self._url, api.PRICE_FLAVOR, usage["output_tokens"])
-        task._meter.add(usage, cost, estimate=estimate)
+        context_of(task).meter.add(usage, cost, estimate=estimate)
         if body.get("error"):
             raise self._provider.fault(as_text(body))
         if usage is None and cost is None:
-            task._meter.unpriced = True  # Something was spent, and nobody knows what.
+            context_of(task).meter.unpriced = True  # Something was spent, and nobody knows what.
         try:
             return api.read(body)
         except ValueError:

@@ -12,7 +12,7 @@ from pytest_agentsuite.agents.command.coding_clis import Unfinished
 from pytest_agentsuite.agents.command.formats import CommandSettings, json_output, reader
 from pytest_agentsuite.agents.command.sandbox import Sandbox
 from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
@@ -85,13 +85,13 @@ class CommandAdapter:
         except Unfinished as unfinished:
             # It gave no answer, but it has spent money and made calls, perhaps denied ones.
             so_far = read_answer(unfinished.so_far)
-            task._meter.add(so_far.usage, so_far.cost)
-            task._broker.add_reported(so_far.tool_calls or ())
+            context_of(task).meter.add(so_far.usage, so_far.cost)
+            context_of(task).broker.add_reported(so_far.tool_calls or ())
             raise unfinished.fault from None
         except AgentFailure:
             if settings.format == "reply":  # It may have said what it spent before it crashed.
                 with contextlib.suppress(AgentFailure):
-                    task._meter.add(*spending_of(reply_from(json_output(done))))
+                    context_of(task).meter.add(*spending_of(reply_from(json_output(done))))
             raise
 
     def _program(self, name: str, workspace: Path) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_agentsuite.agents.command.formats import SandboxSettings
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import InfrastructureError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.system import process
@@ -168,7 +168,7 @@ class Sandbox:
                 f'cannot start "{argv[0]}": there is no such executable; '
                 "install it, or give its path from {rootdir}"
             )
-        view = self._view(task._hidden).copy()
+        view = self._view(context_of(task).hidden).copy()
         view.offer([*_toolchains(search), *_installation(Path(program))])
         view.set("secret", sockets(self._root))
         view.set("read", [env["AGENTSUITE_TASK"]])

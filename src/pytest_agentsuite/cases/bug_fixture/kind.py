@@ -10,6 +10,7 @@ from pytest_agentsuite.cases.bug_fixture.detect import asked, detect
 from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish, read_work
 from pytest_agentsuite.cases.bug_fixture.states import States, make_states
 from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, changed, fingerprint
+from pytest_agentsuite.checks.observation import grading_of
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
 from pytest_agentsuite.wording import some
 
@@ -47,7 +48,7 @@ class FixtureScript:
                 raise AgentFailure(f"the workspace {error}") from None
             except OSError as error:
                 raise AgentFailure(f"the workspace cannot be read: {error}") from None
-        stage.attempt.checks.append(reference.grade(states, work, seed, seen._grading.timeout))
+        stage.attempt.checks.append(reference.grade(states, work, seed, grading_of(seen).timeout))
 
     def _reference(self, states: States, seed: int) -> Reference:
         """Kept for other agents and attempts. Never on disk: it depends on what is installed."""

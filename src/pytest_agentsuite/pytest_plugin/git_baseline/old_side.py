@@ -23,6 +23,7 @@ from pytest_agentsuite.pytest_plugin.selection import BLANK, key_of
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.suite.registry import catalog
 from pytest_agentsuite.system.endpoint import is_local
 
 _LOCAL = "localhost"
@@ -58,7 +59,7 @@ def refusals(suite: Suite, running: list[str], editable: bool) -> Iterator[str]:
 def _settings(suite: Suite, key: str) -> Iterator[tuple[str, Any]]:
     """What each agent that runs has under the key."""
     for name, agent in suite.agents.items():
-        coded = suite.registry._agents.get(name)
+        coded = catalog(suite.registry).agents.get(name)
         raw = coded.settings if coded else suite.config.raw["agents"][name]
         if agent.adapter and key in raw:
             yield name, expand(raw[key], agent.place, agent.place.line)
