@@ -33,7 +33,7 @@ def test_only_old_runs_of_ours_that_nothing_needs_are_deleted(tmp_path):
     stored(root, 15, "ref")
     before = set((root / "results").iterdir())
 
-    with files.held(live):
+    with files.locked(live):
         prune(Shelf(root, root, cache), 2)
     assert before - set((root / "results").iterdir()) == set(gone)
     prune(Shelf(root, root, cache), 1)
@@ -51,3 +51,21 @@ def test_a_session_prunes_only_if_asked_and_never_itself_or_its_baselines_run(ga
     ran = gated.gate()
     assert ran.ret == 0
     assert runs.folders(gated.root) == [saved, ran.folder, future]
+
+
+def test_a_session_locks_its_run_only_if_runs_are_pruned(gated):
+    gated.write(
+        "conftest.py",
+        """
+        import sys
+        from pytest_agentsuite.storage.files import locked
+
+        def pytest_runtestloop(session):
+            imported = "filelock" in sys.modules
+            with locked(max(session.config.rootpath.glob("results/run-*")), wait=False) as free:
+                print(f"imported={imported} free={free}")
+        """,
+    )
+    assert "imported=False free=True" in gated.gate().text
+    gated.configure(keep_runs=5)
+    assert "imported=True free=False" in gated.gate().text

@@ -135,5 +135,6 @@ def write_durations(cache: Path | None, briefs: Iterable[Brief]) -> None:
     measured = {str(s.key): s.duration * s.tries for s in briefs if s.tries}
     slow = {name: round(took, 2) for name, took in (known | measured).items() if took >= _SLOW}
     if cache and slow != known:
-        with contextlib.suppress(OSError), files.locked(cache):
-            files.replace(cache / "durations.json", [files.encode(slow).encode()])
+        # No lock: a damaged file is read as empty, which only changes the order of the cases.
+        with contextlib.suppress(OSError):
+            (cache / "durations.json").write_text(files.encode(slow), "ascii")

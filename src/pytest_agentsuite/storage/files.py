@@ -33,44 +33,23 @@ def replace(path: Path, chunks: Iterable[bytes], *, durable: bool = False) -> No
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Lock the folder itself, which leaves no file behind and ends with the process."""
+def locked(folder: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Lock a folder against other processes. Gives whether the lock was taken.
+
+    The lock is on the folder itself, so it leaves no file behind and ends with the process.
+    Windows cannot open a folder, so nothing is locked there.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     if sys.platform == "win32":
-        yield
+        yield False
         return
-    import fcntl
+    from filelock import lock_descriptor  # Most runs take no lock, and need not import it.
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield lock_descriptor(descriptor, blocking=wait)
     finally:
         os.close(descriptor)
-
-
-@contextlib.contextmanager
-def held(folder: Path) -> Iterator[None]:
-    """Tell `is_held`, in any process, that the folder is in use. It ends with the process."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, ImportError):  # Then `is_held` fails too, and says yes.
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-        yield
-
-
-def is_held(folder: Path) -> bool:
-    with contextlib.suppress(OSError, ImportError), contextlib.ExitStack() as stack:
-        import fcntl
-
-        descriptor = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return False
-    return True
 
 
 def check_writable(folder: Path) -> None:

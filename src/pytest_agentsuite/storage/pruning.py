@@ -25,13 +25,20 @@ def prune(shelf: Shelf, keep: int) -> None:
     # An old side starts before its run, so a later one may belong to a run yet to be stored.
     kept = {name for name in heads if name[4:] >= newest[0][4:]}
     kept |= {name for name, head in heads.items() if head["waits"]}
-    kept |= {name for name in heads if files.is_held(results / name)}
+    kept |= {name for name in heads if _is_in_use(results / name)}
     kept |= {heads[name]["against"] for name in kept}
     kept.update(_saved_runs(shelf, [file for head in heads.values() for file in head["files"]]))
     for name in heads.keys() - kept:
         with contextlib.suppress(OSError):
             if all(runs.is_our_file(child) for child in os.listdir(results / name)):
                 shutil.rmtree(results / name)
+
+
+def _is_in_use(folder: Path) -> bool:
+    """A session locks its run's folder. If the lock cannot be tested, we assume that it is held."""
+    with contextlib.suppress(OSError), files.locked(folder, wait=False) as taken:
+        return not taken
+    return True
 
 
 def _head(path: Path) -> dict[str, Any]:
