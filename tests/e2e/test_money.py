@@ -7,7 +7,7 @@ from servers import Harness, Says, Server, chat, question
 from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api
 from pytest_agentsuite.agents.chat import provider as prices
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.config import Budget
 
 PRICE = {"input": 1000, "output": 10_000}
@@ -187,7 +187,7 @@ def test_the_judge_of_a_regrade_is_counted_and_keeps_to_the_budget(suite):
     suite.run()
     suite.configure(judge={"python": "judge:run"}, budget={"max_cost": 1})
     assert "the judge was not asked: the budget of $1 is spent" in suite.command("regrade").text
-    assert runs.read_run(runs.folders(suite.root)[-1]).metrics["bot"].cost == 3
+    assert runs.read_run(layout.runs_in(suite.root / layout.RESULTS)[-1]).metrics["bot"].cost == 3
 
 
 @pytest.mark.parametrize(

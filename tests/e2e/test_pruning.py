@@ -3,9 +3,9 @@
 import shutil
 
 from pytest_agentsuite.records.run import Against, Policy, Run, Versions
-from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage import files, layout, runs
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.storage.pruning import prune
+from pytest_agentsuite.storage.runs import prune
 
 
 def stored(root, day, kind="run", **fields):
@@ -18,10 +18,10 @@ def stored(root, day, kind="run", **fields):
 def test_only_old_runs_of_ours_that_nothing_needs_are_deleted(tmp_path):
     root, cache = tmp_path, tmp_path / "cache"
     gone = [stored(root, 1), stored(root, 2, "ref", shard=(1, 2)), stored(root, 3, shard=(1, 2))]
-    (gone[2] / runs.MERGED).touch()
+    (gone[2] / layout.MERGED).touch()
     stored(root, 4, shard=(2, 2))
     (stored(root, 5) / "notes.txt").touch()
-    (stored(root, 6) / runs.RUN).write_text("{}")
+    (stored(root, 6) / layout.RUN).write_text("{}")
     shutil.copytree(gone[0], root / "results/run-20260107T000000.000000Z")
     shutil.copytree(gone[0], root / "results/run-of-mine")
     for day, file in enumerate([root / "baselines/a/b.json", cache / "main", root / "x/y.json"], 8):
@@ -50,7 +50,7 @@ def test_a_session_prunes_only_if_asked_and_never_itself_or_its_baselines_run(ga
     gated.configure(keep_runs=1)
     ran = gated.gate()
     assert ran.ret == 0
-    assert runs.folders(gated.root) == [saved, ran.folder, future]
+    assert layout.runs_in(gated.root / layout.RESULTS) == [saved, ran.folder, future]
 
 
 def test_a_session_locks_its_run_only_if_runs_are_pruned(gated):

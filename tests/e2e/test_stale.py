@@ -17,7 +17,7 @@ from pytest_agentsuite.records.run import Policy, Run
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner.finalize import redact
 from pytest_agentsuite.runs import sources
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.versions import current_versions
 from pytest_agentsuite.system import git as repository
 
@@ -65,7 +65,7 @@ def recorded(root):
 def start(root, *, keep_record=True):
     """Begin a run, and give a function that says what has changed since."""
     versions = current_versions(load(root, {}, None), repository.status(root))
-    folder = runs.new_folder(root)
+    folder = layout.new_folder(root)
     if keep_record:
         runs.write_sources(folder, recorded(root))
     run = Run(folder.name, 0, versions, Policy())
@@ -137,7 +137,7 @@ def test_a_database_counts_only_if_the_run_did_not_write_it(root):
         os.utime(root / name, (0, 0))
     with closing(sqlite3.connect(root / "early.db")) as early:
         changed = start(root)
-        (ledger := next(root.glob("results/run-*")) / runs.SPENDING).touch()
+        (ledger := next(root.glob("results/run-*")) / layout.SPENDING).touch()
         _, stop = Orders(0, 1, None, ledger=str(ledger)).note_writes(root)
         execute("memory")
         execute("read.db", "select * from t")
@@ -276,7 +276,12 @@ def test_a_regrade_keeps_a_result_only_while_its_own_code_stands(suite):
             with (suite.root / name).open("a") as file:
                 file.write("# edited\n")
         ran = suite.command("regrade", "--run", first.folder)
-        rows = map(json.loads, (runs.folders(suite.root)[-1] / runs.ROWS).read_text().splitlines())
+        rows = map(
+            json.loads,
+            (layout.runs_in(suite.root / layout.RESULTS)[-1] / layout.ROWS)
+            .read_text()
+            .splitlines(),
+        )
         return ran, {row["case"]: row["reason"] for row in rows if row["outcome"] != "passed"}
 
     ran, found = errors("agent.py", "README.md")

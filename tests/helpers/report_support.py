@@ -9,7 +9,7 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Attempt, Brief, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
 
 HOSTILE = (
@@ -31,7 +31,7 @@ def result(case, outcome="passed", *, agent="bot", area="all", attempt=(), **bri
 
 def store(root, results, against=None, *, finished=True, **fields):
     """Store a run, gated against the stored run ``against`` as its baseline."""
-    folder = runs.new_folder(root)
+    folder = layout.new_folder(root)
     fields = {"versions": Versions("0.1.0"), "policy": Policy()} | fields
     run = Run(folder.name, 42, finished=finished, **fields)
     if finished:

@@ -10,7 +10,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.runs import as_baseline, as_briefs
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.config import find_config
 
 EXAMPLE = "agentsuite compare main results/run-20270131T120000.000000Z"
@@ -46,8 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _open(name: str) -> Run | Baseline:
-    paths = (Path(name), shared.suite_root() / "results" / name)
-    if any((path / runs.RUN).is_file() for path in paths) or Path(name).name == runs.RUN:
+    if layout.named_run(shared.suite_root(), Path.cwd(), name) or Path(name).name == layout.RUN:
         return runs.read_finished_run(shared.run_folder(name))
     if re.match(r"run-\d{8}T", Path(name).name) and not name.endswith(".json"):
         raise SuiteError(f"{name}: there is no such run; look in results/")

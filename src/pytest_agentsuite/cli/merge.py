@@ -11,7 +11,7 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.reports.summary import Line, saving
 from pytest_agentsuite.runs import baseline_behind, joined
 from pytest_agentsuite.runs.sources import differences
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.wording import some
 
 EXAMPLE = "agentsuite merge shards/* --baseline=main"
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         if {key.case for key in baseline.entries}.isdisjoint(brief.case for brief in briefs):
             raise SuiteError(f"{args.baseline} shares no case with the shards; check its name")
     conclude(merged, briefs, baseline)
-    target = runs.new_folder(shared.suite_root())
+    target = layout.new_folder(shared.suite_root())
     shared.store(merged, (row for folder in folders for row in runs.read_results(folder)), target)
     if sources:
         first = next(iter(sources.values()))
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         runs.write_sources(target, first)
     for folder in folders:
         with contextlib.suppress(OSError):
-            (folder / runs.MERGED).touch()
+            (folder / layout.MERGED).touch()
     lines = []
     if (name := args.save_baseline) is not None:
         lines = [Line(f"{name} was not saved")]
@@ -78,8 +78,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _runs_in(name: str) -> list[Path]:
     path = Path(name)
-    if path.is_dir() and not (path / runs.RUN).exists():
-        found = sorted(file.parent for file in path.rglob(runs.RUN))
+    if path.is_dir() and not (path / layout.RUN).exists():
+        found = sorted(file.parent for file in path.rglob(layout.RUN))
         # Beside its shards a folder may hold an earlier merge, or the old side of a git:REF.
         if shards := [folder for folder in found if runs.is_shard(folder)]:
             return shards

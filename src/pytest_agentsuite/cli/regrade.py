@@ -13,7 +13,7 @@ from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs import baseline_behind
 from pytest_agentsuite.runs.regrade import Regrader
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.versions import suite_fingerprint
 from pytest_agentsuite.wording import count, some
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     suite = opened.suite
     if problems := suite.problems:
         raise SuiteError(*problems)
-    source = runs.find_folder(suite.root, opened.shelf.cwd, args.run)
+    source = layout.find_run(suite.root, opened.shelf.cwd, args.run)
     old = runs.read_finished_run(source)
     baseline = baseline_behind(old) if args.baseline is None else opened.shelf.read(args.baseline)
     runner = Runner(
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     )
     regrader = Regrader(suite, runner, old, source)
     cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
-    target = runs.new_folder(suite.root)
+    target = layout.new_folder(suite.root)
     briefs, flipped, rows = [], [], runs.RowWriter(target)
     try:
         for result in runs.read_results(source):

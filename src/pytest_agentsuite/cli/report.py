@@ -3,7 +3,6 @@
 import argparse
 import io
 import json
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from pytest_agentsuite.errors import SuiteError, describe, suggest
 from pytest_agentsuite.reports import json_report
 from pytest_agentsuite.reports.formats import BUILT_IN
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 
 EXAMPLE = "agentsuite report --format html --output report.html"
 
@@ -40,8 +39,12 @@ def run(args: argparse.Namespace) -> int:
     render = BUILT_IN[name].render if name in BUILT_IN else _added(name)
     cwd = Path.cwd()
     root = suite_root()
-    folder = _folder(root, cwd, args.run)
-    if output and output.name in (runs.RUN, runs.ROWS) and (output.parent / runs.ROWS).exists():
+    folder = layout.find_run(root, cwd, args.run, unpacked=True)
+    if (
+        output
+        and output.name in (layout.RUN, layout.ROWS)
+        and (output.parent / layout.ROWS).exists()
+    ):
         raise SuiteError(f"{output}: is part of a stored run; give --output another name")
     text = render(Stored(runs.read_run(folder), folder, root))
     if output:
@@ -54,16 +57,6 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.write(text)
         sys.stdout.flush()
     return 0
-
-
-def _folder(root: Path, cwd: Path, name: str | None) -> Path:
-    """A CI artifact unpacks to a run's files, or to a folder of runs."""
-    given = Path(os.path.abspath(cwd / (name or "")))
-    if (given / runs.RUN).is_file() and (name or (given / runs.ROWS).is_file()):
-        return given
-    if name and (held := sorted(given.glob(f"run-*/{runs.RUN}"))):
-        return held[-1].parent
-    return runs.find_folder(root, cwd, name)
 
 
 def _added(name: str) -> Callable[[Stored], str]:

@@ -13,7 +13,7 @@ from pytest_agentsuite.records.result import TESTS, Result
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.wording import inert
@@ -52,13 +52,14 @@ def suite_root() -> Path:
 
     here = Path.cwd()
     for folder in own_folders(here):
-        if any((folder / name).exists() for name in NAMES) or runs.folders(folder):
+        is_configured = any((folder / name).exists() for name in NAMES)
+        if is_configured or layout.runs_in(folder / layout.RESULTS):
             return folder
     return here
 
 
 def run_folder(name: str | None) -> Path:
-    return runs.find_folder(suite_root(), Path.cwd(), name)
+    return layout.find_run(suite_root(), Path.cwd(), name)
 
 
 def shelf_for(name: str) -> Shelf:

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_agentsuite.cases import Case, Marker
 from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.discovery import DOCUMENTS, MANIFESTS, TABLES
 from pytest_agentsuite.suite.loading import Suite
@@ -176,7 +177,7 @@ class Collection:
         suite = self._suite
         if collection_path in suite.files or collection_path in self._fixtures:
             return None
-        ours = collection_path == self._suite.root / "results"
+        ours = collection_path == self._suite.root / layout.RESULTS
         if ours or collection_path.parent in self._fixtures or suite.is_data(collection_path):
             return True
         # A fixture outside the suite's paths is no more fit to be collected than without us.

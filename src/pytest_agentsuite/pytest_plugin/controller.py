@@ -25,7 +25,7 @@ from pytest_agentsuite.runs.recording import (
     read_durations,
     write_durations,
 )
-from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage import files, layout, runs
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import current_versions, detection_rules, suite_fingerprint
@@ -69,10 +69,10 @@ class Controller:
         if options.resume is not None:
             from pytest_agentsuite.pytest_plugin.resume import resume
 
-            folder = runs.find_folder(suite.root, shelf.cwd, options.resume)
+            folder = layout.find_run(suite.root, shelf.cwd, options.resume)
             done = resume(folder, run, options, suite)
         # Before the baseline is opened, as the old side of a git:REF costs money.
-        check_writable(folder or suite.root / "results")
+        check_writable(folder or suite.root / layout.RESULTS)
         self._to_replace = shelf.check_writable(options.save_as) if options.save_as else None
         self._baseline = baseline = self._open_baseline()
         run.baseline = baseline.against if baseline else None
@@ -168,10 +168,8 @@ class Controller:
             self._terminal.after.append(summary.Line(f"{count(in_turn, 'case')} {note}", "warn"))
         write_durations(self._shelf.cache, run.briefs)
         if keep := self.suite.config.settings.keep_runs:
-            from pytest_agentsuite.storage.pruning import prune
-
             with contextlib.suppress(OSError):
-                prune(self._shelf, keep)
+                runs.prune(self._shelf, keep)
 
     def _faults(self, session: pytest.Session) -> list[str]:
         faults, suite = [], self.suite

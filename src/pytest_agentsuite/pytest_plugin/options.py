@@ -17,7 +17,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.runs.sources import is_code
-from pytest_agentsuite.storage.runs import SOURCES, WRITTEN
+from pytest_agentsuite.storage.layout import SOURCES, WRITTEN
 from pytest_agentsuite.system.git import top_of
 
 

@@ -8,7 +8,7 @@ from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs.sources import changed_since
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
 
@@ -65,7 +65,7 @@ def resume(folder: Path, run: Run, options: Options, suite: Suite) -> dict[Key, 
             f"{folder.name} has finished, and there is nothing to resume; "
             "run without --agentsuite-resume"
         )
-    ledger = Ledger(suite.config.settings.budget, str(folder / runs.SPENDING))
+    ledger = Ledger(suite.config.settings.budget, str(folder / layout.SPENDING))
     if (options.baseline or "").startswith("git:") and (refusal := ledger.refusal()):
         raise SuiteError(
             f"cannot resume {folder.name}: {refusal}, and {options.baseline} would be run and "

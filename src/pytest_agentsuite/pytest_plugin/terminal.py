@@ -21,7 +21,7 @@ from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.reports import summary, view
 from pytest_agentsuite.reports.summary import Line
 from pytest_agentsuite.runs.recording import Recorder
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count, inert, money
 
@@ -150,7 +150,7 @@ class Terminal:
         if self._run.baseline and self._run.baseline.run:
             with contextlib.suppress(SuiteError, OSError):
                 name = os.path.basename(self._run.baseline.run)
-                return runs.Answers(self._suite.root / "results" / name)
+                return runs.Answers(self._suite.root / layout.RESULTS / name)
         return None
 
     def concluded(self, session: pytest.Session) -> None:

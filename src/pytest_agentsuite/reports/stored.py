@@ -10,7 +10,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Result
 from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 
 
 @dataclass
@@ -61,13 +61,13 @@ class Stored:
         if not (self.run.baseline and self.run.baseline.run):
             return None
         name = os.path.basename(self.run.baseline.run)
-        places = (self.folder.parent / name, self.root / "results" / name)
+        places = (self.folder.parent / name, self.root / layout.RESULTS / name)
         return next(filter(None, map(_answers_in, places)), None)
 
 
 def _answers_in(folder: Path) -> runs.Answers | None:
     """The verdict needs no answers, so that a report goes on without those it cannot read."""
     with contextlib.suppress(SuiteError, OSError):
-        if (folder / runs.ROWS).is_file():
+        if (folder / layout.ROWS).is_file():
             return runs.Answers(folder)
     return None

@@ -13,7 +13,7 @@ from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage import files, layout, runs
 
 
 def check_writable(folder: Path) -> None:
@@ -41,15 +41,15 @@ class Recorder:
         self._closed = False
         self._ahead: set[Key] = set()
         try:
-            self.folder = folder or runs.new_folder(root)
+            self.folder = folder or layout.new_folder(root)
             run.id = self.folder.name
             if not folder:
                 runs.write_sources(self.folder, sources)
-            with (self.folder / runs.WRITTEN).open("a", encoding="ascii") as written:
+            with (self.folder / layout.WRITTEN).open("a", encoding="ascii") as written:
                 written.writelines(f"{json.dumps(name)}\n" for name in sources.outputs)
             # First as unfinished, which is what stays if the process dies.
             runs.write_run(self.folder, run)
-            self.journal = self.folder / runs.SPENDING
+            self.journal = self.folder / layout.SPENDING
             self.journal.touch()
             self.ledger = Ledger(None, str(self.journal))
             stored = runs.read_briefs(self.folder)
@@ -65,7 +65,7 @@ class Recorder:
             if folder:
                 self._rows.keep_only(set(done))
         except OSError as error:
-            raise _unwritable(root / "results", error) from None
+            raise _unwritable(root / layout.RESULTS, error) from None
 
     def record(self, brief: Brief, row: str, ahead: bool = False) -> None:
         """Of two results the worse stands. One from ``ahead`` of its turn yields to pytest's."""

@@ -19,7 +19,7 @@ from typing import Any
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.discovery import MANIFESTS
 from pytest_agentsuite.suite.loading import Suite
@@ -103,7 +103,7 @@ def changed_since(suite: Suite, run: Run, folder: Path) -> list[str] | None:
     before = runs.read_sources(folder)
     if before is None:
         # The first release kept no record. We know only the commit and when the run began.
-        began = runs.began(run.id)
+        began = layout.began(run.id)
         if run.versions.dirty or run.remarks or began is None:
             return None
         before = Sources(began, now.settings, complete=False)
@@ -194,7 +194,7 @@ def _candidates(
     """
     root = suite.root
     # Cases and settings have fingerprints of their own.
-    apart = {root / "results", root / "baselines", root / suite.config.file}
+    apart = {root / layout.RESULTS, root / layout.BASELINES, root / suite.config.file}
     apart |= {p.parent if p.name.lower() in MANIFESTS else p for p in suite.files}
     apart |= {path for path in suite.data if path.is_dir()}
     seen = set[str]()

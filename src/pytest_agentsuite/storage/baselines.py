@@ -13,7 +13,7 @@ from pytest_agentsuite.gate.saving import Saved, updated
 from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import files
+from pytest_agentsuite.storage import files, layout
 from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
 
 _NOT_A_NAME = re.compile(r"\.\.|^/|/$|[\\:\x00-\x1f]")
@@ -75,13 +75,13 @@ class Shelf:
         """The files that a name stands for. The first is the one that is read."""
         if name.lower().endswith(".json"):
             here, at_root = self.cwd / name, self.root / name
-            ours = at_root.exists() or Path(name).parts[0] == "baselines"
+            ours = at_root.exists() or Path(name).parts[0] == layout.BASELINES
             return [at_root if ours and not here.exists() else here]
         if not name or _NOT_A_NAME.search(name):
             raise SuiteError(
                 f'"{name}" cannot name a baseline; use a git branch name, or a path ending in .json'
             )
-        committed = self.root / "baselines" / f"{name}.json"
+        committed = self.root / layout.BASELINES / f"{name}.json"
         places = [committed] if os.path.lexists(committed) else []
         if self.cache:
             places.append(self.cache / _cached_name(name))
@@ -95,7 +95,7 @@ class Shelf:
     def _existing(self, name: str, path: Path, *, whole: bool) -> Baseline | None:
         if not path.exists() or (path.is_file() and not path.stat().st_size):
             # The file about to be made will be read in place of the cached one of its name.
-            committed = self.root / "baselines"
+            committed = self.root / layout.BASELINES
             if self.cache and path.is_relative_to(committed):
                 cached = self.cache / _cached_name(path.relative_to(committed).as_posix()[:-5])
                 return self._existing(name, cached, whole=whole)
@@ -109,7 +109,7 @@ class Shelf:
 
     def _looks_like_ours(self, path: Path) -> bool:
         """A mistyped path must not cost the user some other JSON file."""
-        ours = path.parent == self.cache or path.is_relative_to(self.root / "baselines")
+        ours = path.parent == self.cache or path.is_relative_to(self.root / layout.BASELINES)
         return path.is_file() and (ours or b'"definition"' in path.read_bytes())
 
     def _read(self, name: str, path: Path) -> Baseline:
@@ -123,7 +123,7 @@ class Shelf:
         if name.lower().endswith(".json"):
             shown = self._shown(path)
             return f"there is no baseline at {shown}; record it with --save-baseline={name}"
-        folder = self.root / "baselines"
+        folder = self.root / layout.BASELINES
         others = sorted(p.relative_to(folder).as_posix()[:-5] for p in folder.rglob("*.json"))
         return (
             f'there is no baseline "{name}", in the pytest cache or at baselines/{name}.json'

@@ -1,75 +1,26 @@
-"""A run's folder: ``results.jsonl``, appended as results arrive, and ``run.json``."""
+"""Writing, reading and deleting the files of a run."""
 
 import contextlib
 import dataclasses
 import json
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterator
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
-from pytest_agentsuite.storage import files
+from pytest_agentsuite.storage import files, layout
+from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import brief_from, check_format, result_from
+from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
 
 T = TypeVar("T")
 
 FORMAT = 1
-ROWS = "results.jsonl"
-RUN = "run.json"
-SOURCES = "sources.json"
-WRITTEN = "written.jsonl"
-"""The project's files that the run wrote, one name a line."""
-SPENDING = "spending.txt"
-MERGED = "merged"
-"""An empty file in a shard that has been merged."""
-
-
-def is_our_file(name: str) -> bool:
-    """Whether we put a file of this name in a run's folder, or a draft of one."""
-    name = name.removeprefix(".").removesuffix(".tmp")
-    return name in (ROWS, RUN, SOURCES, WRITTEN, SPENDING, MERGED)
-
-
-def began(run_id: str) -> float | None:
-    """The time in a run's id, or None if it is not an id of ours."""
-    with contextlib.suppress(ValueError):
-        if run_id.startswith(("run-", "ref-")):
-            return datetime.strptime(run_id[4:], "%Y%m%dT%H%M%S.%f%z").timestamp()
-    return None
-
-
-def new_folder(root: Path) -> Path:
-    """``results/run-<UTC timestamp>``. Such names sort by time."""
-    (root / "results").mkdir(exist_ok=True)
-    while True:
-        folder = root / "results" / f"run-{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}"
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
-
-
-def folders(root: Path) -> list[Path]:
-    """The suite's stored runs, oldest first."""
-    return sorted(path.parent for path in (root / "results").glob(f"run-*/{RUN}"))
-
-
-def find_folder(root: Path, cwd: Path, name: str | None) -> Path:
-    """The run with this path or id, or else the latest."""
-    if not name:
-        if stored := folders(root):
-            return stored[-1]
-        raise SuiteError(f"there is no run in {root / 'results'}; run pytest --agentsuite first")
-    for folder in (cwd / name, root / "results" / name):
-        folder = folder.parent if folder.name in (RUN, ROWS) else folder
-        if (folder / RUN).is_file():
-            return folder
-    raise SuiteError(f"{name}: is not a run; give a folder like results/run-<timestamp>")
 
 
 def is_shard(folder: Path) -> bool:
@@ -250,3 +201,57 @@ def read_finished_run(folder: Path) -> Run:
             f"{folder}: the run never finished; finish it with --agentsuite-resume={folder.name}"
         )
     return run
+
+
+def prune(shelf: Shelf, keep: int) -> None:
+    """Delete old runs, for ``keep_runs``. The newest stay, and those that are still needed."""
+    results, heads = shelf.root / layout.RESULTS, {}
+    for path in results.glob(f"*/{RUN}"):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+            heads[path.parent.name] = _head(path)
+    newest = sorted(name for name in heads if name.startswith("run-"))[-keep:]
+    if not newest:
+        return
+    # The run of a git:REF starts first, so a newer one may belong to a run that is not stored yet.
+    kept = {name for name in heads if name[4:] >= newest[0][4:]}
+    kept |= {name for name, head in heads.items() if head["waits"]}
+    kept |= {name for name in heads if _is_in_use(results / name)}
+    kept |= {heads[name]["against"] for name in kept}
+    kept.update(_saved_runs(shelf, [file for head in heads.values() for file in head["files"]]))
+    for name in heads.keys() - kept:
+        with contextlib.suppress(OSError):
+            if all(layout.is_run_file(child) for child in os.listdir(results / name)):
+                shutil.rmtree(results / name)
+
+
+def _is_in_use(folder: Path) -> bool:
+    """A session locks its run's folder. If the lock cannot be tested, we assume that it is held."""
+    with contextlib.suppress(OSError), files.locked(folder, wait=False) as taken:
+        return not taken
+    return True
+
+
+def _head(path: Path) -> dict[str, Any]:
+    """What `prune` needs from a ``run.json``. Raises unless we wrote it, into this folder."""
+    folder, data = path.parent, json.loads(path.read_bytes())
+    ours = data["format"] == FORMAT and data["id"] == folder.name and layout.began(folder.name)
+    if not ours or folder.is_symlink():
+        raise ValueError(path)
+    against = data["baseline"] or {"run": None, "source": None}
+    is_shard = data["shard"] and folder.name.startswith("run-")
+    return {
+        "waits": is_shard and not (folder / MERGED).exists(),
+        "against": against["run"],
+        "files": [str(name) for name in (data["save_as"], against["source"]) if name],
+    }
+
+
+def _saved_runs(shelf: Shelf, names: list[str]) -> Iterator[str]:
+    """The runs that baselines name. A text search also finds them in a damaged baseline."""
+    paths = {folder / name for name in names for folder in (shelf.root, shelf.cwd)}
+    paths.update(shelf.root.glob("*.json"), (shelf.root / layout.BASELINES).rglob("*.json"))
+    paths.update(shelf.root.glob(".pytest_cache/d/agentsuite-*/*"))
+    paths.update(shelf.cache.glob("*") if shelf.cache else ())
+    for path in filter(os.path.isfile, paths):
+        with path.open(encoding="latin-1") as file:
+            yield from re.findall(r'"run":\s*"([^"]+)"', file.read(1 << 23))

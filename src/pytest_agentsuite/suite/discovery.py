@@ -17,6 +17,7 @@ from pytest_agentsuite.cases import Case, Loaded
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_documents
 from pytest_agentsuite.parsing.text import decode
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import NAMES, Config
 from pytest_agentsuite.suite.registry import Registry, catalog
@@ -172,7 +173,7 @@ def _walk(top: Path, config: Config) -> Iterator[Path]:
     if not top.is_dir():
         yield top
         return
-    ours = {config.root / "results", config.root / "baselines"}
+    ours = {config.root / layout.RESULTS, config.root / layout.BASELINES}
     visited = set()
     for name, folders, files in os.walk(top, followlinks=True):
         folder, real = Path(name), os.path.realpath(name)

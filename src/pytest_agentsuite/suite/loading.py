@@ -11,6 +11,7 @@ from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.records.result import TESTS, Key
 from pytest_agentsuite.redact import Environment, Redactor
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
 from pytest_agentsuite.suite.config import Config
 from pytest_agentsuite.suite.discovery import CaseFiles, scan
@@ -64,7 +65,7 @@ class Suite(CaseFiles):
         """What would give an answer away. The same for all cases, lest it tell which is running."""
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
         own = [path for case in self.cases for path in case.hidden]
-        records = [self.root / "results", self.root / "baselines"]
+        records = [self.root / layout.RESULTS, self.root / layout.BASELINES]
         return tuple(dict.fromkeys([*tops, *self.files, *self.data, *own, *records]))
 
     def rubrics(self, case: Case) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.storage import layout
 
 REPOSITORY_VARIABLES = (
     "GIT_DIR",
@@ -90,7 +91,7 @@ def status(root: Path) -> Status:
                 inner = status(path)
                 found.changed += inner.changed
                 found.untracked += inner.untracked
-            if fields[1:3] != [".M", "S..U"] and not path.is_relative_to(root / "baselines"):
+            if fields[1:3] != [".M", "S..U"] and not path.is_relative_to(root / layout.BASELINES):
                 found.dirty = True
                 found.changed.append(path)
     return found

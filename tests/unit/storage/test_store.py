@@ -17,7 +17,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Key, Result, ToolCall
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import decode_baseline, encode_baseline, encode_row
 
@@ -87,7 +87,7 @@ def test_a_run_round_trips(tmp_path, cases):
         )
         for name, (outcome, reason, given, attempts) in cases.items()
     ]
-    folder = runs.new_folder(tmp_path)
+    folder = layout.new_folder(tmp_path)
     run = Run(folder.name, 7, Versions("1"), Policy(), finished=True, shard=(1, 2))
     gone = Entry("gone for good", "bot", "area", "passed", 1, 1, "d")
     conclude(run, [result.brief for result in results], Baseline({gone.key: gone}, Versions()))

@@ -26,7 +26,7 @@ from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
 from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run
-from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage import files, layout, runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import git
 from pytest_agentsuite.wording import count, inert, shorten, some
@@ -281,12 +281,12 @@ class _OldSide:
         """Store the run, under a name that is never taken for the latest."""
         old.shard = None  # Nor for one of the shards to merge.
         old.id = folder.name.replace("run-", "ref-", 1)
-        kept, redactor = self._suite.root / "results" / old.id, self._suite.redactor
+        kept, redactor = self._suite.root / layout.RESULTS / old.id, self._suite.redactor
         kept.mkdir(parents=True)
         # Again, for the secrets that only today's configuration names.
-        with (folder / runs.ROWS).open("rb") as rows:
+        with (folder / layout.ROWS).open("rb") as rows:
             cleaned = (files.encode(redactor.data(json.loads(row))) for row in rows)
-            files.replace(kept / runs.ROWS, (f"{row}\n".encode() for row in cleaned))
+            files.replace(kept / layout.ROWS, (f"{row}\n".encode() for row in cleaned))
         for delta in old.changes:
             delta.reason = redactor.text(delta.reason)
         runs.write_run(kept, old)

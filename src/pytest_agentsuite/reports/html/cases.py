@@ -10,7 +10,7 @@ from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import figures, outline, view
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.storage import runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.wording import money, visible
 
 _MOST_RUNS = 20
@@ -26,7 +26,7 @@ class Past(NamedTuple):
 def earlier_runs(stored: Stored) -> list[Past]:
     """The latest few before this one that share a case with it, oldest first."""
     keys = {delta.key for delta in stored.deltas}
-    paths = stored.folder.parent.glob(f"run-*/{runs.ROWS}")
+    paths = stored.folder.parent.glob(f"run-*/{layout.ROWS}")
     found: list[Past] = []
     left = _MOST_BYTES
     for path in sorted((p for p in paths if p.parent.name < stored.run.id), reverse=True):
