@@ -2,8 +2,9 @@
 
 import shutil
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.records.run import Against, Policy, Run, Versions
-from pytest_agentsuite.storage import files, layout, runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.runs import prune
 
@@ -33,7 +34,7 @@ def test_only_old_runs_of_ours_that_nothing_needs_are_deleted(tmp_path):
     stored(root, 15, "ref")
     before = set((root / "results").iterdir())
 
-    with files.locked(live):
+    with storage.locked(live):
         prune(Shelf(root, root, cache), 2)
     assert before - set((root / "results").iterdir()) == set(gone)
     prune(Shelf(root, root, cache), 1)
@@ -58,7 +59,7 @@ def test_a_session_locks_its_run_only_if_runs_are_pruned(gated):
         "conftest.py",
         """
         import sys
-        from pytest_agentsuite.storage.files import locked
+        from pytest_agentsuite.storage import locked
 
         def pytest_runtestloop(session):
             imported = "filelock" in sys.modules

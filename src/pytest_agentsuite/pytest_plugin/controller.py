@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.pytest_plugin import marked_tests
@@ -25,7 +26,7 @@ from pytest_agentsuite.runs.recording import (
     read_durations,
     write_durations,
 )
-from pytest_agentsuite.storage import files, layout, runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import current_versions, detection_rules, suite_fingerprint
@@ -83,7 +84,7 @@ class Controller:
             in_use = contextlib.ExitStack()
             config.add_cleanup(in_use.close)
             with contextlib.suppress(OSError):
-                in_use.enter_context(files.locked(recorder.folder, wait=False))
+                in_use.enter_context(storage.locked(recorder.folder, wait=False))
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record

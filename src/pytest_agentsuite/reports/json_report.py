@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.reports import view
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.storage import files, runs
+from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.formats import encode_row
 
 
@@ -18,7 +19,7 @@ def render(stored: Stored) -> str:
         "headline": view.headline(run),
         "totals": dataclasses.asdict(view.totals(run.changes)) if run.finished else None,
     }
-    chunks = files.document(head, {"areas": _areas(stored), "changes": _changes(stored)})
+    chunks = storage.document(head, {"areas": _areas(stored), "changes": _changes(stored)})
     return inert_json(b"".join(chunks).decode())
 
 

@@ -8,17 +8,18 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.storage import files, layout, runs
+from pytest_agentsuite.storage import layout, runs
 
 
 def check_writable(folder: Path) -> None:
     try:
-        files.check_writable(folder)
+        storage.check_writable(folder)
     except OSError as error:
         raise _unwritable(folder, error) from None
 
@@ -81,7 +82,7 @@ class Recorder:
                 # A case that runs again keeps what it spent before the resume.
                 tokens, cost = spend([dropped, brief])
                 brief = dataclasses.replace(brief, tokens=tokens, cost=cost)
-                row = files.encode(json.loads(row) | {"tokens": tokens, "cost": cost})
+                row = storage.encode(json.loads(row) | {"tokens": tokens, "cost": cost})
             self.briefs[key] = brief
             try:
                 if not self.fault:
@@ -137,4 +138,4 @@ def write_durations(cache: Path | None, briefs: Iterable[Brief]) -> None:
     if cache and slow != known:
         # No lock: a damaged file is read as empty, which only changes the order of the cases.
         with contextlib.suppress(OSError):
-            (cache / "durations.json").write_text(files.encode(slow), "ascii")
+            (cache / "durations.json").write_text(storage.encode(slow), "ascii")

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_agentsuite import limits
+from pytest_agentsuite import limits, storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import Saved, updated
 from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import files, layout
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
 
 _NOT_A_NAME = re.compile(r"\.\.|^/|/$|[\\:\x00-\x1f]")
@@ -38,7 +38,7 @@ class Shelf:
         """Refuse now what `save` would refuse after the run is paid for. Gives what is there."""
         path = self._places(name)[0]
         try:
-            files.check_writable(Path(os.path.realpath(path)).parent)
+            storage.check_writable(Path(os.path.realpath(path)).parent)
         except OSError as error:
             raise SuiteError(
                 f"cannot write {self._shown(path)}: {error.strerror}; "
@@ -55,14 +55,14 @@ class Shelf:
         """
         first, *copies = self._places(name)
         try:
-            with files.locked(first.parent):
+            with storage.locked(first.parent):
                 content = list(encode_baseline(update(self._existing(name, first, whole=whole))))
-                files.replace(first, content, durable=True)
+                storage.replace(first, content, durable=True)
                 written = [self._label(first)]
                 for copy in copies:
                     # The committed file is the one that is read, so that its copy is a courtesy.
-                    with contextlib.suppress(OSError), files.locked(copy.parent):
-                        files.replace(copy, content, durable=True)
+                    with contextlib.suppress(OSError), storage.locked(copy.parent):
+                        storage.replace(copy, content, durable=True)
                         written.append(self._label(copy))
         except OSError as error:
             raise SuiteError(

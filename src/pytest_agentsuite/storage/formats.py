@@ -10,7 +10,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Exchange, Result, ToolCall
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import Bare, map_texts
-from pytest_agentsuite.storage.files import document, encode
+from pytest_agentsuite.storage import document, encode
 
 FORMAT = 1
 

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
-from pytest_agentsuite.storage import files, layout
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import brief_from, check_format, result_from
 from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
@@ -73,7 +74,7 @@ class RowWriter:
                     yield old.read(length)
 
         self._file.close()
-        files.replace(self._path, lines())
+        storage.replace(self._path, lines())
         self._file = self._path.open("ab", buffering=0)
 
 
@@ -147,7 +148,7 @@ _BEFORE = ("area", "outcome", "passes", "attempts", "definition", "tokens", "cos
 
 def write_run(folder: Path, run: Run) -> None:
     changes = map(change_data, run.changes)
-    files.replace(folder / RUN, files.document(run_data(run), {"changes": changes}))
+    storage.replace(folder / RUN, storage.document(run_data(run), {"changes": changes}))
 
 
 def read_run(folder: Path) -> Run:
@@ -174,7 +175,7 @@ def read_run(folder: Path) -> Run:
 
 
 def write_sources(folder: Path, sources: Sources) -> None:
-    files.replace(folder / SOURCES, [files.encode(vars(sources)).encode()])
+    storage.replace(folder / SOURCES, [storage.encode(vars(sources)).encode()])
 
 
 def read_sources(folder: Path) -> Sources | None:
@@ -226,7 +227,7 @@ def prune(shelf: Shelf, keep: int) -> None:
 
 def _is_in_use(folder: Path) -> bool:
     """A session locks its run's folder. If the lock cannot be tested, we assume that it is held."""
-    with contextlib.suppress(OSError), files.locked(folder, wait=False) as taken:
+    with contextlib.suppress(OSError), storage.locked(folder, wait=False) as taken:
         return not taken
     return True
 

@@ -30,7 +30,7 @@ from pytest_agentsuite.cases.bug_fixture.tree import (
 )
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.text import decode, read_bytes
-from pytest_agentsuite.storage.files import locked
+from pytest_agentsuite.storage import locked
 from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.workspace import Escape, remove_tree
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.pytest_plugin import marked_tests
@@ -26,7 +27,7 @@ from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
 from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run
-from pytest_agentsuite.storage import files, layout, runs
+from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import git
 from pytest_agentsuite.wording import count, inert, shorten, some
@@ -285,8 +286,8 @@ class _OldSide:
         kept.mkdir(parents=True)
         # Again, for the secrets that only today's configuration names.
         with (folder / layout.ROWS).open("rb") as rows:
-            cleaned = (files.encode(redactor.data(json.loads(row))) for row in rows)
-            files.replace(kept / layout.ROWS, (f"{row}\n".encode() for row in cleaned))
+            cleaned = (storage.encode(redactor.data(json.loads(row))) for row in rows)
+            storage.replace(kept / layout.ROWS, (f"{row}\n".encode() for row in cleaned))
         for delta in old.changes:
             delta.reason = redactor.text(delta.reason)
         runs.write_run(kept, old)

@@ -11,7 +11,7 @@ from pytest_agentsuite.reports.html.evidence import evidence_of
 from pytest_agentsuite.reports.html.sections import join
 from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.stored import Stored
-from pytest_agentsuite.storage.files import encode
+from pytest_agentsuite.storage import encode
 
 _STYLES = ("page.css", "cases.css")
 _SCRIPTS = ("dom.js", "diff.js", "detail.js", "explorer.js")
