@@ -16,6 +16,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from pytest_agentsuite import compat
+
 MASK = "[redacted]"
 
 Variables = tuple[tuple[str, str], ...]
@@ -291,7 +293,6 @@ def _mask_if_encoded_token(match: re.Match[str]) -> str:
 _MOST_VALUES = 32
 """Kept for each variable. An agent may set a new token for every case."""
 
-_real_putenv = os.putenv
 _lock = threading.RLock()
 
 
@@ -310,7 +311,7 @@ class Environment:
             _watching.add(self)
         # Every change to os.environ calls this. Looking only between cases would cost more, and
         # would miss a variable that is set and removed within one call.
-        os.putenv = _putenv
+        compat.replace_putenv(_putenv)
 
     def variables(self) -> Variables:
         """The same object until there is a new value."""
@@ -333,7 +334,7 @@ def _is_watched(name: str | bytes) -> bool:
 
 
 def _putenv(name: Any, value: Any, /) -> None:
-    _real_putenv(name, value)
+    compat.real_putenv(name, value)
     if _is_watched(name):
         name = os.fsdecode(name)
         if secrets := credentials({name: os.fsdecode(value)}):

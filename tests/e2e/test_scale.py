@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from support import WRONG, alive
 
-from pytest_agentsuite.pytest_plugin.scheduler import deal, groups_of
+from pytest_agentsuite.compat import groups_of
+from pytest_agentsuite.pytest_plugin.scheduler import deal
 from pytest_agentsuite.pytest_plugin.terminal import progress_line
 from pytest_agentsuite.records.result import Brief
 

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import sys
 import time
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -10,12 +9,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from pytest_agentsuite import limits
+from pytest_agentsuite import compat, limits
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.values import composed, normal
 
-# Python has no public parser of patterns. This one gives a list of (operation, argument).
-_parser = vars(re)["_parser" if sys.version_info >= (3, 11) else "sre_parse"]
 _ANY_TEXT = re.compile(r"(\(\?\w*[sm]\w*\)\^\.|\^\[\\s\\S\])\*\$")
 
 
@@ -79,7 +76,7 @@ class Search:
 
 @functools.lru_cache(20_000)
 def traits(pattern: str) -> _Traits:
-    tree = _parser.parse(composed(pattern))
+    tree = compat.regex_parser.parse(composed(pattern))
     nodes = list(_nodes(tree))
     spelled = "".join(chr(arg) for name, arg in nodes if name in ("LITERAL", "NOT_LITERAL"))
     sets = [[code for _, code in arg] for name, arg in nodes if name == "IN"]
@@ -95,7 +92,7 @@ def traits(pattern: str) -> _Traits:
 
 def _parts(argument: Any) -> Iterator[Any]:
     """The patterns directly inside an operation."""
-    if isinstance(argument, _parser.SubPattern):
+    if isinstance(argument, compat.regex_parser.SubPattern):
         yield argument
     elif isinstance(argument, list | tuple):
         for item in argument:

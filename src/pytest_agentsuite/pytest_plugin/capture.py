@@ -15,6 +15,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.redact import Redactor
 
@@ -34,9 +35,9 @@ class Redaction:
 
     def __init__(self, config: pytest.Config, redactor: Redactor) -> None:
         self._redactor = redactor
-        if logs := config.pluginmanager.get_plugin("logging-plugin"):
+        if logs := compat.logs(config):
             # The records stay as they are, so that a test still sees the truth in caplog.
-            for handler in (logs.log_cli_handler, logs.log_file_handler):
+            for handler in logs.live_handlers:
                 handler.format = self._redacting(handler.format)
 
     def _redacting(self, format: Callable[[Any], str]) -> Callable[[Any], str]:
@@ -82,8 +83,8 @@ class Taps:
             if hasattr(buffer := getattr(stream, "buffer", None), "__dict__"):
                 vars(buffer)["write"] = self._bytes_writer(stream.buffer.write)
                 self._undo.callback(vars(buffer).pop, "write", None)
-        if logs := config.pluginmanager.get_plugin("logging-plugin"):
-            handler = _Log(logs.log_level or 0)
+        if logs := compat.logs(config):
+            handler = _Log(logs.level)
             handler.setFormatter(logs.formatter)
             logging.getLogger().addHandler(handler)
             self._undo.callback(logging.getLogger().removeHandler, handler)

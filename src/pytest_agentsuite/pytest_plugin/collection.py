@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.cases import Case, Marker
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.storage import layout
@@ -47,8 +48,7 @@ class CaseItem(pytest.Function, _NamedInFull):
     @property
     def needs_its_own_setup(self) -> bool:
         """Whether it has a narrow pytest fixture, or meets a hook that may skip it."""
-        definitions = self._fixtureinfo.name2fixturedefs.values()
-        if any(found[-1].scope != "session" for found in definitions if found):
+        if compat.fixture_scopes(self) - {"session"}:
             return True
         # Such hooks go by marks, as in "skip what is marked gpu".
         if all(mark.name.startswith(_HARMLESS_MARKS) for mark in self.iter_markers()):
@@ -72,9 +72,6 @@ class DataFile(pytest.Module):
 
     suite: Suite
 
-    def _getobj(self) -> types.ModuleType:
-        return types.ModuleType(self.path.stem)
-
 
 class CaseFile(DataFile):
     def collect(self) -> Iterator[CaseItem]:
@@ -97,7 +94,7 @@ class CaseFile(DataFile):
                     # Working this out for each item would add a fifth to a large run.
                     fixtureinfo=None if markers else shared,
                 )
-                shared = shared if markers else item._fixtureinfo
+                shared = shared if markers else compat.fixture_info(item)
                 item.case, item.agent = case, agent
                 item.extra_keyword_matches.add(case.area)
                 yield item
@@ -192,7 +189,7 @@ class Collection:
             node = PurityFile.from_parent(parent, path=file_path)
         else:
             return None
-        node.suite = suite
+        node.suite, node.obj = suite, types.ModuleType(file_path.stem)
         return node
 
 

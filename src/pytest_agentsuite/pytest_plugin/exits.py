@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_agentsuite.system.deadline import disown_stuck_threads
+from pytest_agentsuite import compat
 from pytest_agentsuite.system.exits import ExitGuard
 
 
@@ -76,4 +76,4 @@ class SessionGuard(ExitGuard):
         if self.stderr != 2:
             os.close(self.stderr)
             self.stderr = 2
-        disown_stuck_threads()
+        compat.disown_executor_threads()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.pytest_plugin import outcomes
@@ -120,8 +121,8 @@ class Body:
         own = None
         try:
             self._runtest()
-            if raised := vars(self._item).pop("_excinfo", None):  # unittest keeps what it catches.
-                raise raised[0].value
+            if (raised := compat.pop_unittest_error(self._item)) is not None:
+                raise raised
         except (KeyboardInterrupt, pytest.exit.Exception):
             raise
         except BaseException as error:

@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, Generic, TypeVar
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.pytest_plugin import capture, scheduler
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
 from pytest_agentsuite.suite.loading import Suite
@@ -271,8 +272,8 @@ class Ahead:
         items, config = first.session.items, self._config
         sent = getattr(config, "workerinput", {})
         mode = sent.get("agentsuite_dist") or config.getoption("dist", "no")
-        marks = [_marked_group(item) for item in items] if mode == "loadgroup" else []
-        groups = scheduler.groups_of(mode, [item.nodeid for item in items], marks)
+        marks = [compat.marked_group(item) for item in items] if mode == "loadgroup" else []
+        groups = compat.groups_of(mode, [item.nodeid for item in items], marks)
         dealt, start = scheduler.deal(groups, self._executor.orders.workers), items.index(first)
         return [(items[i], groups[i]) for i in range(start, len(items)) if dealt[i] == dealt[start]]
 
@@ -319,13 +320,6 @@ class Ahead:
     def pytest_unconfigure(self) -> None:
         if self._spool:
             self._spool.close()
-
-
-def _marked_group(item: pytest.Item) -> str | None:
-    """As xdist names it."""
-    marks = item.iter_markers("xdist_group")
-    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
-    return "_".join(sorted(names)) if names else None
 
 
 def can_run_ahead(item: pytest.Item) -> bool:

@@ -4,25 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-
-def groups_of(mode: str, ids: Sequence[str], marks: Sequence[str | None]) -> list[str | None]:
-    """The group that this ``--dist`` mode puts each item in. None for an item that is alone.
-
-    ``marks`` has the name that each item's ``xdist_group`` marks give it.
-    """
-    groups: list[str | None]
-    if mode == "loadfile":
-        groups = [nodeid.partition("::")[0] for nodeid in ids]
-    elif mode == "loadscope":
-        groups = [nodeid.partition("[")[0].rpartition("::")[0] for nodeid in ids]
-    elif mode == "loadgroup":
-        # Older versions of xdist send no names, but add "@name" to the id.
-        ends = (nodeid.rpartition("::")[2].rpartition("]")[2] for nodeid in ids)
-        groups = [end.partition("@")[2] or mark for end, mark in zip(ends, marks, strict=True)]
-    else:
-        return [None] * len(ids)
-    sizes = Counter(groups)
-    return [group if sizes[group] > 1 else None for group in groups]
+from pytest_agentsuite import compat
 
 
 def deal(groups: Sequence[str | None], workers: int) -> list[int]:
@@ -79,18 +61,17 @@ class Lanes:
         self._collections[node] = list(collection)
 
     def schedule(self) -> None:
+        shares: dict[Any, list[int]] = {node: [] for node in self._collections}
         if self._items is None:
             self._items = next(iter(self._collections.values()))
             # If the workers disagree nothing is dealt, and the gate finds that nothing ran.
             if all(items == self._items for items in self._collections.values()):
-                lanes = deal(groups_of(self._mode, self._items, self._marks), self._workers)
-                for lane, node in enumerate(self._collections):
-                    indices = [index for index, dealt in enumerate(lanes) if dealt == lane]
-                    self._pending[node] = dict.fromkeys(indices)
-                    node.send_runtest_some(indices)
-        for node in self._collections:
-            if not node.shutting_down:
-                node.shutdown()
+                lanes = deal(compat.groups_of(self._mode, self._items, self._marks), self._workers)
+                for lane, node in enumerate(shares):
+                    shares[node] = [index for index, dealt in enumerate(lanes) if dealt == lane]
+                    self._pending[node] = dict.fromkeys(shares[node])
+        for node, indices in shares.items():
+            compat.send_last_tests(node, indices)
 
     def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
         self._pending[node].pop(item_index, None)

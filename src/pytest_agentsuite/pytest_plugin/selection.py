@@ -12,6 +12,7 @@ from typing import TypedDict
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.collection import CaseItem, named_path
@@ -62,7 +63,7 @@ class Selection:
         self._named = {(named_path(config, p), p.partition("::")[2]) for p in options.paths}
         cache = getattr(config, "cache", None)
         rerun = config.getoption("lf", False)
-        self._failed_before = set(cache.get("cache/lastfailed", ()) if rerun and cache else ())
+        self._failed_before = set(cache.get(compat.LAST_FAILED, ()) if rerun and cache else ())
         self._last_failed = False
         self._deselectors = [
             text

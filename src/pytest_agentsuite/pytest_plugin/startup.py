@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin import exits
 from pytest_agentsuite.records.run import Run
@@ -48,7 +49,7 @@ def find_suite(config: pytest.Config) -> None:
         if given.confcutdir == str(config.rootpath):
             given.confcutdir = str(root)
         if not given.rootdir:
-            config._rootpath = root
+            compat.set_rootpath(config, root)
     exits.interrupt_on_sigterm(config)
     config.add_cleanup(lambda: exits.forget_fresh_bytecode(root))
     make_importable(root)

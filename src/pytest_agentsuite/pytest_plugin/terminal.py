@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.gate.verdict import shown_as
@@ -171,10 +172,9 @@ class Terminal:
         text = "\n".join(line.text for line in summary.summarise(run, 200, self._options.paths))
         longrepr = outcomes.plain_failure(text, view.headline(run), file, 1)
         report = functools.partial(pytest.TestReport, "agentsuite::gate", (file, 0, "gate"), {})
-        for plugin in self._config.pluginmanager.get_plugins():
-            if type(plugin).__name__ == "LogXML":
-                plugin.pytest_runtest_logreport(report("failed", longrepr, "call"))
-                plugin.pytest_runtest_logreport(report("passed", None, "teardown"))
+        for plugin in compat.junit_writers(self._config):
+            plugin.pytest_runtest_logreport(report("failed", longrepr, "call"))
+            plugin.pytest_runtest_logreport(report("passed", None, "teardown"))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

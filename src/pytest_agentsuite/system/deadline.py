@@ -7,14 +7,14 @@ as a process, registers with the current `Scope` and is ended before the caller 
 
 import contextlib
 import contextvars
-import functools
 import os
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
+
+from pytest_agentsuite import compat
 
 T = TypeVar("T")
 
@@ -140,7 +140,7 @@ class Worker(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(name="agentsuite", daemon=True)
-        _allow_get_event_loop()
+        compat.allow_get_event_loop(Worker)
         self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self.start()
 
@@ -155,38 +155,8 @@ class Worker(threading.Thread):
 
     def abandon(self) -> None:
         """Interrupt the thread if it is running Python code; else leave it to its fate."""
-        import ctypes
-
-        if hasattr(ctypes, "pythonapi"):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(self.ident or 0), ctypes.py_object(Cancelled)
-            )
+        compat.raise_in_thread(self, Cancelled)
         self.jobs.put(None)
-
-
-@functools.cache
-def _allow_get_event_loop() -> None:
-    """Up to Python 3.13, ``asyncio.get_event_loop()`` makes a loop, but on the main thread only.
-
-    Code that relies on that must work on our threads too. A loop for each in advance would use
-    up the open files.
-    """
-    import asyncio
-
-    if (policy := getattr(asyncio.events, "BaseDefaultEventLoopPolicy", None)) is None:
-        return
-    original = policy.get_event_loop
-
-    def get_event_loop(self: Any) -> Any:
-        try:
-            return original(self)
-        except RuntimeError:
-            if not isinstance(threading.current_thread(), Worker):
-                raise
-        self.set_event_loop(self.new_event_loop())
-        return original(self)
-
-    policy.get_event_loop = get_event_loop
 
 
 _idle: list[Worker] = []
@@ -214,14 +184,3 @@ def start(
         worker = Worker()
     worker.jobs.put(job)
     return worker
-
-
-def disown_stuck_threads() -> None:
-    """Keep the interpreter from waiting at exit for executor threads that agents left stuck.
-
-    Threads that descend from ours are daemons, but `concurrent.futures` joins its own regardless.
-    """
-    joined = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {})
-    for thread in list(joined):
-        if thread.daemon:
-            joined.pop(thread, None)

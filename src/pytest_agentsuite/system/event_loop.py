@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import functools
 import queue
 import threading
 import time
@@ -11,6 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.system import deadline
 
 T = TypeVar("T")
@@ -29,9 +29,7 @@ class _Loop:
         """Those whose work is on the loop, and since when."""
         self._step: tuple[deadline.Scope, float] | None = None
         """Whose code is running, and since when."""
-        # Every step of every task is scheduled this way, and runs in its task's context.
-        schedule: Callable[..., object] = self.events.call_soon
-        vars(self.events)["call_soon"] = functools.partial(schedule, self._timed)
+        compat.wrap_steps(self.events, self._timed)
         threading.Thread(target=self._serve, name="agentsuite-loop", daemon=True).start()
 
     def _serve(self) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
-_real_exit = os._exit
+from pytest_agentsuite import compat
 
 
 class ExitGuard:
@@ -24,7 +24,7 @@ class ExitGuard:
         self._pid = os.getpid()
         self._closed = False
         _guards[:] = [*(guard for guard in _guards if not guard._closed), self]
-        os._exit = _exit
+        compat.replace_exit(_exit)
 
     def correct(self, status: int, call: str) -> int:
         """The status to exit with, when ``call`` asks for this one."""
@@ -50,7 +50,7 @@ class ExitGuard:
         if status == 0 or _guards[0] is not self:
             _guards.remove(self)
         if not _guards:
-            os._exit = _real_exit
+            compat.replace_exit(compat.real_exit)
 
 
 _guards: list[ExitGuard] = []
@@ -64,4 +64,4 @@ def _exit(status: int) -> NoReturn:
         raise SystemExit(status)
     for guard in guards:
         status = guard.correct(status, "os._exit(0)")
-    _real_exit(status)
+    compat.real_exit(status)

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import pytest_agentsuite
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin import startup
 from pytest_agentsuite.pytest_plugin.git_baseline import old_side, redirect
@@ -104,9 +105,9 @@ class Launcher:
         cache = getattr(self._config, "cache", None)
         if cache is None:
             return []
-        file = self._scratch / "cache/v/cache/lastfailed"
+        file = self._scratch / "cache/v" / compat.LAST_FAILED
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(cache.get("cache/lastfailed", {})))
+        file.write_text(json.dumps(cache.get(compat.LAST_FAILED, {})))
         return ["-o", f"cache_dir={self._scratch / 'cache'}"]
 
     def _moved_argument(self, argument: str) -> str:

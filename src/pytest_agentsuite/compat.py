@@ -1,0 +1,166 @@
+"""Every private or undocumented part of pytest, xdist and CPython that we rely on.
+
+Each has a test in ``tests/unit/test_compat.py`` that fails when it changes. Any layer may import
+this module, so it imports nothing of ours, and does not import pytest.
+"""
+
+import functools
+import os
+import re
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+# pytest
+
+LAST_FAILED = "cache/lastfailed"
+"""The cache key of the tests that ``--lf`` reruns."""
+
+
+def set_rootpath(config: Any, path: os.PathLike[str]) -> None:
+    config._rootpath = path
+
+
+def fixture_info(item: Any) -> Any:
+    """The item's pytest fixtures, for the ``fixtureinfo`` argument of a similar item."""
+    return item._fixtureinfo
+
+
+def fixture_scopes(item: Any) -> set[str]:
+    return {found[-1].scope for found in item._fixtureinfo.name2fixturedefs.values() if found}
+
+
+def pop_unittest_error(item: Any) -> BaseException | None:
+    """Take the error of a unittest test from its item, as ``runtest`` does not raise it."""
+    raised = vars(item).pop("_excinfo", None)
+    return raised[0].value if raised else None
+
+
+def junit_writers(config: Any) -> list[Any]:
+    """The plugins that write ``--junitxml``."""
+    return [p for p in config.pluginmanager.get_plugins() if type(p).__name__ == "LogXML"]
+
+
+class Logs(NamedTuple):
+    level: int
+    formatter: Any
+    report_handler: Any
+    """Fills the "Captured log" section of a report."""
+    live_handlers: list[Any]
+    """Write to the terminal and to ``--log-file``."""
+
+
+def logs(config: Any) -> Logs | None:
+    """The parts of pytest's logging plugin. None if it is switched off."""
+    if not (plugin := config.pluginmanager.get_plugin("logging-plugin")):
+        return None
+    live = [plugin.log_cli_handler, plugin.log_file_handler]
+    return Logs(plugin.log_level or 0, plugin.formatter, plugin.report_handler, live)
+
+
+# xdist
+
+
+def marked_group(item: Any) -> str | None:
+    """The name that xdist makes of the item's ``xdist_group`` marks."""
+    marks = item.iter_markers("xdist_group")
+    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
+    return "_".join(sorted(names)) if names else None
+
+
+def groups_of(mode: str, ids: Sequence[str], marks: Sequence[str | None]) -> list[str | None]:
+    """The group that this ``--dist`` mode puts each item in. None for an item that is alone.
+
+    ``marks`` has each item's `marked_group`.
+    """
+    groups: list[str | None]
+    if mode == "loadfile":
+        groups = [nodeid.partition("::")[0] for nodeid in ids]
+    elif mode == "loadscope":
+        groups = [nodeid.partition("[")[0].rpartition("::")[0] for nodeid in ids]
+    elif mode == "loadgroup":
+        # Older versions of xdist send no names, but add "@name" to the id.
+        ends = (nodeid.rpartition("::")[2].rpartition("]")[2] for nodeid in ids)
+        groups = [end.partition("@")[2] or mark for end, mark in zip(ends, marks, strict=True)]
+    else:
+        return [None] * len(ids)
+    sizes = Counter(groups)
+    return [group if sizes[group] > 1 else None for group in groups]
+
+
+def send_last_tests(node: Any, indices: Sequence[int]) -> None:
+    """Tell a worker to run these items, and then to end."""
+    if indices:
+        node.send_runtest_some(indices)
+    if not node.shutting_down:
+        node.shutdown()
+
+
+# CPython
+
+regex_parser = vars(re)["_parser" if sys.version_info >= (3, 11) else "sre_parse"]
+"""``parse`` gives a ``SubPattern``: a list of (operation, argument)."""
+
+real_exit = os._exit
+real_putenv = os.putenv
+
+
+def replace_exit(function: Callable[[int], NoReturn]) -> None:
+    os._exit = function  # type: ignore[assignment]
+
+
+def replace_putenv(function: Callable[[Any, Any], None]) -> None:
+    """``os.environ`` calls this function, by its name in `os`, whenever a variable is set."""
+    os.putenv = function
+
+
+def raise_in_thread(thread: threading.Thread, error: type[BaseException]) -> None:
+    """Raise the error in the thread, the next time that it runs Python code."""
+    import ctypes
+
+    if hasattr(ctypes, "pythonapi"):
+        ident = ctypes.c_ulong(thread.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(error))
+
+
+def disown_executor_threads() -> None:
+    """Keep the interpreter from waiting at exit for executor threads that agents left stuck.
+
+    Threads started from ours are daemons, but `concurrent.futures` joins its own regardless.
+    """
+    joined = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {})
+    for thread in list(joined):
+        if thread.daemon:
+            joined.pop(thread, None)
+
+
+@functools.cache
+def allow_get_event_loop(kind: type[threading.Thread]) -> None:
+    """Let ``asyncio.get_event_loop()`` make a loop on threads of this kind.
+
+    Up to Python 3.13 it does so on the main thread, and user code relies on that. Making a loop
+    for each thread in advance would use up the open files.
+    """
+    import asyncio
+
+    if (policy := getattr(asyncio.events, "BaseDefaultEventLoopPolicy", None)) is None:
+        return
+    original = policy.get_event_loop
+
+    def get_event_loop(self: Any) -> Any:
+        try:
+            return original(self)
+        except RuntimeError:
+            if not isinstance(threading.current_thread(), kind):
+                raise
+        self.set_event_loop(self.new_event_loop())
+        return original(self)
+
+    policy.get_event_loop = get_event_loop
+
+
+def wrap_steps(loop: Any, wrapper: Callable[..., object]) -> None:
+    """Run each step of each task on the loop as ``wrapper(step, *args)``, in the task's context."""
+    vars(loop)["call_soon"] = functools.partial(loop.call_soon, wrapper)
