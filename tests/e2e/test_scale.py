@@ -13,7 +13,7 @@ import pytest
 from support import WRONG, alive
 
 from pytest_agentsuite.compat import groups_of
-from pytest_agentsuite.pytest_plugin.scheduler import deal
+from pytest_agentsuite.pytest_plugin.options import deal
 from pytest_agentsuite.pytest_plugin.terminal import progress_line
 from pytest_agentsuite.records.result import Brief
 

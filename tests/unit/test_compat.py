@@ -18,7 +18,7 @@ from xdist import scheduler
 from xdist.workermanage import WorkerController
 
 from pytest_agentsuite import compat
-from pytest_agentsuite.pytest_plugin.scheduler import Lanes
+from pytest_agentsuite.pytest_plugin.workers import Scheduler
 
 
 @pytest.fixture(autouse=True)
@@ -101,9 +101,9 @@ def test_groups_of(kind):
 def test_marked_groups_and_our_scheduler_under_xdist(pytester):
     pytester.makeconftest(
         """
-        from pytest_agentsuite.pytest_plugin.scheduler import Lanes
+        from pytest_agentsuite.pytest_plugin.workers import Scheduler
 
-        def pytest_xdist_make_scheduler(): return Lanes(2, "loadgroup")
+        def pytest_xdist_make_scheduler(): return Scheduler(2, "loadgroup")
         """
     )
     pytester.makepyfile(
@@ -126,9 +126,9 @@ def test_marked_groups_and_our_scheduler_under_xdist(pytester):
 def test_our_scheduler_has_all_that_xdist_asks_for():
     for name, wanted in vars(scheduler.Scheduling).items():
         if isinstance(wanted, property):
-            assert isinstance(getattr(Lanes, name), property)
+            assert isinstance(getattr(Scheduler, name), property)
         elif not name.startswith("_"):
-            ours = inspect.signature(getattr(Lanes, name))
+            ours = inspect.signature(getattr(Scheduler, name))
             ours.bind(*inspect.signature(wanted).parameters)
 
 

@@ -16,7 +16,7 @@ from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.pytest_plugin import capture, marked_tests, outcomes
 from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, NotPassed
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
-from pytest_agentsuite.pytest_plugin.outcomes import Timeouts
+from pytest_agentsuite.pytest_plugin.outcomes import Finished, Timeouts
 from pytest_agentsuite.pytest_plugin.selection import BLANK
 from pytest_agentsuite.records.result import Brief, Outcome, Result, is_worse
 from pytest_agentsuite.redact import Redactor
@@ -29,17 +29,6 @@ from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
     from pytest_agentsuite.pytest_plugin.prefetch import Ahead
-
-
-@dataclass(slots=True)
-class Finished:
-    """A result that has been redacted, compared and encoded."""
-
-    brief: Brief
-    shown: Shown
-    explanation: str
-    row: str | None
-    """None once it has been handed over, so that no answer stays in memory."""
 
 
 _FINISHED = pytest.StashKey[Finished]()
@@ -99,7 +88,9 @@ class Executor:
         if options.concurrency > 1 or orders.durations or config.getoption("capture", "no") == "no":
             from pytest_agentsuite.pytest_plugin import prefetch
 
-            self._ahead = prefetch.Ahead(config, suite, self, options.concurrency)
+            self._ahead = prefetch.Ahead(
+                config, suite, orders, options.concurrency, self.compute, record
+            )
             config.pluginmanager.register(self._ahead)
         if options.concurrency == 1 and config.getoption("capture", "no") == "tee-sys":
             capture.Taps(config, suite.redactor)

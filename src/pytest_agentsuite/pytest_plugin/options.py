@@ -6,7 +6,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -165,6 +166,19 @@ class Orders:
             "done": {brief.key: brief for brief in briefs},
         }
         return cls(**(wire | decoded))
+
+
+def deal(groups: Sequence[str | None], workers: int) -> list[int]:
+    """Choose a worker for each item: the one with the fewest so far. A group stays together."""
+    sizes, loads = Counter(groups), [0] * workers
+    homes: dict[str | None, int] = {}
+    chosen = []
+    for group in groups:
+        if group is None or group not in homes:
+            homes[group] = loads.index(min(loads))
+            loads[homes[group]] += 1 if group is None else sizes[group]
+        chosen.append(homes[group])
+    return chosen
 
 
 def _stamp(database: str) -> list[tuple[int, int]]:

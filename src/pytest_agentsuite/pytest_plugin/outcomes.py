@@ -4,6 +4,7 @@ Changing the report, rather than the exit status, keeps ``-x``, ``--lf`` and JUn
 """
 
 import os
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
@@ -15,6 +16,17 @@ from pytest_agentsuite.pytest_plugin.collection import CaseItem
 from pytest_agentsuite.records.result import Brief, Outcome
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import inert
+
+
+@dataclass(slots=True)
+class Finished:
+    """A result that has been redacted, compared and encoded."""
+
+    brief: Brief
+    shown: Shown
+    explanation: str
+    row: str | None
+    """None once it has been handed over, so that no answer stays in memory."""
 
 
 def error_of(report: pytest.TestReport, call: pytest.CallInfo[None]) -> BaseException | None:

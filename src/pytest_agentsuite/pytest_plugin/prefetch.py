@@ -9,19 +9,18 @@ import tempfile
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping
-from typing import IO, TYPE_CHECKING, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 import pytest
 
 from pytest_agentsuite import compat
-from pytest_agentsuite.pytest_plugin import capture, scheduler
+from pytest_agentsuite.pytest_plugin import capture
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
+from pytest_agentsuite.pytest_plugin.options import Orders, deal
+from pytest_agentsuite.pytest_plugin.outcomes import Finished
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline
-
-if TYPE_CHECKING:
-    from pytest_agentsuite.pytest_plugin.execution import Executor, Finished
-
 
 T = TypeVar("T")
 
@@ -166,7 +165,7 @@ class Brake:
             self._stop()
 
 
-Done = tuple["Finished", capture.Captured, tuple[int, int] | None]
+Done = tuple[Finished, capture.Captured, tuple[int, int] | None]
 """The result, what it printed, and where its row waits in the spool."""
 
 _LARGE_ROW = 16 * 1024
@@ -175,14 +174,21 @@ _STOPPED = "stopped, because another case has failed"
 
 class Ahead:
     def __init__(
-        self, config: pytest.Config, suite: Suite, executor: "Executor", size: int
+        self,
+        config: pytest.Config,
+        suite: Suite,
+        orders: Orders,
+        size: int,
+        compute: Callable[[CaseItem], Finished],
+        record: Callable[[Brief, str, bool], None] | None,
     ) -> None:
         self._config = config
-        self._executor = executor
+        self._orders = orders
+        self._compute = compute
+        self._record = record
         self._size = size
-        workers = executor.orders.workers
         self._limits = limits = {
-            name: max(1, agent.settings.concurrency // workers)
+            name: max(1, agent.settings.concurrency // orders.workers)
             for name, agent in suite.agents.items()
             if agent.settings.concurrency
         }
@@ -195,7 +201,7 @@ class Ahead:
         self._waiting: dict[frozenset[str], list[CaseItem]] | None = None
         self._jobs: dict[CaseItem, Job[Done]] = {}
         most = config.option.maxfail if size > 1 else 0
-        self._brake = Brake(most, executor.orders.failures, self.pool.cancel)
+        self._brake = Brake(most, orders.failures, self.pool.cancel)
         self._spool: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -205,7 +211,7 @@ class Ahead:
     ) -> Generator[None, None, None]:
         """Longest first, and before any test whose own pytest fixtures could disturb them."""
         yield
-        durations = self._executor.orders.durations
+        durations = self._orders.durations
         asked = any(self._config.getoption(name, False) for name in ("failedfirst", "stepwise"))
         if self._size > 1 or (durations and not asked):
             items.sort(
@@ -215,17 +221,17 @@ class Ahead:
                 )
             )
 
-    def result(self, item: CaseItem) -> "Finished":
+    def result(self, item: CaseItem) -> Finished:
         """Called in the item's turn, when its pytest fixtures are up."""
         if self._size == 1:
-            return self._executor.compute(item)
+            return self._compute(item)
         assert self._taps is not None
         self._taps.tap()
         if self._brake.applied and item not in self._jobs:
             pytest.skip(_STOPPED)
         self._queue_alike(item)
         if (job := self._jobs.pop(item, None)) is None:
-            return self._executor.compute(item)
+            return self._compute(item)
         try:
             finished, captured, span = self.pool.wait(job)
         except deadline.Cancelled:
@@ -268,23 +274,23 @@ class Ahead:
         self.pool.submit(self._jobs[later] for later in alike)
 
     def _share_from(self, first: CaseItem) -> list[tuple[pytest.Item, str | None]]:
-        """The items that this process has yet to run, as `Lanes` deals them, with their groups."""
+        """The items that this process has yet to run, as `deal` gives them, with their groups."""
         items, config = first.session.items, self._config
         sent = getattr(config, "workerinput", {})
         mode = sent.get("agentsuite_dist") or config.getoption("dist", "no")
         marks = [compat.marked_group(item) for item in items] if mode == "loadgroup" else []
         groups = compat.groups_of(mode, [item.nodeid for item in items], marks)
-        dealt, start = scheduler.deal(groups, self._executor.orders.workers), items.index(first)
+        dealt, start = deal(groups, self._orders.workers), items.index(first)
         return [(items[i], groups[i]) for i in range(start, len(items)) if dealt[i] == dealt[start]]
 
     def _work(self, item: CaseItem) -> Done:
         seat = self._seats.get(item.agent.name) or contextlib.nullcontext()
         with seat, capture.capturing() as captured:
-            finished = self._executor.compute(item)
+            finished = self._compute(item)
         row, span = finished.row, None
-        if row and self._executor.record:
+        if row and self._record:
             # At once, not in its turn: a run that is killed must keep all that it has finished.
-            self._executor.record(finished.brief, row, True)
+            self._record(finished.brief, row, True)
             finished.row = None
         elif row and len(row) > _LARGE_ROW:
             with self._lock:
