@@ -13,8 +13,8 @@ import yaml
 
 from pytest_agentsuite.cases.bug_fixture.tree import File, Tree, write_tree
 from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing import unquoted
 from pytest_agentsuite.parsing.documents import parse_yaml
-from pytest_agentsuite.parsing.tree import unquoted
 from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.values import Bare, as_text
 from pytest_agentsuite.suite.registry import Registry, catalog

@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_agentsuite.importers import DIFFERS, Checks, NoEqual, any_case, exactly, literal
 from pytest_agentsuite.importers.promptfoo_sources import as_javascript_text
+from pytest_agentsuite.parsing import unquoted
 from pytest_agentsuite.parsing.documents import parse_yaml
-from pytest_agentsuite.parsing.tree import unquoted
 from pytest_agentsuite.records.values import parsed
 
 _SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"

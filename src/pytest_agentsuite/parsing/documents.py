@@ -17,8 +17,8 @@ import yaml
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing import TOO_DEEP, Builder, Row, Table, byte_size, table, unquoted
 from pytest_agentsuite.parsing.text import decode_any, read_bytes, read_text
-from pytest_agentsuite.parsing.tree import TOO_DEEP, Builder, Row, Table, byte_size, table, unquoted
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Position = tuple[int, int]

@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from pytest_agentsuite.errors import SuiteError, suggest
-from pytest_agentsuite.parsing.tree import line_of
+from pytest_agentsuite.parsing import line_of
 from pytest_agentsuite.records.values import parsed
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from pytest_agentsuite.agents import Adapter
 from pytest_agentsuite.agents.python import FunctionAdapter
 from pytest_agentsuite.cases import FixtureMode
 from pytest_agentsuite.errors import SuiteError, describe, suggest
-from pytest_agentsuite.parsing.tree import line_of, table
+from pytest_agentsuite.parsing import line_of, table
 from pytest_agentsuite.parsing.validation import Place, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.config import AgentSettings, Config, expand

@@ -18,8 +18,8 @@ from pytest_agentsuite.cases import Case
 from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.checks.calls import Call
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
+from pytest_agentsuite.parsing import Row, Table, table
 from pytest_agentsuite.parsing.documents import read_mapping
-from pytest_agentsuite.parsing.tree import Row, Table, table
 from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.agents import Agent, load_agent

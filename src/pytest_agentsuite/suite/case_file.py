@@ -11,7 +11,7 @@ from pytest_agentsuite.cases.conversation import Conversation, Turn
 from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.evaluate import Check, Source, source
 from pytest_agentsuite.errors import SuiteError, suggest
-from pytest_agentsuite.parsing.tree import Table, line_of, table
+from pytest_agentsuite.parsing import Table, line_of, table
 from pytest_agentsuite.parsing.validation import Place, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input

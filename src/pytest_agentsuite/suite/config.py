@@ -13,8 +13,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.sampling import Confirm
+from pytest_agentsuite.parsing import Row, Table, line_of, table, unquoted
 from pytest_agentsuite.parsing.documents import read_mapping
-from pytest_agentsuite.parsing.tree import Row, Table, line_of, table, unquoted
 from pytest_agentsuite.parsing.validation import (
     Argv,
     Data,

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing import Builder, Row, Table, byte_size, table, unquoted
 from pytest_agentsuite.parsing.documents import Cell, parse_json, parse_yaml, read_rows
 from pytest_agentsuite.parsing.text import read_text
-from pytest_agentsuite.parsing.tree import Builder, Row, Table, byte_size, table, unquoted
 from pytest_agentsuite.parsing.validation import keys_of
 from pytest_agentsuite.suite.case_keys import CaseKeys
 

@@ -21,10 +21,10 @@ from pytest_agentsuite.cases.bug_fixture import (
 )
 from pytest_agentsuite.cases.bug_fixture.kind import FixtureScript
 from pytest_agentsuite.errors import SuiteError, suggest
+from pytest_agentsuite.parsing import Table, line_of
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import Command
 from pytest_agentsuite.parsing.text import decode, guess_encoding, read_bytes, read_text
-from pytest_agentsuite.parsing.tree import Table, line_of
 from pytest_agentsuite.parsing.validation import Id, Model, Place, Seconds, Several, Text, validate
 from pytest_agentsuite.records.values import Bare, digest, parsed_or_typed
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
