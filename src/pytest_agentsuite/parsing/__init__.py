@@ -9,14 +9,13 @@ from typing import Any
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.values import Bare
+from pytest_agentsuite.records.values import YES_NO, Bare
 
 TOO_DEEP = f"nested more than {limits.NESTING} deep; flatten it"
 
-_NOT_TEXT = re.compile(
-    r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?"
-    r"|~|null|Null|NULL|true|True|TRUE|false|False|FALSE|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF"
-).fullmatch
+_NUMBER = r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?"
+_WORDS = [case(word) for word in (*YES_NO, "null") for case in (str.lower, str.title, str.upper)]
+_NOT_TEXT = re.compile("|".join([_NUMBER, "~", *_WORDS])).fullmatch
 
 
 class Table(dict[str, Any]):

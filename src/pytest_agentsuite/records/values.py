@@ -15,6 +15,8 @@ from typing import Any
 from pytest_agentsuite import limits
 from pytest_agentsuite.records.result import ToolCall
 
+YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+"""The unquoted words that can mean a boolean. Only "true" and "false" always do."""
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _PANDAS_NULLS = ("NAType", "NaTType")
 _RUN_RESULTS = {
@@ -39,7 +41,7 @@ class Bare(str):
         word = self.lower()
         if word in _WORDS:
             return _WORDS[word]
-        if word in ("yes", "no", "on", "off"):
+        if word in YES_NO:
             return str(self)
         if self.lstrip("-").isdigit():
             return int(self)
@@ -204,7 +206,6 @@ class Snapshot:
         return repr(value)
 
 
-_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _LOOKS_LIKE = {
     "'": "\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4",
     '"': "\u201c\u201d\u201e\u201f\u2033\u00ab\u00bb",
@@ -291,7 +292,7 @@ def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> st
         return None
     wanted = parsed(expected)
     if isinstance(expected, Bare) and isinstance(actual, bool):
-        wanted = _SWITCHES.get(expected.lower(), wanted)
+        wanted = YES_NO.get(expected.lower(), wanted)
     if isinstance(wanted, str) and isinstance(actual, str):
         if wanted == actual or normal(wanted) == normal(actual):
             return None

@@ -26,7 +26,7 @@ from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import Command
 from pytest_agentsuite.parsing.text import decode, guess_encoding, read_bytes, read_text
 from pytest_agentsuite.parsing.validation import Id, Model, Place, Seconds, Several, Text, validate
-from pytest_agentsuite.records.values import Bare, digest, parsed_or_typed
+from pytest_agentsuite.records.values import YES_NO, Bare, digest, parsed_or_typed
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
 
@@ -43,8 +43,7 @@ def _full_hash(commit: str) -> str:
 def _switch_or_reason(value: Any) -> Any:
     if not isinstance(value, bool | str | None):
         raise ValueError("must be true, false or the reason")
-    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-    return words.get(value.lower(), value) if isinstance(value, Bare) else value
+    return YES_NO.get(value.lower(), value) if isinstance(value, Bare) else value
 
 
 Commit = Annotated[str, AfterValidator(_full_hash)]
