@@ -19,6 +19,7 @@ from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.validation import Data, Model, short_for
 from pytest_agentsuite.records.values import as_text, normal
 from pytest_agentsuite.system import process, user_code
+from pytest_agentsuite.system.workspace import portable
 
 
 class Function(Model):
@@ -117,7 +118,7 @@ def no_new_warnings(seen: Observation, linter: Annotated[Linter, short_for("run"
 
 def _warnings(seen: Observation, linter: Linter, folder: Path) -> list[str]:
     done = _run(seen, linter.run, folder)
-    output = f"{done.stdout}\n{done.stderr}".replace(f"{folder}/", "")
+    output = portable(f"{done.stdout}\n{done.stderr}", folder)
     search = Search()
     lines = [
         normal(f"{above.strip()} {line.strip()}" if _POINTER.match(line) else line).strip()

@@ -76,6 +76,20 @@ def inside(root: Path, path: str | Path) -> Path:
     return target
 
 
+def portable(text: str, workspace: Path) -> str:
+    """Make paths in the text relative, so that the workspace's random name does not show."""
+    if workspace.parent.name not in text:
+        return text
+    for long, short in (
+        (f"{workspace.as_uri()}/", ""),
+        (f"{workspace}{os.sep}", ""),
+        (str(workspace), "."),
+        (str(workspace.parent), ".."),
+    ):
+        text = text.replace(long, short)
+    return text
+
+
 def walk(root: Path) -> Iterator[Path]:
     """All that is under a folder but is not one, in order, without following symlinks."""
     for folder, folders, files in os.walk(root):

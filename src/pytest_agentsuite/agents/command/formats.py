@@ -15,6 +15,7 @@ from pytest_agentsuite.parsing.placeholders import at
 from pytest_agentsuite.parsing.validation import Argv, Model, Several, Text
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.system.process import Completed
+from pytest_agentsuite.system.workspace import portable
 
 _READERS = {
     "claude": "coding_clis:read_claude",
@@ -144,10 +145,6 @@ def require_ending(done: Completed, settings: CommandSettings, usual: tuple[int,
     require_status(done, settings, usual)
     if done.code and has_stack_trace(done.stderr):
         raise crash(done, f"{done.ending} after a stack trace")
-
-
-def portable(text: str, workspace: Path) -> str:
-    return text.replace(f"{workspace}{os.sep}", "").replace(str(workspace), ".")
 
 
 def finding(

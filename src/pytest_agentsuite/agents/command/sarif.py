@@ -14,11 +14,11 @@ from pytest_agentsuite.agents.command.formats import (
     crash,
     finding,
     json_output,
-    portable,
     require_ending,
 )
 from pytest_agentsuite.agents.reply import Reply
 from pytest_agentsuite.system.process import Completed
+from pytest_agentsuite.system.workspace import portable
 
 Level = Literal["none", "note", "warning", "error"]
 

@@ -13,10 +13,11 @@ from typing import Any
 
 from pytest_agentsuite.cases import FixtureMode, Stage
 from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, check_out, fingerprint, without
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, check_out, fingerprint
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.records.result import CheckResult
+from pytest_agentsuite.system.workspace import portable
 from pytest_agentsuite.wording import count
 
 
@@ -45,7 +46,7 @@ def _plain(value: Any, folder: Path) -> Any:
         return {_plain(key, folder): _plain(item, folder) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item, folder) for item in value]
-    return without(folder, value) if isinstance(value, str) else value
+    return portable(value, folder) if isinstance(value, str) else value
 
 
 Finding = dict[str, Any]

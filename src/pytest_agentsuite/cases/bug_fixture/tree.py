@@ -45,20 +45,6 @@ def scratch() -> Iterator[Path]:
         workspace.close()
 
 
-def without(folder: Path, text: str) -> str:
-    """The text with no trace of a workspace's random name, so that two runs read the same."""
-    if folder.parent.name not in text:
-        return text
-    for long, short in (
-        (f"{folder.as_uri()}/", ""),
-        (f"{folder}{os.sep}", ""),
-        (str(folder), "."),
-        (str(folder.parent), ".."),
-    ):
-        text = text.replace(long, short)
-    return text
-
-
 def read_tree(root: Path, leave: Callable[[Path], bool] = lambda folder: False) -> Tree:
     """Follows no symlink, opens no pipe or device, and enters no folder that it is to ``leave``."""
     tree: Tree = {}

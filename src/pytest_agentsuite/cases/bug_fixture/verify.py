@@ -15,11 +15,12 @@ from typing import Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from pytest_agentsuite.cases.bug_fixture import Fixture, witness
-from pytest_agentsuite.cases.bug_fixture.tree import Tree, scratch, without, write_tree
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, scratch, write_tree
 from pytest_agentsuite.errors import AgentFailure, SuiteError
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.text import read_bytes
 from pytest_agentsuite.system import deadline, process
+from pytest_agentsuite.system.workspace import portable
 
 PLUGIN = "_agentsuite_witness"
 
@@ -129,7 +130,7 @@ def _read_reports(seen: Verified, folder: Path, key: bytes) -> None:
         seen.altered |= report.altered
         for name, (outcome, message) in report.tests.items():
             ended = Ended(outcome, _steady(message, folder), signed=report is first)
-            earlier = seen.tests.setdefault(name := without(folder, name), ended)
+            earlier = seen.tests.setdefault(name := portable(name, folder), ended)
             if earlier.outcome == "passed" != outcome:
                 seen.tests[name] = ended._replace(signed=earlier.signed)
 
@@ -162,4 +163,4 @@ def _unittest_outcomes(printed: str) -> dict[str, Ended]:
 
 def _steady(text: str, folder: Path) -> str:
     """Without what differs from run to run: our folder's name, addresses and times."""
-    return _VARYING.sub("…", without(folder, text))
+    return _VARYING.sub("…", portable(text, folder))
