@@ -11,11 +11,9 @@ from pytest_agentsuite.cases.bug_fixture.repair import is_test
 from pytest_agentsuite.cases.bug_fixture.states import commit_tree, fetch, fetch_all
 from pytest_agentsuite.cases.bug_fixture.tree import (
     File,
-    GitError,
     TooLarge,
     Tree,
     changed,
-    git,
     overlay,
     scratch,
 )
@@ -27,6 +25,7 @@ from pytest_agentsuite.importers import (
     repository_name,
     write_fixture,
 )
+from pytest_agentsuite.system.git import GitError, isolated_git
 from pytest_agentsuite.wording import count, some
 
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$").search
@@ -107,7 +106,7 @@ def import_commit(
 def _read(repo: str, revision: str, where: str) -> _Fix:
     with scratch() as ours:
         fetch(remote := _find(repo, revision, ours.parent / "whole"), ours, depth=2)
-        shown = git(ours, "show", "--no-patch", "--format=%P%n%B", remote.commit)
+        shown = isolated_git(ours, "show", "--no-patch", "--format=%P%n%B", remote.commit)
         parents, _, message = shown.partition("\n")
         if not parents:
             raise SuiteError(f"{where}: has no parent here; give a later commit, or a full clone")
@@ -135,13 +134,13 @@ def _find(repo: str, revision: str, spare: Path) -> Remote:
     if not folder.is_dir():
         raise GitError("no such folder")
     wanted = f"{revision}^{{commit}}"
-    commit = git(folder, "rev-parse", "--verify", "--end-of-options", wanted, as_user=True)
-    return Remote(str(folder), commit.strip())
+    commit = isolated_git(folder, "rev-parse", "--verify", "--end-of-options", wanted, as_user=True)
+    return Remote(str(folder), commit)
 
 
 def _diff(repository: Path, old: str, new: str, paths: list[str]) -> File:
     # To a file, as the text may be in any encoding.
     patch = repository.parent / "patch"
     options = ("--binary", "--no-renames", f"--output={patch}")
-    git(repository, "--literal-pathspecs", "diff", *options, old, new, "--", *paths)
+    isolated_git(repository, "--literal-pathspecs", "diff", *options, old, new, "--", *paths)
     return File(patch.read_bytes())

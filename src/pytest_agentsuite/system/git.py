@@ -1,4 +1,4 @@
-"""Reading the user's own git repository, under their configuration."""
+"""Running git: `git` in the user's repository, and `isolated_git` in those that we make."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.errors import SuiteError, Unverifiable
 from pytest_agentsuite.storage import layout
 
 REPOSITORY_VARIABLES = (
@@ -16,23 +16,38 @@ REPOSITORY_VARIABLES = (
     "GIT_COMMON_DIR",
     "GIT_PREFIX",
 )
-"""A git hook is given these, and they would turn any git command on the user's checkout."""
+"""A git hook gets these variables. They would point any git command at the user's checkout."""
+# Of git's variables, only these say how to reach a server rather than which repository is meant.
+_FOR_SERVERS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_ALLOW_PROTO")
 # These would leave files out, write to the user's repository, or run its hooks.
 _OFF = ("core.sparseCheckout", "core.splitIndex", "core.fsmonitor", "submodule.recurse")
-_PLAIN = [f"core.hooksPath={os.devnull}", *(f"{setting}=false" for setting in _OFF)]
+_ALWAYS = {"core.hooksPath": os.devnull, **dict.fromkeys(_OFF, "false")}
+_ISOLATED = _ALWAYS | {
+    "core.attributesFile": os.devnull,
+    "core.excludesFile": os.devnull,
+    "core.logAllRefUpdates": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
 
 
 class GitError(SuiteError):
-    pass
+    """Git failed. The message is git's own, and the caller adds the place and the remedy."""
+
+
+def _command(settings: Mapping[str, str], args: tuple[str, ...]) -> list[str]:
+    options = (word for name, value in settings.items() for word in ("-c", f"{name}={value}"))
+    return ["git", "--no-optional-locks", *options, *args]
 
 
 def git(
     folder: Path, *args: str, env: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> str:
+    """Run git with the user's configuration, and give its output."""
     inherited = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
     try:
         done = subprocess.run(
-            ["git", "--no-optional-locks", *(a for s in _PLAIN for a in ("-c", s)), *args],
+            _command(_ALWAYS, args),
             cwd=folder,
             env={**inherited, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -46,6 +61,40 @@ def git(
     if done.returncode:
         raise GitError(f"git says: {' '.join(done.stderr.decode(errors='replace').split())}")
     return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def isolated_git(
+    folder: Path, *args: str, env: Mapping[str, str] | None = None, as_user: bool = False
+) -> str:
+    """Run git so that it does the same on every machine, and ends at the case's deadline.
+
+    ``as_user`` keeps the configuration with which the user reaches servers. Git never looks above
+    ``folder``, because inside another repository it skips a patch and exits 0.
+    """
+    from pytest_agentsuite.system import process
+
+    kept = _FOR_SERVERS if as_user else ()
+    changes: dict[str, str | None] = {
+        name: None for name in os.environ if name.startswith("GIT_") and not name.startswith(kept)
+    }
+    if not as_user:
+        changes |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    changes |= {
+        "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "LC_ALL": "C",
+        **(env or {}),
+    }
+    try:
+        done = process.run(_command(_ISOLATED, args), folder, env=changes)
+    except Unverifiable:
+        raise Unverifiable("fixtures need git, which cannot be started; install it") from None
+    if done.code:
+        lines = [line.split(": ", 1) for line in done.stderr.splitlines()]
+        said = [line[-1] for line in lines if line[0] in ("error", "fatal")]
+        raise GitError(", ".join(said[:2]) or f"git {done.ending}")
+    return done.stdout.removesuffix("\n")
 
 
 @dataclass
@@ -64,7 +113,7 @@ def top_of(folder: Path) -> Path | None:
 
 
 def status(root: Path) -> Status:
-    """Of the whole repository and its submodules. Outside git, the root is untracked."""
+    """The state of the whole repository and its submodules. Outside git, all is untracked."""
     outside, top = Status(None, None, [], [root]), top_of(root)
     if top is None:
         return outside

@@ -17,12 +17,10 @@ from pytest_agentsuite.cases.bug_fixture import (
 )
 from pytest_agentsuite.cases.bug_fixture.tree import (
     File,
-    GitError,
     TooLarge,
     Tree,
     changed,
     escaping_links,
-    git,
     overlay,
     read_tree,
     scratch,
@@ -32,6 +30,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.storage import locked
 from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.git import GitError, isolated_git
 from pytest_agentsuite.system.workspace import Escape, remove_tree
 
 _NAMES = re.compile(
@@ -93,7 +92,7 @@ def _apply(tree: Tree, patch: bytes, name: str) -> Tree:
     with scratch() as folder:
         write_tree(tree, folder)
         (folder.parent / "patch").write_bytes(patch)
-        git(folder, "apply", "--whitespace=nowarn", "../patch")
+        isolated_git(folder, "apply", "--whitespace=nowarn", "../patch")
         after = read_tree(folder)
         if escapes := escaping_links(after, folder):
             raise SuiteError(
@@ -140,7 +139,7 @@ def fetch(remote: Remote, target: Path, *, depth: int) -> None:
         # Not every server hands out a commit by its hash.
         with scratch() as whole:
             fetch_all(remote.url, whole)
-            git(whole, "update-ref", "refs/wanted", remote.commit)
+            isolated_git(whole, "update-ref", "refs/wanted", remote.commit)
             _fetch(target, f"--depth={depth}", "--", str(whole), remote.commit)
 
 
@@ -164,13 +163,13 @@ def commit_tree(repository: Path, commit: str) -> Tree:
             "GIT_WORK_TREE": str(folder),
             "GIT_INDEX_FILE": str(folder.parent / "index"),
         }
-        git(folder, "read-tree", "--reset", "-u", commit, env=env)
+        isolated_git(folder, "read-tree", "--reset", "-u", commit, env=env)
         return read_tree(folder)
 
 
 def _create(target: Path) -> None:
     (target / "info").mkdir(parents=True)
-    git(target, "init", "--quiet", "--bare", "--template=")
+    isolated_git(target, "init", "--quiet", "--bare", "--template=")
     (target / "info" / "attributes").write_text("* -text -ident -filter -working-tree-encoding\n")
 
 
@@ -178,7 +177,9 @@ def _fetch(target: Path, *arguments: str) -> None:
     command = ("fetch", "--quiet", "--no-tags", *arguments)
     env = {"GIT_DIR": str(target)}
     try:
-        deadline.within(_FETCH_SECONDS, lambda: git(target, *command, env=env, as_user=True))
+        deadline.within(
+            _FETCH_SECONDS, lambda: isolated_git(target, *command, env=env, as_user=True)
+        )
     except deadline.TimedOut:
         raise GitError(f"no end after {_FETCH_SECONDS} s") from None
     except deadline.Raised as raised:

@@ -1,19 +1,18 @@
-"""A program's files, held in memory, and their way into and out of a git repository.
+"""A program's files, held in memory: reading them, writing them and committing them.
 
-A state that is written out from here in one go has no history: no file is younger than another.
+All files are written with the same time, so that their times do not show which one has the bug.
 """
 
 import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.errors import SuiteError, Unverifiable
-from pytest_agentsuite.system import process
+from pytest_agentsuite.system.git import isolated_git
 from pytest_agentsuite.system.workspace import LITTER, Escape, Workspace, inside
 
 MOST_BYTES = 256 * limits.MB
@@ -37,7 +36,7 @@ class TooLarge(ValueError):
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    """An empty folder, whose parent is ours too."""
+    """An empty temporary folder. Its parent is temporary too, and may be written to."""
     workspace = Workspace()
     try:
         yield workspace.path
@@ -46,7 +45,7 @@ def scratch() -> Iterator[Path]:
 
 
 def read_tree(root: Path, leave: Callable[[Path], bool] = lambda folder: False) -> Tree:
-    """Follows no symlink, opens no pipe or device, and enters no folder that it is to ``leave``."""
+    """Read a folder's files. Skips pipes, devices and the folders for which ``leave`` is true."""
     tree: Tree = {}
     room, folders = MOST_BYTES, [root]
     while folders:
@@ -73,7 +72,7 @@ def read_tree(root: Path, leave: Callable[[Path], bool] = lambda folder: False) 
 
 
 def write_tree(tree: Tree, root: Path) -> None:
-    """Into an empty folder. Raises `Escape` if a symlink leads out of it."""
+    """Write the files into an empty folder. Raises `Escape` if a symlink leads out of it."""
     links = sorted(name for name, file in tree.items() if file.kind == "link")
     for name in sorted(tree.keys() - links):
         path = root / name
@@ -90,7 +89,7 @@ def write_tree(tree: Tree, root: Path) -> None:
 
 
 def escaping_links(tree: Tree, root: Path) -> list[str]:
-    """Among the symlinks of a tree that stands at ``root``."""
+    """The symlinks that lead out of a tree that has been written to ``root``."""
     real = os.path.realpath(root)
     return sorted(
         name
@@ -104,7 +103,7 @@ def parents(name: str) -> list[str]:
 
 
 def overlay(tree: Tree, top: Tree) -> Tree:
-    """``top`` wins, also against a folder where it has a file, and the other way round."""
+    """Join two trees. ``top`` wins, also where one has a file and the other a folder."""
     folders = {parent for name in top for parent in parents(name)}
     kept = {
         name: file
@@ -125,16 +124,6 @@ def fingerprint(tree: Tree) -> bytes:
     return total.digest()
 
 
-# Of git's variables, only these say how to reach a server rather than which repository is meant.
-_FOR_SERVERS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_ALLOW_PROTO")
-_SETTINGS = (
-    f"core.attributesFile={os.devnull}",
-    f"core.excludesFile={os.devnull}",
-    f"core.hooksPath={os.devnull}",
-    "core.logAllRefUpdates=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-)
 _NOBODY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -142,46 +131,11 @@ _NOBODY = {
 }
 
 
-class GitError(SuiteError):
-    """Git's own words, to which the caller adds place and remedy."""
-
-
-def git(
-    folder: Path, *arguments: str, env: Mapping[str, str] | None = None, as_user: bool = False
-) -> str:
-    """Git's output. ``as_user`` keeps the configuration with which the user reaches repositories.
-
-    Git never looks above ``folder``: within another repository it skips a patch and exits 0.
-    """
-    changes: dict[str, str | None] = {
-        name: None
-        for name in os.environ
-        if name.startswith("GIT_") and not (as_user and name.startswith(_FOR_SERVERS))
-    }
-    if not as_user:
-        changes |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    changes |= {
-        "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent),
-        "GIT_ATTR_NOSYSTEM": "1",
-        "GIT_TERMINAL_PROMPT": "0",
-        "LC_ALL": "C",
-        **(env or {}),
-    }
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    try:
-        done = process.run(["git", *settings, *arguments], folder, env=changes)
-    except Unverifiable:
-        raise Unverifiable("fixtures need git, which cannot be started; install it") from None
-    if done.code:
-        lines = [line.split(": ", 1) for line in done.stderr.splitlines()]
-        said = [line[-1] for line in lines if line[0] in ("error", "fatal")]
-        raise GitError(", ".join(said[:2]) or f"git {done.ending}")
-    return done.stdout
-
-
 def check_out(tree: Tree, folder: Path) -> None:
     """Make the folder a repository with one commit, which depends on the content alone."""
     write_tree(tree, folder)
-    git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
-    git(folder, "add", "--all", "--force")
-    git(folder, "commit", "--quiet", "--allow-empty", "--message=Initial commit", env=_NOBODY)
+    isolated_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
+    isolated_git(folder, "add", "--all", "--force")
+    isolated_git(
+        folder, "commit", "--quiet", "--allow-empty", "--message=Initial commit", env=_NOBODY
+    )
