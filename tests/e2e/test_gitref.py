@@ -16,9 +16,7 @@ import pytest
 from support import WRONG, Ran
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin.git_baseline import build as entries
-from pytest_agentsuite.pytest_plugin.git_baseline import checkout
-from pytest_agentsuite.pytest_plugin.git_baseline import old_side as sameness
+from pytest_agentsuite.pytest_plugin.git_baseline import build, checkout, old_side
 from pytest_agentsuite.pytest_plugin.git_baseline.old_side import listed
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
 from pytest_agentsuite.records.result import Attempt, Brief, Key, Result
@@ -550,7 +548,7 @@ def test_todays_marks_and_expected_values_hold_on_the_old_side(repo):
 def test_a_failure_over_what_the_checkout_lacks_is_no_result(reason, absent, outcome):
     brief = Brief("a", "pytest", "area", "failed", reason=reason, tries=1)
     cases = [listed(brief.key, "area", "", [])]
-    reading = entries.read([Result(brief, "", [])], cases, cases, [], absent)
+    reading = build.read([Result(brief, "", [])], cases, cases, [], absent)
     assert reading.entries[brief.key].outcome == outcome
 
 
@@ -561,7 +559,7 @@ def test_a_crash_counts_as_a_failure_only_for_an_agent_that_also_answered():
 
     results = [result("a", "up", True), result("b", "up", False), result("a", "down", False)]
     cases = [listed(r.brief.key, "area", "", []) for r in results]
-    reading = entries.read(results, cases, cases, ["up", "down"])
+    reading = build.read(results, cases, cases, ["up", "down"])
     assert {key: entry.outcome for key, entry in reading.entries.items()} == {
         Key("a", "up"): "failed",
         Key("b", "up"): "failed",
@@ -576,13 +574,13 @@ def test_only_a_stray_file_that_differs_is_refused(tmp_path):
         (side / "same.py").write_text("same")
         (side / "changed.py").write_text(side.name)
     harmless = [["ran", f"{trees.new}/same.py"], ["read", f"{trees.new}/untracked.bin"]]
-    sameness.refuse_strays(harmless, trees, [])
+    old_side.refuse_strays(harmless, trees, [])
     with pytest.raises(SuiteError, match=r"read today's .*renamed\.md"):
-        sameness.refuse_strays([["read", f"{trees.new}/renamed.md"]], trees, [], {"renamed.md"})
+        old_side.refuse_strays([["read", f"{trees.new}/renamed.md"]], trees, [], {"renamed.md"})
     for path, said in (
         (f"{trees.new}/changed.py", "ran today's .*changed.py"),
         (f"{trees.new}/added.py", "ran today's .*added.py"),
         (f"{trees.old}/changed.py", "also a case's data"),
     ):
         with pytest.raises(SuiteError, match=said):
-            sameness.refuse_strays([*harmless, ["ran", path]], trees, [])
+            old_side.refuse_strays([*harmless, ["ran", path]], trees, [])

@@ -4,8 +4,7 @@ import genai_prices
 import pytest
 from servers import Harness, Says, Server, chat, question
 
-from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api
-from pytest_agentsuite.agents.chat import provider as prices
+from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api, provider
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.config import Budget
@@ -15,11 +14,11 @@ PRICE = {"input": 1000, "output": 10_000}
 
 def test_list_prices_go_by_address_and_allow_for_caching():
     def listed(api, body, url=None):
-        return prices.listed(body, url or api.HOME, api.PRICE_FLAVOR)
+        return provider.listed(body, url or api.HOME, api.PRICE_FLAVOR)
 
-    def expected(model, provider, **usage):
+    def expected(model, vendor, **usage):
         usage = genai_prices.Usage(input_tokens=1000, output_tokens=100, **usage)
-        return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+        return float(genai_prices.calc_price(usage, model, provider_id=vendor).total_price)
 
     gpt = {"model": "gpt-4o-mini", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
     cached = {"input_tokens": 200, "cache_read_input_tokens": 800, "output_tokens": 100}
@@ -50,7 +49,7 @@ def test_list_prices_go_by_address_and_allow_for_caching():
 def test_the_reply_wins_then_the_configuration_then_the_list(
     monkeypatch, stated, price, listed, cost
 ):
-    monkeypatch.setattr(prices, "listed", lambda *args: listed)
+    monkeypatch.setattr(provider, "listed", lambda *args: listed)
     with Server(lambda request: Says("ok", cost=stated)) as server:
         agent = Harness(ChatAdapter, chat("openai", server.url), price=price)
         agent.ask()

@@ -19,7 +19,7 @@ from pytest_agentsuite.runner.finalize import redact
 from pytest_agentsuite.runs import sources
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.versions import current_versions
-from pytest_agentsuite.system import git as repository
+from pytest_agentsuite.system.git import status
 
 SETTINGS = """
 agents:
@@ -59,12 +59,12 @@ def write(root, names, text):
 
 
 def recorded(root):
-    return sources.record(load(root, {}, None), repository.status(root))
+    return sources.record(load(root, {}, None), status(root))
 
 
 def start(root, *, keep_record=True):
     """Begin a run, and give a function that says what has changed since."""
-    versions = current_versions(load(root, {}, None), repository.status(root))
+    versions = current_versions(load(root, {}, None), status(root))
     folder = layout.new_folder(root)
     if keep_record:
         runs.write_sources(folder, recorded(root))

@@ -20,7 +20,7 @@ HOSTILE = (
 
 
 def result(case, outcome="passed", *, agent="bot", area="all", attempt=(), **brief):
-    """``attempt`` and ``score`` set further fields of each."""
+    """``attempt`` and ``brief`` set further fields of each."""
     reason = "" if outcome == "passed" else f"{case} went wrong"
     brief = {"reason": reason, "file": "cases/all.yaml", "line": 3, "duration": 0.25} | brief
     fields = {"output": f"the answer to {case}", "graded": True, "reason": brief["reason"]}

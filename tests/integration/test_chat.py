@@ -20,8 +20,7 @@ from servers import (
     tool_results,
 )
 
-from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api
-from pytest_agentsuite.agents.chat import provider as prices
+from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api, provider
 from pytest_agentsuite.agents.task import context_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 
@@ -422,8 +421,8 @@ def test_thinking_that_is_counted_only_in_the_total_is_paid_once():
         ("https://generativelanguage.googleapis.com/v1beta/openai/", "gemini-2.5-flash"),
     ]:
         plain = {"model": name, "usage": {"prompt_tokens": 20, "completion_tokens": 996}}
-        price = prices.listed(plain, url, "chat", 996)
-        assert prices.listed({"model": name, "usage": usage}, url, "chat", 996) == price > 0
+        price = provider.listed(plain, url, "chat", 996)
+        assert provider.listed({"model": name, "usage": usage}, url, "chat", 996) == price > 0
 
 
 def test_an_error_in_a_200_has_still_cost_money(server):

@@ -11,7 +11,7 @@ from servers import DROP, HANG, DeadPort, Harness, Response, Server, question
 
 from pytest_agentsuite.agents.http import HttpAdapter
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
-from pytest_agentsuite.system import http_client as wire
+from pytest_agentsuite.system import http_client
 from pytest_agentsuite.system.endpoint import Endpoint
 
 KEY = "hunter2-hunter2-key"
@@ -165,7 +165,7 @@ def test_a_deadline_hangs_up(server):
 
 
 def test_a_response_is_bounded_after_it_is_unpacked(server, monkeypatch):
-    monkeypatch.setattr(wire, "_MOST_BYTES", 2**20)
+    monkeypatch.setattr(http_client, "_MOST_BYTES", 2**20)
     small, large = (gzip.compress(b'{"output": "%s"}' % (b"x" * n)) for n in (3, 2**21))
     server.plays(*(Response(200, body, {"Content-Encoding": "gzip"}) for body in (small, large)))
     assert service(server).ask().output == "xxx"

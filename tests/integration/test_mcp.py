@@ -18,7 +18,7 @@ import yaml
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from pytest_agentsuite import errors as extras
+from pytest_agentsuite import errors
 from pytest_agentsuite.agents.mcp_endpoint import serve
 from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.agents.task import Task, context_of
@@ -182,7 +182,7 @@ def test_no_tool_can_break_the_server():
 def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(Unverifiable, match=r"pip install .pytest-agentsuite\[mcp\]"):
-        extras.require_extra("mcp")
+        errors.require_extra("mcp")
 
 
 BARE_CLIENT = """

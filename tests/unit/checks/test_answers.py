@@ -204,7 +204,7 @@ class Colour(enum.Enum):
 
 
 class Scored(pydantic.BaseModel):
-    brief: Any
+    score: Any
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ class Scored(pydantic.BaseModel):
         (np.array(["a"]), ["a"]),
         (np.array(7), 7),
         (np.datetime64("2024-01-02T03:04:05", "ns"), "2024-01-02T03:04:05.000000000"),
-        (Scored(brief=np.arange(2)), {"score": [0, 1]}),
+        (Scored(score=np.arange(2)), {"score": [0, 1]}),
         (
             [Colour.RED, range(2), collections.deque([1]), {"k": 1}.keys()],
             ["red", [0, 1], [1], ["k"]],

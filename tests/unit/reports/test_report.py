@@ -8,8 +8,7 @@ import pytest
 from report_support import report, result, store
 
 from pytest_agentsuite.cli import main
-from pytest_agentsuite.reports import figures
-from pytest_agentsuite.reports import view as tally
+from pytest_agentsuite.reports import figures, view
 from pytest_agentsuite.reports.formats import BUILT_IN
 
 
@@ -43,7 +42,7 @@ def cells(text):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_format_gives_the_gates_own_words(red, capsys, name):
-    assert tally.headline(red.run).partition(": ")[2] in report(capsys, "--format", name)
+    assert view.headline(red.run).partition(": ")[2] in report(capsys, "--format", name)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -7,7 +7,6 @@ from report_support import Rendered, result, store
 
 from pytest_agentsuite.records.run import Policy
 from pytest_agentsuite.reports import markdown
-from pytest_agentsuite.reports import markdown as gfm
 from pytest_agentsuite.reports.github import publish
 
 
@@ -86,7 +85,7 @@ def test_a_large_run_fits_a_comment_and_counts_what_it_leaves_out(root):
     ],
 )
 def test_whatever_github_would_act_on_is_set_as_code(word):
-    page = Rendered(f"- {gfm.prose(f'plain {word} words')}")
+    page = Rendered(f"- {markdown.prose(f'plain {word} words')}")
     assert (page.code, page.prose.split()) == ([word], ["plain", "words"])
 
 

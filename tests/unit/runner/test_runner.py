@@ -13,7 +13,7 @@ import pytest
 from inprocess import play
 
 from pytest_agentsuite import InfrastructureError, Reply, ToolDenied, ToolError
-from pytest_agentsuite.runner import calling as caller
+from pytest_agentsuite.runner import calling
 
 OK = "expect: {equals: ok}\n"
 
@@ -164,7 +164,7 @@ def test_whose_fault_an_exception_is(root, error, outcome):
 
 
 def test_retries_are_not_attempts_and_start_afresh(root, monkeypatch):
-    monkeypatch.setattr(caller, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(calling, "_FIRST_WAIT", 0.001)
     calls = []
 
     def agent(task):

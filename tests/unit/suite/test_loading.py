@@ -4,7 +4,9 @@ import codecs
 import json
 import subprocess
 import sys
+from pathlib import Path
 
+import inprocess
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -329,13 +331,13 @@ def calls(task):
         task.call("t")
 for agent in (lambda task: "x" * 2**25, lambda task: loop, lambda task: wide, calls):
     case = {"allowed_tools": "t", "tool_results": {"t": 1}, "expect": {"equals": "x"}}
-    print(play(root / "run", case, agent).score.reason)
+    print(play(root / "run", case, agent).brief.reason)
 flood = lambda registry: registry.add_agent("bot", command=["yes"])
-print(play(root / "run", "expect: {equals: x}", None, register=flood).score.reason)
+print(play(root / "run", "expect: {equals: x}", None, register=flood).brief.reason)
 """
 
 
-def test_limits_give_a_refusal_under_a_memory_cap(tmp_path, request):
+def test_limits_give_a_refusal_under_a_memory_cap(tmp_path):
     folder = tmp_path / "files/cases"
     folder.mkdir(parents=True)
     for name, text in {
@@ -348,7 +350,7 @@ def test_limits_give_a_refusal_under_a_memory_cap(tmp_path, request):
         (folder / name).write_text(text)
     with (folder / "size.yaml").open("wb") as file:
         file.truncate(2**31)
-    command = [sys.executable, "-c", UNDER_A_CAP, tmp_path, request.path.parent]
+    command = [sys.executable, "-c", UNDER_A_CAP, tmp_path, Path(inprocess.__file__).parent]
     printed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     pytest.LineMatcher(printed.stdout.splitlines()).fnmatch_lines(
         [
