@@ -1,7 +1,24 @@
 import sys
+from pathlib import Path
 
+import needs
 import pytest
 from support import Suite
+
+# Far above what any test takes on a busy machine: the limit only ends a test that hangs.
+SECONDS_PER_TEST = 300
+
+
+def pytest_collection_modifyitems(items):
+    """Set the timeout here, since in pyproject.toml it would also apply to the example suites."""
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.timeout(SECONDS_PER_TEST))
+
+
+@pytest.fixture
+def sandbox():
+    needs.sandbox()
 
 
 @pytest.fixture

@@ -1,6 +1,10 @@
 """The commands that judge stored runs: compare, accept, merge and regrade."""
 
+import json
+
 import pytest
+from jsonschema import Draft202012Validator
+from report_support import result, store
 from support import WRONG
 
 from pytest_agentsuite.cli import COMMANDS, main
@@ -184,3 +188,51 @@ def test_compare_takes_no_error_or_empty_run_for_evidence(gated, capsys):
     assert main(["compare", down, wrong]) == 1
     assert "could not verify 1 case" in capsys.readouterr().out
     assert main(["compare", wrong, wrong]) == 4
+
+
+def test_a_suite_adds_formats(suite):
+    suite.configure()
+    suite.cases("a")
+    suite.write(
+        "conftest.py",
+        """
+        import pathlib
+        pathlib.Path("opened").touch()
+
+        def pytest_agentsuite_register(registry):
+            registry.add_report("short", lambda data: data["changes"][0]["result"]["output"])
+            registry.add_report("broken", lambda data: data["nothing"])
+            registry.add_report("silent", lambda data: None)
+        """,
+    )
+    store(suite.root, [result("a")])
+
+    assert suite.command("report").ret == 0
+    assert not (suite.root / "opened").exists()
+    assert suite.command("report", "--format=short").text == "the answer to a"
+    for name, problem in {
+        "shrot": 'there is no format "shrot"; did you mean "short"?',
+        "broken": "the format \"broken\" raised KeyError: 'nothing'; mend it",
+        "silent": 'the format "silent" gave a NoneType; return text',
+    }.items():
+        ran = suite.command("report", f"--format={name}")
+        assert (ran.ret, ran.text) == (4, f"agentsuite: {problem}")
+
+
+def test_the_command_knows_registered_checks_even_in_a_broken_suite(suite):
+    suite.write("agentsuite.yaml", "agnets: {}")
+    suite.write(
+        "conftest.py",
+        """
+        print("noise")
+
+        def max_words(seen, limit: int): ...
+
+        def pytest_agentsuite_register(registry):
+            registry.add_check("max_words", max_words)
+        """,
+    )
+    ran = suite.command("schema", "case")
+    validator = Draft202012Validator(json.loads(ran.text))
+    assert validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": 3}})
+    assert not validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": "few"}})

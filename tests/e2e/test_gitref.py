@@ -1,7 +1,6 @@
 """``--baseline=git:REF``, in real repositories."""
 
 import os
-import shutil
 import signal
 import site
 import socket
@@ -9,36 +8,13 @@ import subprocess
 import sys
 import time
 import venv
-from pathlib import Path
 
 import psutil
 import pytest
+from git_support import commit, contents, git
 from support import WRONG, Ran
 
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin.git_baseline import build, checkout, old_side
-from pytest_agentsuite.pytest_plugin.git_baseline.old_side import listed
-from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
-from pytest_agentsuite.records.result import Attempt, Brief, Key, Result
 from pytest_agentsuite.storage import runs
-
-
-def git(folder, *args):
-    who = ["-c", "user.name=t", "-c", "user.email=t@example.invalid"]
-    command = ["git", *who, "-c", "protocol.file.allow=always", *args]
-    return subprocess.check_output(command, cwd=folder, text=True).strip()
-
-
-def commit(folder):
-    if not (folder / ".git").exists():
-        git(folder, "init", "-q", "-b", "main")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-q", "--allow-empty", "-m", "change")
-    return git(folder, "rev-parse", "HEAD")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -396,104 +372,6 @@ def test_an_interruption_leaves_nothing_behind(repo, tmp_path):
     assert not list(tmp_path.glob("agentsuite-git-*"))
 
 
-def test_a_ref_that_cannot_be_found_is_explained(tmp_path):
-    origin, clone = tmp_path / "origin", tmp_path / "clone"
-    origin.mkdir()
-    with pytest.raises(SuiteError, match="is not in a git checkout"):
-        checkout.top_of(origin)
-    first = commit(origin)
-    git(origin, "tag", "-am", "first", "v1")
-    git(origin, "branch", "other")
-    commit(origin)
-    git(tmp_path, "clone", "-q", "--depth=1", origin.as_uri(), "clone")
-    assert checkout.resolve(origin, "v1") == first
-    for folder, ref, said in (
-        (origin, "", "names no commit"),
-        (origin, "mian", 'knows no commit "mian"'),
-        (origin, "--all", "knows no commit"),
-        (origin, "HEAD^{tree}", "knows no commit"),
-        (clone, "HEAD~1", "shallow.*--unshallow.*fetch-depth: 0"),
-    ):
-        with pytest.raises(SuiteError, match=said):
-            checkout.resolve(folder, ref)
-    git(clone, "fetch", "-q", "--unshallow", "origin", "+refs/heads/*:refs/remotes/origin/*")
-    assert checkout.resolve(clone, "HEAD~1") == first
-    with pytest.raises(SuiteError, match="use git:origin/other"):
-        checkout.resolve(clone, "other")
-
-
-def test_the_checkout_has_submodules_links_and_local_files_but_no_build_products(tmp_path):
-    top, library, old = tmp_path / "top", tmp_path / "library", tmp_path / "scratch/old"
-    for folder in (top / "pkg", library):
-        folder.mkdir(parents=True)
-        (folder / "word").write_text("old")
-    commit(library)
-    (tmp_path / "outside").write_text("shared")
-    (top / "absolute").symlink_to(top / "pkg/word")
-    (top / "leaving").symlink_to("../outside")
-    commit(top)
-    git(top, "submodule", "-q", "add", str(library), "lib")
-    ref = commit(top)
-    for folder in (top / "pkg", top / "lib"):
-        (folder / "word").write_text("new")
-    commit(top / "lib")
-    for name in ("dist/agent.js", "pkg/_version.py", ".env", "node_modules/dep/word"):
-        (top / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / name).write_text("local")
-    (top / "node_modules/own").symlink_to("../pkg")
-    untouched = contents(top)
-
-    checkout.check_out(Trees(str(top), str(old), []), ref)
-
-    expected = dict.fromkeys(["lib/word", "absolute", "node_modules/own/word"], "old")
-    expected |= dict.fromkeys(["pkg/_version.py", ".env", "node_modules/dep/word"], "local")
-    expected["leaving"] = "shared"
-    assert {name: (old / name).read_text() for name in expected} == expected
-    assert not (old / "dist").exists()
-    assert git(old, "rev-parse", "HEAD") == ref
-    assert contents(top) == untouched
-
-    git(top, "update-index", "--cacheinfo", f"160000,{'1' * 40},lib")
-    git(top, "commit", "-qm", "pin")
-    with pytest.raises(SuiteError, match="the submodule lib was at 1111111"):
-        checkout.check_out(Trees(str(top), str(tmp_path / "again"), []), "HEAD")
-
-
-def test_submodules_are_found_wherever_they_have_gone(tmp_path):
-    top, names = tmp_path / "top", ["moved", "renamed", "removed", "inner"]
-    for name in ("top", *names):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "word").write_text(name)
-        commit(tmp_path / name)
-    git(tmp_path / "moved", "submodule", "-q", "add", str(tmp_path / "inner"), "inner")
-    commit(tmp_path / "moved")
-    for name in names[:3]:
-        git(top, "submodule", "-q", "add", "--name", f"libs/{name}", str(tmp_path / name), name)
-    git(top, "submodule", "-q", "update", "--init", "--recursive")
-    ref = commit(top)
-    git(top, "mv", "moved", "elsewhere")
-    git(top, "rm", "-q", "renamed", "removed")
-    shutil.rmtree(top / ".git/modules/libs/renamed")
-    # Under a new name, and at the path that another one had.
-    git(top, "submodule", "-q", "add", "--name", "new", str(tmp_path / "renamed"), "removed")
-    commit(top)
-    (top / "elsewhere/.env").write_text("local")
-    untouched, old = contents(top), tmp_path / "old"
-
-    assert checkout.check_out(Trees(str(top), str(old), []), ref) == []
-
-    found = [(old / name / "word").read_text() for name in (*names[:3], "moved/inner")]
-    assert (found, (old / "moved/.env").read_text()) == (names, "local")
-    assert contents(top) == untouched
-
-    # As in CI: the moved ones are not checked out, and a removed one was never cloned.
-    git(top, "mv", "removed", "last")
-    commit(top)
-    git(tmp_path, "clone", "-q", "top", "fresh")
-    trees = Trees(str(tmp_path / "fresh"), str(tmp_path / "again"), [])
-    assert checkout.check_out(trees, ref) == ["removed"]
-
-
 def test_a_commit_at_which_nothing_passes_is_refused_before_todays_side_runs(repo):
     repo.configure()
     repo.cases("a", "gone")
@@ -533,54 +411,3 @@ def test_todays_marks_and_expected_values_hold_on_the_old_side(repo):
     repo.write("cases/test_x.py", test)
     ran = repo.run("--baseline=git:HEAD")
     assert ran.changes == {"a": "passing", "snapshot": "regressed"}, ran.text
-
-
-@pytest.mark.parametrize(
-    ("reason", "absent", "outcome"),
-    [
-        ("assert 1 == 2", [], "failed"),
-        ("assert 1 == 2", ["vendor"], "error"),
-        ("ENOENT: no such file or directory, open 'dist/a.js'", [], "error"),
-        ("OperationalError: unable to open database file", [], "error"),
-        ("CannotOverwriteExistingCassetteException: no match", [], "error"),
-    ],
-)
-def test_a_failure_over_what_the_checkout_lacks_is_no_result(reason, absent, outcome):
-    brief = Brief("a", "pytest", "area", "failed", reason=reason, tries=1)
-    cases = [listed(brief.key, "area", "", [])]
-    reading = build.read([Result(brief, "", [])], cases, cases, [], absent)
-    assert reading.entries[brief.key].outcome == outcome
-
-
-def test_a_crash_counts_as_a_failure_only_for_an_agent_that_also_answered():
-    def result(case, agent, graded):
-        brief = Brief(case, agent, "area", "failed", reason="exited with 1", tries=1)
-        return Result(brief, "", [Attempt(1, 0, "failed", graded=graded)])
-
-    results = [result("a", "up", True), result("b", "up", False), result("a", "down", False)]
-    cases = [listed(r.brief.key, "area", "", []) for r in results]
-    reading = build.read(results, cases, cases, ["up", "down"])
-    assert {key: entry.outcome for key, entry in reading.entries.items()} == {
-        Key("a", "up"): "failed",
-        Key("b", "up"): "failed",
-        Key("a", "down"): "error",
-    }
-
-
-def test_only_a_stray_file_that_differs_is_refused(tmp_path):
-    trees = Trees(str(tmp_path / "new"), str(tmp_path / "old"), [])
-    for side in (Path(trees.new), Path(trees.old)):
-        side.mkdir()
-        (side / "same.py").write_text("same")
-        (side / "changed.py").write_text(side.name)
-    harmless = [["ran", f"{trees.new}/same.py"], ["read", f"{trees.new}/untracked.bin"]]
-    old_side.refuse_strays(harmless, trees, [])
-    with pytest.raises(SuiteError, match=r"read today's .*renamed\.md"):
-        old_side.refuse_strays([["read", f"{trees.new}/renamed.md"]], trees, [], {"renamed.md"})
-    for path, said in (
-        (f"{trees.new}/changed.py", "ran today's .*changed.py"),
-        (f"{trees.new}/added.py", "ran today's .*added.py"),
-        (f"{trees.old}/changed.py", "also a case's data"),
-    ):
-        with pytest.raises(SuiteError, match=said):
-            old_side.refuse_strays([*harmless, ["ran", path]], trees, [])

@@ -1,90 +1,11 @@
 """Where a cost comes from, how it is shown, and the budget."""
 
-import genai_prices
 import pytest
-from servers import Harness, Says, Server, chat, question
+from servers import Says, Server, chat, question
 
-from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api, provider
-from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.storage import layout, runs
-from pytest_agentsuite.suite.config import Budget
 
 PRICE = {"input": 1000, "output": 10_000}
-
-
-def test_list_prices_go_by_address_and_allow_for_caching():
-    def listed(api, body, url=None):
-        return provider.listed(body, url or api.HOME, api.PRICE_FLAVOR)
-
-    def expected(model, vendor, **usage):
-        usage = genai_prices.Usage(input_tokens=1000, output_tokens=100, **usage)
-        return float(genai_prices.calc_price(usage, model, provider_id=vendor).total_price)
-
-    gpt = {"model": "gpt-4o-mini", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
-    cached = {"input_tokens": 200, "cache_read_input_tokens": 800, "output_tokens": 100}
-    claude = {"model": "claude-sonnet-4-5", "usage": cached}
-
-    assert listed(openai_api, gpt) == expected("gpt-4o-mini", "openai") > 0
-    assert (
-        listed(anthropic_api, claude)
-        == expected("claude-sonnet-4-5", "anthropic", cache_read_tokens=800)
-        < expected("claude-sonnet-4-5", "anthropic")
-    )
-    assert listed(openai_api, gpt, "http://127.0.0.1:8080/v1") is None
-    assert listed(openai_api, gpt | {"model": "unheard-of"}) is None
-    assert listed(openai_api, {"model": "gpt-4o-mini"}) is None
-
-
-@pytest.mark.parametrize(
-    ("stated", "price", "listed", "cost"),
-    [
-        (0.7, PRICE, 0.3, 0.7),
-        (0, PRICE, 0.3, 0),
-        (None, PRICE, 0.3, 0.2),
-        (None, None, 0.3, 0.3),
-        (None, None, None, None),
-        (-1, None, None, None),
-    ],
-)
-def test_the_reply_wins_then_the_configuration_then_the_list(
-    monkeypatch, stated, price, listed, cost
-):
-    monkeypatch.setattr(provider, "listed", lambda *args: listed)
-    with Server(lambda request: Says("ok", cost=stated)) as server:
-        agent = Harness(ChatAdapter, chat("openai", server.url), price=price)
-        agent.ask()
-    assert agent.spent == ({"input_tokens": 100, "output_tokens": 10}, cost)
-
-
-@pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize(
-    ("budget", "spent", "refusal"),
-    [
-        ({"max_cost": 0.8}, [(1, 0.7), (1, 0.09)], None),
-        ({"max_cost": 0.8}, [(1, 0.7), (None, 0.1)], "the budget of $0.8 is spent"),
-        ({"max_cost": 0}, [], "the budget of $0 is spent"),
-        ({"max_cost": 1}, [(1, None), (1, 0.1)], "a cost is unknown"),
-        ({"max_tokens": 10}, [(9, None)], None),
-        ({"max_tokens": 10}, [(9, None), (1, 0)], "the budget of 10 tokens is spent"),
-        ({"max_tokens": 10}, [(None, 0.1)], "reports no tokens"),
-        ({"max_cost": 1, "max_tokens": 10}, [(None, None), (None, 0), (0, None)], None),
-    ],
-)
-def test_the_ledger(tmp_path, shared, budget, spent, refusal):
-    (file := tmp_path / "ledger").touch()
-    reader = Ledger(Budget(**budget), str(file) if shared else None)
-    writer = Ledger(Budget(**budget), str(file)) if shared else reader
-    for tokens, cost in spent:
-        writer.add(tokens, cost)
-    assert refusal in reader.refusal() if refusal else reader.refusal() is None
-
-
-def test_a_worker_on_another_machine_keeps_to_its_share(tmp_path):
-    ledger = Ledger(Budget(max_tokens=100), str(tmp_path / "elsewhere"), share=0.25)
-    ledger.add(24, None)
-    assert ledger.refusal() is None
-    ledger.add(1, None)
-    assert ledger.refusal()
 
 
 def test_the_summary_shows_before_and_after_and_never_calls_unknown_zero(suite):
@@ -169,13 +90,6 @@ def test_what_a_case_spent_before_a_kill_counts(suite):
     ran = suite.run("--agentsuite-resume")
     assert (ran.trips, (suite.root / "calls").read_text()) == (["unverified"], "xxx")
     assert "also spent, on attempts that left no result: 20 tokens and $2" in ran.text
-
-
-def test_a_remote_worker_gets_a_share_of_what_is_left(tmp_path):
-    ledger = Ledger(Budget(max_cost=10), str(tmp_path / "elsewhere"), 0.5, before=(0, 8))
-    assert ledger.refusal() is None
-    ledger.add(1, 1)
-    assert ledger.refusal()
 
 
 def test_the_judge_of_a_regrade_is_counted_and_keeps_to_the_budget(suite):

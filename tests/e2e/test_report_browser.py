@@ -1,8 +1,10 @@
 """The HTML report, in headless Chromium."""
 
+import importlib
 import shutil
 from pathlib import Path
 
+import needs
 import pytest
 from report_support import HOSTILE, report, result, store
 
@@ -11,20 +13,20 @@ from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.reports import html
 from pytest_agentsuite.reports.outline import KINDS
 
-sync_api = pytest.importorskip("playwright.sync_api")
+needs.library("playwright")
+sync_api = importlib.import_module("playwright.sync_api")
 expect = sync_api.expect
 
 ROOT = Path(__file__).parents[2]
 OUR_SUITE = ["agentsuite.yaml", "conftest.py", "examples", "cases", "fixtures/apps/billing"]
 OUR_SUITE += ["fixtures/logic/volume-tier-boundary", "fixtures/logic/debtor-listed-twice"]
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
 
 
 @pytest.fixture(scope="module")
 def browser():
+    chromium = needs.program("chromium", "chromium-browser", "google-chrome", "chrome")
     with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        browser = playwright.chromium.launch(executable_path=chromium)
         yield browser
         browser.close()
 
@@ -72,6 +74,7 @@ def overflows(page):
 
 
 def test_a_gain_that_hides_two_regressions(suite, visit, capsys, monkeypatch):
+    needs.library("pyslang")
     copy(suite, *OUR_SUITE)
     suite.save("cases")
     monkeypatch.setenv("TRIAGE_PLAYBOOK", "v2")

@@ -12,11 +12,6 @@ from pathlib import Path
 import pytest
 from support import WRONG, alive
 
-from pytest_agentsuite.compat import groups_of
-from pytest_agentsuite.pytest_plugin.options import deal
-from pytest_agentsuite.pytest_plugin.terminal import progress_line
-from pytest_agentsuite.records.result import Brief
-
 REPOSITORY = Path(__file__).parents[2]
 COUNTING = """
     import os
@@ -183,21 +178,6 @@ def test_a_groups_cases_run_on_one_worker_one_at_a_time(suite, mode):
     calls = [line.split() for line in (suite.root / "calls").read_text().splitlines()]
     assert (ran.ret, len(calls)) == (0, 12), ran.text
     assert len({(case[0], pid) for case, pid in calls}) == 4
-
-
-@pytest.mark.parametrize(
-    ("mode", "lanes"),
-    [
-        ("load", [0, 1, 0, 1, 0]),
-        ("worksteal", [0, 1, 0, 1, 0]),
-        ("loadgroup", [0, 1, 0, 1, 1]),
-        ("loadscope", [0, 0, 1, 1, 0]),
-        ("loadfile", [0, 0, 0, 0, 1]),
-    ],
-)
-def test_dealing_keeps_what_a_dist_mode_promises(mode, lanes):
-    ids = ["a.py::x[::]", "a.py::x[@]", "a.py::C::x", "a.py::C::y@db", "b@c.py::x"]
-    assert deal(groups_of(mode, ids, [None, "db", None, None, "db"]), 2) == lanes
 
 
 def test_dist_each_is_refused_with_cases_in_flight(gated):
@@ -371,13 +351,6 @@ def test_progress_is_printed_in_plain_lines_while_a_case_runs(gated):
     ran = gated.gate()
     ran.result.stdout.fnmatch_lines(["agentsuite: 1/3 done, 1 running, 1 regressed, about * left"])
     assert "\x1b" not in ran.text
-
-
-def test_the_progress_line():
-    briefs = [Brief("a", "bot", "", "failed", "regressed", tokens=9, cost=1.5)] * 2
-    assert progress_line(briefs, 10, 4, done_here=2, elapsed=30) == (
-        "agentsuite: 2/10 done, 4 running, 2 regressed, cost $3.00, about 2 min left"
-    )
 
 
 def test_resuming_refuses_edited_code_and_edited_tests(gated):

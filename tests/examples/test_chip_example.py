@@ -12,10 +12,11 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
+import needs
 import pytest
 import yaml
 
-pytest.importorskip("pyslang")
+needs.library("pyslang")
 
 ROOT = Path(__file__).parents[2]
 CHIP = ROOT / "examples" / "chip"

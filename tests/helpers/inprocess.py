@@ -5,9 +5,13 @@ import textwrap
 import yaml
 
 from pytest_agentsuite.cases import Marks
+from pytest_agentsuite.parsing.documents import read_documents
+from pytest_agentsuite.records.run import Baseline, Entry, Versions
+from pytest_agentsuite.records.values import parsed
 from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.finalize import redact
+from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import find_config
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.registry import Registry
@@ -39,3 +43,20 @@ def play(root, case, agent, timeout=20, files=None, **options):
     result = runner.run(loaded, "bot", Marks(), timeout)
     redact(result, project.redactor)
     return result
+
+
+class Imported:
+    def __init__(self, folder, status, said):
+        self.status, self.said = status, said
+        path = folder / "cases/t.yaml"
+        self.text = path.read_text()
+        documents = read_documents(path, "t.yaml")
+        loaded = CaseFile(path, "t.yaml", folder, Registry()).load(documents)
+        assert loaded.problems == []
+        self.cases = {case.id: case for case in loaded.cases}
+        self.expect = {case["id"]: case["expect"] for case in parsed(documents[0]["cases"])}
+
+
+def filled(tag, size=300):
+    entries = [Entry(f"case-{n}", "bot", tag, "passed", 1, 1, "d") for n in range(size)]
+    return Baseline({entry.key: entry for entry in entries}, Versions())

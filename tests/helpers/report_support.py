@@ -1,5 +1,6 @@
 """Stored runs for the tests of reports, made by the real gate and store but with no agent."""
 
+import re
 from html.parser import HTMLParser
 
 import cmarkgfm
@@ -92,3 +93,26 @@ class Rendered(HTMLParser):
             self.rows[-1][-1] += data
         if "details" not in self.open:
             self.unfolded += data
+
+
+OUR_TAGS = {"h2", "h3", "p", "strong", "code", "pre", "ul", "li", "details", "summary"}
+
+OUR_TAGS |= {"table", "thead", "tbody", "tr", "th", "td"}
+
+SHOWN = ["</script>", "a|b", "```three```", "@name", r"\x00", r"\x1b[31mred", "::error file=x"]
+
+
+def assert_inert(text):
+    """Nothing that a terminal or a CI runner would obey."""
+    assert re.findall(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", text) == []
+    assert re.findall(r"(?m)^\s*::.*|.*##\w*\[.*", text) == []
+
+
+def assert_plain_markdown(text):
+    assert_inert(text)
+    page = Rendered(text)
+    assert set(page.tags) <= OUR_TAGS
+    assert page.open == []
+    assert re.findall(r"[@#$`|<*]|:tada:|http", page.prose.replace("<1", "")) == []
+    assert [piece for piece in SHOWN if piece not in "".join(page.code)] == []
+    return page

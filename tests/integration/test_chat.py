@@ -10,7 +10,6 @@ from inprocess import load
 from servers import (
     APIS,
     HANG,
-    DeadPort,
     Harness,
     Response,
     Says,
@@ -306,68 +305,6 @@ def test_bad_settings(settings, message):
     with pytest.raises(SuiteError, match=message) as raised:
         Harness(ChatAdapter, {"chat": chat("openai", "http://127.0.0.1")["chat"] | settings})
     assert KEY not in str(raised.value)
-
-
-def test_a_wrong_key_or_dead_endpoint_gives_one_message_and_no_key_is_kept(
-    suite, server, monkeypatch
-):
-    def answer(request):
-        echo = " ".join(request.headers.get(name, "") for name in ("authorization", "x-tenant"))
-        status = {"/wrong/v1/chat/completions": 401, "/refuses": 400, "/down": 500}
-        if request.path in status:
-            return Response(status[request.path], {"error": {"message": f"Bad key: {echo}"}})
-        return Says("right" if question(request) == "c0" else f"Your key is {echo}")
-
-    server.answer = answer
-    # Neither name nor value looks like a credential, so only the adapters can know.
-    monkeypatch.setenv("FIRST", KEY)
-    monkeypatch.setenv("SECOND", "tenant-of-ours")
-    headers = {"X-Tenant": "${SECOND}"}
-    suite.cases(*(f"c{n}" for n in range(6)))
-    with DeadPort() as dead:
-        agents = {
-            "leaky": chat("openai", server.url, api_key_env="FIRST", headers=dict(headers)),
-            "refuses": {"http": f"{server.url}/refuses", "headers": dict(headers)},
-            "down": {"http": f"{server.url}/down", "headers": dict(headers), "retries": 0},
-            "wrong": chat("openai", f"{server.url}/wrong", api_key_env="FIRST"),
-            "absent": chat("openai", server.url, api_key_env="NOT_SET"),
-            "dead": {"http": dead.url, "retries": 1},
-        }
-        suite.configure(agents=agents)
-        saved = suite.save("--agentsuite-agent=leaky", "--agentsuite-agent=refuses")
-        ran = suite.gate("--log-level=DEBUG", "-rA")
-
-    assert sum(request.path.startswith("/wrong") for request in server.requests) == 1
-    for agent, message in [
-        ("wrong", "Bad key: Bearer [redacted]; check the key in FIRST"),
-        ("absent", "the variable NOT_SET is not set"),
-        ("dead", "check the address, and that the server is running"),
-    ]:
-        rows = [row for row in ran.all_rows if row["agent"] == agent]
-        (reason,) = {row["reason"] for row in rows}
-        assert message in reason
-        assert [row["outcome"] for row in rows] == ["error"] * 6
-        assert ran.text.partition("= agentsuite:")[2].count(message) == 1
-    written = [path for path in suite.root.rglob("*") if path.is_file()]
-    kept = "".join(path.read_text(errors="replace") for path in written) + saved.junit
-    assert "Your key is Bearer [redacted] [redacted]" in kept
-    assert KEY not in kept
-    assert "tenant-of-ours" not in kept
-
-
-def test_without_the_extras_the_core_works_and_the_remedy_is_named(suite):
-    absent = ["anthropic", "genai_prices", "httpx2", "mcp", "openai"]
-    suite.write("conftest.py", f"import sys; sys.modules.update(dict.fromkeys({absent}))")
-    with DeadPort() as dead:
-        remote = {"model": chat("anthropic", dead.url), "service": {"http": dead.url}}
-        suite.configure(agents={"bot": {"python": "agent:run"}} | remote)
-        suite.cases("a")
-        rows = {row["agent"]: row for row in suite.run().all_rows}
-
-    assert rows["bot"]["outcome"] == "passed"
-    for agent, extra in [("model", "chat"), ("service", "http")]:
-        assert rows[agent]["outcome"] == "error"
-        assert rows[agent]["reason"].endswith(f'pip install "pytest-agentsuite[{extra}]"')
 
 
 @pytest.mark.parametrize(

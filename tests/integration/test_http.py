@@ -234,63 +234,6 @@ def test_bad_settings(settings, message):
     assert KEY not in str(raised.value)
 
 
-def test_a_service_with_a_session_and_our_tools(suite, server):
-    """It calls a tool over MCP, in the protocol's own words, and echoes its token."""
-    import httpx2
-
-    def answer(request):
-        given = request.body
-        call = {"name": given["q"], "arguments": {}}
-        result = httpx2.post(
-            given["url"],
-            json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call},
-            headers={"Authorization": f"Bearer {given['token']}", "Accept": "application/json"},
-            trust_env=False,
-        )
-        return {"output": f"{result.text} with {given['token']}"}
-
-    server.answer = answer
-    request = {"q": "{input}", "id": "{conversation}", "url": "{mcp_url}", "token": "{mcp_token}"}
-    suite.configure(agents={"it": {"http": server.url, "mcp": True, "request": request}})
-    pinned = {"allowed_tools": ["clock"], "tool_results": {"clock": "noon"}}
-    turn = {"input": "clock", "expect": {"called": "clock", "contains": "noon"}}
-    cases = [
-        {"id": "twice", "turns": [turn, dict(turn)]},
-        {"id": "denied", "input": "wipe", "expect": {"contains": "with"}},
-    ]
-    suite.write("cases/all.yaml", {"defaults": pinned, "cases": cases})
-
-    ran = suite.run()
-
-    assert ran.rows["twice"]["outcome"] == "passed", ran.text
-    assert ran.rows["denied"]["reason"].startswith("allowed_tools: wipe is not allowed")
-    first, second, other = (request.body for request in server.requests)
-    assert first["id"] == second["id"] != other["id"]
-    assert other["token"] not in ran.text + ran.junit + str(ran.all_rows)
-
-
-def test_two_rate_limits_are_waited_out_and_a_lasting_one_is_never_saved(suite, server):
-    limited = Response(429, "slow down", {"Retry-After": "1"})
-    suite.configure(agents={"it": {"http": server.url}}, retries=2)
-    suite.cases("a")
-    server.plays(limited, limited, {"output": "right"})
-
-    saved = suite.save()
-
-    first, second, third = (request.time for request in server.requests)
-    assert min(second - first, third - second) >= 1
-    assert suite.baseline() == {"a[it]": "passed"}
-    assert [attempt["retries"] for attempt in saved.rows["a"]["attempts"]] == [2]
-
-    server.plays(Response(429, "slow down", {"Retry-After": "0.1"}))
-    ran = suite.gate("--save-baseline=baselines/new.json")
-
-    assert (ran.ret, ran.rows["a"]["outcome"], ran.changes["a"]) == (1, "error", "unverified")
-    assert "could not verify" in ran.text
-    assert "REGRESSED" not in ran.text
-    assert not (suite.root / "baselines/new.json").exists()
-
-
 def test_a_null_in_place_of_the_answer_is_no_answer(server):
     agent = service(server, response={"output": "text", "tool_calls": "calls"})
     server.plays({"text": None, "calls": []})

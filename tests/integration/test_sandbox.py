@@ -1,14 +1,11 @@
 """``sandbox: true``. Each probe also runs outside the sandbox, to show that it can succeed."""
 
-import json
 import os
-import shutil
 import socket
-import subprocess
-import sys
 
 import pytest
 from pydantic import ValidationError
+from sandbox_probe import PROBE
 
 from pytest_agentsuite.agents.command import CommandAdapter
 from pytest_agentsuite.agents.command.formats import CommandSettings
@@ -17,27 +14,6 @@ from pytest_agentsuite.agents.task import Task
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools.broker import Broker, Permit
-
-needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
-
-PROBE = """
-import json, socket, sys
-from pathlib import Path
-
-def works(action, target):
-    try:
-        if action == "read":
-            return bool(Path(target).read_text())
-        if action == "write":
-            return bool(Path(target).write_text("x"))
-        with socket.socket(socket.AF_INET if action == "tcp" else socket.AF_UNIX) as client:
-            client.connect(("127.0.0.1", target) if action == "tcp" else target)
-        return True
-    except OSError:
-        return False
-
-print(json.dumps([name for name, probe in json.load(sys.stdin).items() if works(*probe)]))
-"""
 
 
 @pytest.fixture
@@ -72,7 +48,7 @@ def write(path, text="answer", mode=0o644):
     return str(path)
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_no_server_can_be_reached(ask, root, tmp_path, monkeypatch):
     monkeypatch.chdir(root)
     paths = {"in root": root / "a", "relative": root / "b", "outside": tmp_path / "c"}
@@ -90,7 +66,7 @@ def test_no_server_can_be_reached(ask, root, tmp_path, monkeypatch):
             server.close()
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_only_the_workspace_keeps_what_is_written(ask, root, workspace, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     write(tmp_path / "home/settings")
@@ -112,7 +88,7 @@ def test_only_the_workspace_keeps_what_is_written(ask, root, workspace, tmp_path
     assert ask(probes, sandbox=False).output == kept() == list(folders)
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_what_gives_the_answer_away_is_out_of_sight(ask, root, workspace, tmp_path, monkeypatch):
     (tmp_path / "alias").symlink_to(root)
     (root / "link").symlink_to("fixtures")
@@ -144,7 +120,7 @@ def test_what_gives_the_answer_away_is_out_of_sight(ask, root, workspace, tmp_pa
     assert ask(probes, hidden, root=alias, sandbox=sandbox).output == list(files)[:4]
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_the_command_has_no_privilege_to_undo_it(ask):
     command = ["grep", "-E", "^CapEff|^proc /proc ", "/proc/self/status", "/proc/self/mounts"]
 
@@ -154,7 +130,7 @@ def test_the_command_has_no_privilege_to_undo_it(ask):
     assert proc.split()[3].startswith("ro,")
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_the_commands_own_ending_comes_through(ask, root):
     write(root / "scan.sh", '#!/bin/sh\necho "$1"; exit $1', 0o755)
 
@@ -163,7 +139,7 @@ def test_the_commands_own_ending_comes_through(ask, root):
         ask(command=["./scan.sh", "9"], format="exit-code")
 
 
-@needs_bwrap
+@pytest.mark.usefixtures("sandbox")
 def test_a_command_that_cannot_start_is_an_error_and_no_finding(ask, root, tmp_path):
     write(root / "cases/agent.py", "print(1)")
     write(root / "odd.sh", f"#!{write(tmp_path / 'shell', '#!/bin/sh', 0o755)}", 0o755)
@@ -207,29 +183,3 @@ def test_without_a_working_bubblewrap_nothing_runs(ask, tmp_path, monkeypatch, b
 def test_settings_are_refused(keys, reason):
     with pytest.raises(ValidationError, match=reason):
         CommandSettings.model_validate({"command": ["tool"], **keys})
-
-
-@needs_bwrap
-def test_a_run_hides_the_whole_suite(suite):
-    root = suite.root
-    subprocess.run(["git", "init", "-q", root], check=True)
-    files = {
-        "own code": suite.write("probe.py", PROBE),
-        "this case": root / "cases/a.yaml",
-        "another fixture": suite.write("fixtures/b/fix.patch", "answer"),
-        "its repo": suite.write("apps/b/app.py", "answer"),
-        "results": suite.write("results/old/results.jsonl", "answer"),
-        "history": root / ".git/HEAD",
-    }
-    suite.write("fixtures/b/fixture.yaml", {"repo": "../../apps/b", "skipped": True})
-    probes = json.dumps({name: ["read", str(file)] for name, file in files.items()})
-    suite.write("cases/a.yaml", {"id": "a", "input": probes, "expect": {"contains": "own code"}})
-    agent = {"command": [sys.executable, "{rootdir}/probe.py"], "format": "json"}
-    suite.write("agentsuite.yaml", {"agents": {"free": agent, "boxed": agent | {"sandbox": True}}})
-
-    rows = suite.run("cases").all_rows
-
-    assert {row["agent"]: row["output"] for row in rows} == {
-        "free": list(files),
-        "boxed": ["own code"],
-    }

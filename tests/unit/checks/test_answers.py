@@ -130,7 +130,6 @@ TEXTS = [
         "passed",
     ),
     ({"schema": {"not": {"const": [NFD]}}}, [NFC], "failed"),
-    ({"command": {"run": ["cat"], "contains": NFC + "\n."}}, NFD + "\r\n.", "passed"),
     ({"file": {"path": "f", "equals": NFC + "\n.", "regex": r"h\r\n"}}, NFD + "\r\n.", "passed"),
 ]
 

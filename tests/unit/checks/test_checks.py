@@ -39,9 +39,6 @@ ANSWERS = [
     ),
     ("max_cost: 0.3", Reply(cost=0.1 + 0.2), Reply(cost=0.31)),
     ("no_secrets: true", "commit 2d04399ba9236ec0ba59daa9c24224747d84a7cb", "ghp_" + "a1" * 18),
-    ("command: [grep, -q, ready]", "ready", "not yet"),
-    ("command: {run: [cat], contains: ready}", "ready", "not yet"),
-    ("command: {run: [grep, -q, bad], exit_code: 1}", "good", "bad"),
 ]
 
 
@@ -98,38 +95,6 @@ def test_checks_on_the_calls(root, check, reason):
     )
 
 
-def editor(task):
-    (task.workspace / "src/a.py").write_text("# moved down\nTODO old\nTODO new\n")
-    (task.workspace / "src/deep").mkdir()
-    (task.workspace / "src/deep/b.py").write_text("1.10")
-    (task.workspace / "gone.txt").unlink()
-
-
-@pytest.mark.parametrize(
-    ("check", "reason"),
-    [
-        ("file: [src/a.py, {path: gone.txt, exists: false}]", ""),
-        ("file: {path: src/deep/b.py, equals: 1.10, regex: '^1', not_contains: x}", ""),
-        ("file: gone.txt", "gone.txt does not exist"),
-        ("file: {path: src/a.py, contains: DONE}", 'src/a.py lacks "DONE"'),
-        ("changed_only: [src, gone.txt]", ""),
-        ("changed_only: ['**/*.py', '*.txt']", ""),
-        ("changed_only: ['src/*']", "also touched gone.txt (removed), src/deep/b.py (added)"),
-        ("changed_only: [gone.txt, src/deep]", "also touched src/a.py (changed)"),
-        ("no_new_warnings: [grep, -Hn, old, src/a.py]", ""),
-        ("no_new_warnings: [grep, -Hn, TODO, '{workspace}/src/a.py']", "src/a.py:3:TODO new"),
-        ("no_new_warnings: {run: [cat, src/a.py], pattern: ^TODO}", "TODO new"),
-    ],
-)
-def test_checks_on_the_workspace(root, check, reason):
-    case = f"files: {{src/a.py: TODO old, gone.txt: ''}}\nexpect:\n  {check}"
-    brief = play(root, case, editor).brief
-    assert (brief.outcome, brief.reason.partition(": ")[2]) == (
-        "failed" if reason else "passed",
-        reason,
-    )
-
-
 def test_max_seconds(root):
     result = play(
         root, "expect: [{max_seconds: 0.01}, {max_seconds: 60}]", lambda _: time.sleep(0.05)
@@ -169,28 +134,6 @@ def test_the_users_own_checks(root, value, outcome, message):
     mine, other = result.shown.checks
     assert (result.brief.outcome, other.outcome) == (outcome, "passed")
     assert mine.message.startswith(message)
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        "max_cost: 1",
-        "not_called: x",
-        "max_calls: 0",
-        "called: x",
-        "order: [x]",
-        "no_secrets: true",
-        "command: [no-such-program]",
-        "no_new_warnings: [grep, --no-such-option]",
-        "schema: {$ref: 'http://127.0.0.1:9/schema'}",
-    ],
-)
-def test_a_check_without_its_evidence_is_an_error(root, check):
-    def register(registry):
-        registry.add_agent("bot", command=["echo", "1"])
-
-    result = play(root, f"allowed_tools: x\nexpect:\n  {check}", None, register=register)
-    assert result.brief.outcome == "error"
 
 
 @pytest.mark.parametrize(

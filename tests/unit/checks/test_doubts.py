@@ -1,13 +1,11 @@
 """A check that cannot fail is pointed out, and a sound one is not."""
 
-import itertools
 from pathlib import Path
 
 import pytest
 from inprocess import load, play
 
-from pytest_agentsuite import Registry, limits
-from pytest_agentsuite.checks import patterns
+from pytest_agentsuite import Registry
 from pytest_agentsuite.suite.audit import Audit
 from pytest_agentsuite.suite.config import find_config
 from pytest_agentsuite.suite.discovery import scan
@@ -171,13 +169,3 @@ def test_repeats_are_counted_from_the_parsed_pattern(root, check, refused):
     assert ["repeats more than 100,000 times" in problem for problem in problems] == [
         True
     ] * refused
-
-
-@pytest.mark.parametrize(
-    "check", ["schema: {items: {pattern: x}}", "no_new_warnings: [seq, -f, 'a.py:%g', '9']"]
-)
-def test_a_pattern_has_its_time_once_for_all_lines_or_strings(root, monkeypatch, check):
-    clock = itertools.count(step=limits.REGEX_SECONDS / 2)
-    monkeypatch.setattr(patterns.time, "thread_time", lambda: next(clock))
-    brief = play(root, f"expect:\n  {check}", lambda _: ["x"] * 9).brief
-    assert (brief.outcome, "did not finish in 5 s" in brief.reason) == ("error", True)

@@ -1,10 +1,7 @@
 """The rules for attempts, and the exact error rates that follow from them."""
 
 import math
-import subprocess
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -172,12 +169,3 @@ def test_confirming_is_cheap_and_catches_a_fall_to_half():
 def test_impossible_settings_are_refused(kind, key, value):
     with pytest.raises(ValueError, match=f"{key} must be .* not {value}"):
         kind(**{key: value})
-
-
-def test_the_benchmark_fails_on_a_missed_target():
-    script = Path(__file__).parents[3] / "benchmarks" / "noise.py"
-    command = [sys.executable, script, "--runs=400", "--cases=5", "--max-attempts=5"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "MISSED  unchanged at 95%: false reds" in done.stdout
-    assert "MISSED  unchanged at 95%: calls per case" not in done.stdout

@@ -175,32 +175,3 @@ def test_json_is_run_json_with_totals_and_rows(red, capsys):
     assert data["totals"].items() >= totals.items()
     area = {"agent": "bot", "area": "all", "totals": data["totals"]}
     assert data["areas"] == [area | {"metrics": stored["metrics"]["bot"]}]
-
-
-def test_a_suite_adds_formats(suite):
-    suite.configure()
-    suite.cases("a")
-    suite.write(
-        "conftest.py",
-        """
-        import pathlib
-        pathlib.Path("opened").touch()
-
-        def pytest_agentsuite_register(registry):
-            registry.add_report("short", lambda data: data["changes"][0]["result"]["output"])
-            registry.add_report("broken", lambda data: data["nothing"])
-            registry.add_report("silent", lambda data: None)
-        """,
-    )
-    store(suite.root, [result("a")])
-
-    assert suite.command("report").ret == 0
-    assert not (suite.root / "opened").exists()
-    assert suite.command("report", "--format=short").text == "the answer to a"
-    for name, problem in {
-        "shrot": 'there is no format "shrot"; did you mean "short"?',
-        "broken": "the format \"broken\" raised KeyError: 'nothing'; mend it",
-        "silent": 'the format "silent" gave a NoneType; return text',
-    }.items():
-        ran = suite.command("report", f"--format={name}")
-        assert (ran.ret, ran.text) == (4, f"agentsuite: {problem}")

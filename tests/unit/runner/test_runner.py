@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import json
 import threading
 import time
 import urllib.error
@@ -244,25 +243,3 @@ def test_a_leak_in_an_earlier_turn_counts(root):
         play(root, case, lambda task: task.input).brief.reason
         == "no_secrets: a secret is in the answer"
     )
-
-
-def test_a_command_gets_its_placeholders_once_and_no_word_of_the_case(root, monkeypatch):
-    script = (
-        "import json, os, sys; "
-        "print(json.dumps([sys.stdin.read(), os.getcwd(), *sys.argv[1:], "
-        "os.environ.get('PYTEST_CURRENT_TEST')]))"
-    )
-    command = ["{python}", "-c", script, "{input}", "{workspace}", "{rootdir}", "{seed}", "{other}"]
-    result = play(
-        root, OK + "input: '{seed} é'", None, register=lambda r: r.add_agent("bot", command=command)
-    )
-    stdin, cwd, *rest = json.loads(result.shown.output)
-    assert [stdin, *rest] == [
-        "{seed} é",
-        "{seed} é",
-        cwd,
-        str(root),
-        str(result.shown.seed),
-        "{other}",
-        None,
-    ]

@@ -1,8 +1,5 @@
 """What an agent says it spent counts, in any provider's words and with or without an answer."""
 
-import json
-import sys
-
 import pytest
 from inprocess import play
 
@@ -30,13 +27,6 @@ def test_thinking_and_cached_tokens_count_once(root, usage):
 
 def test_an_answer_that_cannot_be_read_has_still_cost_money(root):
     brief = play(root, CASE, lambda task: Reply(object(), cost=0.5)).brief
-    assert (brief.outcome, brief.cost) == ("failed", 0.5)
-
-
-def test_so_has_a_command_that_crashes_after_its_reply(root):
-    program = f"print({json.dumps({'output': 'ok', 'cost': 0.5})!r}); raise SystemExit(3)"
-    settings = {"command": [sys.executable, "-c", program], "format": "reply"}
-    brief = play(root, CASE, None, register=lambda r: r.add_agent("bot", **settings)).brief
     assert (brief.outcome, brief.cost) == ("failed", 0.5)
 
 

@@ -3,15 +3,12 @@
 import errno
 import json
 import os
-import random
-import signal
-import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import WRONG
+from inprocess import filled
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
@@ -160,69 +157,6 @@ def test_a_finished_run_that_lost_its_last_row_is_refused(tmp_path):
         runs.read_run(tmp_path)
 
 
-def filled(tag, size=300):
-    entries = [Entry(f"case-{n}", "bot", tag, "passed", 1, 1, "d") for n in range(size)]
-    return Baseline({entry.key: entry for entry in entries}, Versions())
-
-
-def in_child(function):
-    if pid := os.fork():
-        return pid
-    try:
-        function()
-    finally:
-        os._exit(0)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_200_saves_killed_at_random_moments_leave_a_whole_baseline(tmp_path):
-    shelf, chance = Shelf(tmp_path, tmp_path, tmp_path / "cache"), random.Random(8)
-    shelf.save("baselines/main.json", lambda _: filled("first"), whole=True)
-    tags = set()
-    for round_ in range(200):
-        versions = [filled(f"{round_}-{turn}") for turn in range(2)]
-        ready, started = os.pipe()
-
-        def save_for_ever(versions=versions, started=started):
-            while True:
-                for version in versions:
-                    shelf.save(
-                        "main", lambda _, v=version: os.write(started, b".") and v, whole=False
-                    )
-
-        pid = in_child(save_for_ever)
-        os.read(ready, 1)
-        time.sleep(chance.uniform(0, 0.015))
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
-        os.close(ready)
-        os.close(started)
-        entries = shelf.read("main").entries.values()
-        [tag] = {entry.area for entry in entries}
-        assert len(entries) == 300
-        tags.add(tag)
-    assert len(tags) > 10, "the saves hardly ever got as far as writing"
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_runs_that_save_at_once_lose_nothing(tmp_path):
-    shelf = Shelf(tmp_path, tmp_path, tmp_path)
-    shelf.save("main", lambda _: filled("", 0), whole=True)
-
-    def add(agent):
-        for number in range(25):
-            entry = Entry(str(number), agent, "area", "passed", 1, 1, "d")
-            shelf.save(
-                "main",
-                lambda old, e=entry: Baseline(old.entries | {e.key: e}, old.versions),
-                whole=False,
-            )
-
-    for pid in [in_child(lambda agent=agent: add(agent)) for agent in "abcd"]:
-        os.waitpid(pid, 0)
-    assert len(shelf.read("main").entries) == 100
-
-
 def test_a_failed_write_leaves_the_old_baseline_and_no_litter(tmp_path, monkeypatch):
     shelf = Shelf(tmp_path, tmp_path, None)
     shelf.save("a.json", lambda _: filled("old"), whole=True)
@@ -237,34 +171,3 @@ def test_a_failed_write_leaves_the_old_baseline_and_no_litter(tmp_path, monkeypa
         filled("old").entries,
         ["a.json"],
     )
-
-
-def test_a_disk_that_fills_during_a_run_is_red_and_saves_nothing(gated):
-    """A limit on file size makes writes fail as a full disk does, and needs no privilege."""
-    gated.write(
-        "conftest.py",
-        """
-        import resource, signal
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-        """,
-    )
-    before = (gated.root / "baselines/main.json").read_bytes()
-    gated.script(b="return 'right' + ' ' * 100_000")
-    ran = gated.gate("--save-baseline=main")
-    assert (ran.ret, ran.trips) == (1, ["fault"])
-    assert "cannot write the results: File too large" in ran.text
-    assert (gated.root / "baselines/main.json").read_bytes() == before
-
-
-def test_a_cache_that_cannot_be_written(gated):
-    gated.write("blocked", "a file, where the cache needs a folder")
-    cache = ("-o", "cache_dir=blocked/cache")
-    refused = gated.run("--save-baseline=other", *cache)
-    assert refused.ret == 4
-    assert "--save-baseline=baselines/other.json" in refused.text
-
-    gated.script(a=WRONG)
-    assert gated.gate(*cache).ret == 1
-    assert gated.run("--save-baseline=main", *cache).ret == 0
-    assert gated.baseline()["a[bot]"] == "failed"

@@ -5,8 +5,6 @@ import csv
 import io
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -211,15 +209,6 @@ def test_one_late_accent_is_read_and_shown(tmp_path):
     suite = load_project(tmp_path, {"cases/t.csv": content.encode("cp1252")})
     assert list(suite.cases)[1].input == "café"
     assert re.match('cases/t.csv:3: .* gives "é" here', suite.warnings[0])
-
-
-def test_a_unicode_table_does_not_import_chardet(tmp_path):
-    code = (
-        "import pathlib, sys; from pytest_agentsuite.suite.tables import read_table;"
-        "read_table(pathlib.Path(sys.argv[1]), '', ['contains']); print('chardet' in sys.modules)"
-    )
-    path = write(tmp_path, HEAD + "a,é,x", "t.csv")
-    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "False\n"
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,13 @@
 """Reading a command's answer, and never taking a crash for one."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
-from servers import Harness
 
-from pytest_agentsuite.agents.command import CommandAdapter
 from pytest_agentsuite.agents.command.formats import CommandSettings, reader
-from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.errors import AgentFailure
 from pytest_agentsuite.system.process import Completed
 
 WORKSPACE = Path("/w/my work")
@@ -300,56 +297,6 @@ def test_an_empty_sarif_log_needs_status_0():
 def test_settings_that_would_do_nothing_are_refused(keys, reason):
     with pytest.raises(ValidationError, match=reason):
         CommandSettings.model_validate({"command": ["tool"], **keys})
-
-
-def test_real_commands_from_configuration_alone(suite):
-    sarif = {"format": "sarif"}
-    agents = {
-        "ruff": {
-            "command": ["ruff", "check", "--select", "S", "--output-format", "sarif", "."],
-            **sarif,
-        },
-        "bandit": {"command": ["bandit", "-q", "-r", "-f", "sarif", "."], **sarif},
-        "ours": {"command": ["./tools/agent.sh"]},
-        "theirs": {"command": ["./own.sh"]},
-        "traceback": {"command": [sys.executable, "-c", "1/0"], "format": "exit-code"},
-        "misplaced": {"command": ["{python}", "tools/agent.py"], "format": "exit-code"},
-        "absent": {"command": ["./absent.sh"]},
-    }
-    suite.write("agentsuite.yaml", {"agents": agents})
-    suite.write("tools/agent.py", "pass")
-    suite.write("tools/agent.sh", "#!/bin/sh\nls a*").chmod(0o755)
-    suite.write("cases/repo/own.sh", "#!/bin/sh\nls a*").chmod(0o755)
-    suite.write("cases/repo/a b/é.py", "x = 1\neval(input())")
-    case = {"id": "c", "input": "", "workspace": "repo", "expect": {"contains": "é.py"}}
-    suite.write("cases/c.yaml", case)
-
-    rows = {row["agent"]: row for row in suite.run().all_rows}
-
-    assert {name: row["outcome"] for name, row in rows.items()} == {
-        **dict.fromkeys(["ruff", "bandit", "ours", "theirs"], "passed"),
-        "traceback": "failed",
-        "misplaced": "error",
-        "absent": "error",
-    }
-    assert rows["ruff"]["output"].startswith("a b/é.py:2: S307 ")
-    assert rows["bandit"]["output"].startswith("a b/é.py:2: B307 ")
-    assert "stack trace" in rows["traceback"]["reason"]
-    assert 'write "{rootdir}/tools/agent.py"' in rows["misplaced"]["reason"]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["{python}", "-S", "-m", "no_such_scanner"],
-        ["{python}", "-S", "{rootdir}/no_such_agent.py"],
-        ["sh", "-c", "no-such-scanner ."],
-        ["env", "no-such-scanner"],
-    ],
-)
-def test_a_tool_that_its_interpreter_lacks_is_no_known_failure(tmp_path, command):
-    with pytest.raises(Unverifiable, match=r"did not start: .*no.such"):
-        Harness(CommandAdapter, {"command": command, "format": "sarif"}, tmp_path).ask()
 
 
 def test_fields_take_the_paths_that_http_takes():

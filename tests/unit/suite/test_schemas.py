@@ -122,22 +122,3 @@ def test_the_shipped_files_are_valid(errors):
         assert errors("fixture", path.read_text()) == [], path
     for folder in (ROOT, TEMPLATES):
         assert errors("config", (folder / "agentsuite.yaml").read_text()) == []
-
-
-def test_the_command_knows_registered_checks_even_in_a_broken_suite(suite):
-    suite.write("agentsuite.yaml", "agnets: {}")
-    suite.write(
-        "conftest.py",
-        """
-        print("noise")
-
-        def max_words(seen, limit: int): ...
-
-        def pytest_agentsuite_register(registry):
-            registry.add_check("max_words", max_words)
-        """,
-    )
-    ran = suite.command("schema", "case")
-    validator = Draft202012Validator(json.loads(ran.text))
-    assert validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": 3}})
-    assert not validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": "few"}})

@@ -1,4 +1,4 @@
-"""``keep_runs``."""
+"""Which stored runs ``keep_runs`` deletes."""
 
 import shutil
 
@@ -40,33 +40,3 @@ def test_only_old_runs_of_ours_that_nothing_needs_are_deleted(tmp_path):
     prune(Shelf(root, root, cache), 1)
     assert not live.exists()
     assert not old_side.exists()
-
-
-def test_a_session_prunes_only_if_asked_and_never_itself_or_its_baselines_run(gated):
-    old, future = stored(gated.root, 1), gated.root / "results/run-29990101T000000.000000Z"
-    saved = gated.save().folder
-    assert old.exists()
-    future.mkdir()
-    runs.write_run(future, Run(future.name, 0, Versions(), Policy()))
-    gated.configure(keep_runs=1)
-    ran = gated.gate()
-    assert ran.ret == 0
-    assert layout.runs_in(gated.root / layout.RESULTS) == [saved, ran.folder, future]
-
-
-def test_a_session_locks_its_run_only_if_runs_are_pruned(gated):
-    gated.write(
-        "conftest.py",
-        """
-        import sys
-        from pytest_agentsuite.storage import locked
-
-        def pytest_runtestloop(session):
-            imported = "filelock" in sys.modules
-            with locked(max(session.config.rootpath.glob("results/run-*")), wait=False) as free:
-                print(f"imported={imported} free={free}")
-        """,
-    )
-    assert "imported=False free=True" in gated.gate().text
-    gated.configure(keep_runs=5)
-    assert "imported=True free=False" in gated.gate().text

@@ -1,9 +1,20 @@
 """The formats ``claude`` and ``codex``, on events in the shapes that those programs print."""
 
-import json
 from pathlib import Path
 
 import pytest
+from cli_events import (
+    ANSWERED,
+    STARTED,
+    WHOLE,
+    assistant,
+    init,
+    item,
+    lines,
+    mcp_item,
+    result,
+    used,
+)
 
 from pytest_agentsuite.agents.command.coding_clis import Unfinished
 from pytest_agentsuite.agents.command.formats import CommandSettings, reader
@@ -12,10 +23,6 @@ from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Outage, 
 from pytest_agentsuite.system.process import Completed
 
 WORKSPACE = Path("/scratch/work")
-
-
-def lines(*events):
-    return "".join(json.dumps(event, ensure_ascii=False) + "\n" for event in events)
 
 
 def read(name, stdout, code=0, stderr="", mcp=False):
@@ -37,43 +44,6 @@ def calls(answer):
     return [(c.tool, c.args, c.result, c.error, c.executed) for c in answer.tool_calls]
 
 
-def init(status="connected"):
-    servers = [{"name": "agentsuite", "status": status}] if status else []
-    return {"type": "system", "subtype": "init", "mcp_servers": servers}
-
-
-def assistant(*blocks, **more):
-    return {"type": "assistant", "message": {"content": list(blocks)}, **more}
-
-
-def used(id, name, args, content, **more):
-    block = {"type": "tool_result", "tool_use_id": id, "content": content, **more}
-    return [
-        assistant({"type": "tool_use", "id": id, "name": name, "input": args}),
-        {"type": "user", "message": {"content": [block]}},
-    ]
-
-
-def result(**more):
-    usage = {"input_tokens": 10, "cache_read_input_tokens": 5, "output_tokens": 2}
-    event = {"type": "result", "subtype": "success", "is_error": False, "result": "right"}
-    return event | {"usage": usage, "total_cost_usd": 0.25} | more
-
-
-def item(id, type, stage="completed", **more):
-    return {"type": f"item.{stage}", "item": {"id": id, "type": type, **more}}
-
-
-def mcp_item(id, tool, args, server="agentsuite", **more):
-    return item(id, "mcp_tool_call", server=server, tool=tool, arguments=args, **more)
-
-
-STARTED = [{"type": "thread.started", "thread_id": "t"}, {"type": "turn.started"}]
-ANSWERED = [
-    item("last", "agent_message", text="right"),
-    {"type": "turn.completed", "usage": {"input_tokens": 15, "output_tokens": 2}},
-]
-WHOLE = {"claude": [init(), result()], "codex": [*STARTED, *ANSWERED]}
 both = pytest.mark.parametrize("name", WHOLE)
 
 
@@ -262,68 +232,3 @@ def test_whose_fault_it_is_that_codex_stopped(message, expected):
     fault = unfinished("codex", lines(*STARTED, ANSWERED[0], failed), 1).fault
     assert kind(fault) == expected
     assert str(fault).startswith(f"Codex: {message.rstrip('.')}")
-
-
-PLAYER = """
-import json, os, socket, sys
-
-# Makes the calls that its input lists through the case's endpoint, then prints its events.
-given, url = json.load(sys.stdin), os.environ["AGENTSUITE_MCP_URL"]
-for params in given["calls"]:
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-    link = socket.create_connection(("127.0.0.1", int(url.split(":")[2].split("/")[0])))
-    link.sendall(
-        f"POST /mcp HTTP/1.0\\r\\nAuthorization: Bearer {os.environ['AGENTSUITE_MCP_TOKEN']}\\r\\n"
-        f"Accept: application/json\\r\\nContent-Type: application/json\\r\\n"
-        f"Content-Length: {len(body)}\\r\\n\\r\\n{body}".encode()
-    )
-    link.makefile().read()
-print(given["events"], end="")
-"""
-
-
-def test_a_clis_own_calls_and_ours_make_one_record(suite):
-    def case(id, events, served=(), allowed=("logs.read", "Bash", "shell"), **expect):
-        made = [{"name": name, "arguments": {"n": 1}} for name in served]
-        return {
-            "id": id,
-            "input": {"calls": made, "events": lines(*events)},
-            "allowed_tools": list(allowed),
-            "tool_results": {"logs.read": "quiet"},
-            "expect": {"equals": "right", **expect},
-        }
-
-    ours, bash = used("1", "mcp__agentsuite__logs_read", {"n": 1}, ""), used("2", "Bash", {}, "")
-    denial = {"tool_name": "mcp__agentsuite__logs_read", "tool_use_id": "1"}
-    limited = result(is_error=True, api_error_status=429)
-    refused = [init(), *ours, result(permission_denials=[denial])]
-    claude = [
-        case("both", [init(), *bash, *ours, result()], ["logs.read"], order=["Bash", "logs.read"]),
-        case("own-denied", [init(), *bash, result()], allowed=[]),
-        case("refused", refused, allowed=["logs*"], called="logs*"),
-        case("limited", [init(), limited]),
-        case("denied-then-limited", [init(), *bash, limited], allowed=[]),
-    ]
-    shell = item("2", "command_execution", command="ls")
-    events = [*STARTED, shell, mcp_item("1", "logs.read", {"n": 1}), *ANSWERED]
-    suite.write("cases/claude.yaml", claude)
-    suite.write("cases/codex.yaml", [case("x", events, ["logs.read"], order=["shell", "logs.*"])])
-    suite.write("player.py", PLAYER)
-    agent = {"command": ["{python}", "-IS", "{rootdir}/player.py"], "mcp": True}
-    agents = {name: agent | {"format": name, "paths": [f"cases/{name}.yaml"]} for name in WHOLE}
-    suite.write("agentsuite.yaml", {"agents": agents, "retries": 0})
-
-    rows = suite.run().rows
-
-    assert {
-        id: (row["outcome"], [call["tool"] for call in row["tool_calls"]])
-        for id, row in rows.items()
-    } == {
-        "both": ("passed", ["Bash", "logs.read"]),
-        "own-denied": ("failed", ["Bash"]),
-        "refused": ("failed", ["logs_read"]),
-        "limited": ("error", []),
-        "denied-then-limited": ("failed", ["Bash"]),
-        "x": ("passed", ["shell", "logs.read"]),
-    }
-    assert rows["limited"]["attempts"][0]["cost"] == 0.25

@@ -1,22 +1,11 @@
 """Placeholders in a command."""
 
-import sys
-
 import pytest
 from inprocess import load
 from servers import Harness
 
 from pytest_agentsuite.agents.command import CommandAdapter
 from pytest_agentsuite.errors import SuiteError
-
-ECHO = [sys.executable, "-c", "import os, sys; history = 1; print(f'{history}', *sys.argv[1:])"]
-
-
-def test_parts_of_the_input_are_filled_in_and_other_braces_are_left():
-    arguments = ["--city={input.city}", "{input.ids[-1]}", "{}", "{print}", '{"a":1}']
-    agent = Harness(CommandAdapter, {"command": ECHO + arguments})
-    answer = agent.ask({"city": "{seed}", "ids": [1, 2]})
-    assert answer.output == '1 --city={seed} 2 {} {print} {"a":1}'
 
 
 @pytest.mark.parametrize(
