@@ -1,7 +1,7 @@
 """Every private or undocumented part of pytest, xdist and CPython that we rely on.
 
-Each has a test in ``tests/unit/test_compat.py`` that fails when it changes. Any layer may import
-this module, so it imports nothing of ours, and does not import pytest.
+Each has a test in ``tests/integration/test_compat.py`` that fails when it changes. Any layer may
+import this module, so it imports nothing of ours, and does not import pytest.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""Posting requests to a model's API, and pricing its responses. Importing this needs the extra."""
+"""Posting requests to a model's API, and pricing its responses."""
 
 import contextlib
 import json
@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pytest_agentsuite.agents.chat.api import Api, Json
 from pytest_agentsuite.errors import InfrastructureError, Unverifiable
 from pytest_agentsuite.system.endpoint import Endpoint, check_headers
-from pytest_agentsuite.system.http_client import Client
 
 
 class Provider:
@@ -32,6 +31,8 @@ class Provider:
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[Callable[[Json], Awaitable[Json]]]:
         """Gives a function from a request's body to the response's."""
+        from pytest_agentsuite.system.http_client import Client  # It needs the extra.
+
         headers = {name.lower(): value for name, value in self._headers}  # The last one counts.
         async with Client(self._endpoint, self._key_hint, headers=headers) as client:
 
