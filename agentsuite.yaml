@@ -19,7 +19,7 @@ agents:
   bugbot:
     command: [cursor-bugbot, scan, --json]
     format: json
-    # Assumed, not checked against the real command: see docs/BENCHMARK_RUNBOOK.md.
+    # Assumed, not checked against the real command: see docs/examples/BENCHMARK_RUNBOOK.md.
     fields:
       findings: bugs
       file: file
