@@ -10,7 +10,7 @@ import yaml
 
 from pytest_agentsuite.cli import main
 
-TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+TUTORIAL = Path(__file__).parents[2] / "docs/guide/tutorial.md"
 STEP = re.compile(
     r"(?s)```console\n(?P<console>.*?)```"
     r"|```\w+\n# (?P<file>\S+)\n(?P<content>.*?)```"

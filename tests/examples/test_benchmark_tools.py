@@ -77,7 +77,8 @@ def test_a_refusal_by_bugbot_is_not_a_clean_scan(bench, monkeypatch):
 
 
 def test_the_documented_scanners_work(bench):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scanners.md").read_text(), re.S)
+    page = (ROOT / "docs/guide/scanners.md").read_text()
+    blocks = re.findall(r"```yaml\n(.*?)```", page, re.S)
     sarif, mapped = (yaml.safe_load(block)["agents"] for block in blocks[:2])
     bench.write("agentsuite.yaml", {"agents": sarif | {"mapped": mapped["bandit"]}})
 

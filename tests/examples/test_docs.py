@@ -19,7 +19,12 @@ from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
 
 REPOSITORY = Path(__file__).parents[2]
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+MANUAL = sorted(REPOSITORY.glob("docs/**/*.md"))
+PAGES = [
+    *(REPOSITORY / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")),
+    *sorted(REPOSITORY.glob("examples/*/README.md")),
+    *MANUAL,
+]
 WORKFLOWS = [
     *sorted(REPOSITORY.glob("src/pytest_agentsuite/cli/templates/*.yml")),
     *sorted(REPOSITORY.glob(".github/workflows/*.yml")),
@@ -40,17 +45,46 @@ def named(page, name):
     ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCE.sub("", page.read_text())):
+def short(page):
+    return page.relative_to(REPOSITORY).as_posix()
+
+
+def links(page):
+    """Each relative link or image of a page, as the file and the anchor that it names."""
+    prose = FENCE.sub("", page.read_text())
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
         path, _, anchor = target.partition("#")
-        linked = page.parent / path if path else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", linked.read_text()))
-            assert anchor in [
-                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-            ], target
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """The anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", page.read_text()))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def broken_links(page):
+    return [
+        (file.name, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=short)
+def test_links_lead_somewhere(page):
+    assert broken_links(page) == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    page = tmp_path / "a.md"
+    page.write_text("# A `b.c`\n[1](#a-bc) [2](a.md#no) ![3](no.png) [4](#x)\n```\n# x\n```")
+    assert broken_links(page) == [("a.md", "no"), ("no.png", ""), ("a.md", "x")]
+
+
+def test_the_index_links_to_every_page():
+    index = REPOSITORY / "docs/README.md"
+    assert set(MANUAL) - {file for file, _ in links(index)} == {index}
 
 
 def test_the_readme_word_for_word(suite):
@@ -76,8 +110,15 @@ def test_the_readme_word_for_word(suite):
     assert suite.run().shown == {"refund-window[mine]": "passed"}
 
 
-@pytest.mark.parametrize("page", ["gate.md", "agents.md", "scale.md"])
-def test_configurations_load(root, page):
+@pytest.mark.parametrize(
+    "page",
+    [
+        *("guide/agents.md", "guide/bug-fixtures.md", "guide/cases.md", "guide/large-suites.md"),
+        *("guide/scanners.md", "reference/cost.md", "reference/gate.md"),
+    ],
+)
+def test_configurations_load(root, page, monkeypatch):
+    monkeypatch.setenv("SUPPORT_TOKEN", "dummy")
     examples = named(f"docs/{page}", "agentsuite.yaml")
     for text in examples:
         project = load(root, {"agentsuite.yaml": text}, agent=None)
@@ -96,7 +137,8 @@ def test_the_cases_can_be_passed(root):
     def register(registry):
         registry.add_tool("rerun", lambda test: f"{test} fails again")
 
-    files = {f"cases/{n}.yaml": text for n, text in enumerate(blocks("docs/cases.md", "yaml"))}
+    cases = [text for text in blocks("docs/guide/cases.md", "yaml") if "expect:" in text]
+    files = {f"cases/{n}.yaml": text for n, text in enumerate(cases)}
     project = load(root, files, agent, register)
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
     outcomes = [runner.run(case, "bot", Marks(), 20).brief.outcome for case in project.cases]
@@ -104,11 +146,11 @@ def test_the_cases_can_be_passed(root):
 
 
 def test_the_code_runs(suite):
-    suite.write("agentsuite.yaml", named("docs/agents.md", "agentsuite.yaml")[0])
-    suite.write("my_agent.py", *named("docs/agents.md", "my_agent.py"))
-    suite.write("conftest.py", *named("docs/agents.md", "conftest.py"))
-    suite.write("cases/conftest.py", *blocks("docs/checks.md", "python"))
-    suite.write("cases/test_marked.py", *blocks("docs/cases.md", "python"))
+    suite.write("agentsuite.yaml", named("docs/guide/agents.md", "agentsuite.yaml")[0])
+    suite.write("my_agent.py", *named("docs/guide/agents.md", "my_agent.py"))
+    suite.write("conftest.py", *named("docs/guide/extending.md", "conftest.py"))
+    suite.write("cases/conftest.py", blocks("docs/guide/extending.md", "python")[0])
+    suite.write("cases/test_marked.py", *blocks("docs/guide/cases.md", "python"))
     keys = {"files": {"notes.txt": "there"}, "allowed_tools": ["read_file"]}
     suite.cases("hi", hi=keys | {"expect": {"max_words": 1}})
     rows = suite.run().all_rows
@@ -179,14 +221,14 @@ def as_page(path):
 
 
 def test_every_command_parses(refusals):
-    assert {p.name: found for p in PAGES + WORKFLOWS if (found := refusals(as_page(p)))} == {}
+    assert {p: found for p in PAGES + WORKFLOWS if (found := refusals(as_page(p)))} == {}
 
 
 def test_a_wrong_option_in_any_command_is_found(refusals):
     command = re.compile(
         rf"\b(pytest --agentsuite|agentsuite ({'|'.join(cli.COMMANDS)}))(?=[ `\n])"
     )
-    for path in [REPOSITORY / "README.md", REPOSITORY / "docs/ci.md", *WORKFLOWS]:
+    for path in [REPOSITORY / "README.md", REPOSITORY / "docs/guide/ci.md", *WORKFLOWS]:
         page, changed = command.subn(r"\1 --no-such-option", as_page(path))
         assert len(refusals(page)) == changed, path
         assert changed or ".github" in path.parts
@@ -218,7 +260,7 @@ def test_every_action_runs_on_node_24():
 
 
 def test_a_job_that_is_run_again_saves_under_a_new_cache_key():
-    [recipe] = named("docs/ci.md", ".github/workflows/cached.yml")
+    [recipe] = named("docs/guide/ci.md", ".github/workflows/cached.yml")
     steps = yaml.safe_load(recipe)["jobs"]["gate"]["steps"]
     [key] = {step["with"]["key"] for step in steps if "actions/cache" in step.get("uses", "")}
     assert re.findall(r"github\.(\w+)", key) == ["run_id", "run_attempt"]
@@ -226,7 +268,7 @@ def test_a_job_that_is_run_again_saves_under_a_new_cache_key():
 
 @pytest.mark.parametrize(("target", "baseline"), [("tip", "git:tip"), ("", "git:base")])
 def test_gitlab_compares_with_the_commit_that_the_pipeline_builds_on(target, baseline):
-    [recipe] = [text for text in named("docs/ci.md", ".gitlab-ci.yml") if "=git:" in text]
+    [recipe] = [text for text in named("docs/guide/ci.md", ".gitlab-ci.yml") if "=git:" in text]
     script = "\n".join(
         ["pip() { :; }", 'pytest() { echo "$2"; }', *scripts(yaml.safe_load(recipe))]
     )

@@ -134,14 +134,17 @@ def test_each_framework_is_held_to_the_list_and_reports_its_usage(suite, request
 
 
 @pytest.mark.parametrize("file", sorted(RECIPES.glob("with_*.py")), ids=lambda file: file.name)
-def test_the_docs_show_the_code_that_is_tested(file):
-    assert f"```python\n{file.read_text()}```" in (REPO / "docs/recipes.md").read_text()
+def test_the_docs_link_to_the_code_that_is_tested(file):
+    page = (REPO / "docs/guide/frameworks.md").read_text()
+    assert f"](../../{file.relative_to(REPO).as_posix()})" in page
+    assert "```python" not in page  # A copy would not be tested.
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_the_docs_show_the_shipped_command(name):
     agent = yaml.safe_load((RECIPES / "agentsuite.yaml").read_text())["agents"][name]
-    blocks = re.findall(r"```yaml\n(.*?)```", (REPO / "docs/recipes.md").read_text(), re.DOTALL)
+    page = (REPO / "docs/guide/coding-clis.md").read_text()
+    blocks = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert {"agents": {name: agent}} in [yaml.safe_load(block) for block in blocks]
     del agent["requires_env"]
     assert CommandSettings(**agent).format == name

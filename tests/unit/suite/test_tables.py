@@ -265,7 +265,7 @@ def test_any_cells_give_cases_or_our_error(tmp_path_factory, cells, column):
 
 
 def test_the_tables_in_the_docs_load(tmp_path):
-    page = (Path(__file__).parents[3] / "docs/importing.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/guide/importing.md").read_text()
     blocks = re.findall(r"(?s)```(csv|jsonl)\n(.*?)```", page)
     loaded = [load(tmp_path, text, f"t.{kind}") for kind, text in blocks]
     assert [(len(each.cases), each.problems) for each in loaded] == [(2, []), (2, [])]
