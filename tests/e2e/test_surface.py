@@ -7,8 +7,10 @@ Removing or renaming one breaks users, and in a stored file needs a new format n
 import argparse
 import inspect
 import json
+import re
 import typing
 from importlib import import_module, metadata
+from pathlib import Path
 
 import pytest_agentsuite
 from pytest_agentsuite import cases as marks
@@ -174,6 +176,19 @@ STORED = {
 
 def words(table):
     return {place: sorted(text.split()) for place, text in table.items()}
+
+
+def test_the_manual_names_all_of_it():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join(page.read_text() for page in docs.glob("*/*.md"))
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
+    name = re.compile(r"(?:--)?[A-Za-z][\w-]*")
+    tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED)
+    public = {word for table in tables for text in table.values() for word in text.split()}
+    public |= {*PYTHON, *name.findall(" ".join([*COMMANDS, *MARKERS]))}
+    public |= {m.removeprefix("async ").partition("(")[0] for ms in PYTHON.values() for m in ms}
+    public |= set(re.findall(r"--[\w-]+", " ".join([OPTIONS, *COMMANDS.values()])))
+    assert public - set(name.findall(code)) == set()
 
 
 def signature(function):

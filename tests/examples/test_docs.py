@@ -119,6 +119,7 @@ def test_the_readme_word_for_word(suite):
 )
 def test_configurations_load(root, page, monkeypatch):
     monkeypatch.setenv("SUPPORT_TOKEN", "dummy")
+    (root / "fixtures").mkdir()
     examples = named(f"docs/{page}", "agentsuite.yaml")
     for text in examples:
         project = load(root, {"agentsuite.yaml": text}, agent=None)
