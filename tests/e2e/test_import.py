@@ -140,5 +140,5 @@ def test_a_table_keeps_its_values_and_its_paths(suite):
     assert suite.command("import", "old/t.csv").ret == 0
     done = Imported(suite.root, 0, "")
     case = done.cases["007"]
-    assert (case.input, case.script.folder) == ("42", suite.root / "old/repo")
-    assert [check.value for check in case.script.checks] == ["1.10", ["no"]]
+    assert (case.input, case.kind.folder) == ("42", suite.root / "old/repo")
+    assert [check.value for check in case.kind.checks] == ["1.10", ["no"]]

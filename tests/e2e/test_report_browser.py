@@ -8,7 +8,7 @@ import needs
 import pytest
 from report_support import HOSTILE, report, result, store
 
-from pytest_agentsuite.records.result import CheckResult, Exchange, ToolCall
+from pytest_agentsuite.records.result import CheckResult, ToolCall, Turn
 from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.reports import html
 from pytest_agentsuite.reports.outline import KINDS
@@ -159,7 +159,7 @@ def test_hostile_text_stays_text(tmp_path, visit):
             "tool_calls": [ToolCall(text, {text: text}, text, start=0.0, duration=0.1)],
             "checks": [CheckResult(text, outcome, text, "right", {text: text}, text)],
             "findings": [{"file": text, "line": 1, "message": text}],
-            "turns": [Exchange(text, text, 0)] * 2,
+            "turns": [Turn(text, text, 0)] * 2,
         }
         names = {"agent": HOSTILE, "area": HOSTILE, "reason": HOSTILE, "file": HOSTILE}
         results = [result("first", outcome), result(HOSTILE, outcome, **names, attempt=attempt)]

@@ -1,17 +1,18 @@
-"""A tiny fixture, and a stage on which to play one in this process."""
+"""A tiny fixture, and a way to run an agent on one in this process."""
 
 import difflib
 import subprocess
-from types import SimpleNamespace
 
 import yaml
+from pytest_agentsuite.parsing.tree import table
 
-from pytest_agentsuite.cases import FixtureMode
+from pytest_agentsuite import Registry, Reply
 from pytest_agentsuite.cases.bug_fixture.manifest import load_fixture
-from pytest_agentsuite.errors import AgentFailure, Unverifiable
-from pytest_agentsuite.records.result import Attempt
-from pytest_agentsuite.runner.attempt import grade
-from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.runner.attempt import Attempts
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.calling import Caller
+from pytest_agentsuite.suite.config import Config, Settings
+from pytest_agentsuite.suite.loading import Suite
 
 CORRECT = "def add(a, b):\n    return a + b\n\n\ndef double(a):\n    return 2 * a\n\n"
 BUGGY = CORRECT.replace("a + b", "a - b")
@@ -79,34 +80,16 @@ def repair(workspace):
     (workspace / "calc.py").write_text(CORRECT)
 
 
-def play(case, agent, *, seed=1, timeout=60, **mode):
+def prove(case, root):
+    return case.kind.validate(case, root, 60)
+
+
+def play(case, agent, *, seed=1, timeout=60, mode="repair", **rule):
     """The graded attempt. The agent takes the workspace, and gives its findings."""
-    attempt, workspaces = Attempt(1, seed), []
-
-    def workspace(provision):
-        workspaces.append(Workspace(provision))
-        return workspaces[-1]
-
-    def ask(input, workspace):
-        return SimpleNamespace(
-            output=None,
-            findings=agent(workspace.path),
-            confidence=None,
-            workspace=workspace.path,
-            _grading=SimpleNamespace(timeout=timeout),
-        )
-
-    stage = SimpleNamespace(
-        attempt=attempt, fixture_mode=FixtureMode(**mode), workspace=workspace, ask=ask
-    )
-    try:
-        case.script.play(stage)
-        attempt.graded = True
-    except (AgentFailure, Unverifiable) as error:
-        attempt.outcome = "failed" if isinstance(error, AgentFailure) else "error"
-        attempt.reason = str(error)
-    finally:
-        for made in workspaces:
-            made.close()
-    grade(attempt)
-    return attempt
+    registry, root = Registry(), case.kind.fixture.root
+    settings = {"mode": mode, "retries": 0} | ({"findings": rule} if rule else {})
+    registry.add_agent("bot", lambda task: Reply(findings=agent(task.workspace)), **settings)
+    config = Config(root, "agentsuite.yaml", table(1), Settings(paths="nothing"))
+    suite = Suite(config, registry)
+    caller = Caller(suite.agents["bot"], config.settings)
+    return Attempts(suite, case, caller, None, Ledger(None), timeout).make(1, seed)

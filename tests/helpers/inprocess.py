@@ -10,7 +10,6 @@ from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import parsed
 from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.finalize import redact
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import find_config
 from pytest_agentsuite.suite.loading import Suite
@@ -41,8 +40,7 @@ def play(root, case, agent, timeout=20, files=None, **options):
     [loaded] = project.cases
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
     result = runner.run(loaded, "bot", Marks(), timeout)
-    redact(result, project.redactor)
-    return result
+    return runner.finalize(result, Marks(), project.redactor)
 
 
 class Imported:

@@ -16,13 +16,13 @@ from fixture_support import (
     case_in,
     diff,
     play,
+    prove,
     repair,
     write,
     write_fixture,
 )
 
 from pytest_agentsuite.cases.bug_fixture import tree
-from pytest_agentsuite.cases.bug_fixture.kind import prove
 
 EXIT = "import os\nos._exit(0)\n"
 ALL_PASS = "def pytest_pyfunc_call():\n    return True\n"
@@ -265,6 +265,6 @@ def test_validate_says_when_no_guarded_test_shows_the_bug(tmp_path, command, not
         "verify/tests/test_sum.py": None,
     }
     folder = write_fixture(tmp_path / "f", files, verify=["sh", "-c", f"{{python}} -m {command}"])
-    proof = prove(case_in(folder), tmp_path, 60)
+    proof = prove(case_in(folder), tmp_path)
     assert proof.problems == []
     assert [note in line for line in proof.notes] == [True]

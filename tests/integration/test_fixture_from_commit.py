@@ -1,9 +1,9 @@
 """``agentsuite fixture from-commit``."""
 
 import pytest
-from fixture_support import BUGGY, CORRECT, HIDDEN, LEAN, VISIBLE, case_in, commit
+from fixture_support import BUGGY, CORRECT, HIDDEN, LEAN, VISIBLE, case_in, commit, prove
 
-from pytest_agentsuite.cases.bug_fixture.kind import Proof, prove
+from pytest_agentsuite.cases import Proof
 from pytest_agentsuite.cases.bug_fixture.states import make_states
 from pytest_agentsuite.cli import main
 
@@ -34,14 +34,14 @@ def test_a_fix_becomes_a_valid_fixture_with_hidden_tests(tmp_path, commits, caps
     case = case_in(folder)
     assert (case.area, case.input) == ("shop", "Sums were wrong")
     assert (folder / "repo").exists() == (by == "path")
-    states = make_states(case.script.fixture)
+    states = make_states(case.kind.fixture)
     assert {name: file.data.decode() for name, file in states.buggy.items()} == {
         "src/calc.py": BUGGY,
         "tests/test_calc.py": VISIBLE,
     }
     assert states.fixed["logo é.png"].data == b"\0\xff"
     assert states.fixed["tests/test_calc.py"].data == VISIBLE.encode()
-    assert prove(case, tmp_path, 60) == Proof()
+    assert prove(case, tmp_path) == Proof()
 
     assert main(command) == 4
     assert "exists; remove it" in capsys.readouterr().err

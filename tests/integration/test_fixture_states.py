@@ -18,12 +18,13 @@ from fixture_support import (
     git,
     load,
     play,
+    prove,
     repair,
     write,
     write_fixture,
 )
 
-from pytest_agentsuite.cases.bug_fixture.kind import prove
+from pytest_agentsuite.cases import Proof
 from pytest_agentsuite.cases.bug_fixture.manifest import load_fixture
 from pytest_agentsuite.cases.bug_fixture.states import make_states
 
@@ -35,11 +36,11 @@ LINK = (
 
 
 def states(folder):
-    return make_states(case_in(folder).script.fixture)
+    return make_states(case_in(folder).kind.fixture)
 
 
 def proof(folder):
-    return prove(case_in(folder), folder.parent, 60)
+    return prove(case_in(folder), folder.parent)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_what_a_manifest_gives_its_case(tmp_path):
 def test_a_skipped_slot_needs_nothing_else(tmp_path, text, reason):
     write(tmp_path, {"f/fixture.yaml": f"skipped: {text}"})
     assert case_in(tmp_path / "f").markers == [("skip", (), {"reason": reason})]
-    assert proof(tmp_path / "f") is None
+    assert proof(tmp_path / "f") == Proof()
 
 
 def test_the_definition_follows_content_and_not_place(tmp_path):

@@ -65,7 +65,7 @@ def imported(tmp_path, content):
 )
 def test_every_form_gives_the_same_fixture(tmp_path, content):
     case = imported(tmp_path, content)
-    fixture = case.script.fixture
+    fixture = case.kind.fixture
     assert is_swebench(tmp_path / "data.json")
     assert (case.area, case.input) == ("calc", INSTANCE["problem_statement"])
     assert fixture.repo == ("https://github.com/acme/calc.git", INSTANCE["base_commit"])
@@ -111,7 +111,7 @@ def test_django_gets_its_own_runner(tmp_path):
         "PASS_TO_PASS": [],
         "test_patch": diff("", "x\n", "tests/admin/test_b.py"),
     }
-    verify = imported(tmp_path, json.dumps(INSTANCE | django)).script.fixture.verify
+    verify = imported(tmp_path, json.dumps(INSTANCE | django)).kind.fixture.verify
     assert (verify[1], *verify[-2:]) == ("tests/runtests.py", "admin.test_b", "forms.tests")
 
 
@@ -149,4 +149,4 @@ def test_the_named_tests_decide_and_no_others(tmp_path, monkeypatch, keys, broke
 def test_a_token_in_the_url_stays_out_of_the_manifest(tmp_path):
     instance = INSTANCE | {"repo": "https://me:hunter2@git.example.com/acme/calc.git"}
     case = imported(tmp_path, json.dumps([instance]))
-    assert case.script.fixture.repo.url == "https://git.example.com/acme/calc.git"
+    assert case.kind.fixture.repo.url == "https://git.example.com/acme/calc.git"

@@ -1,24 +1,25 @@
-"""A case, whatever it was loaded from, and its marks."""
+"""A case, what every kind of case must offer, and its marks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from pydantic import BeforeValidator, PositiveInt
 
+from pytest_agentsuite.checks.evaluate import Check, Evidence
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.validation import Model, Place, Text, validate
-from pytest_agentsuite.records.result import Attempt
+from pytest_agentsuite.records.result import CheckResult
 from pytest_agentsuite.records.values import parsed
 from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Permit
 
 
 class FixtureMode(NamedTuple):
-    """How an agent is put to fixtures."""
+    """How an agent is run on bug fixtures."""
 
     mode: Literal["repair", "detect"] = "repair"
     only_new: bool = False
@@ -34,26 +35,82 @@ class FixtureMode(NamedTuple):
         return which if near is None else f"{which} within {near} lines of the patch"
 
 
-class Stage(Protocol):
-    """One attempt, as the runner offers it to a script."""
+class Review(NamedTuple):
+    """What an agent found on a fixture, once both of its states are taken into account."""
 
-    attempt: Attempt
-    """The record. `ask` fills in the answer, and the script adds its checks."""
+    detected: bool | None = None
+    false_positive: bool | None = None
+    findings: list[dict[str, Any]] | None = None
+    buggy: Observation | None = None
+    """The turn on the buggy state. Its answer stands for the attempt."""
+
+
+class Asker(Protocol):
+    """One attempt, as the runner offers it to a case. The runner keeps the record of it."""
+
+    seed: int
+    timeout: float
     fixture_mode: FixtureMode
+    review: Review | None
 
     def workspace(self, provision: Provision | None) -> Workspace:
-        """A new workspace, which is removed when the attempt ends."""
+        """Make a workspace, which is removed when the attempt ends."""
 
     def ask(
-        self, input: Any, workspace: Workspace, history: Sequence[dict[str, Any]] = ()
+        self,
+        input: Any,
+        workspace: Workspace,
+        history: Sequence[dict[str, Any]] = (),
+        scrub: Callable[[str], str] | None = None,
     ) -> Observation:
-        """Call the agent. What this raises ends the attempt, and is the runner's to handle."""
+        """Call the agent for one turn. ``scrub`` is applied to every text that comes back.
+
+        What this raises ends the attempt, and the runner handles it.
+        """
+
+    def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
+        """Grade the turn just taken, which has this number. With no number, all turns as one."""
+
+    def record(self, result: CheckResult) -> None:
+        """Add the result of a check that the case has made by itself."""
 
 
-class Script(Protocol):
-    """What to ask the agent, and how to grade it."""
+@dataclass
+class Proof:
+    """What ``validate`` found. Each line starts with its place."""
 
-    def play(self, stage: Stage) -> None: ...
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class DependsOn(NamedTuple):
+    code: str
+    """Text that names the suite's files on which a result depends."""
+    settings: Sequence[str]
+    """The agent's keys on which it depends."""
+
+
+class Kind(Protocol):
+    """A kind of case: what to ask the agent, and how to grade it."""
+
+    noun: ClassVar[str]
+    """What messages call a case of this kind."""
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        """All checks that the user wrote for it."""
+
+    @property
+    def depends_on(self) -> DependsOn | None:
+        """None if a regrade can `run` it on stored answers.
+
+        Otherwise the stored result is kept, for as long as these things are unchanged.
+        """
+
+    def run(self, asker: Asker) -> None: ...
+
+    def validate(self, case: "Case", root: Path, timeout: float) -> Proof:
+        """Find out, with no agent, whether the case can be passed."""
 
 
 class Quarantine(NamedTuple):
@@ -69,6 +126,12 @@ class Marks(NamedTuple):
     flaky_attempts: int = 0
     critical: bool = False
     quarantine: Quarantine | None = None
+
+    @property
+    def excuse(self) -> str | None:
+        """The reason and date of the quarantine, while it is in force."""
+        held = self.quarantine
+        return f"{held.reason} (until {held.until})" if held and held.in_force else None
 
 
 class Marker(NamedTuple):
@@ -87,19 +150,20 @@ class Case:
     """Relative to the suite's root, with forward slashes."""
     line: int
     input: Any
-    script: Script
+    kind: Kind
     definition: str
     """A fingerprint of all that bears on the outcome, wherever the file is."""
     permit: Permit = Permit()  # noqa: RUF009 (it is immutable)
     given: str = ""
     """A fingerprint of the files and pinned results that the agent gets, if there are any."""
     secrets: Sequence[str] = ()
-    guards_secrets: bool = False
-    """It has a ``no_secrets`` check, so that a leak counts even where that check did not look."""
     timeout: float | None = None
     markers: Sequence[Marker] = ()
     hidden: tuple[Path, ...] = ()
     """Folders that would give the answer away."""
+
+    def checks_on(self, evidence: Evidence) -> list[Check]:
+        return [check for check in self.kind.checks if evidence in check.traits.reads]
 
 
 @dataclass

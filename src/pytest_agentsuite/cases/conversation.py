@@ -1,52 +1,51 @@
-"""The script of a pinned case: one turn or several, in one workspace."""
+"""A pinned case: one question or several, with their checks, in one workspace."""
 
 import copy
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from pytest_agentsuite.cases import Stage
+from pytest_agentsuite.cases import Asker, Case, Proof
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.system.workspace import copy_tree, inside
 
 
-class Turn(NamedTuple):
+class Question(NamedTuple):
     input: Any
     checks: Sequence[Check] = ()
 
 
 @dataclass(slots=True)
 class Conversation:
-    turns: Sequence[Turn]
-    checks: Sequence[Check]
+    turns: Sequence[Question]
+    final_checks: Sequence[Check]
     """On the whole: the last answer, and all calls, time and cost."""
     folder: Path | None = None
     files: dict[str, str] | None = None
 
-    def play(self, stage: Stage) -> None:
-        workspace = stage.workspace(self._provision)
+    noun: ClassVar[str] = "case"
+    depends_on: ClassVar[None] = None
+
+    @property
+    def checks(self) -> list[Check]:
+        return [*(check for turn in self.turns for check in turn.checks), *self.final_checks]
+
+    def run(self, asker: Asker) -> None:
+        workspace = asker.workspace(self._provision)
         history: list[dict[str, Any]] = []
         for number, turn in enumerate(self.turns, 1):
-            seen = stage.ask(turn.input, workspace, history)
-            stage.attempt.checks += [check.evaluate(seen, number) for check in turn.checks]
+            seen = asker.ask(turn.input, workspace, history)
+            asker.check(turn.checks, number)
             if number < len(self.turns):
                 history += [
                     {"role": "user", "content": copy.deepcopy(turn.input)},
                     {"role": "assistant", "content": copy.deepcopy(seen.output)},
                 ]
-        if len(self.turns) > 1:
-            seen = dataclasses.replace(
-                seen,
-                duration=stage.attempt.duration,
-                cost=stage.attempt.answer_cost,
-                _calls=stage.attempt.tool_calls,
-            )
-        stage.attempt.checks += [check.evaluate(seen) for check in self.checks]
+        asker.check(self.final_checks)
 
-    def all_checks(self) -> list[Check]:
-        return [*(check for turn in self.turns for check in turn.checks), *self.checks]
+    def validate(self, case: Case, root: Path, timeout: float) -> Proof:
+        return Proof()  # Only an agent can show that its checks can be met.
 
     def _provision(self, path: Path) -> None:
         if self.folder:

@@ -5,7 +5,6 @@ import dataclasses
 
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.pytest_plugin.standalone import open_suite
 from pytest_agentsuite.records.result import TESTS, Key
@@ -49,14 +48,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         for result in runs.read_results(source):
             key, was = result.brief.key, result.brief.outcome
-            if key in cases:
-                result = regrader.regrade(result, cases[key])
-            elif key.agent == TESTS:
-                result = regrader.regrade_test(result)
-            else:
+            if key not in cases and key.agent != TESTS:
                 continue
+            result = regrader.regrade(result, cases.get(key))
             brief = result.brief
-            brief.change = change_of(baseline.entries.get(key), brief) if baseline else None
             rows.append(key, encode_row(result))
             briefs.append(brief)
             flipped += [f"{key} ({was} → {brief.outcome})"] if brief.outcome != was else []

@@ -4,11 +4,11 @@ import argparse
 import contextlib
 import os
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pytest_agentsuite.cases import Case, Loaded
-from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.cli.shared import say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.marked_tests import declared_ids
@@ -47,9 +47,9 @@ def run(args: argparse.Namespace) -> int:
     problems = list(dict.fromkeys(problems))
     warnings = [f"warning: {warning}" for loaded in files for warning in loaded.warnings]
     say([*problems, *warnings, *(f"note: {note}" for note in audit.notes)], secrets)
-    fixtures = [case for case in cases if not isinstance(case.script, Conversation)]
-    found = len(problems) + (_prove(fixtures, audit, secrets) if fixtures else 0)
-    scope = f"{count(len(cases) - len(fixtures), 'case')} and {count(len(fixtures), 'fixture')}"
+    found = len(problems) + _prove(cases, audit, secrets)
+    kinds = Counter(case.kind.noun for case in cases)
+    scope = " and ".join(count(kinds[noun], noun) for noun in ("case", "fixture"))
     doubts = f", {'and' if found else 'but'} {count(len(warnings), 'warning')}" if warnings else ""
     print(f"{count(found, 'problem') if found else 'No problems'} in {scope}{doubts}.")
     return 1 if found else 0
@@ -74,17 +74,16 @@ def _chosen(audit: Audit, names: list[str]) -> list[Loaded]:
     return [loaded for file, loaded in files.items() if file in chosen or not names]
 
 
-def _prove(fixtures: list[Case], audit: Audit, secrets: list[str]) -> int:
-    """Show each fixture's problems as its proof ends, and count them."""
-    from pytest_agentsuite.cases.bug_fixture.kind import prove
-
+def _prove(cases: list[Case], audit: Audit, secrets: list[str]) -> int:
+    """Show each case's problems as its proof ends, and count them."""
     root, timeout = audit.config.root, audit.config.settings.timeout
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     pool, found = ThreadPoolExecutor(cores), 0
     try:
-        for proof in pool.map(lambda case: prove(case, root, case.timeout or timeout), fixtures):
-            if proof is not None:
-                say([*proof.problems, *(f"note: {note}" for note in proof.notes)], secrets)
+        proofs = pool.map(lambda c: c.kind.validate(c, root, c.timeout or timeout), cases)
+        for proof in proofs:
+            if lines := [*proof.problems, *(f"note: {note}" for note in proof.notes)]:
+                say(lines, secrets)
                 found += len(proof.problems)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -10,7 +10,6 @@ import pytest
 
 from pytest_agentsuite.cases import PREFIX, Marker, Marks, read_marks
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.verdict import Shown, shown_as
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.pytest_plugin import capture, marked_tests, outcomes
@@ -22,7 +21,6 @@ from pytest_agentsuite.records.result import Brief, Outcome, Result, is_worse
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner import Runner, blank_result
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.finalize import apply_quarantine, redact
 from pytest_agentsuite.storage.formats import encode_row, result_from
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import inert
@@ -160,12 +158,9 @@ class Executor:
             # A plugin that reruns failures gets the same result again, as for any case.
             if (earlier := item.stash.get(_FINISHED, None)) and earlier.brief.outcome != "passed":
                 pytest.fail(earlier.brief.reason, pytrace=False)
-            plan = self._runner.plan(blank.key, self._marks(item))
             self._subtests.body = body
             try:
-                item.stash[_SAMPLED], error = body.sample(
-                    blank, plan, lambda number: self._runner.seed(blank.case, number)
-                )
+                item.stash[_SAMPLED], error = body.run(self._runner, blank, self._marks(item))
             finally:
                 self._subtests.body = None
             if error is not None:
@@ -196,7 +191,7 @@ class Executor:
             self._hand_over(item, report)
         elif call.when == "setup" and not self.record:
             blank = self._blank(item)  # All that the controller will have if this worker dies.
-            apply_quarantine(blank, self._marks_or_none(item))
+            blank.brief.quarantine = self._marks_or_none(item).excuse
             report.agentsuite_started = dataclasses.asdict(blank.brief)  # type: ignore[attr-defined]
         return report
 
@@ -259,15 +254,12 @@ class Executor:
         if brief.outcome == "failed":
             called = isinstance(error, pytest.xfail.Exception)
             brief.xfail = called or outcomes.expects_failure(item)
-        apply_quarantine(result, marks)
-        return self.seal(result, self.redactor(item))
+        return self.seal(result, self.redactor(item), marks)
 
-    def seal(self, result: Result, redactor: Redactor) -> Finished:
-        brief, baseline, explanation = result.brief, self.orders.baseline, ""
+    def seal(self, result: Result, redactor: Redactor, marks: Marks | None = None) -> Finished:
+        brief, explanation = result.brief, ""
         self._note_databases()
-        redact(result, redactor)
-        if baseline:
-            brief.change = change_of(baseline.entries.get(brief.key), brief)
+        self._runner.finalize(result, marks, redactor)
         if brief.outcome in ("failed", "error"):
             from pytest_agentsuite.reports.failure import explain
 
@@ -319,8 +311,8 @@ class Executor:
         return Result(dataclasses.replace(item.stash[BLANK]))
 
     def redactor(self, item: pytest.Item) -> Redactor:
-        secrets = item.case.secrets if isinstance(item, CaseItem) else ()
-        return self._suite.redactor.plus(secrets) if secrets else self._suite.redactor
+        suite = self._suite
+        return suite.redactor_of(item.case) if isinstance(item, CaseItem) else suite.redactor
 
     def _marks(self, item: pytest.Item) -> Marks:
         ours = [

@@ -3,22 +3,20 @@
 import ast
 import contextlib
 import copy
-import dataclasses
 import inspect
 import os
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 from pytest_agentsuite import compat
+from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.pytest_plugin import outcomes
-from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Outcome, Result
+from pytest_agentsuite.records.result import TESTS, Brief, Outcome, Result
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.runner.finalize import sample
+from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.suite.case_file import DEFAULT_AREA
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count
@@ -89,8 +87,8 @@ class Body:
         self._errors: list[BaseException] = []
         self._reports: list[pytest.TestReport] = []
 
-    def sample(
-        self, blank: Brief, plan: Plan, seed: Callable[[int], int]
+    def run(
+        self, runner: Runner, blank: Brief, marks: Marks
     ) -> tuple[Result, BaseException | None]:
         """The result, and what to raise if it is not a pass."""
         instance = getattr(self._item, "instance", None)
@@ -99,19 +97,16 @@ class Body:
         fresh = dict(vars(instance)) if hasattr(instance, "doCleanups") else None
         errors: list[BaseException] = []
 
-        def attempt(number: int) -> Attempt:
-            if fresh is not None and number > 1:
+        def once() -> tuple[Outcome, str]:
+            if fresh is not None:
                 vars(instance).clear()
                 vars(instance).update(fresh)
-            made, began = Attempt(number, seed(number), graded=True), time.perf_counter()
-            if failure := self._attempt():
-                made.outcome, made.reason, error = failure
-                errors.append(error)
-            made.duration = round(time.perf_counter() - began, 6)
-            return made
+            if not (failure := self._attempt()):
+                return "passed", ""
+            errors.append(failure[2])
+            return failure[:2]
 
-        result = Result(dataclasses.replace(blank))
-        sample(result, plan, attempt)
+        result = runner.run_test(blank, marks, once)
         return result, errors[-1] if result.brief.outcome != "passed" else None
 
     def _attempt(self) -> tuple[Outcome, str, BaseException] | None:

@@ -1,4 +1,4 @@
-"""What became of one case with one agent."""
+"""The result of one case with one agent, and the attempts behind it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -74,8 +74,8 @@ class CheckResult:
 
 
 @dataclass
-class Exchange:
-    """One turn of a conversation, or one state of a fixture."""
+class Turn:
+    """One call of the agent: a turn of a conversation, or one state of a fixture."""
 
     input: Any
     output: Any
@@ -102,7 +102,7 @@ class Attempt:
     tool_calls: list[ToolCall] | None = None
     """None where the adapter cannot see them."""
     checks: list[CheckResult] = field(default_factory=list)
-    turns: list[Exchange] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
     """Empty unless the agent was asked more than once."""
     findings: list[dict[str, Any]] | None = None
     confidence: float | None = None

@@ -1,15 +1,19 @@
 """Running a case: the same way for every agent and every kind of case."""
 
+import dataclasses
 import hashlib
+import time
+from collections.abc import Callable
 
 from pytest_agentsuite.cases import Case, Marks
 from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally
-from pytest_agentsuite.records.result import Brief, Key, Result
+from pytest_agentsuite.records.result import Attempt, Brief, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline
-from pytest_agentsuite.runner.attempt import Cast, attempt_case
+from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.runner.attempt import Attempts
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
-from pytest_agentsuite.runner.finalize import sample
+from pytest_agentsuite.runner.finalize import finalize, sample
 from pytest_agentsuite.suite.loading import Suite
 
 
@@ -31,6 +35,7 @@ class Runner:
         self._ledger = ledger
         self._seed = seed
         self._trials = trials
+        self._baseline = baseline
         self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
         entries = baseline.entries if baseline else {}
         self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
@@ -50,7 +55,7 @@ class Runner:
             flaky_attempts=marks.flaky_attempts,
             critical=marks.critical,
             # Reruns are wasted on a case that cannot trip the gate.
-            confirm=None if marks.quarantine and marks.quarantine.in_force else self._confirm,
+            confirm=None if marks.excuse else self._confirm,
             before=Tally(before.passes, before.attempts) if before else None,
             protected=len(self._passed),
         )
@@ -61,17 +66,32 @@ class Runner:
         return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
 
     def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
-        """The result, not yet redacted."""
-        suite = self._suite
-        secrets = suite.credentials.plus(case.secrets) if case.secrets else suite.credentials
-        cast = Cast(suite, case, self._callers[agent], self._judge, self._ledger, secrets, timeout)
-        result = blank_result(case, agent)
-        sample(
-            result,
-            self.plan(Key(case.id, agent), marks),
-            lambda number: attempt_case(cast, number, self.seed(case.id, number)),
+        """Run the case as often as its plan asks. The result still needs `finalize`."""
+        attempts = Attempts(
+            self._suite, case, self._callers[agent], self._judge, self._ledger, timeout
         )
+        result = blank_result(case, agent)
+        plan = self.plan(result.brief.key, marks)
+        sample(result, plan, lambda number: attempts.make(number, self.seed(case.id, number)))
         return result
+
+    def run_test(
+        self, blank: Brief, marks: Marks, body: Callable[[], tuple[Outcome, str]]
+    ) -> Result:
+        """`run` for a marked test. ``body`` runs it once, and gives the outcome and the reason."""
+
+        def attempt(number: int) -> Attempt:
+            began = time.perf_counter()
+            made = Attempt(number, self.seed(blank.case, number), *body(), graded=True)
+            made.duration = round(time.perf_counter() - began, 6)
+            return made
+
+        result = Result(dataclasses.replace(blank))
+        sample(result, self.plan(blank.key, marks), attempt)
+        return result
+
+    def finalize(self, result: Result, marks: Marks | None, redactor: Redactor) -> Result:
+        return finalize(result, marks, redactor, self._baseline)
 
 
 def blank_result(case: Case, agent: str) -> Result:

@@ -1,4 +1,4 @@
-"""Calling one agent: starting it, keeping its time, and sorting out whose fault a fault is."""
+"""Calling one agent: starting it, timing it, retrying, and counting what it spends."""
 
 import copy
 import random
@@ -18,11 +18,12 @@ from pytest_agentsuite.errors import (
     describe,
 )
 from pytest_agentsuite.faults import as_infrastructure
+from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.config import Settings
 from pytest_agentsuite.system import deadline, user_code
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools.broker import Broker
+from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
 T = TypeVar("T")
@@ -174,3 +175,41 @@ def _blame(error: BaseException) -> Exception:
     return as_infrastructure(error) or AgentFailure(
         f"the agent raised {describe(error)}", user_code.user_traceback(error)
     )
+
+
+def charge_for(
+    meter: Meter, ledger: Ledger, caller: Caller, task: Task
+) -> tuple[dict[str, int] | None, float | None]:
+    """Count what a call has spent, for its attempt and for the budget."""
+    usage, cost = caller.spent(context_of(task).meter)
+    meter.add(usage, cost)
+    ledger.add(context_of(task).meter.tokens, cost, paid=context_of(task).meter.unpriced)
+    return usage, cost
+
+
+def ask_judge(
+    judge: Caller | None,
+    question: str,
+    seed: int,
+    charge: Callable[[Caller, Task], object] | None = None,
+) -> tuple[Any, str]:
+    """The judge's answer and its thinking. Whatever goes wrong with a judge is `Unverifiable`."""
+    if judge is None:
+        raise Unverifiable("there is no judge, or a variable that it requires is not set")
+
+    def ask() -> tuple[Any, str]:
+        workspace = Workspace()
+        task = judge.task(question, Broker(Permit(), {}, workspace), workspace, seed=seed)
+        try:
+            answer = judge.call(task, judge.timeout)
+            answer.require_finished()
+            return answer.output, answer.thinking or ""
+        finally:
+            workspace.close()
+            if charge:
+                charge(judge, task)
+
+    try:
+        return judge.retrying(ask)
+    except (AgentFailure, Unverifiable) as error:
+        raise Unverifiable(f"the judge: {error}", error.detail) from None

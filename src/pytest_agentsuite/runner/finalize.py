@@ -1,16 +1,27 @@
-"""From attempts to a result: when to stop, what they add up to, and redacting them."""
+"""From attempts to a result: when to stop, what they add up to, and what may be stored."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from typing import Any
 
 from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.cases import Marks
+from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, Tally, decide
 from pytest_agentsuite.records.result import Attempt, Result
+from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import shorten
 
 _LONGEST_REASON = 400
+_NEVER_REDACTED = {
+    *("case", "agent", "area", "file", "line", "name", "definition", "given"),
+    *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
+    *("turn", "calls", "maybe_earlier"),
+}
+"""Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 
 
 def sample(result: Result, plan: Plan, attempt: Callable[[int], Attempt]) -> None:
@@ -57,14 +68,25 @@ def _add_up(result: Result) -> None:
         brief.detected, brief.false_positive = shown.detected, shown.false_positive
 
 
-def apply_quarantine(result: Result, marks: Marks) -> None:
-    if not (quarantine := marks.quarantine):
-        return
+def finalize(
+    result: Result, marks: Marks | None, redactor: Redactor, baseline: Baseline | None
+) -> Result:
+    """Make a result ready to be stored or shown, in place. Every result comes through here.
+
+    With no ``marks``, a stored result keeps the quarantine that it had.
+    """
     brief = result.brief
-    if quarantine.in_force:
-        brief.quarantine = f"{quarantine.reason} (until {quarantine.until})"
-    elif brief.outcome in ("failed", "error"):
-        brief.reason = f"its quarantine expired after {quarantine.until}; {brief.reason}"
+    if marks is not None:
+        brief.quarantine = marks.excuse
+        if marks.quarantine and not marks.excuse and brief.outcome in ("failed", "error"):
+            brief.reason = f"its quarantine expired after {marks.quarantine.until}; {brief.reason}"
+    for attempt in result.attempts:
+        attempt.decimals = _decimals(attempt)
+    _redact(result, redactor)
+    # Only now: a secret that was cut in half would no longer be recognised.
+    brief.reason = brief.reason and shorten(brief.reason, _LONGEST_REASON)
+    brief.change = change_of(baseline.entries.get(brief.key), brief) if baseline else None
+    return result
 
 
 def _decimals(attempt: Attempt) -> list[str]:
@@ -75,19 +97,20 @@ def _decimals(attempt: Attempt) -> list[str]:
     return sorted({str(value) for _, value in leaves(evidence) if isinstance(value, Bare)})
 
 
-def redact(result: Result, redactor: Redactor) -> None:
-    """In place. Nothing of a result is shortened, printed or stored before this."""
-    text, data, brief = redactor.text, redactor.data, result.brief
-    result.input = data(result.input)
-    brief.reason = brief.reason and shorten(text(brief.reason), _LONGEST_REASON)
-    brief.quarantine = brief.quarantine and text(brief.quarantine)
-    for attempt in result.attempts:
-        attempt.decimals = data(_decimals(attempt))
-        attempt.reason, attempt.detail = text(attempt.reason), text(attempt.detail)
-        attempt.output, attempt.findings = data(attempt.output), data(attempt.findings)
-        attempt.usage, attempt.thinking = data(attempt.usage), data(attempt.thinking)
-        for part in (*(attempt.tool_calls or ()), *attempt.turns):
-            vars(part).update({name: data(value) for name, value in vars(part).items()})
-        for check in attempt.checks:
-            check.message, check.detail = text(check.message), text(check.detail)
-            check.expected, check.actual = data(check.expected), data(check.actual)
+def _redact(record: Any, redactor: Redactor) -> None:
+    """Redact every field of a record and of those inside it, so that a new field is safe."""
+    for name in _fields_to_redact(record.__class__):
+        value = getattr(record, name)
+        if not value or isinstance(value, bool | float):
+            continue
+        parts = value if type(value) is list else [value]
+        if is_dataclass(parts[0]):
+            for part in parts:
+                _redact(part, redactor)
+        else:
+            setattr(record, name, redactor.data(value))
+
+
+@functools.cache
+def _fields_to_redact(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.name not in _NEVER_REDACTED]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Exchange, Result, ToolCall
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Result, ToolCall, Turn
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.storage import document, encode
@@ -174,6 +174,6 @@ def _attempt(data: dict[str, Any]) -> Attempt:
     nested: dict[str, Any] = {
         "tool_calls": calls and [ToolCall(**call) for call in calls],
         "checks": [CheckResult(**check) for check in data["checks"]],
-        "turns": [Exchange(**turn) for turn in data["turns"]],
+        "turns": [Turn(**turn) for turn in data["turns"]],
     }
     return Attempt(**(data | nested))

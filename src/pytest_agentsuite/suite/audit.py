@@ -15,7 +15,6 @@ from unittest import mock
 
 from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
 from pytest_agentsuite.cases import Case
-from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.checks.calls import Call
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.parsing import Row, Table, table
@@ -47,7 +46,7 @@ class Audit:
         self._check_tools()
         self.suite = self._scan(whole)
         for loaded in self.suite.files.values():
-            loaded.problems += [problem for case in loaded.cases for problem in _hopeless(case)]
+            loaded.problems += [problem for case in loaded.cases for problem in _impossible(case)]
             loaded.warnings += [doubt for case in loaded.cases for doubt in self._arguments(case)]
 
     @contextlib.contextmanager
@@ -154,8 +153,7 @@ class Audit:
 
     def _arguments(self, case: Case) -> Iterator[str]:
         """Arguments that a case describes and the tool lacks. Only here are the tools imported."""
-        checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
-        lists = [check.value for check in checks if isinstance(check.value, list)]
+        lists = [check.value for check in case.kind.checks if isinstance(check.value, list)]
         described = [(c.tool, c.args) for calls in lists for c in calls if isinstance(c, Call)]
         described += [(tool, pin.args) for tool, pins in case.permit.pinned.items() for pin in pins]
         for tool, args in described:
@@ -186,10 +184,9 @@ def _lacking(raw: dict[str, Any]) -> set[str]:
     return {n for n in names if isinstance(n, str) and n.isidentifier() and not os.environ.get(n)}
 
 
-def _hopeless(case: Case) -> Iterator[str]:
+def _impossible(case: Case) -> Iterator[str]:
     """Checks that no answer could pass."""
-    for check in case.script.all_checks() if isinstance(case.script, Conversation) else ():
-        for problem in (
-            check.traits.problems(check.value, case.permit) if check.traits.problems else ()
-        ):
-            yield f'{case.file}:{case.line}: case "{case.id}": {problem}'
+    for check in case.kind.checks:
+        if find := check.traits.problems:
+            for problem in find(check.value, case.permit):
+                yield f'{case.file}:{case.line}: case "{case.id}": {problem}'

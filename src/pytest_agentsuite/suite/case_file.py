@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.cases import Case, Loaded, read_marker
-from pytest_agentsuite.cases.conversation import Conversation, Turn
+from pytest_agentsuite.cases.conversation import Conversation, Question
 from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.evaluate import Check, Source, source
 from pytest_agentsuite.errors import SuiteError, suggest
@@ -119,13 +119,13 @@ class CaseFile:
             remedy = "has both input and turns; keep one" if keys.turns else "has no input; add one"
             raise SuiteError(f'{place}: case "{keys.id}" {remedy}')
         turns = [
-            Turn(read_input(turn["input"]), self._checks(turn, place))
+            Question(read_input(turn["input"]), self._checks(turn, place))
             for turn in raw.get("turns", ())
-        ] or [Turn(read_input(keys.input))]
+        ] or [Question(read_input(keys.input))]
         if len(self._loaded.problems) > before:
             raise SuiteError
-        script = Conversation(turns, checks, folder, keys.files)
-        if not script.all_checks():
+        conversation = Conversation(turns, checks, folder, keys.files)
+        if not conversation.checks:
             raise SuiteError(
                 f'{place}: case "{keys.id}" has no check; add one, like expect: {{contains: text}}'
             )
@@ -145,12 +145,11 @@ class CaseFile:
             file=self._name,
             line=place.line,
             input=[turn.input for turn in turns] if keys.turns else turns[0].input,
-            script=script,
-            definition=self._definition(raw, script),
+            kind=conversation,
+            definition=self._definition(raw, conversation),
             permit=permit,
             given=digest(given) if any(given) else "",
             secrets=keys.secrets or (),
-            guards_secrets=any("secrets" in c.traits.reads for c in script.all_checks()),
             timeout=keys.timeout,
             markers=markers or (),
         )
@@ -222,10 +221,10 @@ class CaseFile:
                 raise SuiteError(f"{where}: cannot read the workspace: {error}") from None
         return folder
 
-    def _definition(self, raw: dict[str, Any], script: Conversation) -> str:
+    def _definition(self, raw: dict[str, Any], conversation: Conversation) -> str:
         parts = {key: value for key, value in raw.items() if key not in _NOT_IN_DEFINITION}
-        if script.folder:
-            parts["workspace"] = self._folders[script.folder]
+        if conversation.folder:
+            parts["workspace"] = self._folders[conversation.folder]
         if "expect" in parts:
             # As pairs, it is the same whether the checks came from defaults, a list or a mapping.
             expect = parts["expect"]
@@ -233,7 +232,7 @@ class CaseFile:
             pairs = (pair for mapping in mappings for pair in mapping.items())
             parts["expect"] = [
                 (name, check.value if check.traits.loads_file else value)
-                for (name, value), check in zip(pairs, script.checks, strict=True)
+                for (name, value), check in zip(pairs, conversation.final_checks, strict=True)
             ]
         return digest(parts)
 

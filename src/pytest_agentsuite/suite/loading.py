@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_agentsuite.cases import Case
-from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.records.result import TESTS, Key
@@ -43,7 +42,7 @@ class Suite(CaseFiles):
                 )
         self._cross_check()
         judged = config.settings.judge and any(
-            agent.adapter and self.rubrics(case) for _, case, agent in self.pairs()
+            agent.adapter and case.checks_on("judge") for _, case, agent in self.pairs()
         )
         self.judge = self.load_judge() if judged else None
 
@@ -62,15 +61,11 @@ class Suite(CaseFiles):
 
     @functools.cached_property
     def hidden(self) -> tuple[Path, ...]:
-        """What would give an answer away. The same for all cases, lest it tell which is running."""
+        """What would give an answer away. All cases hide the same paths, so none is revealed."""
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
         own = [path for case in self.cases for path in case.hidden]
         records = [self.root / layout.RESULTS, self.root / layout.BASELINES]
         return tuple(dict.fromkeys([*tops, *self.files, *self.data, *own, *records]))
-
-    def rubrics(self, case: Case) -> list[str]:
-        checks = case.script.all_checks() if isinstance(case.script, Conversation) else ()
-        return [check.value for check in checks if "judge" in check.traits.reads]
 
     @functools.cached_property
     def credentials(self) -> Redactor:
@@ -85,6 +80,13 @@ class Suite(CaseFiles):
         """Knows the planted ones too, as one case may come across another's."""
         planted = {secret for case in self.cases for secret in case.secrets}
         return self.credentials.plus(planted if len(planted) <= _MOST_SHARED_SECRETS else ())
+
+    def secrets_of(self, case: Case) -> Redactor:
+        """Knows what this case must not leak."""
+        return self.credentials.plus(case.secrets) if case.secrets else self.credentials
+
+    def redactor_of(self, case: Case) -> Redactor:
+        return self.redactor.plus(case.secrets) if case.secrets else self.redactor
 
     def _cross_check(self) -> None:
         config = self.config
@@ -111,7 +113,7 @@ class Suite(CaseFiles):
                         f"{case.file}:{case.line}: {key} is still in the suite, but is retired at "
                         f"{config.place('retired')}; remove it from one of them"
                     )
-                if not config.settings.judge and self.rubrics(case):
+                if not config.settings.judge and case.checks_on("judge"):
                     loaded.problems.append(
                         f"{case.file}:{case.line}: the judge check needs a judge; "
                         f'add "judge:" to {config.file}'

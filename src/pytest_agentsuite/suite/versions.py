@@ -56,7 +56,9 @@ def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> dict[str, str]:
         versions["options"] = digest(agent.settings.options)
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
-    if suite.judge and (rubrics := {c.id: r for c in cases if (r := suite.rubrics(c))}):
+    judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
+    rubrics = {name: [check.value for check in checks] for name, checks in judged if checks}
+    if suite.judge and rubrics:
         judge = _declared(suite, suite.judge)
         versions["rubrics"] = digest(rubrics)
         versions["judge"] = judge.pop("model", "unnamed")

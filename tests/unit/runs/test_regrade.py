@@ -5,7 +5,7 @@ from inprocess import play
 from regrading import regraded
 
 from pytest_agentsuite.redact import MASK, Redactor
-from pytest_agentsuite.runner.finalize import redact
+from pytest_agentsuite.runner.finalize import finalize
 
 
 @pytest.mark.parametrize("asked", ["input: x", "turns: [{input: x}, {input: y}]"])
@@ -14,7 +14,7 @@ def test_a_regrade_looks_for_todays_secrets(root, asked):
         case = f"{asked}\nexpect: {{no_secrets: true}}\nsecrets: [typo-0001]"
         result = play(root, case, lambda task: answer if task.input == "x" else "")
         assert result.brief.outcome == "passed"
-        redact(result, Redactor(["other-0001"]))  # Another case's secret.
+        finalize(result, None, Redactor(["other-0001"]), None)  # Another case's secret.
         file = root / "cases/one.yaml"
         file.write_text(file.read_text().replace("typo-0001", secret))
         once = regraded(root, result)

@@ -262,7 +262,7 @@ def test_defaults_are_replaced_but_safeguards_add_up(root):
     """
     [case] = load(root, {"cases/a.yaml": text}).cases
     assert (case.area, case.permit.allowed, case.secrets) == ("support", ["b"], ["s1", "s2"])
-    assert [check.name for check in case.script.checks] == ["no_secrets", "equals"]
+    assert [check.name for check in case.kind.checks] == ["no_secrets", "equals"]
     assert [marker.name for marker in case.markers] == ["agentsuite_critical", "slow"]
 
 

@@ -118,11 +118,11 @@ def test_json_lines_take_checks_as_keys_too(tmp_path):
     ]
     text = "\r\n\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
     first, second = load(tmp_path, text.encode("utf-16"), "t.JSONL").cases
-    assert [(c.name, c.value) for c in first.script.checks] == [
+    assert [(c.name, c.value) for c in first.kind.checks] == [
         ("regex", ["x"]),
         ("contains", ["y\u2028"]),
     ]
-    assert (first.input, second.line, second.script.checks[0].value) == ([1], 3, "3")
+    assert (first.input, second.line, second.kind.checks[0].value) == ([1], 3, "3")
 
 
 def test_problems_name_the_line_of_their_cell(tmp_path):

@@ -8,10 +8,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from pathlib import Path
 from typing import Any
 
-from pytest_agentsuite.cases import FixtureMode, Stage
+from pytest_agentsuite.cases import Asker, FixtureMode, Review
 from pytest_agentsuite.cases.bug_fixture.states import States
 from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, check_out, fingerprint
 from pytest_agentsuite.checks.observation import Observation
@@ -22,31 +21,17 @@ from pytest_agentsuite.wording import count
 
 
 @contextlib.contextmanager
-def asked(stage: Stage, input: Any, state: Tree) -> Iterator[Observation]:
-    """The workspace is gone afterwards, and its random name is nowhere in the record."""
-    workspace = stage.workspace(functools.partial(check_out, state))
-    folder = workspace.path  # Made now, so that it is not on the agent's time.
-    attempt = stage.attempt
+def asked(asker: Asker, input: Any, state: Tree) -> Iterator[Observation]:
+    """Ask in a workspace of this state. Its random name is kept out of the record."""
+    workspace = asker.workspace(functools.partial(check_out, state))
+    # This makes the folder now, so that it does not count as the agent's time.
+    scrub = functools.partial(portable, workspace=workspace.path)
     try:
-        seen = stage.ask(input, workspace)
-        seen.output, seen.findings = _plain(seen.output, folder), _plain(seen.findings, folder)
-        yield seen
+        yield asker.ask(input, workspace, scrub=scrub)
     except (AgentFailure, Unverifiable) as error:
-        raise type(error)(_plain(str(error), folder), _plain(error.detail, folder)) from None
+        raise type(error)(scrub(str(error)), scrub(error.detail)) from None
     finally:
         workspace.close()
-        attempt.output = _plain(attempt.output, folder)
-        attempt.findings = _plain(attempt.findings, folder)
-        for part in (*attempt.turns, *(attempt.tool_calls or ())):
-            vars(part).update(_plain(vars(part), folder))
-
-
-def _plain(value: Any, folder: Path) -> Any:
-    if isinstance(value, dict):
-        return {_plain(key, folder): _plain(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item, folder) for item in value]
-    return portable(value, folder) if isinstance(value, str) else value
 
 
 Finding = dict[str, Any]
@@ -144,17 +129,16 @@ def _gist(finding: Finding) -> str:
     return f"{finding.get('rule')} {_POSITION.sub('', finding['message'])}"
 
 
-def detect(stage: Stage, states: States) -> None:
-    attempt, rule = stage.attempt, stage.fixture_mode
-    seen = {name: _review(stage, name, tree) for name, tree in _order(states, attempt.seed)}
+def detect(asker: Asker, states: States) -> None:
+    # Nothing counts as found until both states have been answered.
+    rule, asker.review = asker.fixture_mode, Review()
+    seen = {name: _review(asker, name, tree) for name, tree in _order(states, asker.seed)}
     buggy = seen["buggy"]
     found, alarms = _counted(rule, states, buggy.findings or [], seen["fixed"].findings or [])
-    attempt.output, attempt.confidence, attempt.findings = buggy.output, buggy.confidence, found
-    attempt.detected = bool(found)
-    attempt.checks.append(_detection(found, len(buggy.findings or ()), rule))
+    asker.review = Review(bool(found), None if rule.only_new else bool(alarms), found, buggy)
+    asker.record(_detection(found, len(buggy.findings or ()), rule))
     if not rule.only_new:
-        attempt.false_positive = bool(alarms)
-        attempt.checks.append(_quiet(alarms))
+        asker.record(_quiet(alarms))
 
 
 def _order(states: States, seed: int) -> list[tuple[str, Tree]]:
@@ -164,10 +148,9 @@ def _order(states: States, seed: int) -> list[tuple[str, Tree]]:
     return order[::-1] if hashlib.sha256(b"%d" % seed + both).digest()[0] % 2 else order
 
 
-def _review(stage: Stage, name: str, tree: Tree) -> Observation:
-    attempt = stage.attempt
+def _review(asker: Asker, name: str, tree: Tree) -> Observation:
     try:
-        with asked(stage, "", tree) as seen:
+        with asked(asker, "", tree) as seen:
             if seen.findings is None:
                 raise Unverifiable(
                     "the answer does not say whether anything was found; return "
@@ -175,11 +158,8 @@ def _review(stage: Stage, name: str, tree: Tree) -> Observation:
                 )
             return seen
     except AgentFailure as error:
-        attempt.detected = False
+        asker.review = Review(detected=False)
         raise AgentFailure(f"on the {name} state: {error}", error.detail) from None
-    finally:
-        # They are the buggy state's, and only once both states have been answered.
-        attempt.findings = attempt.confidence = None
 
 
 def _counted(

@@ -1,16 +1,16 @@
 """A bug fixture as a case: running an agent on it, and proving that it is valid."""
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
-from pytest_agentsuite.cases import Case, Stage
+from pytest_agentsuite.cases import Asker, Case, DependsOn, Proof
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_FOLDER, Fixture
 from pytest_agentsuite.cases.bug_fixture.detect import asked, detect
 from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish, read_work
 from pytest_agentsuite.cases.bug_fixture.states import States, make_states
 from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, changed, fingerprint
-from pytest_agentsuite.checks.observation import grading_of
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
 from pytest_agentsuite.wording import some
 
@@ -18,37 +18,62 @@ _LEAST_PROOF_SECONDS = 600
 """An agent's timeout may be far shorter than the tests take."""
 
 
-class FixtureScript:
+class BugFixture:
+    noun: ClassVar[str] = "fixture"
+    checks = ()
+
     def __init__(self, fixture: Fixture, *, skipped: bool) -> None:
         self.fixture = fixture
         self.skipped = skipped
         self._references: dict[int, Reference] = {}
         self._lock = threading.Lock()
 
-    def play(self, stage: Stage) -> None:
+    @property
+    def depends_on(self) -> DependsOn:
+        given = (*self.fixture.verify, *self.fixture.env.values())
+        return DependsOn(" ".join(a for a in given if "{rootdir}" in a), ("mode", "findings"))
+
+    def run(self, asker: Asker) -> None:
         try:
             states = make_states(self.fixture)
-            if stage.fixture_mode.mode == "detect":
-                detect(stage, states)
+            if asker.fixture_mode.mode == "detect":
+                detect(asker, states)
             else:
-                self._repair(stage, states)
+                self._repair(asker, states)
         except SuiteError as error:
             raise Unverifiable(str(error)) from None
         except OSError as error:
             raise Unverifiable(f"{self.fixture.manifest}: cannot be graded: {error}") from None
 
-    def _repair(self, stage: Stage, states: States) -> None:
-        seed = stage.attempt.seed
+    def validate(self, case: Case, root: Path, timeout: float) -> Proof:
+        """Prove that the bug fails the tests and the fix passes them. Safe in any thread."""
+        if self.skipped:
+            return Proof()
+        fixture = replace(self.fixture, root=root)
+        try:
+            states = make_states(fixture)
+            reference = establish(fixture, states, 0, max(timeout, fixture.timeout or 0))
+        except SuiteError as error:
+            return Proof(list(error.problems))
+        except Unverifiable as error:
+            last = error.detail.strip().splitlines()[-3:]
+            return Proof([f"{error} (it said: {' | '.join(last)})" if last else str(error)])
+        except OSError as error:
+            return Proof([f"{fixture.manifest}: cannot be proved: {error}"])
+        return Proof(notes=_notes(fixture, states, reference))
+
+    def _repair(self, asker: Asker, states: States) -> None:
+        seed = asker.seed
         # First, so that no agent is paid to work on a fixture that cannot be graded.
         reference = self._reference(states, seed)
-        with asked(stage, self.fixture.report, states.buggy) as seen:
+        with asked(asker, self.fixture.report, states.buggy) as seen:
             try:
                 work = read_work(seen.workspace, states.buggy)
             except TooLarge as error:
                 raise AgentFailure(f"the workspace {error}") from None
             except OSError as error:
                 raise AgentFailure(f"the workspace cannot be read: {error}") from None
-        stage.attempt.checks.append(reference.grade(states, work, seed, grading_of(seen).timeout))
+        asker.record(reference.grade(states, work, seed, asker.timeout))
 
     def _reference(self, states: States, seed: int) -> Reference:
         """Kept for other agents and attempts. Never on disk: it depends on what is installed."""
@@ -62,29 +87,8 @@ class FixtureScript:
             return self._references[key]
 
 
-@dataclass
-class Proof:
-    """Each line starts with its place. The fixture is valid if there is no problem."""
-
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def prove(case: Case, root: Path, timeout: float) -> Proof | None:
-    """None for a case that is no fixture, or is skipped. Safe to call from any thread."""
-    if not isinstance(case.script, FixtureScript) or case.script.skipped:
-        return None
-    fixture = replace(case.script.fixture, root=root)
-    try:
-        states = make_states(fixture)
-        reference = establish(fixture, states, 0, max(timeout, fixture.timeout or 0))
-    except SuiteError as error:
-        return Proof(list(error.problems))
-    except Unverifiable as error:
-        last = error.detail.strip().splitlines()[-3:]
-        return Proof([f"{error} (it said: {' | '.join(last)})" if last else str(error)])
-    except OSError as error:
-        return Proof([f"{fixture.manifest}: cannot be proved: {error}"])
+def _notes(fixture: Fixture, states: States, reference: Reference) -> list[str]:
+    """The ways in which an agent could pass a valid fixture without repairing it."""
     notes, guard = [], reference.guard(states)
     unmet = reference.unmet(reference.known[fingerprint(guard.for_grading(states.buggy))])
     if not reference.required:
@@ -112,4 +116,4 @@ def prove(case: Case, root: Path, timeout: float) -> Proof | None:
             f"{fixture.name(FIX_PATCH)}: grading takes {some(given)} from the fixed state, "
             "whatever the agent does there"
         )
-    return Proof(notes=notes)
+    return notes

@@ -19,7 +19,7 @@ from pytest_agentsuite.cases.bug_fixture import (
     clone_cache,
     is_url,
 )
-from pytest_agentsuite.cases.bug_fixture.kind import FixtureScript
+from pytest_agentsuite.cases.bug_fixture.kind import BugFixture
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Table, line_of
 from pytest_agentsuite.parsing.documents import read_mapping
@@ -151,7 +151,7 @@ def _case(raw: Table, folder: Path, place: Place, root: Path) -> Case:
         file=place.file,
         line=1,
         input=fixture.report,
-        script=FixtureScript(fixture, skipped=bool(keys.skipped)),
+        kind=BugFixture(fixture, skipped=bool(keys.skipped)),
         definition=digest(parts),
         permit=Permit(("*",) if keys.allowed_tools is None else keys.allowed_tools),
         timeout=keys.timeout,

@@ -1,0 +1,146 @@
+"""Grading a stored attempt again: the case runs as usual, but its answers come from the record."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pytest_agentsuite.agents.reply import Meter
+from pytest_agentsuite.cases import Case, FixtureMode
+from pytest_agentsuite.checks.bounds import leak
+from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
+from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
+from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.redact import MASK, Redactor
+from pytest_agentsuite.runner.attempt import BaseAsker, check_permit, grade
+from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runner.calling import Caller, ask_judge, charge_for
+from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.system.workspace import Workspace
+
+
+class Staleness(NamedTuple):
+    """Why something stored can no longer be trusted. None where it can."""
+
+    of_check: Callable[[Check], str | None]
+    of_cost: str | None
+
+
+class StoredAsker(BaseAsker):
+    def __init__(
+        self,
+        old: Attempt,
+        case: Case,
+        suite: Suite,
+        judge: Caller | None,
+        ledger: Ledger,
+        stale: Staleness,
+    ) -> None:
+        self.kept: Counter[str] = Counter()
+        """By name, the checks that kept their stored results."""
+        self._old, self._case, self._stale = old, case, stale
+        self._meter = meter = Meter()
+        meter.add(old.usage, old.cost)
+
+        def ask(question: str) -> tuple[Any, str]:
+            if refusal := ledger.refusal():
+                raise Unverifiable(f"the judge was not asked: {refusal}")
+            return ask_judge(
+                judge, question, old.seed, functools.partial(charge_for, meter, ledger)
+            )
+
+        calls = old.tool_calls and [
+            dataclasses.replace(call, denied=call.denied or not case.permit.allows(call.tool))
+            for call in old.tool_calls
+        ]
+        only = Turn(case.input, old.output, len(calls or ()), old.duration, old.answer_cost)
+        self._turns, self._calls_taken = iter(old.turns or [only]), 0
+        timeout, has_tools = (
+            case.timeout or suite.config.settings.timeout,
+            bool(case.permit.allowed),
+        )
+        grading = Grading(suite.root, timeout, suite.secrets_of(case), has_tools, ask, True)
+        super().__init__(
+            dataclasses.replace(old, tool_calls=calls, checks=[]), grading, FixtureMode()
+        )
+
+    def run(self, *, edited: bool) -> Attempt:
+        """``edited`` says that the case has changed since the attempt was made."""
+        attempt, case = self.attempt, self._case
+        case.kind.run(self)
+        if case.checks_on("secrets") and not any(check.unforgivable for check in attempt.checks):
+            more = _leaks(self._old, self._grading.secrets, edited=edited)
+            attempt.checks += [check for check in more if check not in attempt.checks]
+        check_permit(attempt, case.permit)
+        grade(attempt)
+        attempt.usage, attempt.cost = self._meter.usage or None, self._meter.cost
+        return attempt
+
+    def ask(
+        self,
+        input: Any,
+        workspace: Workspace,
+        history: Sequence[dict[str, Any]] = (),
+        scrub: Callable[[str], str] | None = None,
+    ) -> Observation:
+        old, calls, first = self._old, self.attempt.tool_calls, self._calls_taken
+        turn = next(self._turns)
+        self._calls_taken += turn.calls
+        self._last = Observation(
+            turn.input,
+            turn.output,
+            old.findings,
+            old.confidence,
+            old.usage,
+            turn.cost,
+            turn.duration,
+            old.seed,
+            calls and calls[first : self._calls_taken],
+            None,
+            self._grading,
+        )
+        return self._last
+
+    def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
+        problem = self._stale.of_cost if "cost" in check.traits.reads else None
+        try:
+            if not problem:
+                _refuse_redacted(check, seen)
+                return check.evaluate(seen, turn)
+        except NotStored as lack:
+            same = (check.name, turn, check.definition)
+            kept = [c for c in self._old.checks if (c.name, c.turn, c.definition) == same]
+            if not (stale := self._stale.of_check(check) if kept else "is new or edited"):
+                self.kept[check.name] += 1
+                return kept[0]
+            problem = f"{stale}, and {'it ' * bool(kept)}{lack}"
+        return CheckResult(check.name, "error", f"{problem}; run the case again", turn=turn)
+
+
+def refused(number: int, why: str) -> Attempt:
+    """An attempt that the stored run cannot stand in for."""
+    return Attempt(number, 0, "error", f"{why}; run it again")
+
+
+def _leaks(old: Attempt, secrets: Redactor, *, edited: bool) -> list[CheckResult]:
+    """What today's secrets show in any turn, or else what the run found before it redacted."""
+    answers = [old.output, old.findings, *(turn.output for turn in old.turns)]
+    calls = old.tool_calls or ()
+    if found := leak(secrets, answers, calls):
+        return [CheckResult("no_secrets", "failed", found, unforgivable=True)]
+    kept = [c for c in old.checks if c.name == "no_secrets" and c.outcome != "passed"]
+    if not kept and edited and MASK in as_text([answers, [call.args for call in calls]]):
+        problem = "the case is edited, and a new secret may be in what was redacted; run it again"
+        return [CheckResult("no_secrets", "error", problem)]
+    return kept
+
+
+def _refuse_redacted(check: Check, seen: Observation) -> None:
+    evidence = [seen.output] if "answer" in check.traits.reads else []
+    if "calls" in check.traits.reads:
+        evidence += map(vars, known_calls(seen))
+    if MASK in as_text(evidence):
+        raise NotStored("needs the unredacted answer")
