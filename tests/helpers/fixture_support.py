@@ -4,7 +4,7 @@ import difflib
 import subprocess
 
 import yaml
-from pytest_agentsuite.parsing.tree import table
+from pytest_agentsuite.parsing import table
 
 from pytest_agentsuite import Registry, Reply
 from pytest_agentsuite.cases.bug_fixture.manifest import load_fixture
