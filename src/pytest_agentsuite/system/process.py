@@ -1,4 +1,4 @@
-"""The only place that starts other programs for a case, and ends all that they started."""
+"""Running other programs, and killing all that they started."""
 
 import contextlib
 import os
@@ -90,6 +90,54 @@ def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[
     }
 
 
+def search_path() -> str:
+    """``PATH`` with the virtual environment's programs, even if it has not been activated."""
+    return os.pathsep.join([os.getenv("PATH", os.defpath), os.path.dirname(sys.executable)])
+
+
+class Tree:
+    """A program and all that it starts. Make this first, and start the program with `variable`."""
+
+    def __init__(self) -> None:
+        import psutil
+
+        self._id = uuid.uuid4().hex
+        self._older = set(psutil.pids())
+        self.variable = {_TREE: f"{os.getenv(_TREE, '')} {self._id}"}
+        """Descendants inherit it, so it finds those that leave the process group."""
+
+    def kill(self, child: "subprocess.Popen[bytes] | None" = None, grace: float = 0) -> None:
+        """Kill them all. With ``grace``, the child first gets Ctrl-C and that many seconds."""
+        import psutil
+
+        found = []
+        try:
+            if child and child.poll() is None:
+                with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
+                    found = psutil.Process(child.pid).children(recursive=True)
+                    if grace:
+                        child.send_signal(signal.SIGINT)
+                        child.wait(grace)
+        finally:  # Also after a second Ctrl-C.
+            if child:
+                with contextlib.suppress(OSError, AttributeError):  # Windows has no groups.
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.kill()
+                child.wait()
+            # Each round finds those that were forked during the last one, or are still dying.
+            for _ in range(100):
+                for pid in set(psutil.pids()) - self._older:
+                    with contextlib.suppress(psutil.Error, OSError):
+                        if self._id in (process := psutil.Process(pid)).environ().get(_TREE, ""):
+                            found.append(process)
+                if not found:
+                    break
+                while found:
+                    with contextlib.suppress(psutil.Error):
+                        found.pop().kill()
+                time.sleep(0.005)
+
+
 def run(
     argv: Sequence[str],
     cwd: Path,
@@ -102,10 +150,7 @@ def run(
     ``env`` adds variables, or removes those that are None. Raises `Unverifiable` if the program
     cannot be started, and `AgentFailure` if it prints too much.
     """
-    import psutil
-
-    tree = uuid.uuid4().hex
-    older = set(psutil.pids())
+    tree = Tree()
     # Files, unlike pipes, never fill up, and a background child cannot hold them open on us.
     with (
         tempfile.TemporaryFile() as given,
@@ -131,20 +176,18 @@ def run(
             ) from None
         scope = deadline.current()
         try:
-            with scope.on_stop(lambda: _end_tree(child, tree, older)):
+            with scope.on_stop(lambda: tree.kill(child)):
                 _wait(child, out, err)
         finally:
-            _end_tree(child, tree, older)
+            tree.kill(child)
         if scope.stopped:
             raise deadline.Cancelled
         return Completed(child.returncode, _read(out), _read(err))
 
 
-def _environment(cwd: Path, tree: str, changes: Mapping[str, str | None]) -> dict[str, str]:
+def _environment(cwd: Path, tree: Tree, changes: Mapping[str, str | None]) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SESSION_VARIABLES)}
-    # A virtual environment's programs are found whether or not it has been activated.
-    path = os.pathsep.join([inherited.get("PATH", os.defpath), os.path.dirname(sys.executable)])
-    ours = {"PATH": path, "PWD": str(cwd), _TREE: f"{inherited.get(_TREE, '')} {tree}"}
+    ours = {"PATH": search_path(), "PWD": str(cwd), **tree.variable}
     return {k: v for k, v in {**inherited, **ours, **changes}.items() if v is not None}
 
 
@@ -163,30 +206,3 @@ def _wait(child: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> None:
 def _read(file: IO[bytes]) -> str:
     file.seek(0)
     return file.read(limits.OUTPUT_BYTES).decode(errors="replace")
-
-
-def _end_tree(child: "subprocess.Popen[bytes]", tree: str, older: set[int]) -> None:
-    """End the process group, and descendants that left it, known by a variable they inherited."""
-    import psutil
-
-    doomed = []
-    if child.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            doomed = psutil.Process(child.pid).children(recursive=True)
-    if hasattr(os, "killpg"):
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
-    child.wait()
-    # Each round finds those that were forked during the last, or have yet to die.
-    for _ in range(100):
-        for pid in set(psutil.pids()) - older:
-            with contextlib.suppress(psutil.Error, OSError):
-                if tree in (process := psutil.Process(pid)).environ().get(_TREE, ""):
-                    doomed.append(process)
-        if not doomed:
-            return
-        while doomed:
-            with contextlib.suppress(psutil.Error):
-                doomed.pop().kill()
-        time.sleep(0.005)

@@ -6,7 +6,6 @@ import contextlib
 import math
 import os
 import tempfile
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
@@ -16,17 +15,15 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-import psutil
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
 from pytest_agentsuite import faults, limits
 from pytest_agentsuite.errors import InfrastructureError, Outage, ToolError, Unverifiable, describe
-from pytest_agentsuite.system import deadline, event_loop
+from pytest_agentsuite.system import deadline, event_loop, process
 from pytest_agentsuite.system.endpoint import Endpoint
 
-_MARK = "AGENTSUITE_MCP_SERVER"
 _STDERR_BYTES = 4000
 
 refusals: ContextVar[list[httpx2.Response]] = ContextVar("refusals")
@@ -41,20 +38,19 @@ class Stdio:
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        mark = uuid.uuid4().hex
+        tree = process.Tree()
         server = StdioServerParameters(
             command=self._argv[0],
             args=list(self._argv[1:]),
-            env={**self._env, _MARK: mark},
+            env={**self._env, **tree.variable},
             cwd=self._folder,
         )
-        older = set(psutil.pids())
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             try:
                 async with stdio_client(server, log) as streams:
                     yield streams
             finally:
-                _end_marked(mark, older)
+                tree.kill()  # The SDK misses what a server that exits by itself leaves running.
                 log.seek(max(0, os.fstat(log.fileno()).st_size - _STDERR_BYTES))
                 self.stderr = log.read()
 
@@ -98,14 +94,6 @@ class Http:
 async def _note_refusal(response: httpx2.Response) -> None:
     if response.is_error and response.request.method == "POST":
         refusals.get([]).append(response)
-
-
-def _end_marked(mark: str, older: set[int]) -> None:
-    """The SDK ends the server, but not what a server that exits by itself leaves running."""
-    for pid in set(psutil.pids()) - older:
-        with contextlib.suppress(psutil.Error, OSError):
-            if (process := psutil.Process(pid)).environ().get(_MARK) == mark:
-                process.kill()
 
 
 T = TypeVar("T")

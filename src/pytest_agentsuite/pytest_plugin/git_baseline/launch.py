@@ -1,16 +1,13 @@
 """Starting pytest as the user did, in REF's checkout, and seeing that it ends."""
 
-import contextlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-import psutil
 import pytest
 
 import pytest_agentsuite
@@ -20,6 +17,7 @@ from pytest_agentsuite.pytest_plugin import startup
 from pytest_agentsuite.pytest_plugin.git_baseline import old_side, redirect
 from pytest_agentsuite.pytest_plugin.git_baseline.old_side import Request, Response
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
+from pytest_agentsuite.system import process
 from pytest_agentsuite.system.git import REPOSITORY_VARIABLES
 
 PLUGIN = os.path.dirname(os.path.realpath(pytest_agentsuite.__file__))
@@ -85,8 +83,23 @@ class Launcher:
         ours = ["--agentsuite", "-p", old_side.__name__, f"--rootdir={rootdir}", "--color=no"]
         end = args.index("--") if "--" in args else len(args)
         argv = [sys.executable, "-m", "pytest", *args[:end], *ours, *self._cache(), *args[end:]]
+        tree = process.Tree()
         with log.open("wb") as output:
-            _run(argv, cwd, env | {old_side.REQUEST: str(file)}, output)
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env | tree.variable | {old_side.REQUEST: str(file)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                # So it gets one Ctrl-C, from us. A second one would cut its teardown short.
+                start_new_session=True,
+            )
+        try:
+            child.wait()
+        except BaseException:
+            tree.kill(child, _SECONDS_TO_TEAR_DOWN)
+            raise
         if not answer.exists():
             raise self.failure("pytest did not start" + ("" if today else " at that commit"))
         response: Response = json.loads(answer.read_bytes())
@@ -123,36 +136,3 @@ class Launcher:
         }
         search = filter(None, [str(self._site), moved.get("PYTHONPATH")])
         return moved | {"PYTHONPATH": os.pathsep.join(search)}
-
-
-def _run(argv: list[str], cwd: str, env: dict[str, str], output: Any) -> None:
-    # In a session of its own it gets one interrupt, from us; a second would cut its teardown short.
-    child = subprocess.Popen(
-        argv,
-        cwd=cwd,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-    try:
-        child.wait()
-    except BaseException:
-        _stop(child)
-        raise
-
-
-def _stop(child: "subprocess.Popen[bytes]") -> None:
-    family = []
-    try:
-        with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
-            family = psutil.Process(child.pid).children(recursive=True)
-            child.send_signal(signal.SIGINT)
-            child.wait(_SECONDS_TO_TEAR_DOWN)
-    finally:
-        child.kill()
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        child.wait()
