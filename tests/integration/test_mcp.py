@@ -19,9 +19,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from pytest_agentsuite import errors
-from pytest_agentsuite.agents.mcp_endpoint import serve
 from pytest_agentsuite.agents.reply import Meter
-from pytest_agentsuite.agents.task import Task, context_of
+from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import (
     InfrastructureError,
     Outage,
@@ -37,10 +36,14 @@ from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import from_function
 from pytest_agentsuite.tools.broker import Broker, Permit, Pin
-from pytest_agentsuite.tools.mcp_tools import connect
+from pytest_agentsuite.tools.mcp_client import connect
 
 REPO = Path(__file__).parents[2]
 KEY = {"Authorization": "Bearer open"}
+
+
+def serve(task):
+    return tool_server().serve(context_of(task).broker)
 
 
 def task_with(allowed, pinned=None, **functions):

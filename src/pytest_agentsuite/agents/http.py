@@ -14,10 +14,9 @@ from urllib.parse import quote, urlsplit
 from pydantic import AfterValidator
 
 from pytest_agentsuite import errors
-from pytest_agentsuite.agents import mcp_endpoint
 from pytest_agentsuite.agents.http_reply import ResponsePaths, read_reply
 from pytest_agentsuite.agents.reply import Reply
-from pytest_agentsuite.agents.task import Task, context_of
+from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.validation import Data, Model, short_for
@@ -86,7 +85,7 @@ class HttpAdapter:
 
         http_client.prepare(self._endpoint)
         if self._settings.mcp:
-            mcp_endpoint.prepare()
+            tool_server()
 
     def versions(self) -> dict[str, str]:
         request = self._settings.request
@@ -97,7 +96,7 @@ class HttpAdapter:
         with contextlib.ExitStack() as stack:
             mcp = {}
             if self._settings.mcp:
-                served = stack.enter_context(mcp_endpoint.serve(task))
+                served = stack.enter_context(tool_server().serve(context_of(task).broker))
                 mcp = {"url": served.url, "token": served.token}
             response = settled(self._post(task, session, mcp))
         text = response.text.lstrip("\ufeff")

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_agentsuite.agents.reply import Meter
+from pytest_agentsuite.errors import require_extra
+from pytest_agentsuite.system.deadline import background
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.tools.broker import Broker
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.tools.mcp_server import ToolServer
 
 
 @dataclass
@@ -58,3 +63,11 @@ class Context(NamedTuple):
 
 def context_of(task: Task) -> Context:
     return Context(task._workspace, task._broker, task._meter, task._hidden)
+
+
+def tool_server() -> "ToolServer":
+    """This process's MCP server. Call this in an adapter's ``start``, so that no attempt waits."""
+    require_extra("mcp")
+    from pytest_agentsuite.tools.mcp_server import ToolServer
+
+    return background.shared("mcp server", ToolServer)

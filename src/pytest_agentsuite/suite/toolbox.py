@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator
 
-from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, require_extra
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
 from pytest_agentsuite.suite.config import Config, McpTools
@@ -78,7 +78,8 @@ class Toolbox:
             return [from_function(name, self._coded[name])]
         settings = self._config.settings.tools[name]
         if server := settings.mcp:
-            from pytest_agentsuite.tools.mcp_tools import connect
+            require_extra("mcp")
+            from pytest_agentsuite.tools.mcp_client import connect
 
             return connect(name, self._config.root, **dict(server))
         return [from_function(name, user_code.load(settings.python or ""))]

@@ -5,6 +5,7 @@ user code runs on a daemon thread while the caller keeps the time. Whatever that
 as a process, registers with the current `Scope` and is ended before the caller goes on.
 """
 
+import atexit
 import contextlib
 import contextvars
 import os
@@ -151,7 +152,7 @@ class Worker(threading.Thread):
                 del job
 
     def release(self) -> None:
-        _idle.append(self)
+        background.idle.append(self)
 
     def abandon(self) -> None:
         """Interrupt the thread if it is running Python code; else leave it to its fate."""
@@ -159,9 +160,49 @@ class Worker(threading.Thread):
         self.jobs.put(None)
 
 
-_idle: list[Worker] = []
+class Background:
+    """Owns the threads, event loops, servers and connections that outlive a case.
+
+    It closes them when the process ends, and not with the pytest session: the ``agentsuite``
+    command uses a suite after its session, and one session may run inside another.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything. A forked child has none of its parent's threads."""
+        self.idle: list[Worker] = []
+        self._things: dict[object, Any] = {}
+        self._lock = threading.RLock()
+
+    def shared(self, key: object, make: Callable[[], T]) -> T:
+        """The thing with this key, made on first use. It must have a ``close`` method."""
+        with self._lock:
+            if key not in self._things:
+                self._things[key] = make()
+                # Again, to come before any exit handler of the user's, which may call os._exit.
+                atexit.unregister(self.close)
+                atexit.register(self.close)
+            thing: T = self._things[key]
+            return thing
+
+    def forget(self, thing: object) -> None:
+        with self._lock:
+            self._things = {key: kept for key, kept in self._things.items() if kept is not thing}
+
+    def close(self) -> None:
+        """Close the newest first, as a server needs the loop that it runs on."""
+        while self._things:
+            with contextlib.suppress(Exception):
+                self._things.popitem()[1].close()
+        while self.idle:
+            self.idle.pop().jobs.put(None)
+
+
+background = Background()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=background.reset)
 
 
 def start(
@@ -179,7 +220,7 @@ def start(
         deliver(answer)
 
     try:
-        worker = _idle.pop()
+        worker = background.idle.pop()
     except IndexError:
         worker = Worker()
     worker.jobs.put(job)

@@ -30,14 +30,22 @@ class _Loop:
         self._step: tuple[deadline.Scope, float] | None = None
         """Whose code is running, and since when."""
         compat.wrap_steps(self.events, self._timed)
-        threading.Thread(target=self._serve, name="agentsuite-loop", daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, name="agentsuite-loop", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self.events.call_soon_threadsafe(self.events.stop)
+        self._thread.join(deadline.GRACE)
 
     def _serve(self) -> None:
         while True:
             # asyncio lets these out of any task, and one agent must not stop the others.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.events.run_forever()
-                return self.events.close()
+                break
+        with contextlib.closing(self.events):
+            if left := [task for task in asyncio.all_tasks(self.events) if task.cancel()]:
+                self.events.run_until_complete(asyncio.gather(*left, return_exceptions=True))
 
     def _timed(self, step: Callable[..., object], *args: Any) -> None:
         self._step = _, began = deadline.current(), time.monotonic()
@@ -74,8 +82,7 @@ class _Loop:
             self.events.call_soon_threadsafe(self.events.call_soon, alive.set)
             if not alive.wait(deadline.GRACE * 4):
                 # Blocking code holds the loop, so later cases get a new one.
-                with _lock, contextlib.suppress(ValueError):
-                    _shared.remove(self)
+                deadline.background.forget(self)
 
         self._waiting[scope] = time.monotonic()
         future = asyncio.run_coroutine_threadsafe(guarded(), self.events)
@@ -86,24 +93,18 @@ class _Loop:
             self._waiting.pop(scope, None)
 
 
-_lock = threading.Lock()
-_shared: list[_Loop] = []
+class _AgentsLoop(_Loop):
+    def close(self) -> None:
+        """Leave it running. Users' clients and exit handlers use it until the very end."""
 
 
 def wait_for(awaitable: Awaitable[T]) -> T:
     """Run it to its end from ordinary code. It is cancelled when the current scope stops."""
     if threading.current_thread().name == "agentsuite-loop":
         # Async code made a blocking call, so its own loop cannot run this.
-        loop = _Loop()
-        try:
+        with contextlib.closing(_Loop()) as loop:
             return loop.run(awaitable)
-        finally:
-            loop.events.call_soon_threadsafe(loop.events.stop)
-    with _lock:
-        if not _shared:
-            _shared.append(_Loop())
-        loop = _shared[0]
-    return loop.run(awaitable)
+    return deadline.background.shared("agents' loop", _AgentsLoop).run(awaitable)
 
 
 async def in_thread(function: Callable[[], T]) -> T:
@@ -131,17 +132,8 @@ def _unpack(answer: Answer) -> Any:
     return value
 
 
-_mcp_lock = threading.Lock()
-_loops: list[asyncio.AbstractEventLoop] = []
-
-
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Start it on a daemon thread's loop. Not the agents' loop, which any of them may block."""
-    with _mcp_lock:
-        if not _loops:
-            _loops.append(asyncio.new_event_loop())
-            threading.Thread(
-                target=_loops[0].run_forever, name="agentsuite-mcp", daemon=True
-            ).start()
-    # The work may outlast the attempt that asked for it, so it takes none of its context along.
-    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, _loops[0])
+    """Start the work on the MCP loop. Not on the agents' loop, which any agent may block."""
+    loop = deadline.background.shared("mcp loop", _Loop)
+    # The work may outlast the attempt that asked for it, so it gets an empty context.
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop.events)

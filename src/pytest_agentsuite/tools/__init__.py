@@ -12,6 +12,8 @@ from pydantic import ConfigDict, Field, ValidationError, create_model
 from pytest_agentsuite.errors import ToolError, Unverifiable, describe
 from pytest_agentsuite.system.workspace import Escape, Workspace, inside
 
+MCP_SERVER_NAME = "agentsuite"
+
 
 @dataclass(frozen=True)
 class Tool:

@@ -1,10 +1,11 @@
-"""One connection to a user's MCP server, over stdio or HTTP. It is made again when it breaks."""
+"""A user's MCP server as the suite's tools, over stdio or HTTP. Importing this needs an extra."""
 
 import asyncio
-import atexit
 import contextlib
+import json
 import math
 import os
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -15,14 +16,19 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
+from jsonschema import Draft202012Validator, validators
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from referencing import Registry
 
 from pytest_agentsuite import faults, limits
 from pytest_agentsuite.errors import InfrastructureError, Outage, ToolError, Unverifiable, describe
+from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.system import deadline, event_loop, process
 from pytest_agentsuite.system.endpoint import Endpoint
+from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.tools import Served, Tool
 
 _STDERR_BYTES = 4000
 
@@ -42,7 +48,7 @@ class Stdio:
         server = StdioServerParameters(
             command=self._argv[0],
             args=list(self._argv[1:]),
-            env={**self._env, **tree.variable},
+            env={"PATH": process.search_path(), **self._env, **tree.variable},
             cwd=self._folder,
         )
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
@@ -140,7 +146,7 @@ class _Session:
 
 
 class Connection:
-    """Safe to use from any thread: its state is touched only on the SDK's loop."""
+    """Reconnects when it breaks. Any thread may use it, as its state changes only on the loop."""
 
     def __init__(self, name: str, transport: Stdio | Http, timeout: float) -> None:
         self._server = f'MCP server "{name}"'
@@ -148,7 +154,6 @@ class Connection:
         self._timeout = timeout
         self._session: _Session | None = None
         self._sessions: list[_Session] = []
-        atexit.register(self.close)
 
     def list_tools(self) -> list[types.Tool]:
         async def pages(client: Client) -> list[types.Tool]:
@@ -176,12 +181,13 @@ class Connection:
         async def end() -> None:
             await asyncio.gather(*(session.end() for session in self._sessions))
 
-        atexit.unregister(self.close)
+        deadline.background.forget(self)
         with contextlib.suppress(Exception):
             event_loop.submit(end()).result(_CLOSE_SECONDS)
 
     def _do(self, work: Callable[[Client], Awaitable[T]]) -> T:
         future = event_loop.submit(self._connected(work))
+        deadline.background.shared(self, lambda: self)  # After its loop, so it is closed before.
         try:
             with deadline.current().on_stop(future.cancel):
                 return future.result()
@@ -255,3 +261,71 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, MCPError):
         return describe(error.__cause__) if error.__cause__ else error.message
     return describe(error)
+
+
+def connect(
+    name: str,
+    root: Path,
+    *,
+    command: Sequence[str] | None,
+    url: str | None,
+    env: Mapping[str, str],
+    headers: Mapping[str, str],
+    timeout: float = 60,
+) -> list[Served]:
+    """The server's tools, over a connection that lasts until the process ends.
+
+    Raises `Unverifiable`, or `InfrastructureError` for a URL that may answer later.
+    """
+    values = {"python": sys.executable, "rootdir": str(root)}
+    argv = [placeholders.fill_text(argument, values) for argument in command or ()]
+    filled = {key: placeholders.fill_text(text, values) for key, text in env.items()}
+    transport = Stdio(argv, filled, root) if command else Http(Endpoint(url or "", headers))
+    connection = Connection(name, transport, timeout)
+    return [_served(connection, tool) for tool in connection.list_tools()]
+
+
+def _served(connection: Connection, tool: types.Tool) -> Served:
+    def bind(args: dict[str, Any], workspace: Workspace) -> Callable[[], Any]:
+        if problems := _problems(tool.input_schema, args):
+            raise ToolError(f"bad arguments for {tool.name}: {'; '.join(problems)}")
+        return lambda: _value(tool, connection.call_tool(tool.name, args))
+
+    return Served(Tool(tool.name, tool.description or "", tool.input_schema), bind)
+
+
+def _problems(schema: dict[str, Any], args: dict[str, Any]) -> list[str]:
+    """Checked here, or a pinned result would answer a call that the server would refuse."""
+    try:
+        # The empty registry keeps a remote $ref from being fetched.
+        kind = validators.validator_for(schema, Draft202012Validator)
+        return [
+            ": ".join(filter(None, (".".join(map(str, fault.absolute_path)), fault.message)))
+            for fault in kind(schema, registry=Registry()).iter_errors(args)
+        ]
+    except Exception:  # A schema that we cannot apply is not the agent's fault; the server decides.
+        return []
+
+
+def _value(tool: types.Tool, result: types.CallToolResult) -> Any:
+    """What a Python tool would have returned or raised."""
+    texts = [block.text for block in result.content if block.type == "text"]
+    if result.is_error:
+        said = "\n".join(texts)
+        # As its cause, a service that the tool could not reach is not held against the agent.
+        raise ToolError(said or f"{tool.name} failed") from faults.of_text(said)
+    if len(texts) < len(result.content):
+        return [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content]
+    data = result.structured_content
+    if data is None:
+        return "\n".join(texts)
+    # Older protocols take only an object here, so servers wrap other values, though not as text.
+    wrapped = isinstance(data, dict) and list(data) == ["result"] and not _spells(texts, data)
+    return data["result"] if wrapped else data
+
+
+def _spells(texts: list[str], data: Any) -> bool:
+    try:
+        return bool(json.loads("".join(texts)) == data)
+    except (ValueError, RecursionError):
+        return False

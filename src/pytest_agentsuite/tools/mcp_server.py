@@ -1,8 +1,15 @@
-"""The loopback MCP server of one process. A request's token says which attempt it belongs to."""
+"""Serving an attempt's tools over MCP to an agent in another process. It needs an extra."""
 
+import contextlib
 import hashlib
+import json
+import logging
+import secrets
 import socket
-from contextvars import Context
+import tempfile
+from collections.abc import Iterator
+from contextvars import Context, copy_context
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import uvicorn
@@ -19,13 +26,33 @@ from pytest_agentsuite import limits
 from pytest_agentsuite._version import __version__
 from pytest_agentsuite.errors import ToolError, Unverifiable, describe
 from pytest_agentsuite.records.values import Snapshot, as_text
-from pytest_agentsuite.system import event_loop
-from pytest_agentsuite.system.event_loop import in_thread
+from pytest_agentsuite.system import deadline, event_loop
+from pytest_agentsuite.tools import MCP_SERVER_NAME
 from pytest_agentsuite.tools.broker import Broker
 
+_TOKEN_PREFIX = "agentsuite_mcp_"
+"""Redaction finds a token by this, as tokens are made after the list of secrets."""
 _GRANT = "agentsuite.grant"
 _KEEP_ALIVE_SECONDS = 3600
 """Closing a connection while a model thinks would race with the agent's next call on it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Access:
+    """What an agent needs to call its tools."""
+
+    url: str
+    token: str
+    config: str
+    """The path of a file for Claude Code's ``--mcp-config``."""
+
+    @property
+    def placeholders(self) -> dict[str, str]:
+        return {"mcp_url": self.url, "mcp_token": self.token, "mcp_config": self.config}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"AGENTSUITE_MCP_URL": self.url, "AGENTSUITE_MCP_TOKEN": self.token}
 
 
 class _Grant(NamedTuple):
@@ -35,12 +62,12 @@ class _Grant(NamedTuple):
 
 
 class ToolServer:
-    """Listens once made, and for as long as the process lives."""
+    """Listens on loopback. A request's token says which attempt it belongs to."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         self._grants: dict[bytes, _Grant] = {}
         server: Server[Any] = Server(
-            name, version=__version__, on_list_tools=_list_tools, on_call_tool=_call_tool
+            MCP_SERVER_NAME, version=__version__, on_list_tools=_list_tools, on_call_tool=_call_tool
         )
         server.middleware.append(_record_unreadable_calls)
         # With no sessions, nothing but the token ties a request to an attempt, or outlives one.
@@ -65,17 +92,39 @@ class ToolServer:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         self._running = event_loop.submit(self._run(uvicorn.Server(config), listener))
 
-    def grant(self, token: str, broker: Broker, context: Context) -> None:
+    def close(self) -> None:
+        """Stop at once, and without a traceback for each call of a tool that is stuck."""
+        logging.getLogger("uvicorn.error").disabled = True
+        self._running.cancel()
+
+    @contextlib.contextmanager
+    def serve(self, broker: Broker) -> Iterator[Access]:
+        """Serve an attempt's tools. On leaving or at the deadline, its token and its tools stop."""
         if self._running.done():
             raise Unverifiable(f"the MCP endpoint has stopped: {self._running.exception()!r}")
-        self._grants[_key(token)] = _Grant(broker, context)
+        token, attempt = _TOKEN_PREFIX + secrets.token_hex(24), deadline.current()
+        scope = deadline.Scope(attempt.remaining)
+        entry = {"type": "http", "url": self.url, "headers": {"Authorization": f"Bearer {token}"}}
+        with tempfile.NamedTemporaryFile("w", prefix="agentsuite-mcp-", suffix=".json") as config:
+            json.dump({"mcpServers": {MCP_SERVER_NAME: entry}}, config)
+            config.flush()
 
-    def revoke(self, token: str) -> None:
-        self._grants.pop(_key(token), None)
+            def end() -> None:
+                self._grants.pop(_key(token), None)
+                scope.stop()
+                config.close()  # Now, as a thread that is stuck may never leave the block.
+
+            self._grants[_key(token)] = _Grant(broker, scope.run(copy_context))
+            try:
+                with attempt.on_stop(end):
+                    yield Access(self.url, token, config.name)
+            finally:
+                end()
 
     async def _run(self, server: uvicorn.Server, listener: socket.socket) -> None:
-        async with self._manager.run():
-            await server.serve([listener])
+        with listener:
+            async with self._manager.run():
+                await server.serve([listener])
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
@@ -120,7 +169,7 @@ async def _call_tool(
             return _result(str(error) if isinstance(error, ToolError) else describe(error), True)
         return _result(value)
 
-    return await in_thread(lambda: context.copy().run(call))
+    return await event_loop.in_thread(lambda: context.copy().run(call))
 
 
 def _result(value: Any, is_error: bool = False) -> types.CallToolResult:

@@ -7,12 +7,11 @@ import os
 from pathlib import Path
 
 from pytest_agentsuite import faults
-from pytest_agentsuite.agents import mcp_endpoint
 from pytest_agentsuite.agents.command.coding_clis import Unfinished
 from pytest_agentsuite.agents.command.formats import CommandSettings, json_output, reader
 from pytest_agentsuite.agents.command.sandbox import Sandbox
 from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
-from pytest_agentsuite.agents.task import Task, context_of
+from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
@@ -40,7 +39,7 @@ class CommandAdapter:
         if self._sandbox:
             self._sandbox.start()
         if self._settings.mcp:
-            mcp_endpoint.prepare()
+            tool_server()
 
     def run(self, task: Task) -> Reply:
         settings, workspace = self._settings, task.workspace
@@ -50,7 +49,7 @@ class CommandAdapter:
         env = {"AGENTSUITE_TASK": str(_write_task(task))}
         with contextlib.ExitStack() as stack:
             if settings.mcp:
-                endpoint = stack.enter_context(mcp_endpoint.serve(task))
+                endpoint = stack.enter_context(tool_server().serve(context_of(task).broker))
                 values.update(endpoint.placeholders)
                 env.update(endpoint.environment)
             env.update(

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 from pytest_agentsuite import faults
 from pytest_agentsuite.agents.command.formats import CommandSettings
-from pytest_agentsuite.agents.mcp_endpoint import SERVER_NAME
 from pytest_agentsuite.agents.reply import Reply, finish_fault
 from pytest_agentsuite.errors import (
     AgentFailure,
@@ -17,6 +16,7 @@ from pytest_agentsuite.errors import (
     describe,
 )
 from pytest_agentsuite.system.process import Completed
+from pytest_agentsuite.tools import MCP_SERVER_NAME
 
 Event = dict[str, Any]
 
@@ -122,7 +122,7 @@ class _ClaudeEvents:
         if kind == "system" and event.get("subtype") == "init":
             self.started = True
             servers = {server["name"]: server["status"] for server in event.get("mcp_servers", ())}
-            self._endpoint = servers.get(SERVER_NAME)
+            self._endpoint = servers.get(MCP_SERVER_NAME)
         elif kind == "assistant":
             self.ended, self._api_error = False, event.get("error")
             for block in event["message"]["content"]:
@@ -140,7 +140,7 @@ class _ClaudeEvents:
             self._result, self.ended = event, True
 
     def _call(self, name: str, args: Any) -> dict[str, Any]:
-        if self._serves_mcp and name.startswith(prefix := f"mcp__{SERVER_NAME}__"):
+        if self._serves_mcp and name.startswith(prefix := f"mcp__{MCP_SERVER_NAME}__"):
             return {"tool": name.removeprefix(prefix), "args": args}
         if isinstance(args, dict):
             args = {k: relative(v, self._workspace) if k in _PATHS else v for k, v in args.items()}
@@ -280,7 +280,7 @@ class _CodexEvents:
 
     def _mcp_call(self, item: Event) -> dict[str, Any]:
         server, name = item["server"], item["tool"]
-        if server != "codex" and not (self._serves_mcp and server == SERVER_NAME):
+        if server != "codex" and not (self._serves_mcp and server == MCP_SERVER_NAME):
             name = f"mcp__{server}__{name}"
         call = {"tool": name, "args": item.get("arguments")}
         if item.get("error"):
@@ -296,7 +296,9 @@ class _CodexEvents:
     def reply(self) -> Reply:
         refused = [
             {
-                "tool": re.sub(f"^mcp__{SERVER_NAME}(__)?", "", name) if self._serves_mcp else name,
+                "tool": re.sub(f"^mcp__{MCP_SERVER_NAME}(__)?", "", name)
+                if self._serves_mcp
+                else name,
                 "error": "Codex has no such tool",
                 "executed": False,
             }
