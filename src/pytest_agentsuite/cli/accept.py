@@ -4,7 +4,7 @@ import argparse
 
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.reports import summary
-from pytest_agentsuite.runs import accepted, baseline_behind
+from pytest_agentsuite.runs import accepted, baseline_behind, save_stored
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.baselines import NoPass
 from pytest_agentsuite.wording import inert
@@ -24,15 +24,15 @@ def run(args: argparse.Namespace) -> int:
     stored = runs.read_finished_run(shared.run_folder(args.run))
     own = stored.baseline.name if stored.baseline and stored.baseline.is_stored else "main"
     name = args.baseline or stored.save_as or own
-    chosen = accepted(stored, args.cases)
+    chosen, gated = accepted(stored, args.cases), baseline_behind(stored)
     try:
-        saved, places = shared.save(name, chosen, baseline_behind(stored), stored.id)
+        saved, places = save_stored(shared.shelf_for, name, chosen, gated, stored.id)
     except NoPass as error:
         print(f"{name} was not saved: {error}")
         return 1
     print(f"from {stored.id}")
     for key, (before, after) in saved.changed.items():
-        if before != "passed":  # A pass that is given up has a louder line below.
+        if before != "passed":  # A lost pass gets a warning of its own below.
             print(inert(f"changed      {key}: {before or 'absent'} → {after or 'absent'}"))
     if not saved.changed:
         print("no outcome changed")

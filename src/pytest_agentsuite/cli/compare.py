@@ -1,15 +1,13 @@
 """``agentsuite compare A B``."""
 
 import argparse
-import dataclasses
 import re
 from pathlib import Path
 
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.run import Baseline, Run
-from pytest_agentsuite.runs import as_baseline, as_briefs
+from pytest_agentsuite.runs import as_baseline, as_run, compared
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.config import find_config
 
@@ -25,24 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     before, after = _open(args.before), _open(args.after)
     baseline = as_baseline(before) if isinstance(before, Run) else before
-    remark = f"{args.after} compared with {args.before}"
     if isinstance(after, Run):
-        judged, briefs = dataclasses.replace(after, save_as=None, remarks=[remark]), after.briefs
+        judged, briefs = after, after.briefs
     else:
         root = shared.suite_root()
-        # A baseline keeps none of the figures that acceptance is about.
-        policy = dataclasses.replace(find_config(root, root).settings.policy, acceptance={})
-        judged, briefs = Run(args.after, 0, after.versions, policy, True), as_briefs(after)
-        judged.remarks = [remark]
-    known = {brief.case for brief in briefs} | {key.case for key in judged.coverage.left_out}
-    if not any(key.case in known for key in baseline.entries):
-        raise SuiteError(f"{args.before} and {args.after} share no case; check both names")
-    if not any(entry.outcome == "passed" for entry in baseline.entries.values()):
-        raise SuiteError(
-            f"no case passes in {args.before}, so nothing could regress; compare with another"
-        )
-    conclude(judged, briefs, baseline)
-    return shared.show(judged)
+        judged, briefs = as_run(after, find_config(root, root).settings.policy)
+    return shared.show(compared(judged, briefs, baseline, args.before, args.after))
 
 
 def _open(name: str) -> Run | Baseline:

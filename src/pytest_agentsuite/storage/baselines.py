@@ -73,7 +73,7 @@ class Shelf:
 
     def _places(self, name: str, *, reading: bool = False) -> list[Path]:
         """The files that a name stands for. The first is the one that is read."""
-        if name.lower().endswith(".json"):
+        if layout.is_baseline_path(name):
             here, at_root = self.cwd / name, self.root / name
             ours = at_root.exists() or Path(name).parts[0] == layout.BASELINES
             return [at_root if ours and not here.exists() else here]
@@ -120,7 +120,7 @@ class Shelf:
         return baseline
 
     def _absence(self, name: str, path: Path) -> str:
-        if name.lower().endswith(".json"):
+        if layout.is_baseline_path(name):
             shown = self._shown(path)
             return f"there is no baseline at {shown}; record it with --save-baseline={name}"
         folder = self.root / layout.BASELINES

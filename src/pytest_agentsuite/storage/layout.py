@@ -23,6 +23,11 @@ MERGED = "merged"
 """An empty file that marks a shard as merged."""
 
 
+def is_baseline_path(name: str) -> bool:
+    """A baseline is given either by a name, or by a path that ends in ``.json``."""
+    return name.lower().endswith(".json")
+
+
 def is_run_file(name: str) -> bool:
     """Whether we put a file of this name in a run's folder, or a draft of one."""
     name = name.removeprefix(".").removesuffix(".tmp")

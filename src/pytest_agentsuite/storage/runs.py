@@ -28,6 +28,14 @@ def is_shard(folder: Path) -> bool:
     return read_run(folder).shard is not None
 
 
+def find_shards(root: Path, cwd: Path, name: str) -> list[Path]:
+    """The shards anywhere under the named folder, or else the named run."""
+    found = [] if Path(name, RUN).exists() else sorted(Path(name).rglob(RUN))
+    # Beside its shards a folder may hold an earlier merge, or the run of a git:REF.
+    shards = [file.parent for file in found if is_shard(file.parent)]
+    return shards or [layout.find_run(root, cwd, name)]
+
+
 class RowWriter:
     """Appends rows with no buffer, so that a killed run keeps all that it had finished."""
 

@@ -25,7 +25,8 @@ from pytest_agentsuite.records.run import (
     Unrun,
     Versions,
 )
-from pytest_agentsuite.runs import baseline_behind, joined
+from pytest_agentsuite.runs import baseline_behind
+from pytest_agentsuite.runs.merge import joined
 
 BEFORE = ["passed", "failed", "skipped", None]
 OUTCOMES = ["passed", "failed", "error", "skipped"]
