@@ -24,6 +24,7 @@ from pytest_agentsuite.runs.recording import (
     Recorder,
     check_writable,
     read_durations,
+    resume,
     write_durations,
 )
 from pytest_agentsuite.storage import layout, runs
@@ -68,10 +69,8 @@ class Controller:
         folder: Path | None = None
         done: dict[Key, Brief] = {}
         if options.resume is not None:
-            from pytest_agentsuite.pytest_plugin.resume import resume
-
             folder = layout.find_run(suite.root, shelf.cwd, options.resume)
-            done = resume(folder, run, options, suite)
+            done = resume(folder, run, suite, options.baseline, options.trials, options.seed)
         # Before the baseline is opened, as the old side of a git:REF costs money.
         check_writable(folder or suite.root / layout.RESULTS)
         self._to_replace = shelf.check_writable(options.save_as) if options.save_as else None

@@ -1,7 +1,6 @@
 """Working with whole runs. This file compares stored runs and saves them as baselines."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from pytest_agentsuite import wording
@@ -10,7 +9,7 @@ from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.saving import Saved, entry_of
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Brief
-from pytest_agentsuite.records.run import Baseline, Coverage, Delta, Entry, Policy, Run, Verdict
+from pytest_agentsuite.records.run import Baseline, Delta, Entry, Policy, Run, Verdict
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 

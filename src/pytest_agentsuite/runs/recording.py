@@ -1,4 +1,4 @@
-"""Collecting a run's results: in memory without their answers, and on disk with them."""
+"""Recording a run's results as they arrive, and resuming a run that was interrupted."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,10 @@ from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runs.sources import changed_since
 from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.wording import some
 
 
 def check_writable(folder: Path) -> None:
@@ -29,7 +32,7 @@ def _unwritable(folder: Path, error: OSError) -> SuiteError:
 
 
 class Recorder:
-    """Safe to use from any thread."""
+    """Keeps results on disk, and in memory without their answers. Any thread may use it."""
 
     def __init__(
         self, root: Path, run: Run, sources: Sources, folder: Path | None, done: dict[Key, Brief]
@@ -48,7 +51,7 @@ class Recorder:
                 runs.write_sources(self.folder, sources)
             with (self.folder / layout.WRITTEN).open("a", encoding="ascii") as written:
                 written.writelines(f"{json.dumps(name)}\n" for name in sources.outputs)
-            # First as unfinished, which is what stays if the process dies.
+            # Written as unfinished now, in case the process dies.
             runs.write_run(self.folder, run)
             self.journal = self.folder / layout.SPENDING
             self.journal.touch()
@@ -69,7 +72,7 @@ class Recorder:
             raise _unwritable(root / layout.RESULTS, error) from None
 
     def record(self, brief: Brief, row: str, ahead: bool = False) -> None:
-        """Of two results the worse stands. One from ``ahead`` of its turn yields to pytest's."""
+        """Keep the worse of two results. One that ran ``ahead`` is replaced by pytest's own."""
         with self._lock:
             key = brief.key
             earlier = None if key in self._ahead else self.briefs.get(key)
@@ -120,8 +123,75 @@ class Recorder:
         self.fault = self.fault or f"cannot write the results: {error.strerror}"
 
 
+def resume(
+    folder: Path, run: Run, suite: Suite, baseline: str | None, trials: int | None, seed: int | None
+) -> dict[Key, Brief]:
+    """Make ``run`` continue the one in the folder, and give the results that it already has.
+
+    ``baseline``, ``trials`` and ``seed`` are this session's options, or None if not given.
+    """
+    earlier = runs.read_run(folder)
+    if change := _change_since(earlier, folder, run, suite):
+        raise SuiteError(f"cannot resume {folder.name}: {change} without --agentsuite-resume")
+    old_shard, shard = (each.shard and "{}/{}".format(*each.shard) for each in (earlier, run))
+    for option, was, given in (
+        ("--baseline", earlier.baseline and earlier.baseline.name, baseline),
+        ("--save-baseline", earlier.save_as, run.save_as),
+        ("--agentsuite-shard", old_shard, shard),
+        ("--agentsuite-confirm", earlier.confirm or None, run.confirm or None),
+        ("--agentsuite-trials", earlier.trials, trials or earlier.trials),
+        ("--agentsuite-seed", earlier.seed, earlier.seed if seed is None else seed),
+    ):
+        if was != given:
+            had = f"no {option}" if was is None else option if was is True else f"{option}={was}"
+            raise SuiteError(f"cannot resume {folder.name}: it ran with {had}; give the same")
+    run.id, run.seed, run.trials = earlier.id, earlier.seed, earlier.trials
+    has_gaps = any(trip.kind in ("unverified", "fault") for trip in earlier.verdict.trips)
+    if earlier.verdict.passed or (earlier.finished and not has_gaps):
+        raise SuiteError(
+            f"{folder.name} has finished, and there is nothing to resume; "
+            "run without --agentsuite-resume"
+        )
+    ledger = Ledger(suite.config.settings.budget, str(folder / layout.SPENDING))
+    if (baseline or "").startswith("git:") and (refusal := ledger.refusal()):
+        raise SuiteError(
+            f"cannot resume {folder.name}: {refusal}, and {baseline} would be run and "
+            "paid for again; raise the budget"
+        )
+    # An error is not an answer, and a skip cost nothing, so those cases run again.
+    return {k: b for k, b in runs.read_briefs(folder).items() if b.outcome in ("passed", "failed")}
+
+
+def _change_since(earlier: Run, folder: Path, run: Run, suite: Suite) -> str | None:
+    """Why the earlier run's results may no longer hold, and the remedy. None if they do hold."""
+    before, now, remedy = earlier.versions, run.versions, "undo that, or start again"
+    differences = {
+        "the cases have": earlier.suite != run.suite,
+        "the commit has": before.commit != now.commit,
+        "the plugin's version has": before.plugin != now.plugin,
+        "the agents have": before.agents.keys() != now.agents.keys(),
+        **{
+            f"the {name} of {agent} has": versions.get(name) != now.agents[agent].get(name)
+            for agent, versions in before.agents.items()
+            if agent in now.agents
+            for name in versions.keys() | now.agents[agent].keys()
+        },
+    }
+    if changed := [what for what, differs in differences.items() if differs]:
+        return f"{changed[0]} changed since; {remedy}"
+    edited = changed_since(suite, earlier, folder)
+    if edited is None:
+        return (
+            "it has no record of its uncommitted files, so its results cannot be checked; "
+            "start again"
+        )
+    if edited:
+        return f"the agents' code has changed since, or what it uses: {some(edited, 3)}; {remedy}"
+    return None
+
+
 _SLOW = 0.05
-"""Seconds. The order of quicker cases makes no difference worth a reshuffle."""
+"""Seconds. Reordering cases that are quicker than this would gain nothing."""
 
 
 def read_durations(cache: Path | None) -> dict[str, float]:
