@@ -4,23 +4,35 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Result, ToolCall, Turn
+from pytest_agentsuite.records.result import (
+    Attempt,
+    Brief,
+    CheckResult,
+    Key,
+    Result,
+    ToolCall,
+    Turn,
+)
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.storage import document, encode
+
+T = TypeVar("T")
 
 FORMAT = 1
 
 
 class NewerFormat(SuiteError):
-    """A later release wrote the file, so that we must neither read nor replace it."""
+    """A later release wrote the file, so we must neither read nor replace it."""
 
 
 def check_format(data: Any, name: str, ours: int) -> None:
-    """Raises `ValueError` if it is none of ours, and `NewerFormat` if it is beyond us."""
+    """Raises `ValueError` if the data has no format number, and `NewerFormat` if it is too new."""
     number = data.get("format") if isinstance(data, dict) else None
     if type(number) is not int or number < 1:
         raise ValueError("it has no format number")
@@ -29,6 +41,20 @@ def check_format(data: Any, name: str, ours: int) -> None:
             f"{name}: has format {number}, and this release reads up to {ours}; "
             "upgrade pytest-agentsuite"
         )
+
+
+def validated(kind: type[T], data: Any) -> T:
+    """Stored data as a record. Raises `ValueError`, which names the first value that is wrong."""
+    try:
+        return TypeAdapter(kind).validate_python(data)
+    except ValidationError as failure:
+        error = failure.errors(include_url=False)[0]
+    *parents, key = error["loc"] or ["content"]
+    holder = ".".join(map(str, parents)) or "it"
+    if error["type"] == "missing":
+        raise ValueError(f"{key!r} is missing from {holder}")
+    name = f"the {key}" if isinstance(key, str) else "the item"
+    raise ValueError(f"{holder} has {name} {error['input']!r:.40}, which is not valid")
 
 
 def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
@@ -50,7 +76,7 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
         }
         for entry in entries
     )
-    # Apart from the cases, whose lines should change only when an outcome does.
+    # In a list of its own, so that a case's line changes only when its outcome does.
     spend = (
         {"case": entry.case, "agent": entry.agent, "tokens": entry.tokens, "cost": entry.cost}
         for entry in entries
@@ -59,68 +85,51 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
     return document(head, {"cases": cases, "spend": spend})
 
 
+@dataclasses.dataclass(slots=True)
+class _Spend:
+    case: str
+    agent: str
+    tokens: int | None
+    cost: float | None
+
+
+@dataclasses.dataclass
+class _BaselineFile:
+    versions: Versions
+    cases: list[Entry]
+    spend: list[_Spend] = dataclasses.field(default_factory=list)
+    run: str | None = None
+
+
 def decode_baseline(text: str, name: str) -> Baseline:
     try:
         data = json.loads(text)
         check_format(data, name, FORMAT)
-        baseline = Baseline({}, _versions(data["versions"]), _typed(data.get("run"), str, None))
-        for line in _typed(data["cases"], list):
-            entry = _entry(line)
-            if baseline.entries.setdefault(entry.key, entry) is not entry:
+        file = validated(_BaselineFile, data)
+        entries: dict[Key, Entry] = {}
+        for entry in file.cases:
+            if entries.setdefault(entry.key, entry) is not entry:
                 raise ValueError(f"{entry.key} is in it twice")
-        for line in _typed(data.get("spend", []), list):
-            if spender := baseline.entries.get((line["case"], line["agent"])):  # type: ignore[call-overload]
-                spender.tokens = _typed(line["tokens"], int, None)
-                spender.cost = _typed(line["cost"], float, int, None)
-        return baseline
+            if entry.outcome == "error":
+                raise ValueError(f"{entry.key} has the outcome 'error'")
+            if not 0 <= entry.passes <= entry.attempts:
+                raise ValueError(
+                    f"{entry.key} has {entry.passes} passes in {entry.attempts} attempts"
+                )
+        for line in file.spend:
+            if spender := entries.get(Key(line.case, line.agent)):
+                spender.tokens, spender.cost = line.tokens, line.cost
+        return Baseline(entries, file.versions, file.run)
     except json.JSONDecodeError as error:
         conflict = re.search(r"(?m)^<<<<<<< ", text)
         name += f":{error.lineno}"
         problem = "it holds a merge conflict" if conflict else f"it is not JSON ({error.msg})"
-    except KeyError as error:
-        problem = f"{error} is missing"
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         problem = str(error)
     raise SuiteError(
         f"{name}: the baseline is corrupt: {problem}; restore it from version control, "
         "or record it again with --save-baseline on a commit that you trust"
     )
-
-
-def _entry(line: dict[str, Any]) -> Entry:
-    entry = Entry(
-        _typed(line["case"], str),
-        _typed(line["agent"], str),
-        _typed(line["area"], str),
-        line["outcome"],
-        _typed(line["passes"], int),
-        _typed(line["attempts"], int),
-        _typed(line["definition"], str),
-    )
-    if entry.outcome not in ("passed", "failed", "skipped"):
-        raise ValueError(f"{entry.key} has the outcome {entry.outcome!r}")
-    if not 0 <= entry.passes <= entry.attempts:
-        raise ValueError(f"{entry.key} has {entry.passes} passes in {entry.attempts} attempts")
-    return entry
-
-
-def _versions(data: dict[str, Any]) -> Versions:
-    return Versions(
-        _typed(data["plugin"], str),
-        _typed(data["commit"], str, None),
-        _typed(data["dirty"], bool, None),
-        {
-            agent: {name: _typed(value, str) for name, value in versions.items()}
-            for agent, versions in data["agents"].items()
-        },
-    )
-
-
-def _typed(value: Any, *kinds: type | None) -> Any:
-    """By hand, as pydantic would take longer to set up than the rest of a small run."""
-    if (None if value is None else type(value)) not in kinds:
-        raise ValueError(f"{str(value)[:40]!r} is of the wrong type")
-    return value
 
 
 _SCORE_KEYS = [field.name for field in dataclasses.fields(Brief) if field.name != "tries"]

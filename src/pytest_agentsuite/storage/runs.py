@@ -16,12 +16,14 @@ from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.storage.formats import brief_from, check_format, result_from
+from pytest_agentsuite.storage.formats import brief_from, check_format, result_from, validated
 from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
 
 T = TypeVar("T")
 
 FORMAT = 1
+_DAMAGE = (OSError, ValueError, TypeError, KeyError, RecursionError)
+"""What reading a damaged file can raise."""
 
 
 def is_shard(folder: Path) -> bool:
@@ -43,7 +45,7 @@ class RowWriter:
         self._path = folder / ROWS
         self._file = self._path.open("ab", buffering=0)
         self._size = self._file.seek(0, os.SEEK_END)
-        self._spans = {brief.key: span for brief, span in _indexed(folder, brief_from)}
+        self._spans = _spans(folder)
 
     def append(self, key: Key, row: str) -> None:
         """A later row for the same key replaces the earlier one."""
@@ -91,7 +93,7 @@ def read_briefs(folder: Path) -> dict[Key, Brief]:
 
 
 def read_results(folder: Path) -> Iterator[Result]:
-    """Each row in turn, answers and all. Only an unfinished run can hold a key twice."""
+    """Each row in turn, with its answers. Only an unfinished run can hold a key twice."""
     return (result for result, _ in _indexed(folder, result_from))
 
 
@@ -100,7 +102,7 @@ class Answers:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / ROWS
-        self._spans = {brief.key: span for brief, span in _indexed(folder, brief_from)}
+        self._spans = _spans(folder)
 
     def get(self, key: Key) -> Result | None:
         if key not in self._spans:
@@ -109,6 +111,11 @@ class Answers:
         with self._path.open("rb") as file:
             file.seek(start)
             return result_from(json.loads(file.read(length)))
+
+
+def _spans(folder: Path) -> dict[Key, tuple[int, int]]:
+    """The start and the length of each row."""
+    return {brief.key: span for brief, span in _indexed(folder, brief_from)}
 
 
 def _indexed(
@@ -123,7 +130,7 @@ def _indexed(
                 return  # The run was killed as it wrote this row, whose case is then unfinished.
             try:
                 converted = convert(json.loads(line))
-            except (ValueError, TypeError, KeyError, RecursionError) as error:
+            except _DAMAGE as error:
                 raise SuiteError(
                     f"{path}:{number}: the row is corrupt ({describe(error)}); run the suite again"
                 ) from None
@@ -159,21 +166,26 @@ def write_run(folder: Path, run: Run) -> None:
     storage.replace(folder / RUN, storage.document(run_data(run), {"changes": changes}))
 
 
-def read_run(folder: Path) -> Run:
-    """The run as it was concluded. One that never finished has no changes, and has not passed."""
-    from pydantic import TypeAdapter
-
-    path = folder / RUN
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
+        yield
+    except _DAMAGE as error:
+        raise SuiteError(
+            f"{path}: cannot be read ({describe(error)}); run the suite again"
+        ) from None
+
+
+def read_run(folder: Path) -> Run:
+    """Read a stored run. One that never finished has no changes, and has not passed."""
+    path = folder / RUN
+    with _reading(path):
         data = json.loads(path.read_bytes())
         check_format(data, str(path), FORMAT)
         for change in data["changes"]:
             key = {"case": change["case"], "agent": change["agent"]}
             change.update(now=None, before=change["before"] and key | change["before"])
-        run = TypeAdapter(Run).validate_python(data)
-    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
-        problem = describe(error).partition("\n")[0]
-        raise SuiteError(f"{path}: cannot be read ({problem}); run the suite again") from None
+        run = validated(Run, data)
     briefs = read_briefs(folder)
     for delta in run.changes:
         delta.now = briefs.get(delta.key)
@@ -188,18 +200,13 @@ def write_sources(folder: Path, sources: Sources) -> None:
 
 def read_sources(folder: Path) -> Sources | None:
     """None for a run of the first release, which has no such record."""
-    from pydantic import TypeAdapter
-
     path, written = folder / SOURCES, folder / WRITTEN
     if not path.exists():
         return None
-    try:
-        sources = TypeAdapter(Sources).validate_python(json.loads(path.read_bytes()))
+    with _reading(path):
+        sources = validated(Sources, json.loads(path.read_bytes()))
         lines = written.read_bytes().split(b"\n")[:-1] if written.exists() else []
         sources.outputs += map(json.loads, lines)
-    except (OSError, ValueError) as error:
-        problem = describe(error).partition("\n")[0]
-        raise SuiteError(f"{path}: cannot be read ({problem}); run the suite again") from None
     return sources
 
 
@@ -216,7 +223,7 @@ def prune(shelf: Shelf, keep: int) -> None:
     """Delete old runs, for ``keep_runs``. The newest stay, and those that are still needed."""
     results, heads = shelf.root / layout.RESULTS, {}
     for path in results.glob(f"*/{RUN}"):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        with contextlib.suppress(*_DAMAGE):
             heads[path.parent.name] = _head(path)
     newest = sorted(name for name in heads if name.startswith("run-"))[-keep:]
     if not newest:

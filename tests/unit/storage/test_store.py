@@ -140,6 +140,9 @@ def test_the_run_of_format_1_opens_whole(tmp_path):
         (lambda text: text.replace('"passed"', '"pased"'), "has the outcome 'pased'"),
         (lambda text: text.replace('"talk"', '"paid"'), "paid[bot] is in it twice"),
         (lambda text: text.replace('"cases"', '"case"'), "'cases' is missing"),
+        (lambda text: text.replace('"passed"', '"error"'), "has the outcome 'error'"),
+        (lambda text: text.replace('"area"', '"are"'), "'area' is missing from cases.0"),
+        (lambda text: text.replace('"cost": 0.5', '"cost": []'), "spend.0 has the cost []"),
         (lambda text: "[]", "it has no format number"),
     ],
 )
