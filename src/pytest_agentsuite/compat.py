@@ -4,6 +4,7 @@ Each has a test in ``tests/integration/test_compat.py`` that fails when it chang
 import this module, so it imports nothing of ours, and does not import pytest.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -11,6 +12,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from importlib.machinery import SourceFileLoader
 from typing import Any, NamedTuple, NoReturn
 
 # pytest
@@ -164,3 +166,36 @@ def allow_get_event_loop(kind: type[threading.Thread]) -> None:
 def wrap_steps(loop: Any, wrapper: Callable[..., object]) -> None:
     """Run each step of each task on the loop as ``wrapper(step, *args)``, in the task's context."""
     vars(loop)["call_soon"] = functools.partial(loop.call_soon, wrapper)
+
+
+@functools.cache
+def distrust_old_bytecode(root: os.PathLike[str]) -> list[str]:
+    """Have Python compile a module under ``root`` again if it changed after its ``.pyc`` did.
+
+    Python trusts a ``.pyc`` while the source has the same size and the same second, so a quick
+    edit could go untested. Returns the files that were already imported from such a ``.pyc``.
+    """
+    prefix, get_data = os.path.join(root, ""), SourceFileLoader.get_data
+
+    def is_outdated(source: str, cached: str) -> bool:
+        if not source.startswith(prefix) or "site-packages" in source.removeprefix(prefix):
+            return False
+        with contextlib.suppress(OSError):
+            about = os.stat(source)
+            return os.stat(cached).st_mtime_ns <= max(about.st_mtime_ns, about.st_ctime_ns)
+        return False
+
+    def checked(loader: SourceFileLoader, path: str) -> bytes:
+        if str(path).endswith(".pyc") and is_outdated(str(loader.path), str(path)):
+            raise FileNotFoundError(path)  # The loader goes on as if there were no bytecode.
+        return get_data(loader, path)
+
+    stale = []
+    for module in list(sys.modules.values()):
+        with contextlib.suppress(Exception):  # Not all are modules from a source file.
+            spec = object.__getattribute__(module, "__spec__")  # This wakes no lazy module.
+            if type(spec.loader) is SourceFileLoader and is_outdated(spec.origin, spec.cached):
+                fresh = spec.loader.source_to_code(get_data(spec.loader, spec.origin), spec.origin)
+                stale += [spec.origin] if spec.loader.get_code(spec.name) != fresh else []
+    SourceFileLoader.get_data = checked  # type: ignore[assignment]
+    return stale

@@ -1,9 +1,12 @@
 """``agentsuite init``, and the tutorial that starts with it."""
 
+import os
+import py_compile
 import re
 import shlex
 import subprocess
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 import pytest
 import yaml
@@ -103,9 +106,19 @@ def test_samples_do_not_join_a_suite_that_exists(here):
     assert set(files(here)) == {"agentsuite.yml", ".gitignore"}
 
 
-def test_an_edit_straight_after_init_is_not_hidden_by_bytecode(here):
-    main(["init"])
-    agent = here / "my_agent.py"
-    written = int(agent.stat().st_mtime)
+def test_an_edit_straight_after_init_is_not_hidden_by_bytecode(suite):
+    assert suite.command("init").ret == 0
+    suite.save()
+    agent = suite.root / "my_agent.py"
+    cached = Path(py_compile.compile(agent, invalidation_mode=PycInvalidationMode.TIMESTAMP))
+    bytecode, written = cached.read_bytes(), agent.stat().st_mtime_ns
     agent.write_text(agent.read_text().replace("30 days", "14 days"))
-    assert int(agent.stat().st_mtime) != written
+    os.utime(agent, ns=(written, written))  # However slow this test is, it is the same second.
+    assert suite.gate().ret == 1
+    assert cached.read_bytes() == bytecode
+
+    # A plugin is imported before we can step in.
+    suite.write("early.py", "import my_agent")
+    ran = suite.gate("-p", "early")
+    assert ran.ret == 4
+    assert "my_agent.py has changed, but a plugin imported it from its old bytecode" in ran.text

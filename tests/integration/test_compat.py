@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from unittest.mock import Mock, call, create_autospec
 
@@ -226,3 +227,24 @@ def test_wrap_steps():
     loop.run_until_complete(three_steps())
     loop.close()
     assert steps.count(True) == 3
+
+
+def test_distrust_old_bytecode(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.setattr(SourceFileLoader, "get_data", SourceFileLoader.get_data)
+    loader = SourceFileLoader("agent", str(file := tmp_path / "agent.py"))
+
+    def imported_after_writing(value):
+        file.write_text(f"{value!r}")
+        os.utime(file, (1e9, 1e9))
+        return loader.get_code("agent").co_consts[0]
+
+    assert [imported_after_writing(text) for text in "ab"] == ["a", "a"]
+    assert compat.distrust_old_bytecode(tmp_path) == []
+    assert [imported_after_writing(text) for text in "cd"] == ["c", "d"]
+
+    # Bytecode that is newer than its source is still used.
+    [cached] = tmp_path.rglob("*.pyc")
+    os.utime(cached, (time.time() + 60,) * 2)
+    loader.source_to_code = None
+    assert loader.get_code("agent").co_consts[0] == "d"

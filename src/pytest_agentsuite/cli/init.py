@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from importlib import resources
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     if args.ci:
         files |= _workflow(args.ci, notes)
     for name, text in files.items():
-        print(f"wrote  {name}" if _create(Path(name), text) else f"kept   {name}")
+        print(f"wrote  {name}" if create(Path(name), text) else f"kept   {name}")
     for note in notes:
         print(f"\n{note}")
     print("\nThere is a suite here already. Run it:\n  pytest --agentsuite" if existing else _NEXT)
@@ -89,14 +88,3 @@ def _workflow(service: str, notes: list[str]) -> dict[str, str]:
         "git+ URL or path from which pip installs pytest-agentsuite."
     )
     return {name: text}
-
-
-def _create(path: Path, text: str) -> bool:
-    if not create(path, text):
-        return False
-    if path.suffix == ".py":
-        # Python trusts its bytecode while the source has the same size and second. A script that
-        # turns "30" into "14" straight after init would be running the old agent.
-        earlier = time.time() - 2
-        os.utime(path, (earlier, earlier))
-    return True

@@ -1,14 +1,9 @@
 """How the process ends: never with status 0 by an agent's doing, and leaving nothing behind."""
 
-import contextlib
-import importlib.util
 import os
 import signal
-import sys
 import threading
-import time
 from collections.abc import Callable
-from pathlib import Path
 
 import pytest
 
@@ -34,19 +29,6 @@ def interrupt_on_sigterm(config: pytest.Config) -> None:
 
     signal.signal(signal.SIGTERM, interrupt)
     config.add_cleanup(restore)
-
-
-def forget_fresh_bytecode(root: Path) -> None:
-    """Python takes bytecode for current while its source keeps its size and its second.
-
-    A script that edits an agent, runs the gate and edits it again could test the old code twice.
-    """
-    now, prefix = time.time(), f"{root}{os.sep}"
-    for module in list(sys.modules.values()):
-        with contextlib.suppress(Exception):
-            source = vars(module)["__file__"]
-            if source.startswith(prefix) and os.stat(source).st_mtime > now - 2:
-                os.unlink(importlib.util.cache_from_source(source))
 
 
 class SessionGuard(ExitGuard):

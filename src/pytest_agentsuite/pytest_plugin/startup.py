@@ -51,7 +51,11 @@ def find_suite(config: pytest.Config) -> None:
         if not given.rootdir:
             compat.set_rootpath(config, root)
     exits.interrupt_on_sigterm(config)
-    config.add_cleanup(lambda: exits.forget_fresh_bytecode(root))
+    if stale := compat.distrust_old_bytecode(root):
+        raise pytest.UsageError(
+            f"{stale[0]} has changed, but a plugin imported it from its old bytecode; "
+            "save or touch the file, and run again"
+        )
     make_importable(root)
     config.known_args_namespace.file_or_dir = [
         *config.known_args_namespace.file_or_dir,
