@@ -1,34 +1,12 @@
 """How the process ends: never with status 0 by an agent's doing, and leaving nothing behind."""
 
 import os
-import signal
-import threading
 from collections.abc import Callable
 
 import pytest
 
 from pytest_agentsuite import compat
 from pytest_agentsuite.system.exits import ExitGuard
-
-
-def interrupt_on_sigterm(config: pytest.Config) -> None:
-    """CI ends a job with SIGTERM. As Ctrl-C, it ends our processes and leaves a run to resume."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
-        return
-    pid = os.getpid()
-
-    def interrupt(number: int, frame: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if os.getpid() != pid:  # A forked child, which is meant to die of it.
-            signal.raise_signal(number)
-        raise KeyboardInterrupt
-
-    def restore() -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    signal.signal(signal.SIGTERM, interrupt)
-    config.add_cleanup(restore)
 
 
 class SessionGuard(ExitGuard):

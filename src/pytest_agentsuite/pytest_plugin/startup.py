@@ -17,6 +17,7 @@ from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.suite.config import conftest_folders, find_config, find_root
 from pytest_agentsuite.suite.loading import Suite, make_importable
 from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.system import deadline
 from pytest_agentsuite.wording import inert
 
 SUITE = pytest.StashKey[Suite]()
@@ -50,7 +51,10 @@ def find_suite(config: pytest.Config) -> None:
             given.confcutdir = str(root)
         if not given.rootdir:
             compat.set_rootpath(config, root)
-    exits.interrupt_on_sigterm(config)
+    # CI ends a job with SIGTERM. As with Ctrl-C, our processes end and the run can be resumed.
+    signals = contextlib.ExitStack()
+    signals.enter_context(deadline.interrupted_by("SIGTERM"))
+    config.add_cleanup(signals.close)
     if stale := compat.distrust_old_bytecode(root):
         raise pytest.UsageError(
             f"{stale[0]} has changed, but a plugin imported it from its old bytecode; "

@@ -10,6 +10,7 @@ import contextlib
 import contextvars
 import os
 import queue
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -225,3 +226,26 @@ def start(
         worker = Worker()
     worker.jobs.put(job)
     return worker
+
+
+@contextlib.contextmanager
+def interrupted_by(name: str) -> Iterator[None]:
+    """Treat the signal as Ctrl-C, so that we clean up. A handler of the user's stays in place."""
+    number, pid = getattr(signal, name, None), os.getpid()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not (number and in_main_thread and signal.getsignal(number) is signal.SIG_DFL):
+        yield
+        return
+
+    def interrupt(number: int, frame: object) -> None:
+        if number == signal.SIGTERM or os.getpid() != pid:  # A second SIGTERM ends us at once.
+            signal.signal(number, signal.SIG_DFL)
+        if os.getpid() != pid:  # A forked child is meant to die of it.
+            signal.raise_signal(number)
+        raise KeyboardInterrupt
+
+    signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(number, signal.SIG_DFL)

@@ -1,15 +1,12 @@
 """``--baseline=git:REF``: a baseline made on the spot, from today's cases and REF's agent."""
 
-import contextlib
 import dataclasses
 import json
 import os
 import re
-import signal
 import sys
 import tempfile
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +26,7 @@ from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.git import git
 from pytest_agentsuite.wording import count, inert, shorten, some
 
@@ -123,7 +121,13 @@ def baseline_at(
         commit = checkout.resolve(top, name.removeprefix("git:"))
         if any("popen" not in spec for spec in config.getoption("tx", None) or ()):
             raise SuiteError("remote workers cannot see its checkout; use -n, or a saved baseline")
-        with _interruptible(), _scratch() as scratch:
+        with (
+            deadline.interrupted_by("SIGHUP"),  # A closed terminal does not reach the old side.
+            tempfile.TemporaryDirectory(
+                prefix="agentsuite-git-", ignore_cleanup_errors=True
+            ) as made,
+        ):
+            scratch = Path(made).resolve()
             prefixes = [p for p in (sys.prefix, sys.base_prefix) if not within(str(top), [p])]
             # With the same name, as -k matches folders and agents may go by it.
             old = scratch / "checkout" / top.name
@@ -140,27 +144,6 @@ def baseline_at(
     except KeyboardInterrupt:
         pytest.exit(f"interrupted while running {name}", pytest.ExitCode.INTERRUPTED)
     return dataclasses.replace(baseline, name=name, source=commit[:7])
-
-
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="agentsuite-git-", ignore_cleanup_errors=True) as name:
-        yield Path(name).resolve()
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Have a cancelled job or a closed terminal clean up as Ctrl-C does."""
-    main = threading.current_thread() is threading.main_thread()
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    unhandled = [n for n in endings if main and signal.getsignal(n) == signal.SIG_DFL]
-    for number in unhandled:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in unhandled:
-            signal.signal(number, signal.SIG_DFL)
 
 
 class _OldSide:
