@@ -1,5 +1,6 @@
 """pytest's entry point. It is loaded by every session, so all else is imported only on use."""
 
+import gc
 import os
 import sys
 from collections.abc import Generator
@@ -66,19 +67,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+class _Heap:
+    """Keeps the garbage collector from walking the suite, which is large and never freed."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._thresholds = gc.get_threshold()
+        if self._thresholds[0]:
+            gc.set_threshold(1_000_000)
+        config.add_cleanup(gc.unfreeze)
+        config.add_cleanup(lambda: gc.set_threshold(*self._thresholds))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        gc.freeze()
+        gc.set_threshold(*self._thresholds)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser
 ) -> Generator[None, None, None]:
     if not early_config.known_args_namespace.agentsuite:
         return (yield)
-    from pytest_agentsuite.pytest_plugin.heap import Heap
-
-    early_config.pluginmanager.register(Heap(early_config))  # First, as imports fill the heap too.
+    early_config.pluginmanager.register(_Heap(early_config))  # Before the imports, which fill it.
     from pytest_agentsuite.pytest_plugin import startup
 
     startup.find_suite(early_config)
-    with startup.guard_exit(early_config).watching_sys_exit():
+    with startup.SessionGuard(early_config).watching_sys_exit():
         yield
     startup.add_aliases(early_config, parser)
     return None

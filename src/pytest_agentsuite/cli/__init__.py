@@ -15,7 +15,6 @@ from typing import NoReturn
 from pytest_agentsuite._version import __version__
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.redact import Redactor, credentials
-from pytest_agentsuite.system.exits import ExitGuard
 from pytest_agentsuite.wording import inert
 
 USAGE_ERROR = 4
@@ -81,6 +80,8 @@ def _run(argv: list[str]) -> int:
             command.set_defaults(command=chosen.run)
             chosen.configure(command)
     args = parser.parse_args(argv)
+    from pytest_agentsuite.system.user_code import ExitGuard  # Not before, as --help needs none.
+
     # Commands import the user's conftest files and checks, which may try to end the process.
     guard, status = ExitGuard(), USAGE_ERROR
     try:

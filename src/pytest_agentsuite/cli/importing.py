@@ -82,7 +82,7 @@ def _convert(path: Path, output: Path, *, with_prompts: bool) -> Converted:
             raise SuiteError(f"{name}: is in no format that can be imported; give {_KINDS}")
     if is_promptfoo:
         return promptfoo.convert(path, area, with_prompts=with_prompts)
-    from pytest_agentsuite.pytest_plugin.standalone import load_extensions
+    from pytest_agentsuite.pytest_plugin.startup import load_extensions
 
     return table.convert(path, output, load_extensions().registry)
 

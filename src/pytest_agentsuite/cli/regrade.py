@@ -6,7 +6,7 @@ import dataclasses
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.pytest_plugin.standalone import open_suite
+from pytest_agentsuite.pytest_plugin.startup import open_suite
 from pytest_agentsuite.records.result import TESTS, Key
 from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger

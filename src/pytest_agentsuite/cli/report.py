@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _added(name: str) -> Callable[[Stored], str]:
-    from pytest_agentsuite.pytest_plugin.standalone import load_extensions
+    from pytest_agentsuite.pytest_plugin.startup import load_extensions
 
     try:
         from pytest_agentsuite.suite.registry import catalog

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from pytest_agentsuite.pytest_plugin.standalone import load_extensions
+from pytest_agentsuite.pytest_plugin.startup import load_extensions
 from pytest_agentsuite.suite.schemas import SCHEMAS
 
 EXAMPLE = "agentsuite schema case > case.schema.json"

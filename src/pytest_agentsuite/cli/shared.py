@@ -68,7 +68,7 @@ def shelf_for(name: str) -> Shelf:
 
 @functools.cache
 def _suite_shelf(cwd: Path) -> Shelf:
-    from pytest_agentsuite.pytest_plugin.standalone import open_suite
+    from pytest_agentsuite.pytest_plugin.startup import open_suite
 
     return open_suite([TESTS]).shelf
 

@@ -12,7 +12,7 @@ from pytest_agentsuite.cases import Case, Loaded
 from pytest_agentsuite.cli.shared import say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.marked_tests import declared_ids
-from pytest_agentsuite.pytest_plugin.standalone import load_extensions
+from pytest_agentsuite.pytest_plugin.startup import load_extensions
 from pytest_agentsuite.suite.audit import Audit
 from pytest_agentsuite.wording import count
 

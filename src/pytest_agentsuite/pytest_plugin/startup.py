@@ -1,15 +1,21 @@
-"""Opening the suite as pytest starts, and registering the plugins that this process needs."""
+"""Opening the suite as pytest starts, and registering the plugins that this process needs.
+
+The ``agentsuite`` command also opens it here, in a quiet pytest, to get the same plugins and hooks.
+"""
 
 import contextlib
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 from pytest_agentsuite import compat
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin import exits
+from pytest_agentsuite.errors import SuiteError, describe
+from pytest_agentsuite.pytest_plugin import ENVIRONMENT, SUITE
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.redact import Redactor, credentials
@@ -18,11 +24,9 @@ from pytest_agentsuite.suite.config import conftest_folders, find_config, find_r
 from pytest_agentsuite.suite.loading import Suite, make_importable
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.user_code import ExitGuard
 from pytest_agentsuite.wording import inert
 
-SUITE = pytest.StashKey[Suite]()
-ENVIRONMENT = pytest.StashKey[dict[str, str]]()
-"""As it was before any conftest.py ran."""
 LONG_OPTIONS = pytest.StashKey[bool]()
 RUN = pytest.StashKey[Run]()
 
@@ -67,10 +71,34 @@ def find_suite(config: pytest.Config) -> None:
     ]
 
 
-def guard_exit(config: pytest.Config) -> exits.SessionGuard:
-    guard = exits.SessionGuard(config, lambda: gate_status(config))
-    config.pluginmanager.register(guard, "agentsuite-exit")
-    return guard
+class SessionGuard(ExitGuard):
+    """Exit status 0 needs both a gate that has passed and a session that pytest counts as good."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        super().__init__(self._status)
+        self._config = config
+        self._session: pytest.Session | None = None
+        config.add_cleanup(self._end)
+        config.pluginmanager.register(self, "agentsuite-exit")
+
+    def pytest_configure(self) -> None:
+        # A copy made now, when pytest is not capturing, still reaches the terminal when it is.
+        self.stderr = os.dup(2)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # Nobody reads a worker's exit status.
+        self._session = None if hasattr(self._config, "workerinput") else session
+
+    def _status(self) -> int | None:
+        status = int(self._session.exitstatus) if self._session else 0
+        return status or gate_status(self._config)
+
+    def _end(self) -> None:
+        self.close(self._status())
+        if self.stderr != 2:
+            os.close(self.stderr)
+            self.stderr = 2
+        compat.disown_executor_threads()
 
 
 def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -150,3 +178,88 @@ def shelf_of(config: pytest.Config) -> Shelf:
         with contextlib.suppress(OSError):
             cache = pytest_cache.mkdir(f"agentsuite-{suite}")
     return Shelf(root, config.invocation_params.dir, cache)
+
+
+class Extensions(NamedTuple):
+    registry: Registry
+    rootdir: Path
+    """pytest's, which bounds the search for the configuration."""
+
+
+class _Reader:
+    found: Extensions | None = None
+    problems: tuple[str, ...] = ()
+
+    # By now every pytest_configure has run, and may have added plugins or set variables.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        registry = Registry()
+        try:
+            config.hook.pytest_agentsuite_register(registry=registry)
+        except SuiteError as error:
+            self.problems = error.problems
+        except Exception as error:
+            self.problems = (f"pytest_agentsuite_register: {describe(error)}; correct the hook",)
+        else:
+            self.found = Extensions(registry, config.rootpath)
+
+
+def load_extensions() -> Extensions:
+    """Those of the current folder. Raises `SuiteError` if pytest cannot start there."""
+    reader = _Reader()
+    # With --markers, pytest loads the suite's conftest files and starts no session.
+    status, complaints = quiet_pytest(["--markers"], reader)
+    if status or reader.found is None:
+        raise SuiteError(*(reader.problems or complaints))
+    return reader.found
+
+
+def quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[str]]:
+    """Run pytest on the suite in this process. Gives its status, and what to say if it failed.
+
+    After ``sys.exit`` the status is 0, and only ``plugin`` knows whether pytest got far enough.
+    """
+    printed = io.StringIO()
+    # Some conftest files end the process when pytest ends, but our command has yet to do its work.
+    guard = ExitGuard(raises=True)
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(printed):
+        try:
+            status: int = pytest.main(
+                ["--agentsuite", "--capture=sys", *arguments], plugins=[plugin]
+            )
+        except SystemExit as error:
+            return 0, [f"pytest cannot start here: {describe(error)}"]
+        except Exception as error:
+            raise SuiteError(f"pytest cannot start here: {describe(error)}") from None
+        finally:
+            guard.close(0)
+    lines = [line.removeprefix("ERROR: ") for line in printed.getvalue().splitlines() if line]
+    return status, lines or ['pytest cannot start here; run "pytest --agentsuite" to see why']
+
+
+@dataclass
+class Opened:
+    suite: Suite
+    shelf: Shelf
+
+
+class _Opener:
+    opened: Opened | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        config = session.config
+        self.opened = Opened(config.stash[SUITE], shelf_of(config))
+        return True
+
+
+def open_suite(agents: Sequence[str] = ()) -> Opened:
+    """The suite of the current folder. No test is collected, and no agent is called.
+
+    Only the named agents' variables need be set; ``["pytest"]`` names none. Raises `SuiteError`.
+    """
+    opener, chosen = _Opener(), [f"--agentsuite-agent={agent}" for agent in agents]
+    _, complaints = quiet_pytest(["--collect-only", f"--junitxml={os.devnull}", *chosen], opener)
+    if opener.opened is None:
+        raise SuiteError(*complaints)
+    return opener.opened

@@ -13,7 +13,7 @@ import pytest
 import pytest_agentsuite
 from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin import startup
+from pytest_agentsuite.pytest_plugin import ENVIRONMENT, SUITE
 from pytest_agentsuite.pytest_plugin.git_baseline import old_side, redirect
 from pytest_agentsuite.pytest_plugin.git_baseline.old_side import Request, Response
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
@@ -72,7 +72,7 @@ class Launcher:
         answer.unlink(missing_ok=True)
         file.write_text(json.dumps({**request, "options": _ALWAYS | request["options"]}))
         # As it was before today's conftest.py and plugins could put today's settings in it.
-        env = self._config.stash[startup.ENVIRONMENT] | {"GITHUB_STEP_SUMMARY": os.devnull}
+        env = self._config.stash[ENVIRONMENT] | {"GITHUB_STEP_SUMMARY": os.devnull}
         cwd, args = str(self._config.invocation_params.dir), self._config.invocation_params.args
         rootdir = str(self._config.rootpath)
         if not today:
@@ -107,7 +107,7 @@ class Launcher:
 
     def failure(self, what: str) -> SuiteError:
         """With the end of what the last pytest printed."""
-        redactor = self._config.stash[startup.SUITE].redactor
+        redactor = self._config.stash[SUITE].redactor
         printed = redactor.text((self._scratch / "log").read_text("utf-8", "replace"))
         lines = printed.replace(self._trees.old + os.sep, "").strip().splitlines()[-_LINES_SHOWN:]
         said = "".join(f"\n    {line}" for line in lines)

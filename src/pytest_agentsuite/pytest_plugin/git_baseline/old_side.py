@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 import pytest
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin import startup
+from pytest_agentsuite.pytest_plugin import SUITE
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
 from pytest_agentsuite.pytest_plugin.git_baseline import checkout
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
@@ -200,7 +200,7 @@ class _Listing:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
-        config.args = [str(path) for path in config.stash[startup.SUITE].config.paths]
+        config.args = [str(path) for path in config.stash[SUITE].config.paths]
 
     @pytest.hookimpl(trylast=True)
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -214,7 +214,7 @@ class _Listing:
             self._broken.append(f"{report.nodeid} did not load")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        suite = session.config.stash[startup.SUITE]
+        suite = session.config.stash[SUITE]
         cases = [
             listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
             for _, case, agent in suite.pairs()
@@ -244,7 +244,7 @@ class _Running:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config, request = session.config, self._request
-        suite = config.stash[startup.SUITE]
+        suite = config.stash[SUITE]
         get_plugin: Any = config.pluginmanager.get_plugin
         get_plugin("agentsuite-selection").shares = self._shares
         # A case that needs a check which REF lacks must not keep its neighbours from running.
