@@ -95,7 +95,7 @@ class Controller:
         if name is None:
             return None
         if name.startswith("git:"):
-            from pytest_agentsuite.pytest_plugin.git_baseline.build import baseline_at
+            from pytest_agentsuite.pytest_plugin.git_baseline import baseline_at
 
             return baseline_at(name, self._config, self.suite, self.options, self.run)
         baseline = self._shelf.read(name)
