@@ -4,10 +4,10 @@ import difflib
 import subprocess
 
 import yaml
-from pytest_agentsuite.parsing import table
 
 from pytest_agentsuite import Registry, Reply
 from pytest_agentsuite.cases.bug_fixture.manifest import load_fixture
+from pytest_agentsuite.parsing import table
 from pytest_agentsuite.runner.attempt import Attempts
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller

@@ -19,7 +19,6 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from pytest_agentsuite import errors
-from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import (
     InfrastructureError,
@@ -28,6 +27,7 @@ from pytest_agentsuite.errors import (
     ToolError,
     Unverifiable,
 )
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.suite.config import find_config
 from pytest_agentsuite.suite.registry import Registry

@@ -9,9 +9,9 @@ from sandbox_probe import PROBE
 
 from pytest_agentsuite.agents.command import CommandAdapter
 from pytest_agentsuite.agents.command.formats import CommandSettings
-from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.agents.task import Task
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools.broker import Broker, Permit
 

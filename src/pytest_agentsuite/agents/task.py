@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.errors import require_extra
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.deadline import background
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import Tool

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from pytest_agentsuite.records.result import Brief
-from pytest_agentsuite.records.run import Entry, Metrics
+from pytest_agentsuite.records.run import Metrics
+from pytest_agentsuite.records.spend import spend
 
 
 def measure(briefs: Sequence[Brief]) -> Metrics:
@@ -34,17 +35,6 @@ def measure(briefs: Sequence[Brief]) -> Metrics:
         tokens=tokens,
         cost=cost,
     )
-
-
-def spend(spenders: Iterable[Brief | Entry]) -> tuple[int | None, float | None]:
-    """Tokens and dollars in all. Tokens that have no price make the dollars unknown."""
-    spenders = list(spenders)
-    known = [one for one in spenders if one.tokens is not None or one.cost is not None]
-    tokens = [one.tokens for one in known if one.tokens is not None]
-    costs = [one.cost for one in known if one.cost is not None]
-    # That some cost nothing says nothing of those that did not report.
-    priced = costs and len(costs) == len(known if any(costs) else spenders)
-    return sum(tokens) if tokens else None, math.fsum(costs) if priced else None
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -95,7 +95,7 @@ class Orders:
     workers: int = 1
     ledger: str | None = None
     """The journal of spending in the run's folder, which workers on this machine share."""
-    spent: tuple[float, float] = (0, 0)
+    spent: tuple[int | None, float | None] = (0, 0)
     """The tokens and dollars in it when a resumed run starts."""
     failures: str | None = None
     """The file in which they count failures for ``-x``."""
@@ -154,6 +154,7 @@ class Orders:
         return vars(self) | {
             "baseline": self.baseline
             and list(map(dataclasses.astuple, self.baseline.entries.values())),
+            "spent": tuple(self.spent),
             "done": json.dumps([dataclasses.asdict(brief) for brief in self.done.values()]),
         }
 

@@ -12,13 +12,13 @@ import pytest
 
 from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.selection import key_of
 from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.reports import summary, view
 from pytest_agentsuite.reports.summary import Line
 from pytest_agentsuite.runs.recording import Recorder

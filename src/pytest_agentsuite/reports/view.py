@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from pytest_agentsuite.gate.compare import is_quarantined
-from pytest_agentsuite.gate.statistics import paired_p, pass_power, spend, wilson
+from pytest_agentsuite.gate.statistics import paired_p, pass_power, wilson
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Delta, Run, Versions
+from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.wording import count, some
 
 _FIRST = ("prompt", "model", "tools", "permissions")

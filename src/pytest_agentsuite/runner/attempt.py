@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_agentsuite.agents.reply import Answer, Meter
+from pytest_agentsuite.agents.reply import Answer
 from pytest_agentsuite.cases import Case, FixtureMode, Review
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller, ask_judge, charge_for

@@ -1,11 +1,11 @@
 """A run's budget: once it is spent, no further call is made."""
 
 import contextlib
-import math
+import json
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_agentsuite.records.spend import Spend
 from pytest_agentsuite.suite.config import Budget
 
 
@@ -21,53 +21,49 @@ class Ledger:
         budget: Budget | None,
         file: str | None = None,
         share: float = 1,
-        before: Sequence[float] = (0, 0),
+        before: tuple[int | None, float | None] = (0, 0),
     ) -> None:
         self._budget = budget
         self._file = Path(file) if file and Path(file).exists() else None
         self._share = 1 if self._file else share
         self._read = 0
-        self._tokens, self._cost = (0 if self._file else part * share for part in before)
+        tokens, cost = (0, 0) if self._file else before
+        self._spent = Spend(tokens and round(tokens * share), cost and cost * share)
         self._lock = threading.Lock()
 
-    def add(self, tokens: float | None, cost: float | None, *, paid: bool = False) -> None:
+    def add(self, spent: Spend, *, paid: bool = False) -> None:
         """An agent that reports nothing is taken to be free, unless it is known to be ``paid``."""
-        if not (tokens or cost or paid):
+        if not (any(spent) or paid):
             return
-        # NaN marks what is unknown, and stays NaN whatever is added to it.
-        used = math.nan if tokens is None else tokens
-        dollars = math.nan if cost is None else cost
         with self._lock:
             if self._file:
                 # On a full disk the run is red anyway, and this process still keeps count.
                 with contextlib.suppress(OSError):
                     with self._file.open("a", encoding="ascii") as file:
-                        file.write(f"{used} {dollars}\n")
+                        file.write(f"{json.dumps(spent)}\n")
                     return
-            self._tokens += used
-            self._cost += dollars
+            self._spent = self._spent.plus(spent)
 
-    def spent(self) -> tuple[float, float]:
-        """Tokens and dollars so far. NaN is unknown."""
+    def spent(self) -> Spend:
         self._catch_up()
-        return self._tokens, self._cost
+        return self._spent
 
     def refusal(self) -> str | None:
         """Why nothing more may be spent, if that is so."""
         if not self._budget:
             return None
-        self._catch_up()
+        tokens, cost = self.spent()
         most_cost, most_tokens = self._budget.max_cost, self._budget.max_tokens
-        if most_tokens is not None and math.isnan(self._tokens):
+        if most_tokens is not None and tokens is None:
             return "the budget cannot be kept, as an agent reports no tokens; remove max_tokens"
-        if most_cost is not None and math.isnan(self._cost):
+        if most_cost is not None and cost is None:
             return (
                 "the budget cannot be kept, as a cost is unknown; "
                 "set the agent's price, and report input_tokens and output_tokens"
             )
-        if most_cost is not None and round(self._cost, 9) >= most_cost * self._share:
+        if most_cost is not None and round(cost or 0, 9) >= most_cost * self._share:
             return f"the budget of ${most_cost:g} is spent"
-        if most_tokens is not None and self._tokens >= most_tokens * self._share:
+        if most_tokens is not None and (tokens or 0) >= most_tokens * self._share:
             return f"the budget of {most_tokens:,} tokens is spent"
         return None
 
@@ -79,9 +75,7 @@ class Ledger:
             for line in file:
                 if line.endswith(b"\n"):
                     try:
-                        tokens, dollars = map(float, line.split())
-                    except ValueError:  # A full disk cut a line short.
-                        tokens = dollars = math.nan
-                    self._tokens += tokens
-                    self._cost += dollars
+                        self._spent = self._spent.plus(Spend(*json.loads(line)))
+                    except (ValueError, TypeError):  # A full disk cut a line short.
+                        self._spent = Spend(None, None)
                     self._read += len(line)

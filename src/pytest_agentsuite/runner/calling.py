@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_agentsuite.agents.reply import Answer, Meter, read_answer, spending_of
+from pytest_agentsuite.agents.reply import Answer, read_answer, spending_of
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
@@ -18,6 +18,7 @@ from pytest_agentsuite.errors import (
     describe,
 )
 from pytest_agentsuite.faults import as_infrastructure
+from pytest_agentsuite.records.spend import Meter, Spend
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.config import Settings
@@ -181,9 +182,10 @@ def charge_for(
     meter: Meter, ledger: Ledger, caller: Caller, task: Task
 ) -> tuple[dict[str, int] | None, float | None]:
     """Count what a call has spent, for its attempt and for the budget."""
-    usage, cost = caller.spent(context_of(task).meter)
+    own = context_of(task).meter
+    usage, cost = caller.spent(own)
     meter.add(usage, cost)
-    ledger.add(context_of(task).meter.tokens, cost, paid=context_of(task).meter.unpriced)
+    ledger.add(Spend(own.tokens, cost), paid=own.unpriced)
     return usage, cost
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, Tally, decide
 from pytest_agentsuite.records.result import Attempt, Result
 from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import shorten

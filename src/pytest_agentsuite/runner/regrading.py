@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.agents.reply import Meter
 from pytest_agentsuite.cases import Case, FixtureMode
 from pytest_agentsuite.checks.bounds import leak
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
+from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner.attempt import BaseAsker, check_permit, grade

@@ -3,16 +3,15 @@
 import contextlib
 import dataclasses
 import json
-import math
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.statistics import spend
 from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
+from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs.sources import changed_since
 from pytest_agentsuite.storage import layout, runs
@@ -59,12 +58,7 @@ class Recorder:
             stored = runs.read_briefs(self.folder)
             self._dropped = {key: brief for key, brief in stored.items() if key not in done}
             # The journal lacks what a remote worker, or the first release, has spent.
-            tokens, cost = spend(stored.values())
-            known_tokens, known_cost = self.ledger.spent()
-            self.ledger.add(
-                tokens and max(0, tokens - known_tokens),
-                cost and max(0, round(cost - known_cost, 6)),
-            )
+            self.ledger.add(spend(stored.values()).beyond(self.ledger.spent()))
             self._rows = runs.RowWriter(self.folder)
             if folder:
                 self._rows.keep_only(set(done))
@@ -100,14 +94,8 @@ class Recorder:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            tokens, cost = (
-                None if math.isnan(total) else max(0, round(total - (in_rows or 0), 6))
-                for total, in_rows in zip(
-                    self.ledger.spent(), spend(self.briefs.values()), strict=True
-                )
-            )
-            self._run.other_tokens = None if tokens is None else round(tokens)
-            self._run.other_cost = cost
+            other = self.ledger.spent().beyond(spend(self.briefs.values()))
+            self._run.other_tokens, self._run.other_cost = other
             try:
                 self._rows.close()
             except OSError as error:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_agentsuite.records.spend import Spend
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.suite.config import Budget
 
@@ -25,20 +26,20 @@ def test_the_ledger(tmp_path, shared, budget, spent, refusal):
     reader = Ledger(Budget(**budget), str(file) if shared else None)
     writer = Ledger(Budget(**budget), str(file)) if shared else reader
     for tokens, cost in spent:
-        writer.add(tokens, cost)
+        writer.add(Spend(tokens, cost))
     assert refusal in reader.refusal() if refusal else reader.refusal() is None
 
 
 def test_a_worker_on_another_machine_keeps_to_its_share(tmp_path):
     ledger = Ledger(Budget(max_tokens=100), str(tmp_path / "elsewhere"), share=0.25)
-    ledger.add(24, None)
+    ledger.add(Spend(24, None))
     assert ledger.refusal() is None
-    ledger.add(1, None)
+    ledger.add(Spend(1, None))
     assert ledger.refusal()
 
 
 def test_a_remote_worker_gets_a_share_of_what_is_left(tmp_path):
     ledger = Ledger(Budget(max_cost=10), str(tmp_path / "elsewhere"), 0.5, before=(0, 8))
     assert ledger.refusal() is None
-    ledger.add(1, 1)
+    ledger.add(Spend(1, 1))
     assert ledger.refusal()

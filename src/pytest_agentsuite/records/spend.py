@@ -1,0 +1,74 @@
+"""Tokens and dollars, and how they add up. None always means unknown, never zero."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_agentsuite.records.result import Brief
+from pytest_agentsuite.records.run import Entry
+
+
+class Spend(NamedTuple):
+    tokens: int | None = 0
+    cost: float | None = 0
+
+    def plus(self, other: "Spend") -> "Spend":
+        """A sum with an unknown part is unknown."""
+        return Spend(
+            None if self.tokens is None or other.tokens is None else self.tokens + other.tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+    def beyond(self, counted: "Spend") -> "Spend":
+        """The part of this that is not already counted."""
+        return Spend(
+            self.tokens and max(0, self.tokens - (counted.tokens or 0)),
+            self.cost and max(0, round(self.cost - (counted.cost or 0), 6)),
+        )
+
+
+def spend(cases: Iterable[Brief | Entry]) -> Spend:
+    """The total of those that report any. Tokens that have no price make the dollars unknown."""
+    cases = list(cases)
+    known = [one for one in cases if one.tokens is not None or one.cost is not None]
+    tokens = [one.tokens for one in known if one.tokens is not None]
+    costs = [one.cost for one in known if one.cost is not None]
+    # If all reported costs are 0, the total is known only when every case reported one.
+    priced = costs and len(costs) == len(known if any(costs) else cases)
+    return Spend(sum(tokens) if tokens else None, math.fsum(costs) if priced else None)
+
+
+@dataclass
+class Meter:
+    """Adds up what calls report. Usage with no cost makes the cost unknown, never too low."""
+
+    usage: dict[str, int] = field(default_factory=dict)
+    known_cost: float | None = None
+    unpriced: bool = False
+    estimated: bool = False
+
+    def add(
+        self, usage: Mapping[str, int] | None, cost: float | None, estimate: float | None = None
+    ) -> None:
+        """An ``estimate`` is from list prices, and gives way to a price that the user has set."""
+        if cost is None and estimate is not None:
+            cost, self.estimated = estimate, True
+        for name, count in (usage or {}).items():
+            self.usage[name] = self.usage.get(name, 0) + count
+        if cost is not None:
+            self.known_cost = (self.known_cost or 0.0) + cost
+        elif usage:
+            self.unpriced = True
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
+
+    @property
+    def tokens(self) -> int | None:
+        usage = self.usage
+        if usage.keys().isdisjoint(("input_tokens", "output_tokens", "total_tokens")):
+            return None
+        parts = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+        return max(parts, usage.get("total_tokens", 0))
