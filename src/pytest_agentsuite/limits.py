@@ -1,4 +1,4 @@
-"""Bounds on what we read, far above real use, so that bad input is refused before it hurts."""
+"""Limits on what we read, far above real use, so that bad input cannot exhaust memory."""
 
 MB = 1024 * 1024
 

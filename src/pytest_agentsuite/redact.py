@@ -25,7 +25,7 @@ Variables = tuple[tuple[str, str], ...]
 
 _SHORTEST_CREDENTIAL = 8
 _TELLING_END = 12
-"""So many characters from either end of a secret are masked even without the rest."""
+"""This many characters from either end of a secret are masked even without the rest."""
 _CREDENTIAL_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(_|$)|(^|_)(AUTH|PAT|PASS|PWD)$"
     r"|AUTHORIZATION|COOKIE",
@@ -35,7 +35,7 @@ _CREDENTIAL_NAME = re.compile(
 _HARMLESS_NAME = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|NAME|TYPE|ENV|LIMIT|COUNT)$|^PWD$|^MAX_|PUBLIC", re.IGNORECASE
 )
-# These are no secret as a whole, but may have a password in them.
+# These are not secret as a whole, but may have a password in them.
 _ADDRESS_NAME = re.compile(r"(?i)(^|_)(URLS?|URIS?|DSN|PROXY)(_|$)|CONN(ECTION)?_?STR")
 _AFTER_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|(?:api-?)?key|bot|oauth) +(\S+)")
 _ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_-]{0,15}")
@@ -241,7 +241,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _ends_of(secret: str) -> str:
-    """A pattern for a telling head or tail, the longest first."""
+    """A pattern for a long enough start or end of the secret, the longest first."""
     sizes = range(min(len(secret) - 1, 200), _TELLING_END - 1, -1)
     return "|".join(re.escape(part) for n in sizes for part in (secret[:n], secret[-n:]))
 

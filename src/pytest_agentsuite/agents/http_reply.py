@@ -47,7 +47,7 @@ class Event(NamedTuple):
 
     @property
     def is_aside(self) -> bool:
-        """Whether it tells of thoughts, tools or the like, and so is no part of the answer."""
+        """Whether the event is about thinking, tools or the like, and not part of the answer."""
         return bool(_NOT_THE_ANSWER(self.kind) or at(self.data, "thought"))
 
     @property
@@ -56,7 +56,7 @@ class Event(NamedTuple):
 
 
 def events_in(body: str, content_type: str) -> list[Event] | None:
-    """None if the body is no stream. Services often label one as plain text, or as JSON."""
+    """The events of a stream, or None if it is not one. Services often mislabel streams."""
     body = body.replace("\r\n", "\n").replace("\r", "\n")
     lines = [line for line in body.replace("\x1e", "").split("\n") if line.strip()]
     has_fields = all(line.startswith(_FIELDS) for line in lines) and "data:" in body
@@ -177,7 +177,7 @@ _OF_A_REPLY = {name: name for name in ("tool_calls", "findings", "confidence", "
 def read_reply(
     text: str, content_type: str, paths: ResponsePaths | None, endpoint: Endpoint, meter: Meter
 ) -> Reply:
-    """If there is no answer, what the response says it spent goes to the ``meter``."""
+    """Read the reply. If it has no answer, what it spent is still added to the ``meter``."""
     stream = events_in(text, content_type)
     if paths and paths.output == WHOLE and "json" not in content_type:
         # JSON lines that are labelled as plain text, and hold no pieces of text, are the answer.
@@ -222,7 +222,7 @@ def _without_output(events: Sequence[Event], paths: ResponsePaths | None) -> Rep
 def _refuse_errors(
     events: Sequence[Event], paths: ResponsePaths | None, endpoint: Endpoint, *, streamed: bool
 ) -> None:
-    """The status was sent before the work was done, so what went wrong is in the body."""
+    """Raise a fault that the body reports. The status was sent before the work was done."""
     for event in events:
         if not event.is_error or not (streamed or _is_only_an_error(event.data, paths)):
             continue
@@ -260,7 +260,7 @@ def _streamed(events: Sequence[Event], path: str) -> Any:
 def _require_output(
     reply: Reply, events: Sequence[Event], paths: ResponsePaths | None, text: str, *, streamed: bool
 ) -> None:
-    """A service that failed tends to leave null there, which not_contains would pass."""
+    """Refuse null: failed services often send it, and it would pass ``not_contains``."""
     if reply.output is not None:
         return
     path = paths.output if paths else WHOLE

@@ -1,4 +1,4 @@
-"""`Reply`, and reading one from what an agent returned. Nonsense is the agent's failure."""
+"""`Reply`, and reading one from what an agent returned. An invalid one fails the case."""
 
 import dataclasses
 import json
@@ -49,7 +49,7 @@ _BROKEN_OFF = {"abort", "aborted", "error", "insufficient_system_resource", "net
 
 
 def finish_fault(reason: object, text: str = "") -> AgentFailure | InfrastructureError | None:
-    """Why the text is no whole answer, if the reason is known to mean that."""
+    """The fault, if the finish reason is known to mean an incomplete answer."""
     # Gemini's compatible API adds its own reason after a colon.
     name = str(reason).partition(":")[0].lower()
     if name in _BROKEN_OFF:
@@ -99,7 +99,7 @@ class Answer(NamedTuple):
     cost: float | None = None
     thinking: str | None = None
     still_thinking: bool = False
-    """The thinking never ended, so there is no answer. Calls and cost count all the same."""
+    """The thinking never ended, so there is no answer. Its calls and cost still count."""
 
     def require_finished(self) -> None:
         if self.still_thinking:

@@ -1,4 +1,4 @@
-"""All that an agent is given. It has no way to the case's id, its expectations or a patch."""
+"""The task: all that an agent is given. It does not reveal the case's id, checks or patches."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

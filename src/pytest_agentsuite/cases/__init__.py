@@ -152,7 +152,7 @@ class Case:
     input: Any
     kind: Kind
     definition: str
-    """A fingerprint of all that bears on the outcome, wherever the file is."""
+    """A fingerprint of all that affects the outcome. Moving the file does not change it."""
     permit: Permit = Permit()  # noqa: RUF009 (it is immutable)
     given: str = ""
     """A fingerprint of the files and pinned results that the agent gets, if there are any."""
@@ -168,7 +168,7 @@ class Case:
 
 @dataclass
 class Loaded:
-    """What one file gave. Nothing is raised, so that every problem can be listed at once."""
+    """The cases of one file. Problems are collected, not raised, so that all can be listed."""
 
     cases: list[Case]
     problems: list[str]
@@ -233,7 +233,7 @@ def read_marker(raw: Any, place: Place) -> Marker:
 
 
 def read_marks(markers: Iterable[Marker], place: Place) -> Marks:
-    """What our marks among these ask for. Of two of a kind, the last counts."""
+    """Read our own marks from these markers. If one is given twice, the last counts."""
     marks = Marks()
     for marker in markers:
         name = marker.name.removeprefix(PREFIX)

@@ -20,7 +20,7 @@ class Question(NamedTuple):
 class Conversation:
     turns: Sequence[Question]
     final_checks: Sequence[Check]
-    """On the whole: the last answer, and all calls, time and cost."""
+    """These see the last answer, and the calls, time and cost of all turns."""
     folder: Path | None = None
     files: dict[str, str] | None = None
 

@@ -16,7 +16,7 @@ from pytest_agentsuite.records.values import Snapshot, look_alikes, mismatch, no
 
 
 def parse_answer(text: str) -> Any:
-    """JSON, which models like to put in a Markdown code fence. Raises `ValueError`."""
+    """Parse JSON, also from inside a Markdown code fence. Raises `ValueError`."""
     text = text.lstrip("\ufeff").strip()
     if fence := re.match(r"`{3,}|~{3,}", text):
         # The closing fence may be longer than the opening one, or missing.
@@ -104,7 +104,7 @@ def regex(seen: Observation, patterns: Patterns) -> None:
 
 
 def require_answer(seen: Observation) -> None:
-    """Fail if the agent gave nothing at all, as what it must not say would then be absent too."""
+    """Fail if the agent gave nothing at all, as an empty answer would pass ``not_contains``."""
     if seen.output is None and seen.findings is None and not known_calls(seen):
         raise Mismatch("there is no answer: the agent returned nothing and called no tool")
 

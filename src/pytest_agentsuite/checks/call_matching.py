@@ -11,11 +11,11 @@ from pytest_agentsuite.records.result import ToolCall
 Step = tuple[list[int], list[int]]
 """The served calls and the own calls that fit one entry, each in rising order."""
 State = tuple[int, int]
-"""How many served calls and how many own calls are behind us."""
+"""How many served calls and how many own calls have been passed."""
 
 
 def unserved(fitting: Sequence[list[int]], needs: Sequence[int]) -> int | None:
-    """An entry that is left short however the calls are shared out, or None if there is none.
+    """Find an entry that cannot get enough calls of its own, or None if all can.
 
     This is bipartite matching by augmenting paths. Entries that share one list count as one.
     """
@@ -66,7 +66,7 @@ class Interleaving:
                 self._served += 1
 
     def best(self, steps: Sequence[Step]) -> int:
-        """How many of the steps are made in turn, in the order that suits them best."""
+        """How many of the steps happen in order, in the best possible order of the calls."""
         states = {(0, 0)}
         for done, (served, own) in enumerate(steps):
             earlier, states = states, set()
@@ -82,7 +82,7 @@ class Interleaving:
         return len(steps)
 
     def always(self, steps: Sequence[Step]) -> bool:
-        """Whether all the steps are made in turn, even in the order that suits them worst."""
+        """Whether all the steps happen in order, even in the worst possible order of the calls."""
         states = {(0, 0)}
         for step in steps:
             earlier, states = states, set()
@@ -118,7 +118,7 @@ class ToolNames:
         self._names = {name for name in names if not is_glob(name)}
 
     def meant(self, name: str) -> str | None:
-        """The known tool that this name is one slip away from, if it is not known itself."""
+        """The known tool that this name differs from by one typo, if it is not known itself."""
         if name in self._names or is_glob(name):
             return None
         near = (self._by_slip.get(slip) for slip in _slips(name))
@@ -144,7 +144,7 @@ def _slips(name: str) -> list[str]:
 
 
 def _on_purpose(one: str, other: str) -> bool:
-    """Sound names that are close: get_x and set_x, plan_v1 and plan_v2, tool_a and tool_b."""
+    """Whether two close names are both likely to be meant, like get_x and set_x, or v1 and v2."""
     if _letters(one) == _letters(other):
         return False
     labels = [re.findall(r"\d+|(?<=[_.-])[A-Za-z]$", name) for name in (one, other)]

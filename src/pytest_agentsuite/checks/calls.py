@@ -64,7 +64,7 @@ class Call(Model):
         return mismatch(self.result, result, subset=True, path="result")
 
     def lacks(self, call: ToolCall) -> str | None:
-        """What we would have to know to be sure that a call with no `problem` is this one."""
+        """What is unknown about a call that has no `problem`, and keeps us from being sure."""
         if call.unknown and args_match(self.args, call) is None:
             return "args"
         return "result" if self.result is not None and "result" in call.unknown else None
@@ -113,7 +113,7 @@ class _Index:
                     self._by_value[call.tool, key].append(position)
 
     def of_tool(self, tool: str, values: Sequence[Any] = ()) -> list[int]:
-        """Calls of the tool, or of those that a glob names. Has all that hold the values."""
+        """Calls of the tool, or of the tools that a glob names, that may hold these values."""
         found: list[int] = []
         for name in self._by_tool if is_glob(tool) else [tool]:
             if fnmatchcase(name, tool):

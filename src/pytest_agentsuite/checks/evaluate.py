@@ -93,7 +93,7 @@ class Check(NamedTuple):
     function: CheckFunction
     value: Any
     trusted: bool = False
-    """Ours, which keep their own time. The user's are run under the case's timeout."""
+    """True for our own checks, which limit their own time. A user's get the case's timeout."""
     definition: int = 0
     traits: Traits = Traits()
 
@@ -123,7 +123,7 @@ class Check(NamedTuple):
 
 
 def call_user(seen: Observation, function: Callable[[], Any]) -> Any:
-    """Call a check of the user's, and word its exceptions as ours."""
+    """Call a user's check, and turn its exceptions into ours."""
     try:
         return within_timeout(seen, lambda: user_code.settled(function()))
     except deadline.Raised as raised:

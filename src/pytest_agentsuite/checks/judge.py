@@ -31,7 +31,7 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029, ord("<"))}
 def judge(seen: Observation, rubric: Text) -> Because:
     require_answer(seen)
     grading = grading_of(seen)
-    # As JSON the answer cannot end its own quotation. The judge is a third party to any secret.
+    # Quoted as JSON, so that the answer cannot break out. The judge must not see secrets either.
     material = grading.secrets.data({"input": seen.input, "answer": seen.output})
     quoted = json.dumps(material, ensure_ascii=False).translate(_ESCAPES)
     said, thinking = grading.judge(PROMPT.format(rubric=rubric, material=quoted))
@@ -43,7 +43,7 @@ def judge(seen: Observation, rubric: Text) -> Because:
 
 
 def _verdict(said: Any) -> tuple[bool, str]:
-    """Only the whole reply counts: an object picked out of prose could be the answer's own."""
+    """Read the verdict. It must be the whole reply: an object in prose could be the answer's."""
     try:
         verdict = parse_answer(said) if isinstance(said, str) else said
     except ValueError:

@@ -19,7 +19,7 @@ _ANY_TEXT = re.compile(r"(\(\?\w*[sm]\w*\)\^\.|\^\[\\s\\S\])\*\$")
 class _Traits(NamedTuple):
     repeats: int
     spells_return: bool
-    """It asks for a carriage return in particular, so line ends matter to it."""
+    """The pattern names a carriage return, so line ends matter to it."""
     decomposed: bool
     """Its escapes spell a letter and then its accent."""
     only_forbids: bool
@@ -43,7 +43,7 @@ Pattern = Annotated[str, Field(min_length=1), AfterValidator(valid)]
 
 
 class Search:
-    """The searches of one check. A pattern has its time once, for all the pieces of a text."""
+    """The searches of one check. All searches with one pattern share one time limit."""
 
     def __init__(self) -> None:
         self._spent: dict[str, float] = {}
@@ -69,7 +69,7 @@ class Search:
             self._spent[pattern] = spent + time.thread_time() - began
 
     def finds_in_answer(self, pattern: str, readings: Sequence[str]) -> bool:
-        """What is wanted may be in any reading. What is forbidden must be in none."""
+        """Search each reading. A wanted text needs one of them, and a forbidden text none."""
         combine = all if traits(pattern).only_forbids else any
         return combine(self.finds(pattern, text) for text in readings)
 

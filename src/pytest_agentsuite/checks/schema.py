@@ -1,4 +1,4 @@
-"""The ``schema`` check. jsonschema ignores what it does not know, and we must not."""
+"""The ``schema`` check. It also reports the unknown keywords that jsonschema ignores."""
 
 import functools
 import re

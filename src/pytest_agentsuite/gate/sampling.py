@@ -15,12 +15,12 @@ Decision = Literal["passed", "failed", "undecided"]
 # A case that passes 85% of the time scores 10/10 in one baseline of five, so a short clean
 # record is taken to mean this and no more.
 _ASSUMED_RATE = 0.85
-# A long record earns more, if it still beats the assumption with this many failures added.
+# A long record sets a higher rate, if it still beats the one above with this many failures added.
 _UNSEEN_FAILURES = 4
 # The baseline holds the case as passed, which means at least half. The floor also keeps a
 # series of saved runs from lowering the bar step by step.
 _LOWEST_RATE = 0.5
-# Above this, one or two stray failures would be enough to convict.
+# Above this, one or two chance failures would be enough to report a regression.
 _HIGHEST_RATE = 0.95
 # "Broken" passes this share as often as "sound". Nearer to 1 costs more reruns.
 _BROKEN_SHARE = 0.55

@@ -57,7 +57,7 @@ def wilson(passes: int, total: int) -> tuple[float, float]:
     square = _Z95 * _Z95
     centre = (passes + square / 2) / (total + square)
     reach = _Z95 * math.sqrt(passes * (total - passes) / total + square / 4) / (total + square)
-    # Rounding would leave these ends a hair off, on either side of the observed rate.
+    # Set exactly, as rounding could put these ends on the wrong side of the observed rate.
     return 0.0 if passes == 0 else centre - reach, 1.0 if passes == total else centre + reach
 
 

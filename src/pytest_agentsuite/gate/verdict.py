@@ -93,7 +93,8 @@ def _trips(run: Run) -> Iterator[Trip]:
     if unsaved and policy.unsaved_passes == "fail" and stored and not saving:
         passes = count(unsaved, "pass is", "passes are")
         yield Trip("unsaved-passes", f"{passes} not in the baseline (unsaved_passes: fail)")
-    # One shard may rightly hold no pass, and so may a filter's cases if all of them pass today.
+    # It is no fault if a shard has no earlier pass, or if a filter's cases have none but all pass
+    # today.
     if run.baseline and run.baseline.name.startswith("git:") and not run.shard:
         ran = (delta.before for delta in run.changes if delta.before and delta.before.attempts)
         at_stake = changes["failing"] or changes["new-failing"] or not run.coverage.left_out

@@ -40,7 +40,7 @@ class _Subtests:
 
     redactor: Redactor
     body: marked_tests.Body | None = None
-    """That of the marked test that is running."""
+    """The body of the marked test that is running."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -208,7 +208,8 @@ class Executor:
             report.longrepr = report.longrepr or inert(brief.reason)  # JUnit needs one.
             outcomes.show(report, finished.shown, brief)
         if brief.outcome == "passed" and brief.change and outcomes.is_strict_xpass(report):
-            report.outcome, report.longrepr = "passed", None  # A strict xfail mark has no say.
+            # A strict xfail mark cannot fail a gated pass.
+            report.outcome, report.longrepr = "passed", None
         if report.failed:
             report.agentsuite_case = True  # type: ignore[attr-defined]
         if body := item.stash.get(_BODY, None):

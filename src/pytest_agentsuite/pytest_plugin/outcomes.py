@@ -1,6 +1,6 @@
-"""Between pytest's reports and our outcomes, in both directions, and pytest-timeout's settings.
+"""Turning pytest's reports into our outcomes and back, and reading pytest-timeout's settings.
 
-Changing the report, rather than the exit status, keeps ``-x``, ``--lf`` and JUnit right.
+We change the report and not the exit status, which keeps ``-x``, ``--lf`` and JUnit right.
 """
 
 import os
@@ -53,7 +53,7 @@ def is_strict_xpass(report: pytest.TestReport) -> bool:
 
 
 def of_phase(item: pytest.Item, when: str, error: BaseException | None) -> tuple[Outcome, str]:
-    """Only an ordinary test's own body can fail. What else goes wrong is an error."""
+    """The outcome of a phase. Only a marked test's own body can fail; the rest is an error."""
     if error is None:
         return "passed", ""
     if isinstance(error, pytest.skip.Exception):
@@ -146,7 +146,10 @@ class Timeouts:
             self._general = float(next((value for value in given if value not in (None, "")), 0))
 
     def seconds(self, item: CaseItem, default: float) -> float:
-        """The marker stands in for the default. The session-wide setting can only shorten it."""
+        """The case's time limit.
+
+        The marker replaces the default; ``--timeout`` only shortens it.
+        """
         own, marker = item.case.timeout, item.get_closest_marker("timeout")
         marked = marker and (marker.args[0] if marker.args else marker.kwargs.get("timeout"))
         if marked is not None:
@@ -158,12 +161,12 @@ class Timeouts:
         item.stash[_SETTINGS] = settings
 
     def pause(self, item: pytest.Item) -> None:
-        """While a case runs, as pytest-timeout would count its retries and its queueing too."""
+        """Stop pytest-timeout's timer, which would also count a case's retries and queueing."""
         if _SETTINGS in item.stash:
             item.config.hook.pytest_timeout_cancel_timer(item=item)
 
     def restart(self, item: pytest.Item) -> None:
-        """For a case's teardown, and for each attempt at an ordinary test: it fires only once."""
+        """Start the timer again, for a teardown or a further attempt. It fires only once."""
         if _SETTINGS in item.stash:
             self.pause(item)
             item.config.hook.pytest_timeout_set_timer(item=item, settings=item.stash[_SETTINGS])

@@ -25,7 +25,7 @@ _BADNESS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
 
 
 def is_worse(outcome: Outcome, than: Outcome) -> bool:
-    """Where one case is reported twice, the worse outcome stands."""
+    """Compare two outcomes. If a case is reported twice, the worse one counts."""
     return _BADNESS[outcome] > _BADNESS[than]
 
 
@@ -70,7 +70,7 @@ class CheckResult:
     definition: int = 0
     """A fingerprint of the check's value, to tell on a regrade that it was edited."""
     unforgivable: bool = False
-    """A denied call or a leak: no other attempt makes up for it."""
+    """True for a denied call or a leak. The case then fails even if other attempts pass."""
 
 
 @dataclass
@@ -160,7 +160,7 @@ class Result:
     input: Any = None
     attempts: list[Attempt] = field(default_factory=list)
     given: str = ""
-    """As `Case.given`."""
+    """A fingerprint of the files and pinned results that the agent got."""
 
     @property
     def shown(self) -> Attempt | None:

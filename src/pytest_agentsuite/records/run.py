@@ -17,7 +17,7 @@ class Versions:
 
 @dataclass
 class Sources:
-    """What stood behind a run's results, besides its commit and its cases."""
+    """The files and settings that a run used, besides its commit and its cases."""
 
     began: float
     settings: dict[str, str]
@@ -75,7 +75,7 @@ class Acceptance:
 
 @dataclass
 class Policy:
-    """The suite's settings that bear on the verdict."""
+    """The suite's settings that affect the verdict."""
 
     allowed_regressions: int = 0
     new_failures: Literal["allow", "fail"] = "allow"
@@ -96,14 +96,14 @@ class Unrun:
 
 @dataclass
 class Coverage:
-    """What accounts for the cases that have no result. Any others are gone from the suite."""
+    """Why some cases have no result. A case that is not listed here was deleted."""
 
     left_out: list[Key] = field(default_factory=list)
     filters: list[str] = field(default_factory=list)
     """What left them out, as typed: ``-k fifo``."""
     unrun: list[Unrun] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """Trouble of the session as a whole: an interruption, a file that did not load."""
+    """Problems of the whole session, such as an interruption or a file that did not load."""
 
 
 @dataclass(slots=True)
@@ -145,7 +145,7 @@ class Verdict:
     """Acceptance figures that were met, or that only some of the cases gave."""
 
     def fail(self, kind: str, message: str) -> None:
-        """For what goes wrong after the cases have been judged."""
+        """Turn the gate red for a problem that comes up after the cases are judged."""
         self.trips.append(Trip(kind, message))
         self.passed = False
 
@@ -198,12 +198,12 @@ class Run:
     suite: str = ""
     """A fingerprint of all cases, to tell that two runs can be joined."""
     code: str = ""
-    """The same for the settings that bear on results. `Sources` has the details."""
+    """A fingerprint of the settings that affect results. `Sources` has the details."""
     rules: dict[str, str] = field(default_factory=dict)
     """Per agent in detect mode, which findings counted."""
     save_as: str | None = None
     long_options: bool = False
-    """The project has a ``--baseline`` of its own, so that advice must spell ours out."""
+    """The project has its own ``--baseline``, so advice must use our long option names."""
     other_failures: int = 0
     """Tests that failed and are not cases. They fail the session, and so a merge."""
     other_tokens: int | None = 0
@@ -212,9 +212,9 @@ class Run:
     baseline: Against | None = None
     coverage: Coverage = field(default_factory=Coverage)
     remarks: list[str] = field(default_factory=list)
-    """How a run came about that no session made: by a merge, or a regrade."""
+    """Says how the run was made, if by a merge or a regrade and not by pytest."""
     warnings: list[str] = field(default_factory=list)
-    """Doubts about the suite's files, such as a check that cannot fail. They trip nothing."""
+    """Warnings about the suite's files, such as a check that cannot fail. Never a red gate."""
     changes: list[Delta] = field(default_factory=list)
     verdict: Verdict = field(default_factory=Verdict)
     metrics: dict[str, Metrics] = field(default_factory=dict)

@@ -25,7 +25,7 @@ _RUN_RESULTS = {
     ("agents", "RunResult"): ".final_output",
     ("agents", "RunResultStreaming"): ".final_output",
 }
-"""Where a framework's result has the answer. Checks would also find the prompts in the rest."""
+"""The field of a framework's result that holds the answer. The other fields hold prompts."""
 
 
 class Bare(str):
@@ -61,7 +61,7 @@ def parsed(value: Any) -> Any:
 
 
 def parsed_or_typed(value: Any) -> Any:
-    """Like `parsed`, but a lone scalar stays text where parsing would respell it."""
+    """Like `parsed`, but a single value stays text if parsing would change its spelling."""
     if isinstance(value, Bare) and json.dumps(value.value) != value:
         return str(value)
     return parsed(value)
@@ -233,7 +233,7 @@ def normal(text: str) -> str:
 
 
 def look_alikes(wanted: str, text: str, holds: Callable[[str, str], bool] = operator.eq) -> str:
-    """The end of a message, if ``holds(wanted, text)`` is false only because of look-alikes."""
+    """A hint for a message, if ``holds(wanted, text)`` fails only on look-alike characters."""
     if wanted.isascii() and text.isascii():
         return ""
     table = {ord(c): twin for c in {*wanted, *text} if (twin := _twin(c)) != c}
@@ -263,10 +263,10 @@ def _twin(character: str) -> str:
 
 
 def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> str | None:
-    """Where the data first departs from what is expected, or None if it does not.
+    """Say where the data first differs from what is expected, or None if it does not.
 
-    With ``subset``, mappings may have further keys. The message quotes only what was expected, as
-    the data may hold a secret that a cut would leave unrecognisable.
+    With ``subset``, mappings may have further keys. The message quotes only what was expected: the
+    data may hold a secret, and a shortened secret could not be redacted.
     """
     if isinstance(expected, dict):
         if not isinstance(actual, dict):

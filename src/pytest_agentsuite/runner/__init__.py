@@ -61,7 +61,7 @@ class Runner:
         )
 
     def seed(self, case: str, attempt: int) -> int:
-        """The same whatever the order, worker or agent. 31 bits, which every API accepts."""
+        """An attempt's seed, the same for any order, worker or agent. 31 bits fit every API."""
         text = f"{self._seed}\0{case}\0{attempt}".encode(errors="backslashreplace")
         return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
 
@@ -95,7 +95,7 @@ class Runner:
 
 
 def blank_result(case: Case, agent: str) -> Result:
-    """An error until something says otherwise."""
+    """A result with no attempt. It is an error until an outcome is recorded."""
     brief = Brief(
         case.id, agent, case.area, "error", None, "", case.file, case.line, case.definition
     )

@@ -219,7 +219,7 @@ def _end(attempt: Attempt, outcome: Outcome, error: AgentFailure | Unverifiable)
 
 
 def check_permit(attempt: Attempt, permit: Permit) -> None:
-    """Fail a call that is not allowed. A pinned tool that ran all the same is an error."""
+    """Fail a call that is not allowed. A pinned tool that really ran is an error."""
     calls = attempt.tool_calls or ()
     if bypassed := permit.bypassed(calls):
         message = (

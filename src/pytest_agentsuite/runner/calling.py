@@ -63,7 +63,7 @@ class Caller:
         history: Sequence[dict[str, Any]] = (),
         hidden: tuple[Path, ...] = (),
     ) -> Task:
-        """With copies, as what one attempt changes must not reach the next."""
+        """Make a task. It holds copies, so that one attempt's changes do not reach the next."""
         earlier = [dict(message) for message in history]  # Their contents are copies already.
         options = copy.deepcopy(self.agent.settings.options) if self.agent.settings.options else {}
         return Task(
@@ -79,7 +79,7 @@ class Caller:
         )
 
     def call(self, task: Task, timeout: float) -> Answer:
-        """Raises `AgentFailure`, `Unverifiable` or `InfrastructureError`."""
+        """Call the agent. Raises `AgentFailure`, `Unverifiable` or `InfrastructureError`."""
 
         def run() -> Answer:
             returned = user_code.settled(self._adapter.run(task))
@@ -88,9 +88,8 @@ class Caller:
             except AgentFailure:
                 context_of(task).meter.add(*spending_of(returned))
                 raise
-            context_of(task).meter.add(
-                answer.usage, answer.cost
-            )  # Here, as a late answer has cost money too.
+            # Counted here, as an answer that comes too late has cost money too.
+            context_of(task).meter.add(answer.usage, answer.cost)
             return answer
 
         try:
@@ -118,7 +117,10 @@ class Caller:
         return usage, meter.cost
 
     def retrying(self, function: Callable[[], T]) -> T:
-        """The one layer of retries. An `InfrastructureError` that lasts becomes `Unverifiable`."""
+        """Call the function, with retries.
+
+        An `InfrastructureError` that lasts is `Unverifiable`.
+        """
         retries = 0
         while True:
             self._start()

@@ -86,7 +86,7 @@ class Regrader:
         return dataclasses.replace(stored, attempts=[])
 
     def _stale(self, uses: str) -> str | None:
-        """Why the result of code that starts from these names cannot be kept, if it cannot."""
+        """Say why a result is stale, if the code that ``uses`` names has changed."""
         if self.changed is None:
             return "the run has no record of the code behind this result"
         changed = self._changed_for(uses) if self._changed_for else []

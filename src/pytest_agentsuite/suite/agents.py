@@ -138,7 +138,7 @@ def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Regist
 def _refuse_mistyped_common_keys(
     own: dict[str, Any], factory: Callable[..., Any], adapter: str, place: Place
 ) -> None:
-    """The adapter's own model would not think of ``timeout`` when it meets ``timout``."""
+    """Suggest from the common keys too. The adapter's model does not know ``timeout``."""
     model = parameter_type(factory, 0)
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         return

@@ -59,7 +59,7 @@ class Audit:
             self.problems.append(f"{place}: {error}")
 
     def _read_config(self, folder: Path, rootdir: Path) -> tuple[Config, bool]:
-        """The configuration, less its wrong keys, and whether that is all of it."""
+        """The configuration without its wrong keys, and whether none was wrong."""
         with self._noting():
             return find_config(folder, rootdir), True
         root, file = find_root(folder, rootdir)
@@ -79,7 +79,7 @@ class Audit:
         return Config(root, file.name, raw, Settings.model_validate(sound)), False
 
     def _scan(self, whole: bool) -> CaseFiles:
-        # Against half a configuration, every file would seem to lack an agent.
+        # With part of the configuration missing, every file would seem to lack an agent.
         if whole:
             with self._noting():
                 return Suite(self.config, self._registry, [TESTS])

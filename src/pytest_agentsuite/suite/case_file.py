@@ -65,7 +65,7 @@ class CaseFile:
         return self._loaded
 
     def _warnings(self) -> Iterator[str]:
-        """What cannot fail or is never used. This comes last, when all tools are known."""
+        """Warn of checks that cannot fail and of unused pins. Call it when all tools are known."""
         permits = [case.permit for case in self._loaded.cases]
         allowed = self._tools.union(*(permit.allowed for permit in permits))
         known = ToolNames(allowed.union(*(permit.pinned for permit in permits)))
@@ -244,7 +244,7 @@ def _is_header(document: Table) -> bool:
 
 
 def _merge(defaults: Table, own: Table) -> Table:
-    """A case over its file's defaults. A key of ours that is blank or null counts as absent."""
+    """Fill a case in from its file's defaults. A blank or null key counts as absent."""
     merged = table(own.line)
     merged.update(defaults)
     merged.lines.update(defaults.lines)

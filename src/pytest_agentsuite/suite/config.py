@@ -175,7 +175,7 @@ def find_root(folder: Path, rootdir: Path) -> tuple[Path, Path | None]:
 
 
 def own_folders(folder: Path) -> list[Path]:
-    """The folder and those above it: to the top of its repository, or else while they are ours."""
+    """The folder and its parents: up to the repository's top, or else while the user owns them."""
     top, found = top_of(folder), [folder]
     for parent in folder.parents:
         about = parent.stat()
@@ -260,6 +260,6 @@ def expand(node: Any, place: Place, line: int, remedy: str = "") -> Any:
         return found
 
     text = _VARIABLE.sub(value, node)
-    # With a default, one knows the kind of value: ${STEPS:-3} is a number, and ${PIN} is text.
+    # A default shows the type: ${STEPS:-3} is a number, and ${PIN} is text.
     whole = _VARIABLE.fullmatch(node)
     return unquoted(text) if whole and isinstance(unquoted(whole[2] or ""), Bare) else text

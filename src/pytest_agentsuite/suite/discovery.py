@@ -1,8 +1,7 @@
-"""Finding and reading every case under the suite's paths, whatever pytest goes on to collect.
+"""Finding and reading every case under the suite's paths, whatever pytest collects.
 
-Other tools' data must not break collection, and a case must never be passed over in silence.
-
-Only this tells a case that was deleted from one that was left out.
+Only a full scan can tell a deleted case from one that was left out. Other tools' data files must
+not break collection, and a case must never be skipped silently.
 """
 
 import itertools
@@ -70,7 +69,7 @@ def unless_tool_data(
     text = _start(path, limits.FILE_BYTES)
     if text is None or "\0" in text:
         return failed
-    # What a recording holds is full of keys like ours, so only its outermost ones count.
+    # A recording is full of keys like ours, so only its outermost keys count.
     if _RECORDING(text) and not re.search(r'(?m)^(---|cases:|id:)|"cases":', text):
         return None
     below = itertools.takewhile(lambda place: place not in tops, (path, *path.parents))
@@ -152,7 +151,7 @@ class CaseFiles:
 def scan(config: Config, registry: Registry) -> CaseFiles:
     found = CaseFiles()
     paths = list(dict.fromkeys(path for top in config.paths for path in _walk(top, config)))
-    # Shallow files come first, as it is they that claim deeper ones as their data.
+    # Shallow files come first, because they may claim deeper ones as their data.
     for path in sorted(paths, key=lambda path: (not _is_manifest(path), len(path.parts))):
         if path.suffix == ".py":
             found.modules.append(path)
@@ -181,7 +180,7 @@ def _walk(top: Path, config: Config) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(real)
-        # Hidden folders too: pytest passes them over, and the gate must notice what is in them.
+        # Hidden folders too: pytest skips them, and the gate must notice cases in them.
         folders[:] = sorted(child for child in folders if child not in _NEVER_CASES)
         if manifests := [file for file in sorted(files) if file.lower() in MANIFESTS]:
             folders.clear()

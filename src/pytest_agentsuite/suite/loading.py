@@ -18,11 +18,11 @@ from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.suite.toolbox import Toolbox
 
 _MOST_SHARED_SECRETS = 200
-"""Past this many, searching every text for every case's secrets would dominate a run."""
+"""With more secrets than this, searching each text for all of them would be too slow."""
 
 
 class Suite(CaseFiles):
-    """Raises `SuiteError` for the configuration. Problems of cases are kept with their files."""
+    """A loaded suite. Bad configuration raises `SuiteError`; bad cases are in ``problems``."""
 
     def __init__(self, config: Config, registry: Registry, wanted: Sequence[str] = ()) -> None:
         self.config = config
@@ -77,7 +77,7 @@ class Suite(CaseFiles):
 
     @functools.cached_property
     def redactor(self) -> Redactor:
-        """Knows the planted ones too, as one case may come across another's."""
+        """Also knows the secrets that cases plant, as one case may come across another's."""
         planted = {secret for case in self.cases for secret in case.secrets}
         return self.credentials.plus(planted if len(planted) <= _MOST_SHARED_SECRETS else ())
 

@@ -28,7 +28,7 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{\w+(:-[^}]*)?\}"}
 
 
 class _AsTyped(GenerateJsonSchema):
-    """Describes what the loader accepts, where pydantic would describe what it makes of that."""
+    """Describes what the loader accepts. Plain pydantic would describe the loaded value."""
 
     def scalar(self, *forms: Schema) -> Schema:
         return _either(*forms)
@@ -51,7 +51,7 @@ class _AsTyped(GenerateJsonSchema):
         return self.scalar(super().literal_schema(schema))
 
     def function_before_schema(self, schema: Any) -> Schema:
-        """A shorthand is found by trying it, so that those of plugins are described too."""
+        """Describe a shorthand form. It is found by trying it, which also works for plugins."""
         forms, word, switch = [super().function_before_schema(schema)], "probe", Bare("true")
         spelled_out = _tried(schema, word)
         if isinstance(spelled_out, list | dict):

@@ -62,7 +62,7 @@ class Toolbox:
         with self._lock:
             if name in self._loaded:
                 return
-            # Cases that waited for another's try share its fate, or each would wait in turn.
+            # Cases that waited for this try fail with it. Otherwise each would wait for its own.
             if (outage := self._outages.get(name)) and outage is not earlier:
                 raise copy.copy(outage)
             try:

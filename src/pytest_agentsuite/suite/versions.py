@@ -67,7 +67,7 @@ def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> dict[str, str]:
 
 
 def _declared(suite: Suite, agent: Agent) -> dict[str, str]:
-    """What the adapter knows by itself, and over that what the user wrote under ``versions``."""
+    """The adapter's own versions, overridden by what the user wrote under ``versions``."""
     try:
         versions = {str(k): str(v) for k, v in getattr(agent.adapter, "versions", dict)().items()}
     except Exception as error:

@@ -45,7 +45,10 @@ class Toolbelt:
         self._broker = context_of(task).broker
 
     async def use(self, call: Call) -> Outcome:
-        """What goes wrong is told to the model, which may yet recover. The broker has seen it."""
+        """Make a call.
+
+        An error goes back to the model, which may recover. The broker records it.
+        """
         if call.args is None:
             return self.decline(call, "the arguments are not a JSON object")
         try:
@@ -68,7 +71,7 @@ class Toolbelt:
 
 
 def _on_the_wire(name: str) -> str:
-    """The APIs take fewer characters than MCP servers use. The digest keeps names apart."""
+    """A tool's name in the few characters that the APIs allow. A digest keeps names apart."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
     if plain == name and len(name) <= _LONGEST_NAME:
@@ -101,7 +104,7 @@ def _no_placeholder(value: Any) -> Any:
 
 
 def _variable(name: str) -> str:
-    # The value is never repeated, as the likely slip is to give the key itself.
+    # Never show the value: the likely mistake is to give the key itself.
     expanded = name not in os.environ and name in os.environ.values() and not name.isupper()
     if expanded or not re.fullmatch(r"[A-Za-z_]\w*", name):
         raise ValueError("must be the name of a variable, like MY_KEY, and not its value")
@@ -149,7 +152,7 @@ class ChatAdapter:
         parameters = dict(chat.parameters)
         if "max_steps" in chat.model_fields_set:
             parameters["max_steps"] = chat.max_steps
-        # Spelled out, they show what changed. Long ones would be cut short of the difference.
+        # Short settings are written out, to show what changed. Long ones become a fingerprint.
         spelled = " ".join(f"{k}={json.dumps(v)}" for k, v in sorted(parameters.items()))
         return {
             "prompt": digest(self._prompt.encode()) if chat.prompt_file else "none",

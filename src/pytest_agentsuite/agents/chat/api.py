@@ -12,7 +12,7 @@ from pytest_agentsuite.tools import Tool
 Json = dict[str, Any]
 
 REFUSED = "[refused]"
-"""The answer of a model that refused without a word."""
+"""The answer that we record when a model refuses and gives no text."""
 
 
 class Call(NamedTuple):
@@ -44,7 +44,7 @@ class Step:
         return self.reason == "pause_turn"
 
     def fault(self) -> Exception | None:
-        """Why this is no answer, and no calls to be made."""
+        """The fault, if the step has neither a whole answer nor calls to make."""
         if known := reply.finish_fault(self.reason, self.text):
             return known
         reason = (self.reason or "").lower()

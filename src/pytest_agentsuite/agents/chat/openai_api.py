@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, with the liberties that compatible servers take."""
+"""OpenAI's Chat Completions, and the variations of it that compatible servers send."""
 
 import json
 import uuid
@@ -48,7 +48,7 @@ class _Message(BaseModel):
 class _Choice(BaseModel):
     message: _Message
     finish_reason: str | None = "stop"
-    """Some servers have no such key. A null, though, is how the API says "not finished"."""
+    """The finish reason. Some servers leave the key out, but null means "not finished"."""
 
 
 class _Completion(BaseModel):

@@ -51,7 +51,7 @@ class Provider:
             yield ask
 
     def fault(self, body: str) -> InfrastructureError:
-        """For a 200 with no answer. Gateways send that at once, and then the model fails them."""
+        """The fault for a 200 with no answer. Gateways send the status before the model fails."""
         known = self._endpoint.fault(200, {}, body, self._key_hint)
         return known or InfrastructureError(self._endpoint.describe(200, body))
 
@@ -66,7 +66,7 @@ def _from_environment(api: Api) -> dict[str, str]:
 
 
 def stated(body: Json) -> float | None:
-    """Gateways such as OpenRouter put the dollars beside the tokens."""
+    """The cost that the response states, as gateways such as OpenRouter do."""
     usage = body.get("usage")
     cost = usage.get("cost") if isinstance(usage, dict) else None
     if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost < math.inf:
@@ -75,7 +75,7 @@ def stated(body: Json) -> float | None:
 
 
 def listed(body: Json, base_url: str, flavor: str, output_tokens: int = 0) -> float | None:
-    """Found by address and not by the model's name, which a local server is free to borrow."""
+    """The cost at list prices, found by address. A local server may use any model's name."""
     from genai_prices import extract_usage
 
     if (

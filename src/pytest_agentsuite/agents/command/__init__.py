@@ -60,7 +60,7 @@ class CommandAdapter:
             misplaced = process.misplaced(settings.command, self._root, workspace)
             stdin = placeholders.fill_text("{input}", values)
             if self._sandbox:
-                # What a case's input says is no request to see a file.
+                # A path in a case's input must not make the sandbox show that file.
                 pairs = zip(settings.command[1:], argv[1:], strict=True)
                 named = [filled for typed, filled in pairs if not typed.startswith("{input")]
                 done = self._sandbox.run(argv, task, stdin, env, named)
@@ -94,7 +94,7 @@ class CommandAdapter:
             raise
 
     def _program(self, name: str, workspace: Path) -> str:
-        """``./agent.sh`` is the suite's if it has one. Else it is the workspace's own script."""
+        """Look for ``./agent.sh`` in the suite's root first, and then in the workspace."""
         if os.sep not in name or os.path.isabs(name):
             return name
         return str((self._root if os.path.isfile(self._root / name) else workspace) / name)

@@ -47,7 +47,7 @@ class Transcript(Protocol):
 
 
 def read_events(done: Completed, transcript: Transcript, usage: str) -> Reply:
-    """The answer of a stream that is whole and readable. ``usage`` is the way to get one."""
+    """Read the answer from a complete stream. ``usage`` says how to get such a stream."""
     unreadable = None
     # Not splitlines(), which also splits at characters that JSON leaves unescaped in a string.
     lines = done.stdout.lstrip("\ufeff").split("\n")
@@ -192,13 +192,13 @@ def _outcome(block: Event) -> dict[str, Any]:
     content = text_of(block.get("content"))
     if not block.get("is_error"):
         return {"result": content}
-    # In this tag Claude Code turns down a tool that it lacks, or arguments that do not fit.
+    # Claude Code uses this tag to refuse an unknown tool, or arguments that do not fit.
     refused = str(content).startswith("<tool_use_error>")
     return {"error": content or "failed", "executed": not refused}
 
 
 def _usage(result: Event) -> dict[str, int] | None:
-    """The input includes what the cache served or took. Only ``modelUsage`` has subagents'."""
+    """Count tokens, with cached input. Only ``modelUsage`` includes those of subagents."""
     if models := list((result.get("modelUsage") or {}).values()):
         inputs = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
         output = "outputTokens"
@@ -254,7 +254,8 @@ class _CodexEvents:
         elif kind == "turn.failed":
             self.ended, self._error = True, str(event["error"]["message"])
         elif kind == "turn.completed":
-            # The counts include cached input and reasoning. Errors until now have been got over.
+            # The counts include cached input and reasoning. Codex has recovered from earlier
+            # errors.
             self._usage = {name: event["usage"][name] for name in ("input_tokens", "output_tokens")}
             self.ended, self._error = True, None
 
@@ -274,7 +275,7 @@ class _CodexEvents:
         if kind == "file_change":
             changes = [c | {"path": relative(c["path"], self._workspace)} for c in item["changes"]]
             return call | {"tool": "apply_patch", "args": {"changes": changes}}
-        # A kind that we do not know may well be an action, so it too is held to the list.
+        # An unknown kind may be an action, so it must be allowed like any tool.
         args = {k: v for k, v in item.items() if k not in ("id", "type", "status", "tool")}
         return call | {"tool": item.get("tool", kind), "args": args}
 
@@ -284,7 +285,7 @@ class _CodexEvents:
             name = f"mcp__{server}__{name}"
         call = {"tool": name, "args": item.get("arguments")}
         if item.get("error"):
-            # This is Codex speaking, not the tool. Unless it tired of waiting, nothing was sent.
+            # This message is from Codex, not the tool. Unless it timed out, nothing was sent.
             message = item["error"]["message"]
             return call | {"error": message, "executed": "timed out" in message}
         result = item.get("result") or {}

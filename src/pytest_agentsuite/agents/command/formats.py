@@ -195,7 +195,7 @@ def read_exit_code(done: Completed, settings: CommandSettings, workspace: Path) 
 
 
 def _doubt(done: Completed, text: str | None) -> str | None:
-    """Why the status cannot be taken at its word."""
+    """Say why the exit status cannot be trusted, if it cannot."""
     # A test runner shows stack traces as its findings, and sums up after them.
     unexplained = done.stderr.rpartition(text)[2] if text else done.stderr
     if has_stack_trace(unexplained) or _ends_in_traceback(done.stdout):
@@ -210,7 +210,7 @@ def _doubt(done: Completed, text: str | None) -> str | None:
 
 
 def _ends_in_traceback(stdout: str) -> bool:
-    """As it does when a wrapper has merged the two streams."""
+    """Whether the output ends in a stack trace, as when a wrapper has merged the two streams."""
     _, header, rest = stdout.rpartition("Traceback (most recent call last):")
     return bool(header) and sum(bool(line[:1].strip()) for line in rest.splitlines()) == 1
 
@@ -241,7 +241,7 @@ def read_json(done: Completed, settings: CommandSettings, workspace: Path) -> Re
 
 
 def _unmapped(data: Any, workspace: Path) -> Reply:
-    """Any data is an answer. What has our own names and shapes is understood as well."""
+    """Take any data as the answer, and read the fields that have our own names and shapes."""
     try:
         findings = _findings(data, Fields(), workspace)
     except _Misfit:

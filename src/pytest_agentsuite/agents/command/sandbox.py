@@ -28,7 +28,7 @@ def real(path: str | Path) -> Path:
 
 
 class View:
-    """Rules by real path, so that no symlink leads round one. The deepest rule decides."""
+    """What the sandbox shows, by real path so that no symlink avoids a rule. The deepest wins."""
 
     def __init__(self) -> None:
         self._rules: dict[Path, Access] = {}
@@ -139,7 +139,7 @@ class Sandbox:
         for key, names in self._settings:
             if name := next((n for n in names if not self._resolve(n).exists()), None):
                 raise Unverifiable(f'sandbox.{key}: "{name}" does not exist; correct the path')
-        # Ours would not do: pytest adds to it the folders of tests and cases.
+        # Ask a new interpreter: pytest has added the folders of tests and cases to our own path.
         asked = process.run([sys.executable, "-c", _IMPORT_PATH], self._root)
         self._import_path = asked.stdout.splitlines()
         try:

@@ -1,4 +1,4 @@
-"""Bug fixtures. This file says what one is made of."""
+"""Bug fixtures: a repo, a patch that adds a bug, a patch that fixes it, and tests."""
 
 import os
 import re
@@ -21,7 +21,7 @@ class Remote(NamedTuple):
 
 
 def is_url(repository: str) -> bool:
-    """As git has it: a colon before any slash, as in ``https://`` or ``git@host:``."""
+    """Git's rule: a colon before any slash, as in ``https://`` or ``git@host:``."""
     return bool(re.match(r"[^/\\]{2,}:", repository))
 
 

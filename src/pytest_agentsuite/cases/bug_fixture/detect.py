@@ -63,10 +63,10 @@ class Patched:
                 self.in_fixed.setdefault(after, []).append(_span(j, j_end))
 
     def only_new(self, on_buggy: Sequence[Finding], on_fixed: Sequence[Finding]) -> list[Finding]:
-        """Each finding on the fixed state cancels one that is alike, wherever in the file."""
+        """Drop one finding on the buggy state for each similar one on the fixed state."""
         standing = Counter((_file(f), _gist(f)) for f in on_fixed)
         places = Counter((_file(f), _gist(f), f["line"]) for f in on_fixed)
-        # Those on the same line go first, so that of several alike, the new one is left.
+        # Match those on the same line first, so that the new one of several is left.
         unplaced = []
         for finding in on_buggy:
             name, line = _file(finding), finding["line"]
@@ -142,7 +142,7 @@ def detect(asker: Asker, states: States) -> None:
 
 
 def _order(states: States, seed: int) -> list[tuple[str, Tree]]:
-    """The agent knows the seed. It does not know both states, so it cannot work the order out."""
+    """Order the two states so that the agent, which knows the seed, cannot tell which is first."""
     both = fingerprint(states.buggy) + fingerprint(states.fixed)
     order = [("buggy", states.buggy), ("fixed", states.fixed)]
     return order[::-1] if hashlib.sha256(b"%d" % seed + both).digest()[0] % 2 else order

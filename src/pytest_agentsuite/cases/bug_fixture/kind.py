@@ -76,7 +76,7 @@ class BugFixture:
         asker.record(reference.grade(states, work, seed, asker.timeout))
 
     def _reference(self, states: States, seed: int) -> Reference:
-        """Kept for other agents and attempts. Never on disk: it depends on what is installed."""
+        """Prove the fixture once per process. Not cached on disk: it depends on the machine."""
         fixture = self.fixture
         seeded = any("{seed}" in text for text in (*fixture.verify, *fixture.env.values()))
         key = seed if seeded else 0

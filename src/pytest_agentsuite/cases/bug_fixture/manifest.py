@@ -96,7 +96,7 @@ def load_fixture(path: Path, name: str, root: Path) -> Loaded:
 
 
 def _encodings(folder: Path, manifest: str) -> Iterator[str]:
-    """A warning for each patch that is not Unicode. To convert it would break it for such files."""
+    """Warn of each patch that is not Unicode. Converted, it would not fit such files."""
     for part in _PARTS:
         name, data = Path(manifest).with_name(part).as_posix(), b""
         try:
@@ -198,7 +198,7 @@ def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str
 
 
 def _contents(fixture: Fixture) -> dict[str, Any]:
-    """All that bears on the outcome beyond the manifest, wherever it is kept."""
+    """All that affects the outcome, apart from the manifest."""
     repo = fixture.repo
     # Latin-1 is no guess here: it gives each byte a character, so the fingerprint never varies.
     parts: dict[str, Any] = {

@@ -66,7 +66,7 @@ def read_work(workspace: Path, given: Tree) -> Tree:
         del work[name]
     for name, file in work.items():
         if file.kind == "link" and file != given.get(name):
-            # By the shortest way, which means the same in the folder where it is graded.
+            # Use the shortest relative path, which is also right in the grading folder.
             target = os.path.relpath(os.path.realpath(workspace / name), (workspace / name).parent)
             work[name] = File(os.fsencode(target), "link")
     return work
@@ -99,7 +99,7 @@ class Guard:
     def protects(self, name: str) -> bool:
         if name in self._states.hidden or _CONFIGURATION(name) or _TEST_FILE(name):
             return True
-        # The signs below can mislead, as django/test/ does. What the known fix changes is program.
+        # Names can mislead, as django/test/ does. A file that the known fix changes is no test.
         if name in self._repaired:
             return False
         if name in self._named or _IN_TEST_FOLDER(name) or _RUNNER_FILE(name):
@@ -149,7 +149,7 @@ _LEAST_HANG_SECONDS = 60
 
 @dataclass
 class Reference:
-    """The proof that a fixture is valid, and what a repair must live up to."""
+    """The proof that a fixture is valid, and the results that a repair must match."""
 
     fixture: Fixture
     fixed: Verified
@@ -233,7 +233,7 @@ def establish(fixture: Fixture, states: States, seed: int, seconds: float) -> Re
             f"{fixture.name(FIX_PATCH)}: changes only tests, their configuration or hidden files, "
             "so that verify passes before the fix; put the bug in the program"
         )
-    # A bug may be a hang, which need not be waited out for as long as unknown tests may take.
+    # The bug may be a hang. We now know how long the tests take, so we can stop sooner.
     seconds = min(seconds, max(_LEAST_HANG_SECONDS, _SLOWDOWN * fixed.seconds))
     try:
         buggy = known[fingerprint(tree)] = verify(fixture, tree, seed, seconds)
@@ -296,7 +296,7 @@ def _by_any_name(tests: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _failures(seen: Verified) -> str:
-    """In an order of our own, as pytest's may be random."""
+    """The failed tests in a fixed order, as pytest's may be random."""
     failures = [
         f"{name}: {ended.message}"
         for name, ended in sorted(seen.tests.items())

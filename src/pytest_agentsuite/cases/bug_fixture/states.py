@@ -41,7 +41,7 @@ _SPELT_AS_IT_IS = re.compile(r"[ !#-\[\]-~]+").fullmatch
 
 
 def apply_patch(tree: Tree, path: Path, name: str) -> Tree:
-    """The tree afterwards, which is sure to differ. ``name`` is how errors refer to the patch."""
+    """Apply a patch, which must change something. ``name`` is how errors refer to it."""
     patch = _read(path, name)
     _refuse_outside_paths(patch, name)
     # Only the files that it may touch are written out, as a repo can be large.
@@ -69,7 +69,7 @@ def _read(path: Path, name: str) -> bytes:
     patch = read_bytes(path, name).removeprefix(codecs.BOM_UTF8)
     if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in patch[:2]:
         patch = decode(patch, name).encode()
-    # Git ends its own lines with LF. Where none does, an editor has been at work.
+    # Git ends its own lines with LF. If no line does, an editor has changed them.
     if patch.count(b"\n") == patch.count(b"\r\n"):
         patch = patch.removesuffix(b"\r").replace(b"\r\n", b"\n")
     # Editors drop the last line end, and blank lines of context before it. Git ignores a surplus.
@@ -77,7 +77,7 @@ def _read(path: Path, name: str) -> bytes:
 
 
 def _refuse_outside_paths(patch: bytes, name: str) -> None:
-    """Git refuses most of these too, but would make an absolute path a relative one."""
+    """Refuse paths that leave the repo. Git would silently make an absolute one relative."""
     for header in _NAMES.finditer(patch):
         for path in (group.split(b"\t")[0] for group in header.groups() if group):
             if _OUTSIDE.search(path):
@@ -102,7 +102,7 @@ def _apply(tree: Tree, patch: bytes, name: str) -> Tree:
 
 
 def _apply_across_line_ends(tree: Tree, patch: bytes, name: str) -> Tree:
-    """For a patch and files that disagree on line ends. Each file keeps its own."""
+    """Apply a patch whose line ends differ from the files'. Each file keeps its own."""
     crlf = {
         key: File(file.data.replace(b"\r\n", b"\n"), file.kind)
         for key, file in tree.items()
@@ -123,7 +123,7 @@ def remote_tree(remote: Remote) -> Tree:
     if not kept.is_dir():
         with locked(entry):
             if not kept.is_dir():
-                # It gets its name only when whole, so that a killed run leaves nothing to trust.
+                # Renamed only when complete, so that a killed run leaves no half-made clone.
                 remove_tree(draft)
                 fetch(remote, draft, depth=1)
                 draft.rename(kept)

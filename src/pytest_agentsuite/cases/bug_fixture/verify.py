@@ -40,7 +40,7 @@ class Ended(NamedTuple):
     """``passed``, ``xfailed``, ``skipped`` or ``failed``."""
     message: str = ""
     signed: bool = False
-    """It is from the command's first pytest, whose report the program cannot write."""
+    """Whether it is from the command's first pytest, whose report cannot be forged."""
 
 
 class _Report(NamedTuple):
@@ -96,7 +96,7 @@ def verify(fixture: Fixture, tree: Tree, seed: int, seconds: float) -> Verified:
 
 
 def _prepare(folder: Path, key: bytes, own: dict[str, str]) -> dict[str, str | None]:
-    """Set the witness up through variables, which reach pytest behind make or a script too."""
+    """Load the witness plugin through variables, which also reach pytest behind make."""
     home, temporary = folder.parent / "witness", folder.parent / "tmp"
     home.mkdir()
     temporary.mkdir()
@@ -144,7 +144,7 @@ def _report(path: Path, key: bytes) -> _Report | None:
 
 
 def _unittest_outcomes(printed: str) -> dict[str, Ended]:
-    """From ``unittest -v``, by ``test (module.Class)`` and by the first line of the docstring."""
+    """Read the outcomes from ``unittest -v``, by ``test (module.Class)`` and by docstring."""
     tests: dict[str, Ended] = {}
     names: list[str] = []
     for line in printed.splitlines():
@@ -162,5 +162,5 @@ def _unittest_outcomes(printed: str) -> dict[str, Ended]:
 
 
 def _steady(text: str, folder: Path) -> str:
-    """Without what differs from run to run: our folder's name, addresses and times."""
+    """Remove what differs from run to run: our folder's name, addresses and times."""
     return _VARYING.sub("…", portable(text, folder))
