@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 
 from pytest_agentsuite.gate.compare import is_quarantined, retirement
 from pytest_agentsuite.records.result import Brief, Key, Outcome
-from pytest_agentsuite.records.run import Baseline, Entry, Run
+from pytest_agentsuite.records.run import Baseline, Delta, Entry, Run
+
+_ACTIONS = {
+    # The case in this run: what to do if the baseline holds (a pass, another outcome, nothing).
+    "passed": ("write", "write", "write"),
+    "failed": ("accept", "write", "write"),
+    "excused": ("keep", "write", "write"),
+    "skipped": ("keep", "keep", "write"),
+    "error": ("keep", "keep", "keep"),
+    "missing": ("drop", "drop", "drop"),
+}
+"""``accept`` writes a failure over a pass. ``keep`` leaves the entry as it was, or absent."""
 
 
 @dataclass
@@ -40,21 +51,16 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
         key, now = delta.key, delta.now
         known = [e for e in (old.get(key), delta.before) if e and e.outcome != "error"]
         held = next((entry for entry in known if entry.outcome == "passed"), None)
-        # A gated save gets here with a failure that was a pass only if it was tolerated.
-        excused = now is None or is_quarantined(now) or now.outcome in ("skipped", "error")
-        if held and now and now.outcome == "passed":
-            entries[key] = _with_longer_record(entry_of(now), held)
-        elif delta.change == "missing":
+        column = 0 if held else 1 if known else 2
+        action = _ACTIONS[_state(delta, gated=run.baseline is not None)][column]
+        if action == "drop":
             entries.pop(key, None)
-        elif held and (excused or run.baseline):
-            entries[key] = held
-            saved.kept.append(key)
-        elif now and now.outcome != "error" and not (now.outcome == "skipped" and known):
-            entries[key] = entry_of(now)
-            if held:
-                saved.accepted.append(key)
-        elif known:
-            entries[key] = known[0]
+        elif action == "keep" and known:
+            entries[key] = held or known[0]
+            saved.kept += [key] if held else []
+        elif action != "keep" and now:
+            entries[key] = _with_longer_record(entry_of(now), held)
+            saved.accepted += [key] if action == "accept" else []
     is_retired = retirement(run.policy.retired)
     if late and existing:
         for key in sorted(old.keys() - entries.keys() - {delta.key for delta in run.changes}):
@@ -76,6 +82,15 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
     return saved
 
 
+def _state(delta: Delta, *, gated: bool) -> str:
+    """The case's row in the table."""
+    if delta.now is None:
+        return "missing" if delta.change == "missing" else "error"
+    # A gated run is saved only when it is green, so a failure in it was tolerated.
+    excused = gated or is_quarantined(delta.now)
+    return "excused" if excused and delta.now.outcome == "failed" else delta.now.outcome
+
+
 def entry_of(brief: Brief) -> Entry:
     return Entry(
         brief.case,
@@ -90,8 +105,10 @@ def entry_of(brief: Brief) -> Entry:
     )
 
 
-def _with_longer_record(new: Entry, old: Entry) -> Entry:
+def _with_longer_record(new: Entry, old: Entry | None) -> Entry:
     """One lucky attempt must not replace what ten trials showed about the same case."""
-    if new.attempts == 1 and old.attempts > 1 and new.definition == old.definition:
+    if not old or new.outcome != "passed" or new.definition != old.definition:
+        return new
+    if new.attempts == 1 and old.attempts > 1:
         return dataclasses.replace(new, passes=old.passes, attempts=old.attempts)
     return new
