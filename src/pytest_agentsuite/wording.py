@@ -69,6 +69,25 @@ def money(cost: float | None) -> str:
     )
 
 
+def number(value: float | None, form: str = ",") -> str:
+    return "unknown" if value is None else format(value, form)
+
+
+def percent(rate: float | None) -> str:
+    """Never rounded to 0% or 100%: one failure in 10,000 cases is ``>99%``."""
+    if rate is None:
+        return "unknown"
+    return ">99%" if 0.99 < rate < 1 else "<1%" if 0 < rate < 0.01 else f"{rate:.0%}"
+
+
+def seconds(time: float | None) -> str:
+    if time is None:
+        return "unknown"
+    return (
+        "<1 ms" if time < 0.001 else f"{time * 1000:.0f} ms" if time < 0.9995 else f"{time:,.1f} s"
+    )
+
+
 def columns(rows: list[list[str]], left: int = 1) -> list[str]:
     """Aligned lines: so many columns to the left, and the others to the right."""
     widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]))]

@@ -11,7 +11,7 @@ from report_support import HOSTILE, report, result, store
 from pytest_agentsuite.records.result import CheckResult, ToolCall, Turn
 from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.reports import html
-from pytest_agentsuite.reports.outline import KINDS
+from pytest_agentsuite.reports.view import KINDS
 
 needs.library("playwright")
 sync_api = importlib.import_module("playwright.sync_api")

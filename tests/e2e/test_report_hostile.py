@@ -14,7 +14,7 @@ from report_support import (
     store,
 )
 
-from pytest_agentsuite.reports.formats import BUILT_IN
+from pytest_agentsuite.reports import BUILT_IN
 
 
 def test_in_a_real_run(any_suite, monkeypatch, capsys):

@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest_agentsuite
 from pytest_agentsuite import cases as marks
 from pytest_agentsuite import cli, hookspecs, plugin
+from pytest_agentsuite import reports as report_formats
 from pytest_agentsuite.agents.command import formats as command_formats
 from pytest_agentsuite.records.result import Change, Outcome, ToolCall
-from pytest_agentsuite.reports import formats as report_formats
 from pytest_agentsuite.suite.schemas import SCHEMAS
 from pytest_agentsuite.tools import Tool
 

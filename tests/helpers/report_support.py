@@ -9,7 +9,7 @@ from pytest_agentsuite.cli import main
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Attempt, Brief, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
 
@@ -42,7 +42,7 @@ def store(root, results, against=None, *, finished=True, **fields):
         rows.append(one.brief.key, encode_row(one))
     rows.close()
     runs.write_run(folder, run)
-    return Stored(run, folder, root)
+    return View(run, folder, root)
 
 
 def _baseline(run):

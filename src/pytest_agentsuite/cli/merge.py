@@ -3,7 +3,8 @@
 import argparse
 
 from pytest_agentsuite.cli import shared
-from pytest_agentsuite.reports.summary import Line, saving
+from pytest_agentsuite.reports.summary import saving
+from pytest_agentsuite.reports.view import Line
 from pytest_agentsuite.runs.merge import merge
 
 EXAMPLE = "agentsuite merge shards/* --baseline=main"

@@ -5,13 +5,13 @@ import io
 import json
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from pytest_agentsuite.cli.shared import suite_root
 from pytest_agentsuite.errors import SuiteError, describe, suggest
-from pytest_agentsuite.reports import json_report
-from pytest_agentsuite.reports.formats import BUILT_IN
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.reports import BUILT_IN, json_report
+from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.storage import layout, runs
 
 EXAMPLE = "agentsuite report --format html --output report.html"
@@ -36,17 +36,14 @@ def run(args: argparse.Namespace) -> int:
     output = Path(args.output) if args.output not in (None, "-") else None
     by_suffix = (n for n, kind in BUILT_IN.items() if output and output.suffix == kind.suffix)
     name = args.format or next(by_suffix, "text")
-    render = BUILT_IN[name].render if name in BUILT_IN else _added(name)
+    render = import_module(BUILT_IN[name].module).render if name in BUILT_IN else _added(name)
     cwd = Path.cwd()
     root = suite_root()
     folder = layout.find_run(root, cwd, args.run, unpacked=True)
-    if (
-        output
-        and output.name in (layout.RUN, layout.ROWS)
-        and (output.parent / layout.ROWS).exists()
-    ):
+    is_run_file = output and output.name in (layout.RUN, layout.ROWS)
+    if output and is_run_file and (output.parent / layout.ROWS).exists():
         raise SuiteError(f"{output}: is part of a stored run; give --output another name")
-    text = render(Stored(runs.read_run(folder), folder, root))
+    text = render(View(runs.read_run(folder), folder, root))
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_bytes(text.encode(errors="backslashreplace"))
@@ -59,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _added(name: str) -> Callable[[Stored], str]:
+def _added(name: str) -> Callable[[View], str]:
     from pytest_agentsuite.pytest_plugin.startup import load_extensions
 
     try:
@@ -74,8 +71,8 @@ def _added(name: str) -> Callable[[Stored], str]:
     if name not in added:
         raise SuiteError(f'there is no format "{name}"; {suggest(name, [*BUILT_IN, *added])}')
 
-    def render(stored: Stored) -> str:
-        report = json.loads(json_report.render(stored))
+    def render(view: View) -> str:
+        report = json.loads(json_report.render(view))
         try:
             text: object = added[name](report)
         except Exception as error:

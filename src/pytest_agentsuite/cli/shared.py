@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.redact import Redactor, credentials
-from pytest_agentsuite.reports import summary
+from pytest_agentsuite.reports.summary import summarise
+from pytest_agentsuite.reports.view import Line, View
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.wording import inert
@@ -73,16 +74,16 @@ def _suite_shelf(cwd: Path) -> Shelf:
     return open_suite([TESTS]).shelf
 
 
-def show(run: Run, *more: summary.Line, folder: Path | None = None) -> int:
+def show(run: Run, *more: Line, folder: Path | None = None) -> int:
     """Print the summary, and give the exit status that the gate would."""
     width = shutil.get_terminal_size().columns
-    print(f" {summary.title(run)} ".center(width, "="))
-    for line in (*summary.summarise(run, width), *more):
+    print(f" {View(run).title} ".center(width, "="))
+    for line in (*summarise(View(run), width), *more):
         print(line.text)
     if folder:
         print(f"results in {os.path.relpath(folder)}")
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from pytest_agentsuite.reports.github import publish
 
-            print(*publish(run, folder, suite_root()), sep="\n")
+            print(*publish(View(run, folder, suite_root())), sep="\n")
     return 0 if run.verdict.passed else 1

@@ -19,6 +19,7 @@ from pytest_agentsuite.records.result import TESTS, Brief, Key
 from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.reports import summary
+from pytest_agentsuite.reports.view import Line
 from pytest_agentsuite.runs import sources
 from pytest_agentsuite.runs.recording import (
     Recorder,
@@ -165,7 +166,7 @@ class Controller:
             note = (
                 "ran one at a time, for a setup hook or a pytest fixture of less than session scope"
             )
-            self._terminal.after.append(summary.Line(f"{count(in_turn, 'case')} {note}", "warn"))
+            self._terminal.after.append(Line(f"{count(in_turn, 'case')} {note}", "warn"))
         write_durations(self._shelf.cache, run.briefs)
         if keep := self.suite.config.settings.keep_runs:
             with contextlib.suppress(OSError):
@@ -197,7 +198,7 @@ class Controller:
     def _save(self, name: str) -> None:
         lines = self._terminal.after
         if not self.run.verdict.passed:
-            lines.append(summary.Line(f"{name} was not saved", "warn"))
+            lines.append(Line(f"{name} was not saved", "warn"))
             return
         try:
             saved, places = save_run(self._shelf, name, self.run, self._baseline)

@@ -11,7 +11,6 @@ from typing import Any
 import pytest
 
 from pytest_agentsuite import compat
-from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
@@ -19,10 +18,10 @@ from pytest_agentsuite.pytest_plugin.selection import key_of
 from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.spend import spend
-from pytest_agentsuite.reports import summary, view
-from pytest_agentsuite.reports.summary import Line
+from pytest_agentsuite.reports.summary import summarise
+from pytest_agentsuite.reports.view import Line, View
 from pytest_agentsuite.runs.recording import Recorder
-from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count, inert, money
 
@@ -148,11 +147,15 @@ class Terminal:
 
     @functools.cached_property
     def _earlier(self) -> runs.Answers | None:
-        if self._run.baseline and self._run.baseline.run:
-            with contextlib.suppress(SuiteError, OSError):
-                name = os.path.basename(self._run.baseline.run)
-                return runs.Answers(self._suite.root / layout.RESULTS / name)
-        return None
+        return self._view().baseline_answers
+
+    def _view(self) -> View:
+        """A new one each time, as a view caches its counts and the run is still changing."""
+        return View(self._run, self._recorder.folder, self._suite.root)
+
+    def _summary(self, width: int) -> list[Line]:
+        has_cache = hasattr(self._config, "cache")
+        return summarise(self._view(), width, self._options.paths, has_cache=has_cache)
 
     def concluded(self, session: pytest.Session) -> None:
         run = self._run
@@ -168,9 +171,9 @@ class Terminal:
 
     def _add_junit_failure(self) -> None:
         """Only to the JUnit plugin: ``--lf`` would remember a test that it can never rerun."""
-        run, file = self._run, self._suite.config.file
-        text = "\n".join(line.text for line in summary.summarise(run, 200, self._options.paths))
-        longrepr = outcomes.plain_failure(text, view.headline(run), file, 1)
+        file = self._suite.config.file
+        text = "\n".join(line.text for line in self._summary(200))
+        longrepr = outcomes.plain_failure(text, str(self._view().headline), file, 1)
         report = functools.partial(pytest.TestReport, "agentsuite::gate", (file, 0, "gate"), {})
         for plugin in compat.junit_writers(self._config):
             plugin.pytest_runtest_logreport(report("failed", longrepr, "call"))
@@ -202,7 +205,7 @@ class Terminal:
         if os.environ.get("GITHUB_ACTIONS") == "true" and self._reporter:
             from pytest_agentsuite.reports.github import publish
 
-            for line in publish(self._run, self._recorder.folder, self._suite.root):
+            for line in publish(self._view()):
                 self._reporter.write_line(line)
 
     def _print(self) -> None:
@@ -211,13 +214,11 @@ class Terminal:
         width = self._config.get_terminal_writer().fullwidth
         where = os.path.relpath(self._recorder.folder, self._config.invocation_params.dir)
         reporter.ensure_newline()
-        reporter.write_sep("=", summary.title(run), bold=True)
+        reporter.write_sep("=", self._view().title, bold=True)
         for line in (
             *(Line(inert(problem), "bad") for problem in self.before),
-            *summary.summarise(run, width, self._options.paths),
+            *self._summary(width),
             *self.after,
             Line(f"seed {run.seed}, results in {where}"),
         ):
-            if line.text.endswith(" --lf") and not hasattr(self._config, "cache"):
-                continue
             reporter.write_line(line.text, **_MARKUP[line.tone])

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_agentsuite.errors import describe
-from pytest_agentsuite.records.run import Delta, Run
-from pytest_agentsuite.reports import markdown, outline, view
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.reports import markdown
+from pytest_agentsuite.reports.view import KINDS, View
 from pytest_agentsuite.wording import inert, shorten
 
 _SUMMARY_BYTES = 1024 * 1024
@@ -16,44 +16,42 @@ _MOST_ANNOTATIONS = 10
 """Of one level in one step. GitHub drops the others without a word."""
 
 
-def publish(run: Run, folder: Path, root: Path) -> list[str]:
+def publish(view: View) -> list[str]:
     """Append the job summary, and give the lines to print. Trouble here never changes the gate."""
-    stored = Stored(run, folder, root)
     lines: list[str] = []
     try:
-        lines += _annotations(stored)
+        lines += _annotations(view)
         if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-            _append_summary(stored, Path(path))
+            _append_summary(view, Path(path))
     except Exception as error:
         problem = f"the job summary was not written: {describe(error)}"
         lines.append(_command("warning", problem, title="agentsuite"))
     return lines
 
 
-def _append_summary(stored: Stored, path: Path) -> None:
+def _append_summary(view: View, path: Path) -> None:
     with path.open("ab") as file:
         used = file.tell()
         gap = b"\n\n" if used else b""
         room = _SUMMARY_BYTES - used - len(gap)
-        text = markdown.render(stored, min(room, markdown.COMMENT_BYTES)).encode()
+        text = markdown.render(view, min(room, markdown.COMMENT_BYTES)).encode()
         if len(text) > room:
             raise ValueError("this step's summary is full; run the suite in a step of its own")
         file.write(gap + text)
 
 
-def _annotations(stored: Stored) -> Iterator[str]:
-    run, lists = stored.run, outline.lists(stored)
-    tripped = {trip.kind for trip in run.verdict.trips}
+def _annotations(view: View) -> Iterator[str]:
+    lists, tripped = view.by_kind, view.tripped
     errors = [(kind, delta) for kind in lists if kind in tripped for delta in lists[kind]]
     # The verdict speaks for the trips that no case shows, and for the cases that find no room.
     unsaid = bool(tripped - set(lists)) or len(errors) > _MOST_ANNOTATIONS
     for kind, delta in errors[: _MOST_ANNOTATIONS - unsaid]:
-        yield _annotation("error", kind, delta, stored.root)
+        yield _annotation("error", kind, delta, view.root)
     if unsaid:
-        yield _command("error", view.headline(run), title="agentsuite")
+        yield _command("error", str(view.headline), title="agentsuite")
     if "regressed" not in tripped:
         for delta in lists.get("regressed", [])[:_MOST_ANNOTATIONS]:
-            yield _annotation("warning", "regressed", delta, stored.root)
+            yield _annotation("warning", "regressed", delta, view.root)
 
 
 def _annotation(level: str, kind: str, delta: Delta, root: Path) -> str:
@@ -64,7 +62,7 @@ def _annotation(level: str, kind: str, delta: Delta, root: Path) -> str:
         if file.is_relative_to(workspace):
             line = max(delta.now.line, 1)
             place = {"file": file.relative_to(workspace).as_posix(), "line": str(line)}
-    title = shorten(f"{outline.KINDS[kind].label}: {delta.key}", 200)
+    title = shorten(f"{KINDS[kind].text}: {delta.key}", 200)
     return _command(level, f"{delta.key} {kind}: {delta.reason}", **place, title=title)
 
 

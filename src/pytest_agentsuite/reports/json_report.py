@@ -7,19 +7,18 @@ from typing import Any
 
 from pytest_agentsuite import storage
 from pytest_agentsuite.gate.statistics import measure
-from pytest_agentsuite.reports import view
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.reports.view import View, totals
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.formats import encode_row
 
 
-def render(stored: Stored) -> str:
-    run = stored.run
+def render(view: View) -> str:
+    run = view.run
     head = runs.run_data(run) | {
-        "headline": view.headline(run),
-        "totals": dataclasses.asdict(view.totals(run.changes)) if run.finished else None,
+        "headline": str(view.headline),
+        "totals": view.totals._asdict() if run.finished else None,
     }
-    chunks = storage.document(head, {"areas": _areas(stored), "changes": _changes(stored)})
+    chunks = storage.document(head, {"areas": _areas(view), "changes": _changes(view)})
     return inert_json(b"".join(chunks).decode())
 
 
@@ -28,17 +27,17 @@ def inert_json(text: str) -> str:
     return text.replace("##", "#\\u0023").replace("<", "\\u003c")
 
 
-def _areas(stored: Stored) -> Iterator[dict[str, Any]]:
-    for (agent, area), deltas in view.by_area(stored.run).items():
+def _areas(view: View) -> Iterator[dict[str, Any]]:
+    for (agent, area), deltas in view.by_area.items():
         yield {
             "agent": agent,
             "area": area,
-            "totals": dataclasses.asdict(view.totals(deltas)),
+            "totals": totals(deltas)._asdict(),
             "metrics": dataclasses.asdict(measure([d.now for d in deltas if d.now])),
         }
 
 
-def _changes(stored: Stored) -> Iterator[dict[str, Any]]:
-    for delta in stored.deltas:
-        result = stored.result(delta)
+def _changes(view: View) -> Iterator[dict[str, Any]]:
+    for delta in view.deltas:
+        result = view.result(delta)
         yield runs.change_data(delta) | {"result": result and json.loads(encode_row(result))}

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_agentsuite.records.run import Delta
-from pytest_agentsuite.reports import failure, figures, outline, view
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.reports import failure
+from pytest_agentsuite.reports.advice import next_steps
+from pytest_agentsuite.reports.tables import Cell, Figures, Table, before_and_after, side_by_side
+from pytest_agentsuite.reports.view import KINDS, View, place, reason
 from pytest_agentsuite.wording import excerpt, inert, shorten, visible
 
 _PLAIN = re.compile(r"(?!\(?(?i:www\.|gh-))\(?\+?[^\W_]+(?:[-_/.,'^][^\W_]+)*%?[).,:;]*|[=<→…]")
@@ -73,65 +75,60 @@ _ROOMS = [
 ]
 
 
-def render(stored: Stored, most_bytes: int = COMMENT_BYTES) -> str:
+def render(view: View, most_bytes: int = COMMENT_BYTES) -> str:
     """The fullest report that fits: whole rows are left out and counted, never cut through."""
-    lists, sides = outline.lists(stored), figures.side_by_side(stored)
+    sides = side_by_side(view)
     for room in _ROOMS:
-        text = inert("\n\n".join(_parts(stored, lists, sides, room))) + "\n"
+        text = inert("\n\n".join(_parts(view, sides, room))) + "\n"
         if len(text.encode()) <= most_bytes:
             return text
-    return inert("\n\n".join(_verdict(stored))) + "\n"
+    return inert("\n\n".join(_verdict(view))) + "\n"
 
 
-def _verdict(stored: Stored) -> list[str]:
-    run = stored.run
-    word, _, rest = view.headline(run).partition(": ")
-    mark = "✅" if run.verdict.passed else "❌"
-    return [f"## {mark} {prose(stored.title, 300)}", f"**{word}:** {prose(rest)}"]
+def _verdict(view: View) -> list[str]:
+    (word, why), mark = view.headline, "✅" if view.run.verdict.passed else "❌"
+    return [f"## {mark} {prose(view.title, 300)}", f"**{word}:** {prose(why)}"]
 
 
-def _parts(
-    stored: Stored, lists: dict[str, list[Delta]], sides: figures.Figures, room: _Room
-) -> Iterator[str]:
-    run = stored.run
-    yield from _verdict(stored)
-    # What turned the gate red is never folded, though it be only a warning by default.
-    tripped = {trip.kind for trip in run.verdict.trips}
-    bad = [kind for kind in lists if outline.KINDS[kind].tone == "bad" or kind in tripped]
+def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
+    run, lists = view.run, view.by_kind
+    yield from _verdict(view)
+    # What turned the gate red is never folded, even a kind that is normally only a warning.
+    bad = [kind for kind in lists if KINDS[kind].tone == "bad" or kind in view.tripped]
     explained = room.explained
     for kind in bad:
-        yield f"### {outline.KINDS[kind].label} ({len(lists[kind]):,})"
-        yield from _cases(stored, lists[kind], room.bad_rows)
+        yield f"### {KINDS[kind].text} ({len(lists[kind]):,})"
+        yield from _cases(view, lists[kind], room.bad_rows)
         answered = [delta for delta in lists[kind] if delta.now and delta.now.tries][:explained]
         explained -= len(answered)
-        if blocks := [text for delta in answered for text in _explanation(stored, delta)]:
+        if blocks := [text for delta in answered for text in _explanation(view, delta)]:
             some = "" if len(answered) == len(lists[kind]) else f" in {len(answered)} of them"
             yield fold(f"What happened{some}", *blocks)
-    if run.baseline and run.changes:
-        yield "### Before and after"
-        yield from _areas(stored, room.rows)
-    if changed := [version for version in outline.versions(stored) if version.changed]:
-        several = len(stored.agents) > 1
+    if run.baseline and (areas := before_and_after(view, room.rows)).rows:
+        yield from ("### Before and after", *_figures(areas, room.rows))
+    if changed := [version for version in view.versions() if version.changed]:
+        several = len(view.agents) > 1
         yield "Changed: " + ", ".join(
             f"{prose(f'{v.agent} {v.name}' if several else v.name, 80)} "
             f"{code(v.before or '', 60)} → {code(v.now, 60)}"
             for v in changed[:20]
         )
-    agents = list(_agents(sides, room.rows))
-    in_the_open = len(sides.agents) > 1 or not run.baseline
+    agents = list(_figures(sides.agents, max(room.rows, 10))) if sides.agents.rows else []
+    agents += [_bullets(sides.rules)] if sides.rules else []
+    in_the_open = len(sides.agents.rows) > 1 or not run.baseline
     if agents and in_the_open:
         yield from ("### Agents", *agents)
-    if notes := outline.notes(stored):
-        yield "\n".join(f"- {prose(note)}" for note in notes)
+    if notes := [note.text for note in view.notes()]:
+        yield _bullets(notes)
     for kind, deltas in lists.items():
         if kind not in bad:
-            title = f"{outline.KINDS[kind].label} ({len(deltas):,})"
-            yield fold(title, *_cases(stored, deltas, room.rows))
+            title = f"{KINDS[kind].text} ({len(deltas):,})"
+            yield fold(title, *_cases(view, deltas, room.rows))
     if agents and not in_the_open:
         yield fold("Latency and cost", *agents)
-    if sides.areas:
-        yield fold("Figures by area", *_figures(sides.head, sides.areas, room.rows, by_area=True))
-    if advice := outline.advice(run):
+    if sides.areas.rows:
+        yield fold("Figures by area", *_figures(sides.areas, room.rows))
+    if advice := [str(step) for step in next_steps(view)]:
         yield fold("What to do next", block(excerpt("\n".join(advice))))
     yield f"Run {code(run.id)}, seed {run.seed}"
 
@@ -141,14 +138,9 @@ def _more(rows: Sequence[object], most: int) -> Iterator[str]:
         yield f"And {len(rows) - most:,} more: `agentsuite report` lists them all."
 
 
-def _cases(stored: Stored, deltas: Sequence[Delta], most: int) -> Iterator[str]:
+def _cases(view: View, deltas: Sequence[Delta], most: int) -> Iterator[str]:
     rows = [
-        [
-            code(stored.name(d)),
-            prose(d.area, 60),
-            code(outline.reason(d), 400),
-            code(outline.place(d)),
-        ]
+        [code(view.name(d)), prose(d.area, 60), code(reason(d), 400), code(place(d))]
         for d in deltas[:most]
     ]
     used = [index for index in range(4) if any(row[index] for row in rows)]
@@ -157,62 +149,32 @@ def _cases(stored: Stored, deltas: Sequence[Delta], most: int) -> Iterator[str]:
     yield from _more(deltas, most)
 
 
-def _explanation(stored: Stored, delta: Delta) -> Iterator[str]:
-    if result := stored.result(delta):
+def _explanation(view: View, delta: Delta) -> Iterator[str]:
+    if result := view.result(delta):
         text = excerpt(failure.explain(result), 60, 240)
-        earlier = stored.earlier(delta) if delta.change == "regressed" else None
+        earlier = view.earlier(delta) if delta.change == "regressed" else None
         if earlier and (before := failure.earlier_answer(earlier)):
             text += f"\n\nin the baseline's run:\n{excerpt(before, 30, 240)}"
         yield block(text)
 
 
-def _areas(stored: Stored, most: int) -> Iterator[str]:
-    several = len(stored.agents) > 1
-    groups = outline.areas(stored.run)
-    if len(groups) > most:
-        groups.sort(key=lambda group: -group[1].regressed)
-    named = [(prose(" ".join(key) if several else key[1], 80), row) for key, row in groups[:most]]
-    whole = view.totals(stored.run.changes)
-    named += [("**total**", whole)] if len(groups) != 1 else []
-    paid = any(figures.is_paid(row) for _, row in groups)
-    head = ["area", "before", "after", "regressed", "fixed", *(["tokens", "cost"] if paid else [])]
+def _bullets(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {prose(text)}" for text in texts)
+
+
+def _figures(figures: Table, most: int) -> Iterator[str]:
+    head = [*figures.names, *figures.head]
     rows = [
-        [
-            name,
-            f"{row.passed_before}/{row.cases_before}",
-            f"{row.passed}/{row.cases}",
-            f"**{row.regressed}**" if row.regressed else "0",
-            str(row.fixed),
-            *map(_figure, figures.spending(row)),
-        ][: len(head)]
-        for name, row in named
+        [*(prose(name, 80) for name in row.names), *map(_cell, row.cells), code(row.note)]
+        for row in figures.rows[:most]
     ]
-    yield table(head, rows, left=1)
-    yield from _more(groups, most)
+    if figures.total:
+        rows.append(["**total**", *[""] * len(figures.names[1:]), *map(_cell, figures.total)])
+    yield table(head, [(row + [""] * len(head))[: len(head)] for row in rows], len(figures.names))
+    yield from _more(figures.rows, most)
 
 
-def _agents(sides: figures.Figures, most: int) -> Iterator[str]:
-    if sides.agents:
-        yield from _figures(sides.head, sides.agents, max(most, 10), by_area=False)
-    if sides.rules:
-        yield "\n".join(f"- {prose(rule)}" for rule in sides.rules)
-
-
-def _figures(
-    head: Sequence[str], rows: Sequence[figures.Row], most: int, *, by_area: bool
-) -> Iterator[str]:
-    names = ["area", "agent"] if by_area else ["agent"]
-    cells = [
-        [
-            *(prose(name, 60) for name in (row.area, row.agent)[-len(names) :]),
-            *(map(_figure, row.cells) if row.cells else [code(row.skipped), *[""] * len(head[1:])]),
-        ]
-        for row in rows[:most]
-    ]
-    yield table([*names, *head], cells, left=len(names))
-    yield from _more(rows, most)
-
-
-def _figure(text: str) -> str:
-    """GitHub sets what stands between two dollar signs as mathematics."""
-    return code(text) if "$" in text else text
+def _cell(cell: Cell) -> str:
+    # GitHub shows the text between two dollar signs as mathematics.
+    text = code(cell.text) if "$" in cell.text else cell.text
+    return f"**{text}**" if cell.tone == "bad" else text

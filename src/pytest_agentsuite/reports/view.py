@@ -1,26 +1,56 @@
-"""What every report shows of a run, as data: counts, version changes and what to do next."""
+"""What every report shows of a run, as data: the verdict, cases by kind, versions and notes."""
 
-import json
-import shlex
+import contextlib
+import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
 
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.statistics import paired_p, pass_power, wilson
-from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.gate.verdict import shown_as
+from pytest_agentsuite.records.result import Result
 from pytest_agentsuite.records.run import Delta, Run, Versions
 from pytest_agentsuite.records.spend import spend
-from pytest_agentsuite.wording import count, some
+from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.wording import count, inert, some
 
-_FIRST = ("prompt", "model", "tools", "permissions")
+Tone = Literal["plain", "bad", "warn", "good"]
+
+_FIRST_VERSIONS = ("prompt", "model", "tools", "permissions")
 _MOST_WARNINGS = 5
 
 
-@dataclass
-class Totals:
-    """Over the cases of this run and the missing ones. Skipped cases count nowhere."""
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+KINDS = {
+    "regressed": Line("Regressed", "bad"),
+    "failed": Line("Failed", "bad"),
+    "unverified": Line("Unverified", "bad"),
+    "missing": Line("Missing", "bad"),
+    "new-failing": Line("New, failing", "warn"),
+    "quarantined": Line("Quarantined", "warn"),
+    "unstable": Line("Unstable", "warn"),
+    "fixed": Line("Fixed", "good"),
+    "new-passing": Line("New, passing", "good"),
+    "edited": Line("Edited"),
+    "failing": Line("Known failure"),
+    "passing": Line("Passing"),
+    "passed": Line("Passed"),
+    "skipped": Line("Skipped"),
+}
+"""The label of each kind, worst first. A case has one kind, and may also be unstable or edited."""
+
+
+class Totals(NamedTuple):
+    """Counts the cases of this run and the missing ones, but no skipped case."""
 
     passed_before: int
     cases_before: int
@@ -49,149 +79,226 @@ def totals(deltas: Sequence[Delta]) -> Totals:
     )
 
 
-def kind_of(delta: Delta) -> str:
-    """The change, or with no baseline what stands in for it."""
-    now = delta.now
-    if delta.change or now is None:
-        return str(delta.change)
-    if is_quarantined(now):
-        return "quarantined"
-    return "unverified" if now.outcome == "error" else now.outcome
+class Headline(NamedTuple):
+    """The verdict: ``GATE PASSED``, and a sentence or two that say why."""
+
+    word: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.word}: {self.why}"
 
 
-def is_unstable(delta: Delta) -> bool:
-    now = delta.now
-    return bool(now and now.outcome == "passed" and now.passes < now.tries and not now.quarantine)
+class Version(NamedTuple):
+    agent: str
+    """Empty for what all agents share."""
+    name: str
+    before: str | None
+    """None if the baseline has nothing to compare with."""
+    now: str
 
-
-def by_area(run: Run) -> dict[tuple[str, str], list[Delta]]:
-    """By (agent, area): the agents by name, and the largest area of each first."""
-    groups = defaultdict(list)
-    for delta in run.changes:
-        groups[delta.agent, delta.area].append(delta)
-    return dict(
-        sorted(groups.items(), key=lambda group: (group[0][0], -len(group[1]), group[0][1]))
-    )
+    @property
+    def changed(self) -> bool:
+        return self.before not in (None, self.now)
 
 
 @dataclass
-class VersionChange:
-    agent: str
-    changed: dict[str, tuple[str | None, str | None]]
-    unchanged: list[str]
+class View:
+    """A run as the reports see it. The summary needs no paths; the answers are read from them."""
+
+    run: Run
+    folder: Path = Path()
+    root: Path = Path()
+    """The suite's root. If the folder is a copy, the baseline's run may still be there."""
+
+    @cached_property
+    def deltas(self) -> list[Delta]:
+        """The run's changes. An unfinished run has none, so they are made from its rows."""
+        if self.run.finished:
+            return self.run.changes
+        briefs = sorted(runs.read_briefs(self.folder).values(), key=lambda s: (s.agent, s.case))
+        return [Delta(s.case, s.agent, s.area, s.change, None, s, s.reason) for s in briefs]
+
+    @cached_property
+    def agents(self) -> list[str]:
+        return sorted({delta.agent for delta in self.deltas})
+
+    @cached_property
+    def totals(self) -> Totals:
+        return totals(self.run.changes)
+
+    @cached_property
+    def by_area(self) -> dict[tuple[str, str], list[Delta]]:
+        """By (agent, area): the agents by name, and the largest area of each first."""
+        groups = defaultdict(list)
+        for delta in self.run.changes:
+            groups[delta.agent, delta.area].append(delta)
+        return {k: groups[k] for k in sorted(groups, key=lambda k: (k[0], -len(groups[k]), k[1]))}
+
+    @cached_property
+    def by_kind(self) -> dict[str, list[Delta]]:
+        """Every case under each of its kinds, worst first. Cases that simply pass are left out."""
+        found = defaultdict(list)
+        for delta in self.deltas:
+            for kind in self.kinds(delta):
+                found[kind].append(delta)
+        return {k: found[k] for k in KINDS if k in found and k not in ("passing", "passed")}
+
+    @cached_property
+    def tripped(self) -> set[str]:
+        return {trip.kind for trip in self.run.verdict.trips}
+
+    def kinds(self, delta: Delta) -> list[str]:
+        """The case's change (or its outcome, with no baseline), then "unstable" and "edited"."""
+        run, now, kind = self.run, delta.now, str(delta.change)
+        if now and not delta.change:
+            shown = shown_as(now, run.policy, saving=run.save_as is not None)
+            kind = {"error": "unverified", "xfailed": "failing"}.get(shown, shown)
+            kind = "quarantined" if is_quarantined(now) else kind
+        unstable = now and now.outcome == "passed" and now.passes < now.tries and not now.quarantine
+        return [kind] + ["unstable"] * bool(unstable) + ["edited"] * delta.edited
+
+    def name(self, delta: Delta) -> str:
+        return str(delta.key) if len(self.agents) > 1 else delta.case
+
+    @property
+    def title(self) -> str:
+        title = f"agentsuite: {some(self.agents, 4) or 'no cases'}"
+        if against := self.run.baseline:
+            source = "" if against.source in ("", against.name) else f" ({against.source})"
+            title += f" against {against.name}{source}"
+        return inert(title)
+
+    @property
+    def headline(self) -> Headline:
+        run, verdict, whole = self.run, self.run.verdict, self.totals
+        word = ("GATE " if run.baseline else "") + ("PASSED" if verdict.passed else "FAILED")
+        word += " (partial)" if verdict.partial else ""
+        if not run.finished and not verdict.trips:
+            return Headline(word, "the run never finished.")
+        if verdict.passed:
+            why = f"{whole.passed}/{whole.cases} pass"
+            if whole.regressed:
+                allowed = run.policy.allowed_regressions
+                why += f", with {count(whole.regressed, 'regression')} ({allowed} allowed)"
+            elif run.baseline and "quarantined" not in self.by_kind:
+                why += ", and nothing regressed"
+            return Headline(word, f"{why}.")
+        why = f"{'; '.join(trip.message for trip in verdict.trips)}."
+        gain = whole.passed - whole.passed_before
+        if gain > 0 and verdict.trips[0].kind == "regressed":
+            why += f" The net gain of +{gain} hides {'it' if whole.regressed == 1 else 'them'}."
+        return Headline(word, why)
+
+    def notes(self, rules: Sequence[str] = ()) -> Iterator[Line]:
+        """What a reader should know beside the verdict."""
+        run = self.run
+        yield from map(Line, run.verdict.notes)
+        yield from (Line(f"warning: {text}", "warn") for text in run.warnings[:_MOST_WARNINGS])
+        if (more := len(run.warnings) - _MOST_WARNINGS) > 0:
+            rest = count(more, "more warning")
+            yield Line(f'and {rest}; "agentsuite validate" lists them all', "warn")
+        yield from map(Line, rules)
+        if run.verdict.partial:
+            cases, filters = count(len(run.coverage.left_out), "case"), run.coverage.filters
+            yield Line(f"partial: {cases} left out by {some(filters) or 'a filter'}", "warn")
+        if self.totals.cases:
+            yield Line(self._statistics())
+        if not run.finished:
+            yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
+
+    def _statistics(self) -> str:
+        """How much the counts mean. This is never part of the verdict."""
+        run, whole = self.run, self.totals
+        low, high = wilson(whole.passed, whole.cases)
+        rate = "pass rate of all agents" if len(run.metrics) > 1 else "pass rate"
+        parts = [f"{rate} {whole.passed / whole.cases:.0%} (95% interval {low:.0%} to {high:.0%})"]
+        # A case that stopped at its first failure counts as one that does not pass every trial.
+        stopped = (s for s in run.briefs if s.outcome == "failed" and s.tries < run.trials)
+        tallies = [*((s.passes, s.tries) for s in run.briefs), *((0, run.trials) for _ in stopped)]
+        if run.trials > 1 and (power := pass_power(tallies, run.trials)) is not None:
+            parts.append(f"pass^{run.trials} {power:.0%}")
+        if whole.regressed or whole.fixed:
+            p = paired_p(whole.regressed, whole.fixed)
+            shown = f"p = {p:.2f}" if p >= 0.01 else "p < 0.01"
+            parts.append(f"{whole.regressed} broken against {whole.fixed} fixed: {shown}")
+        return "; ".join(parts)
+
+    def rules(self, agents: Collection[str]) -> list[str]:
+        """Which findings counted, for those of these agents that are in detect mode."""
+        users = defaultdict(list)
+        for agent, rule in self.run.rules.items():
+            if agent in agents:
+                users[rule].append(agent)
+        return [f"{some(names)}: scored on {rule}" for rule, names in users.items()]
+
+    def versions_of(self, agent: str) -> list[Version]:
+        """The agent's versions, with those that changed first."""
+        run, now = self.run, self.run.versions.agents.get(agent)
+        before = run.baseline.versions.agents.get(agent) if run.baseline else None
+        if before is None or now is None:
+            return [Version(agent, name, None, value) for name, value in (now or {}).items()]
+        both = now | before
+        names = dict.fromkeys([*(name for name in _FIRST_VERSIONS if name in both), *both])
+        found = (Version(agent, n, before.get(n) or "none", now.get(n) or "none") for n in names)
+        return sorted(found, key=lambda version: not version.changed)
+
+    def versions(self) -> Iterator[Version]:
+        """Those of each agent, then the commit and the plugin."""
+        for agent in self.agents:
+            yield from self.versions_of(agent)
+        now, before = self.run.versions, self.run.baseline.versions if self.run.baseline else None
+        if now.commit:
+            commit, earlier = commit_of(now), commit_of(before) if before else None
+            # Two trees with uncommitted changes are not known to be the same.
+            yield Version(
+                "", "commit", None if now.dirty and earlier == commit else earlier, commit
+            )
+        yield Version("", "plugin", before.plugin if before else None, now.plugin)
+
+    def result(self, delta: Delta) -> Result | None:
+        return self._answers.get(delta.key) if delta.now and self._answers else None
+
+    def earlier(self, delta: Delta) -> Result | None:
+        """The result behind the baseline's entry, if the baseline's run is still on disk."""
+        before, answers = delta.before, self.baseline_answers
+        if not (before and answers and (result := answers.get(delta.key))):
+            return None
+        # A save may have kept the entry of a still earlier run. Then this is not its result.
+        same = (result.brief.outcome, result.brief.definition)
+        return result if same == (before.outcome, before.definition) else None
+
+    @cached_property
+    def _answers(self) -> runs.Answers | None:
+        return _answers_in(self.folder)
+
+    @cached_property
+    def baseline_answers(self) -> runs.Answers | None:
+        if not (self.run.baseline and self.run.baseline.run):
+            return None
+        name = os.path.basename(self.run.baseline.run)
+        beside, in_suite = self.folder.parent / name, self.root / layout.RESULTS / name
+        return _answers_in(beside) or _answers_in(in_suite)
 
 
-def version_changes(run: Run) -> list[VersionChange]:
-    """For each agent that both the baseline and this run have."""
-    changes, ran = [], {delta.agent for delta in run.changes}
-    for agent, now in run.versions.agents.items():
-        if agent not in ran:
-            continue
-        if run.baseline and (before := run.baseline.versions.agents.get(agent)) is not None:
-            names = [n for n in dict.fromkeys([*_FIRST, *now, *before]) if n in now or n in before]
-            pairs = {name: (before.get(name), now.get(name)) for name in names}
-            changed = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-            changes.append(VersionChange(agent, changed, [n for n in names if n not in changed]))
-    return changes
+def _answers_in(folder: Path) -> runs.Answers | None:
+    """None if they cannot be read. The verdict does not need them, so the report goes on."""
+    with contextlib.suppress(SuiteError, OSError):
+        if (folder / layout.ROWS).is_file():
+            return runs.Answers(folder)
+    return None
 
 
 def commit_of(versions: Versions) -> str:
     return (versions.commit or "none")[:7] + (" with changes" if versions.dirty else "")
 
 
-def headline(run: Run) -> str:
-    """The verdict in a sentence or two."""
-    verdict, whole = run.verdict, totals(run.changes)
-    name = "GATE " if run.baseline else ""
-    name += "PASSED" if verdict.passed else "FAILED"
-    if verdict.partial:
-        name += " (partial)"
-    if not run.finished and not verdict.trips:
-        return f"{name}: the run never finished."
-    if verdict.passed:
-        text = f"{name}: {whole.passed}/{whole.cases} pass"
-        if whole.regressed:
-            allowed = run.policy.allowed_regressions
-            return f"{text}, with {count(whole.regressed, 'regression')} ({allowed} allowed)."
-        quarantined = any(delta.change == "quarantined" for delta in run.changes)
-        return f"{text}, and nothing regressed." if run.baseline and not quarantined else f"{text}."
-    text = f"{name}: {'; '.join(trip.message for trip in verdict.trips)}."
-    gain = whole.passed - whole.passed_before
-    if gain > 0 and verdict.trips[0].kind == "regressed":
-        text += f" The net gain of +{gain} hides {'it' if whole.regressed == 1 else 'them'}."
-    return text
+def reason(delta: Delta) -> str:
+    if delta.now and delta.now.quarantine and delta.now.outcome in ("failed", "error"):
+        return f"{delta.now.quarantine}: {delta.reason}"
+    return delta.reason
 
 
-def left_out(run: Run) -> str | None:
-    if not run.verdict.partial:
-        return None
-    cases = count(len(run.coverage.left_out), "case")
-    return f"partial: {cases} left out by {some(run.coverage.filters) or 'a filter'}"
-
-
-def warnings(run: Run) -> list[str]:
-    lines = [f"warning: {warning}" for warning in run.warnings[:_MOST_WARNINGS]]
-    if (more := len(run.warnings) - len(lines)) > 0:
-        lines.append(f'and {count(more, "more warning")}; "agentsuite validate" lists them all')
-    return lines
-
-
-def context(run: Run) -> str | None:
-    """How much the figures mean. It is never part of the verdict."""
-    whole = totals(run.changes)
-    if not whole.cases:
-        return None
-    low, high = wilson(whole.passed, whole.cases)
-    rate = "pass rate of all agents" if len(run.metrics) > 1 else "pass rate"
-    parts = [f"{rate} {whole.passed / whole.cases:.0%} (95% interval {low:.0%} to {high:.0%})"]
-    # A case whose first failure ended it has failed all the same.
-    cut_short = (s for s in run.briefs if s.outcome == "failed" and s.tries < run.trials)
-    tallies = [*((s.passes, s.tries) for s in run.briefs), *((0, run.trials) for _ in cut_short)]
-    if run.trials > 1 and (power := pass_power(tallies, run.trials)) is not None:
-        parts.append(f"pass^{run.trials} {power:.0%}")
-    if whole.regressed or whole.fixed:
-        p = paired_p(whole.regressed, whole.fixed)
-        shown = f"p = {p:.2f}" if p >= 0.01 else "p < 0.01"
-        parts.append(f"{whole.regressed} broken against {whole.fixed} fixed: {shown}")
-    return "; ".join(parts)
-
-
-def advice_for(run: Run, paths: Sequence[str]) -> Iterator[str]:
-    """``paths`` are the path arguments that the commands should repeat."""
-    against, trips = run.baseline, {trip.kind for trip in run.verdict.trips}
-    prefix = "--agentsuite-" if run.long_options else "--"
-    gate = ["pytest", "--agentsuite", *([f"{prefix}baseline={against.name}"] if against else [])]
-    agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
-    gate += [f"--agentsuite-trials={run.trials}"] if run.trials > 1 else []
-    gate += ["--agentsuite-confirm"] if run.confirm else []
-    # --lf knows only what failed in this checkout, which a run made from others did not.
-    if "regressed" in trips and not run.policy.allowed_regressions and not run.remarks:
-        seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
-        yield f"rerun them:  {shlex.join([*gate, *seed, '--lf'])}"
-    absent = {
-        s.agent: s.absent_env for s in run.briefs if s.absent_env and s.change == "unverified"
-    }
-    if absent:
-        others = sorted({delta.agent for delta in run.changes} - set(absent))
-        only = [f"--agentsuite-agent={agent}" for agent in others]
-        only += [f"{prefix}save-baseline={run.save_as}"] if run.save_as else []
-        variables = ", ".join(sorted(set(absent.values())))
-        leave = f", or leave {', '.join(absent)} out:  {shlex.join([*gate, *only, *paths])}"
-        yield f"set {variables}{leave if others else ''}"
-    missing = [delta.key for delta in run.changes if delta.change == "missing"]
-    if missing and "fault" not in trips:
-        entries = json.dumps([str(key) for key in missing[:3]], ensure_ascii=False)
-        yield f"removed on purpose? Add to agentsuite.yaml:  retired: {entries}"
-    unstable = {delta.agent for delta in run.changes if is_unstable(delta)}
-    until = date.today() + timedelta(days=14)
-    if unstable - {TESTS}:
-        mark = f"{{quarantine: {{reason: unstable, until: {until}}}}}"
-        yield f"to set an unstable case aside, add to its  marks: [{mark}]"
-    if TESTS in unstable:
-        mark = f'@pytest.mark.agentsuite_quarantine(reason="unstable", until="{until}")'
-        yield f"to set an unstable test aside:  {mark}"
-    unsaved = sum(delta.change in ("fixed", "new-passing") for delta in run.changes)
-    if unsaved and against and against.is_stored and not run.save_as:
-        agents = only if absent else agents
-        save = shlex.join([*gate, f"{prefix}save-baseline={against.name}", *agents, *paths])
-        yield f"{count(unsaved, 'new pass is', 'new passes are')} unprotected until saved:  {save}"
+def place(delta: Delta) -> str:
+    now = delta.now
+    return "" if now is None else f"{now.file}:{now.line}" if now.line else now.file

@@ -14,7 +14,7 @@ from report_support import (
 )
 
 from pytest_agentsuite.records.run import Coverage, Versions
-from pytest_agentsuite.reports.formats import BUILT_IN
+from pytest_agentsuite.reports import BUILT_IN
 from pytest_agentsuite.reports.github import publish
 
 
@@ -60,7 +60,7 @@ def test_in_annotations(named, monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     monkeypatch.setenv("GITHUB_WORKSPACE", str(named.root))
     named.run.briefs[0].file = "cases/\n::error::,.yaml"
-    regression, verdict = publish(named.run, named.folder, named.root)
+    regression, verdict = publish(named)
     for line in (regression, verdict):
         assert re.fullmatch(r"::error (\w+=[^,:\n]+,?)+::.*", line)
         assert_inert(line.removeprefix("::"))

@@ -8,8 +8,8 @@ import pytest
 from report_support import report, result, store
 
 from pytest_agentsuite.cli import main
-from pytest_agentsuite.reports import figures, view
-from pytest_agentsuite.reports.formats import BUILT_IN
+from pytest_agentsuite.reports import BUILT_IN
+from pytest_agentsuite.wording import percent
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def cells(text):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_format_gives_the_gates_own_words(red, capsys, name):
-    assert view.headline(red.run).partition(": ")[2] in report(capsys, "--format", name)
+    assert red.headline.why in report(capsys, "--format", name)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -162,7 +162,7 @@ def test_agents_side_by_side(root, capsys):
     [(1, "100%"), (0.9999, ">99%"), (0.0001, "<1%"), (0, "0%"), (None, "unknown")],
 )
 def test_a_rate_is_never_rounded_to_all_or_none(rate, shown):
-    assert figures.percent(rate) == shown
+    assert percent(rate) == shown
 
 
 def test_json_is_run_json_with_totals_and_rows(red, capsys):

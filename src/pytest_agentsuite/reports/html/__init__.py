@@ -1,41 +1,47 @@
-"""The HTML report: one file that loads nothing, and runs no script but its own."""
+"""The HTML report: one file that loads nothing, and runs no script but its own.
+
+Every string that is not `Markup` is escaped, so only `tag` can make an element.
+"""
 
 import base64
 import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from importlib.resources import files
 from string import Template
 
-from pytest_agentsuite.reports import view
-from pytest_agentsuite.reports.html import cases, sections
-from pytest_agentsuite.reports.html.evidence import evidence_of
-from pytest_agentsuite.reports.html.sections import join
+from pytest_agentsuite.reports.advice import next_steps
+from pytest_agentsuite.reports.html.cases import evidence, index, started, worst_first
 from pytest_agentsuite.reports.json_report import inert_json
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.reports.tables import Table, before_and_after, side_by_side
+from pytest_agentsuite.reports.view import KINDS, Version, View, reason
 from pytest_agentsuite.storage import encode
+from pytest_agentsuite.wording import money, number, seconds, shorten, visible
 
 _STYLES = ("page.css", "cases.css")
 _SCRIPTS = ("dom.js", "diff.js", "detail.js", "explorer.js")
+_MOST_ROWS = 200
 
 
-def render(stored: Stored) -> str:
+def render(view: View) -> str:
     """The verdict and the tables are plain HTML, as a CI server may forbid scripts."""
-    run, ordered = stored.run, cases.worst_first(stored)
+    ordered = worst_first(view)
     style = "".join(map(_asset, _STYLES))
     script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
-    agents, compared = sections.agents(stored), len(stored.agents) > 1
+    agents, compared = _agents(view), len(view.agents) > 1
     return Template(_asset("page.html")).substitute(
         policy=(
             f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
             "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
         ),
-        title=join(view.headline(run).partition(":")[0], " · ", stored.title),
+        title=join(view.headline.word, " · ", view.title),
         style=style,
-        verdict=sections.verdict(stored),
+        verdict=_verdict(view),
         above=agents if compared else "",
-        fallback=sections.without_scripts(stored),
-        below=join(sections.areas(stored), None if compared else agents, sections.versions(stored)),
-        index=inert_json(encode(cases.index(stored, ordered))),
-        evidence=f"[{','.join(evidence_of(stored, ordered))}]",
+        fallback=_without_scripts(view),
+        below=join(_areas(view), None if compared else agents, _versions(view)),
+        index=inert_json(encode(index(view, ordered))),
+        evidence=f"[{','.join(evidence(view, ordered))}]",
         script=script,
     )
 
@@ -46,3 +52,178 @@ def _asset(name: str) -> str:
 
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+class Markup(str):
+    """HTML that is ready, and is not escaped again."""
+
+    __slots__ = ()
+
+
+def join(*parts: str | None) -> Markup:
+    return Markup("".join(p if isinstance(p, Markup) else _text(p) for p in parts if p))
+
+
+def tag(name: str, *children: str | None, **attributes: str | None) -> Markup:
+    """``tag("p.note", ...)`` is a paragraph of that class."""
+    name, *classes = name.split(".")
+    named = {"class": " ".join(filter(None, classes)), **attributes}
+    pairs = "".join(f' {k.replace("_", "-")}="{_text(v)}"' for k, v in named.items() if v)
+    return Markup(f"<{name}{pairs}>{join(*children)}</{name}>")
+
+
+def table(label: str, head: Sequence[str], rows: Iterable[Markup], left: int = 1) -> Markup:
+    """In a frame that scrolls sideways, by keyboard too, where the screen is narrow."""
+    names = (tag("th" if i < left else "th.figure", n, scope="col") for i, n in enumerate(head))
+    whole = tag("table", tag("thead", tag("tr", *names)), tag("tbody", *rows))
+    return tag("div.frame", whole, tabindex="0", role="group", aria_label=label)
+
+
+def _text(text: str) -> str:
+    """A page may be printed into a CI log, whose runner obeys ``##[`` and a leading ``::``."""
+    return escape(visible(text)).replace("#", "&num;").replace("\n", "&NewLine;")
+
+
+def _verdict(view: View) -> Markup:
+    run = view.run
+    word, sentence = view.headline
+    facts = [started(run.id), f"seed {run.seed}"]
+    facts += [f"{run.trials} trials"] if run.trials > 1 else []
+    facts += ["shard {}/{}".format(*run.shard)] if run.shard else []
+    changed = (
+        join(f"{v.agent} " if len(view.agents) > 1 else "", v.name, " ", _version(v))
+        for v in view.versions()
+        if v.changed
+    )
+    listed = [join(", " if at else "changed: ", one) for at, one in enumerate(changed)]
+    notes = [tag("li", *listed[:6], " and more" if listed[6:] else None)] if listed else []
+    notes += [tag("li", note.text) for note in view.notes()]
+    return tag(
+        f"header.verdict.{'good' if run.verdict.passed else 'bad'}",
+        tag("p.about", tag("b", view.title), *(tag("span", fact) for fact in facts)),
+        tag(
+            "h1",
+            tag("span.seal", "✓" if run.verdict.passed else "✕", aria_hidden="true"),
+            word.capitalize(),
+        ),
+        tag("p.sentence", sentence[:1].upper() + sentence[1:]),
+        tag("dl.totals", *_totals(view)) if run.briefs else None,
+        tag("ul.notes", *notes) if notes else None,
+        _advice(view),
+    )
+
+
+def _totals(view: View) -> Iterator[Markup]:
+    run, whole = view.run, view.totals
+
+    def total(name: str, now: str, before: str | None = None, tone: str = "") -> Markup:
+        earlier = tag("span.was", before, " → ") if run.baseline and before else None
+        return tag("div", tag("dt", name), tag(f"dd.{tone}", earlier, now))
+
+    before = f"{whole.passed_before:,}/{whole.cases_before:,}"
+    yield total("Passed", f"{whole.passed:,}/{whole.cases:,}", before)
+    if run.baseline:
+        yield total("Regressed", f"{whole.regressed:,}", tone="bad" if whole.regressed else "")
+        yield total("Fixed", f"{whole.fixed:,}", tone="good" if whole.fixed else "")
+    if len(run.metrics) > 1:
+        return  # A sum over agents would pass off one's unknown cost as nothing.
+    yield total("Latency, p95", seconds(next(iter(run.metrics.values())).p95_seconds))
+    if whole.tokens or whole.tokens_before:
+        yield total("Tokens", number(whole.tokens), number(whole.tokens_before))
+    if whole.cost or whole.cost_before:
+        yield total("Cost", money(whole.cost), money(whole.cost_before))
+
+
+def _advice(view: View) -> Markup | None:
+    steps = [tag("li", words, typed and tag("code", typed)) for words, typed in next_steps(view)]
+    whole = tag("details.advice", tag("summary", "What to do next"), tag("ul", *steps))
+    return whole if steps else None
+
+
+def _agents(view: View) -> Markup | None:
+    agents, areas, rules = side_by_side(view)
+    if not agents.rows:
+        return None
+    by_area = tag("summary", "By area"), _figures("Figures by area", areas)
+    return _section(
+        "Agents" if len(agents.rows) > 1 else "Latency and cost",
+        _figures("Figures by agent", agents),
+        tag("ul.notes", *(tag("li", rule) for rule in rules)) if rules else None,
+        tag("details", *by_area) if areas.rows else None,
+    )
+
+
+def _areas(view: View) -> Markup | None:
+    """The table's total is left out, as the verdict shows it."""
+    found = before_and_after(view, _MOST_ROWS, worst_first=True)
+    whole = _section("Before and after", _figures("Areas", found))
+    return whole if view.run.baseline and found.rows else None
+
+
+def _figures(label: str, figures: Table) -> Markup:
+    lines, last = [], None
+    for (*group, name), cells, note in figures.rows[:_MOST_ROWS]:
+        shown = [tag(f"td.figure.{cell.tone}", _bar(cell.bar), cell.text) for cell in cells]
+        lines.append(
+            tag(
+                "tr.continued" if group and group == last else "tr",
+                *(tag("td", tag("span", text)) for text in group),
+                tag("th", name, scope="row"),
+                *(shown or [tag("td.faint", note, colspan=str(len(figures.head)))]),
+            )
+        )
+        last = group
+    head = [*figures.names, *figures.head]
+    return join(table(label, head, lines, len(figures.names)), _more(figures.rows))
+
+
+def _bar(rate: float | None) -> Markup | None:
+    filled = tag("rect", width=f"{(rate or 0) * 100:.1f}%", height="100%")
+    return None if rate is None else tag("svg.bar", filled, aria_hidden="true")
+
+
+def _versions(view: View) -> Markup:
+    run, rows, last = view.run, [], None
+    for version in view.versions():
+        state = "changed" if version.changed else "unchanged" if version.before else ""
+        rows.append(
+            tag(
+                "tr.continued" if version.agent == last else "tr",
+                tag("td", tag("span", version.agent or "the suite")),
+                tag("th", version.name, scope="row"),
+                tag("td", _version(version)),
+                tag("td.warn" if version.changed else "td.faint", state) if run.baseline else None,
+            )
+        )
+        last = version.agent
+    head = ["of", "part", "version", *(["against the baseline"] if run.baseline else [])]
+    return _section("Versions", table("Versions", head, rows, len(head)), tag("p.faint", run.id))
+
+
+def _version(version: Version) -> Markup:
+    now = tag("code", shorten(version.now, 80))
+    before = tag("code", shorten(version.before or "", 80))
+    return join(before, " → ", now) if version.changed else now
+
+
+def _without_scripts(view: View) -> Markup:
+    listed = [
+        (KINDS[kind].text, view.name(delta), reason(delta))
+        for kind, deltas in view.by_kind.items()
+        for delta in deltas
+    ]
+    rows = (tag("tr", *(tag("td", cell) for cell in row)) for row in listed[:_MOST_ROWS])
+    return join(
+        tag("p.faint", "Scripts are off. Download the page to see its answers and tool calls."),
+        table("Cases", ["change", "case", "why"], rows, 3) if listed else None,
+        _more(listed),
+    )
+
+
+def _section(title: str, *parts: Markup | None) -> Markup:
+    return tag("section", tag("h2", title), *parts)
+
+
+def _more(rows: Sequence[object]) -> Markup | None:
+    more = len(rows) - _MOST_ROWS
+    return tag("p.faint", f"And {more:,} more; see agentsuite report.") if more > 0 else None

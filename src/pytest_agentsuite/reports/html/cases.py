@@ -1,35 +1,48 @@
-"""What the page's script knows of every case: its place in the grid, and its history."""
+"""The data for the page's script: an index of all cases, and the evidence of each.
 
-from collections.abc import Sequence
+The evidence (input, answers, checks and tool calls) is cut so that the page opens quickly.
+"""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.limits import MB
-from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.result import Attempt, CheckResult, Key, Result, ToolCall
 from pytest_agentsuite.records.run import Delta
-from pytest_agentsuite.reports import figures, outline, view
-from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.reports.json_report import inert_json
+from pytest_agentsuite.reports.view import KINDS, View, place, reason, totals
 from pytest_agentsuite.storage import layout, runs
-from pytest_agentsuite.wording import money, visible
+from pytest_agentsuite.wording import money, seconds, shorten, visible
 
 _MOST_RUNS = 20
-_MOST_BYTES = 128 * MB
-"""Of rows read in all, which is what takes the time."""
+_HISTORY_BYTES = 128 * MB
+"""Reading the rows of earlier runs is the slow part, so their total size is limited."""
+_PAGE_BYTES = 12 * MB
+_CASE_BYTES = 200_000
 
 
-class Past(NamedTuple):
-    id: str
-    outcomes: dict[Key, str]
+class _Room(NamedTuple):
+    answer: int
+    """Characters of an input or an answer."""
+    other: int
+    """Characters of any other text."""
+    items: int
 
 
-def earlier_runs(stored: Stored) -> list[Past]:
-    """The latest few before this one that share a case with it, oldest first."""
-    keys = {delta.key for delta in stored.deltas}
-    paths = stored.folder.parent.glob(f"run-*/{layout.ROWS}")
-    found: list[Past] = []
-    left = _MOST_BYTES
-    for path in sorted((p for p in paths if p.parent.name < stored.run.id), reverse=True):
+_ROOMS = [_Room(20_000, 4000, 200), _Room(4000, 600, 60), _Room(1000, 160, 20), _Room(160, 40, 5)]
+
+
+def _earlier_runs(view: View) -> dict[str, dict[Key, str]]:
+    """The outcomes in the last few runs that share a case with this one, by id, oldest first."""
+    keys, left = {delta.key for delta in view.deltas}, _HISTORY_BYTES
+    paths = view.folder.parent.glob(f"run-*/{layout.ROWS}")
+    found: dict[str, dict[Key, str]] = {}
+    for path in sorted((p for p in paths if p.parent.name < view.run.id), reverse=True):
         try:
             left -= path.stat().st_size
             if left < 0 or len(found) == _MOST_RUNS:
@@ -37,10 +50,9 @@ def earlier_runs(stored: Stored) -> list[Past]:
             briefs = runs.read_briefs(path.parent)
         except (SuiteError, OSError):
             continue
-        outcomes: dict[Key, str] = {k: s.outcome for k, s in briefs.items() if k in keys}
-        if outcomes and path.parent != stored.folder:
-            found.append(Past(path.parent.name, outcomes))
-    return found[::-1]
+        if path.parent != view.folder and not keys.isdisjoint(briefs):
+            found[path.parent.name] = {k: s.outcome for k, s in briefs.items() if k in keys}
+    return dict(reversed(found.items()))
 
 
 def started(run_id: str) -> str:
@@ -50,51 +62,47 @@ def started(run_id: str) -> str:
         return run_id
 
 
-def worst_first(stored: Stored) -> list[Delta]:
-    rank = {kind: number for number, kind in enumerate(outline.KINDS)}
-    return sorted(
-        stored.deltas, key=lambda delta: min(rank[k] for k in outline.kinds_of(delta, stored.run))
-    )
+def worst_first(view: View) -> list[Delta]:
+    rank = {kind: number for number, kind in enumerate(KINDS)}
+    return sorted(view.deltas, key=lambda delta: min(rank[k] for k in view.kinds(delta)))
 
 
-def index(stored: Stored, ordered: Sequence[Delta]) -> dict[str, Any]:
-    run, past = stored.run, earlier_runs(stored)
+def index(view: View, ordered: Sequence[Delta]) -> dict[str, Any]:
+    run, past = view.run, _earlier_runs(view)
     against = run.baseline.run if run.baseline else None
     return {
-        "kinds": {kind: about._asdict() for kind, about in outline.KINDS.items()},
+        "kinds": {kind: {"label": text, "tone": tone} for kind, (text, tone) in KINDS.items()},
         "scores": [
-            [visible(area), visible(agent), _brief(deltas, compared=bool(run.baseline))]
-            for (agent, area), deltas in view.by_area(run).items()
+            [visible(area), visible(agent), _passes(deltas, compared=bool(run.baseline))]
+            for (agent, area), deltas in view.by_area.items()
         ],
-        "detecting": [visible(agent) for agent in run.rules],
         "runs": [
-            visible(started(one.id)) + (", the baseline's run" if one.id == against else "")
+            visible(started(one)) + (", the baseline's run" if one == against else "")
             for one in past
         ],
-        "cases": [
-            _case(stored, delta)
-            | {"history": "".join(p.outcomes.get(delta.key, "-")[0] for p in past)}
-            for delta in ordered
-        ],
+        "cases": [_case(view, delta, past.values()) for delta in ordered],
     }
 
 
-def _brief(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
-    row = view.totals(deltas)
+def _passes(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
+    row = totals(deltas)
     before = f"{row.passed_before:,}/{row.cases_before:,}" if compared and row.cases_before else ""
     return [before, f"{row.passed:,}/{row.cases:,}" if row.cases or before else "skipped"]
 
 
-def _case(stored: Stored, delta: Delta) -> dict[str, Any]:
+def _case(view: View, delta: Delta, past: Iterable[dict[Key, str]]) -> dict[str, Any]:
+    is_fixture = delta.now and delta.now.file.endswith("fixture.yaml")
     return {
         "id": visible(delta.case),
         "agent": visible(delta.agent),
         "area": visible(delta.area),
-        "kinds": outline.kinds_of(delta, stored.run),
-        "reason": visible(outline.reason(delta)),
+        "kinds": view.kinds(delta),
+        "reason": visible(reason(delta)),
         "was": delta.before and delta.before.outcome,
         "now": delta.now and delta.now.outcome,
-        "facts": [visible(fact) for fact in (outline.place(delta), *_facts(delta)) if fact],
+        "facts": [visible(fact) for fact in (place(delta), *_facts(delta)) if fact],
+        "history": "".join(outcomes.get(delta.key, "-")[0] for outcomes in past),
+        **({"inputHidden": True} if is_fixture and delta.agent in view.run.rules else {}),
     }
 
 
@@ -102,7 +110,7 @@ def _facts(delta: Delta) -> list[str]:
     now, before = delta.now, delta.before
     if now is None or not now.tries:
         return []
-    facts = [figures.seconds(now.duration)]
+    facts = [seconds(now.duration)]
     if now.tries > 1:
         facts.append(f"passed {now.passes} of {now.tries} attempts")
     if now.tokens is not None:
@@ -118,3 +126,144 @@ def _facts(delta: Delta) -> list[str]:
     if now.confidence is not None:
         facts.append(f"confidence {now.confidence:.2f}")
     return facts
+
+
+def evidence(view: View, ordered: Sequence[Delta]) -> Iterator[str]:
+    """JSON for each case. They share the page's room evenly, but bad news takes what it needs."""
+    left = _PAGE_BYTES
+    for number, delta in enumerate(ordered):
+        bad = KINDS[view.kinds(delta)[0]].tone == "bad"
+        sharers = len(ordered) - number
+        share = min(_CASE_BYTES, max(left // sharers, left // 60 if bad else 0))
+        result = view.result(delta)
+        text = _fit(result, view.earlier(delta), share) if result else "null"
+        left -= len(text)
+        yield text
+
+
+def _fit(result: Result, earlier: Result | None, share: int) -> str:
+    rooms = [room for room in _ROOMS[:-1] if room.answer < share]
+    choices = [(room, earlier) for room in (*rooms, _ROOMS[-1])]
+    for room, before in [*choices, *([(_ROOMS[-1], None)] if earlier else [])]:
+        data = _evidence(result, before, room)
+        data["beforeLeftOut"] = before is not earlier
+        text = inert_json(json.dumps(_lean(data), separators=(",", ":")))
+        if len(text) <= share:
+            return text
+    return '{"leftOut":true}'
+
+
+def _lean(data: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in data.items() if v is not None and v is not False and v != ""}
+
+
+def _evidence(result: Result, earlier: Result | None, room: _Room) -> dict[str, Any]:
+    now, before = result.shown, earlier.shown if earlier else None
+    data: dict[str, Any] = {"input": _clip(_text(result.input), room.answer)}
+    if now is None:
+        return data
+    old, new = _window(_text(before.output) if before else "", _text(now.output), room.answer)
+    checks = sorted(now.checks, key=lambda check: check.outcome == "passed")
+    tries = result.attempts if len(result.attempts) > 1 else []
+    # A fixture's two states are asked nothing, and its answer is the one on the buggy state.
+    spoken = now.turns if any(turn.input for turn in now.turns) else []
+    turns = [[_clip(_text(text), room.other) for text in (t.input, t.output)] for t in spoken]
+    return data | {
+        "now": _attempt(now, new, room),
+        "before": before and _attempt(before, old, room),
+        "detail": _clip(now.detail, room.other),
+        "thinking": _clip(now.thinking or "", room.other),
+        "checks": _some([_check(check, now.output, room) for check in checks], room),
+        "turns": _some(turns, room) or None,
+        "attempts": _some(
+            [[a.outcome, f"seed {a.seed}", _clip(a.reason, room.other)] for a in tries], room
+        )
+        or None,
+    }
+
+
+def _attempt(attempt: Attempt, answer: str, room: _Room) -> dict[str, Any]:
+    findings, calls = attempt.findings, attempt.tool_calls
+    return _lean(
+        {
+            "answer": answer,
+            "answered": attempt.graded or attempt.output is not None,
+            "findings": findings and _clip("\n".join(map(_finding, findings)), room.answer),
+            "seconds": round(attempt.duration, 5),
+            "calls": calls and [_call(call, room) for call in calls[: room.items]],
+            "moreCalls": len(calls or ()) > room.items and len(calls or ()) - room.items,
+        }
+    )
+
+
+def _finding(finding: dict[str, Any]) -> str:
+    place = ":".join(str(finding[key]) for key in ("file", "line") if finding.get(key))
+    return f"{place}: {finding.get('message')}" if place else str(finding.get("message"))
+
+
+def _check(check: CheckResult, answer: Any, room: _Room) -> dict[str, Any]:
+    name = f"turn {check.turn}, {check.name}" if check.turn else check.name
+    data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
+    if check.outcome != "passed":
+        # The answer stands just below, and is repeated only to be set against what it must equal.
+        repeats = check.name != "equals" and check.actual in (answer, as_text(answer))
+        seen = "" if repeats else _text(check.actual)
+        expected, actual = _window(_text(check.expected), seen, room.other)
+        data |= {
+            "message": _clip(check.message, max(room.other, 200)),
+            "expected": expected,
+            "actual": actual,
+            "detail": _clip(check.detail, room.other),
+        }
+    return _lean(data)
+
+
+def _call(call: ToolCall, room: _Room) -> dict[str, Any]:
+    args = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.args.items())
+    denied = "not allowed, but ran" if call.executed else "denied"
+    return _lean(
+        {
+            "tool": shorten(visible(call.tool[:800]), 100),
+            "args": _clip(", ".join(args), room.other),
+            "result": _clip(call.error or _text(call.result), room.other),
+            "state": denied if call.denied else "raised" if call.error else None,
+            "failed": bool(call.error) or (call.denied and not call.executed),
+            "start": call.start and round(call.start, 5),
+            "seconds": call.duration and round(call.duration, 5),
+        }
+    )
+
+
+def _some(items: list[Any], room: _Room) -> list[Any]:
+    """The first few, and then in place of the others their number."""
+    more = len(items) - room.items
+    return [*items[: room.items], more] if more > 0 else items
+
+
+def _text(value: Any) -> str:
+    """Data has a line for each value, so that a diff points at the one that changed."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _clip(text: str, most: int) -> str:
+    if len(text) <= most:
+        return visible(text)
+    end = most // 4
+    return visible(f"{text[: most - end]}\n{_gap(len(text) - most)}\n{text[-end:]}")
+
+
+def _window(old: str, new: str, most: int) -> tuple[str, str]:
+    """Long texts from just before their first difference, so that cutting them never hides it."""
+    start = 0
+    if old and new and old != new and max(len(old), len(new)) > most:
+        ends = range(min(len(old), len(new)))
+        same = bisect_left(ends, True, key=lambda end: old[: end + 1] != new[: end + 1])
+        start = max(0, same - most // 4)
+    lead = f"{_gap(start)}\n" if start else ""
+    return lead + _clip(old[start:], most), lead + _clip(new[start:], most)
+
+
+def _gap(characters: int) -> str:
+    return f"… {characters:,} characters left out …"

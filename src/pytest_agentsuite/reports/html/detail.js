@@ -19,13 +19,12 @@ function describeCase(item, evidence, index) {
     item.kinds.map((kind) => el("span.badge", sign(kind), index.kinds[kind].label)),
     el("p.about", facts.map((fact) => el("span", fact))));
   const { now, before, checks = [], turns, attempts, detail, input, thinking } = evidence ?? {};
-  const unseen = index.detecting.includes(item.agent) && item.facts[0]?.includes("fixture.yaml");
   const explained = checks.some(({ name, message }) => item.reason === `${name}: ${message}`);
   return [
     head,
     item.reason && !explained && el("p.reason", item.reason),
     evidence?.leftOut && note(`The answer was ${ELSEWHERE} it.`),
-    input && part(unseen ? "Bug report, which the agent did not see" : "Input", code(input)),
+    input && part(item.inputHidden ? "Bug report, which the agent did not see" : "Input", code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
     now && answers(item, evidence),
     thinking && part("Thinking, which is not graded", code(thinking)),

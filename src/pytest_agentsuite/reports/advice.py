@@ -1,0 +1,64 @@
+"""What to do next after a run, with the commands to type."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.reports.view import View
+from pytest_agentsuite.wording import count
+
+
+class Step(NamedTuple):
+    words: str
+    typed: str = ""
+    """A command, or the text to put into a file."""
+
+    def __str__(self) -> str:
+        return f"{self.words}:  {self.typed}" if self.typed else self.words
+
+
+def next_steps(view: View, paths: Sequence[str] = (), *, has_cache: bool = True) -> Iterator[Step]:
+    """The commands repeat the path arguments ``paths``. Without pytest's cache there is no --lf."""
+    run, against = view.run, view.run.baseline
+    prefix = "--agentsuite-" if run.long_options else "--"
+    gate = ["pytest", "--agentsuite", *([f"{prefix}baseline={against.name}"] if against else [])]
+    gate += [f"--agentsuite-trials={run.trials}"] if run.trials > 1 else []
+    gate += ["--agentsuite-confirm"] if run.confirm else []
+    saving = [f"{prefix}save-baseline={run.save_as}"] if run.save_as else []
+    if not run.finished:
+        gate += ["--agentsuite-shard={}/{}".format(*run.shard)] if run.shard else []
+        yield Step("finish it", shlex.join([*gate, *saving, f"--agentsuite-resume={run.id}"]))
+        return
+    # --lf knows only what failed in this checkout, so it cannot repeat a merge or a regrade.
+    can_rerun = has_cache and not run.remarks
+    if "regressed" in view.tripped and not run.policy.allowed_regressions and can_rerun:
+        seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
+        yield Step("rerun them", shlex.join([*gate, *seed, "--lf"]))
+    agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
+    absent = {
+        s.agent: s.absent_env for s in run.briefs if s.absent_env and s.change == "unverified"
+    }
+    if absent:
+        agents = [f"--agentsuite-agent={agent}" for agent in view.agents if agent not in absent]
+        words = f"set {', '.join(sorted(set(absent.values())))}"
+        without = shlex.join([*gate, *agents, *saving, *paths])
+        yield Step(f"{words}, or leave {', '.join(absent)} out", without) if agents else Step(words)
+    if (missing := view.by_kind.get("missing")) and "fault" not in view.tripped:
+        entries = json.dumps([str(delta.key) for delta in missing[:3]], ensure_ascii=False)
+        yield Step("removed on purpose? Add to agentsuite.yaml", f"retired: {entries}")
+    unstable = {delta.agent for delta in view.by_kind.get("unstable", ())}
+    until = date.today() + timedelta(days=14)
+    if unstable - {TESTS}:
+        mark = f"marks: [{{quarantine: {{reason: unstable, until: {until}}}}}]"
+        yield Step("to quarantine an unstable case, add to it", mark)
+    if TESTS in unstable:
+        mark = f'@pytest.mark.agentsuite_quarantine(reason="unstable", until="{until}")'
+        yield Step("to quarantine an unstable test", mark)
+    unsaved = sum(delta.change in ("fixed", "new-passing") for delta in run.changes)
+    if unsaved and against and against.is_stored and not run.save_as:
+        save = shlex.join([*gate, f"{prefix}save-baseline={against.name}", *agents, *paths])
+        passes = count(unsaved, "new pass is", "new passes are")
+        yield Step(f"{passes} unprotected until saved", save)

@@ -1,0 +1,134 @@
+"""The tables of a report, as data: before and after, and the agents side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from pytest_agentsuite.gate.statistics import measure
+from pytest_agentsuite.records.result import Brief
+from pytest_agentsuite.records.run import Delta, Metrics
+from pytest_agentsuite.reports.view import View, totals
+from pytest_agentsuite.wording import money, number, percent, seconds, some
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: Literal["", "bad", "good", "faint"] = ""
+    bar: float | None = None
+    """A rate that a format may also draw."""
+
+
+class Row(NamedTuple):
+    names: Sequence[str]
+    cells: Sequence[Cell]
+    note: str = ""
+    """Shown in place of the cells, if there are none."""
+
+
+class Table(NamedTuple):
+    names: list[str]
+    """The headings of the columns that say what a row is about."""
+    head: list[str]
+    """The headings of the figures."""
+    rows: list[Row]
+    total: Sequence[Cell] = ()
+
+
+def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Table:
+    """The passes of each area, in at most so many rows. With no baseline, only this run's."""
+    compared, several = bool(view.run.baseline), len(view.agents) > 1
+    names = ["agent", "area"] if several else ["area"]
+    groups: dict[tuple[str, ...], list[Delta]] = defaultdict(list)
+    if several and len(view.by_area) > most:
+        names = ["agent"]
+    for (agent, area), deltas in view.by_area.items():
+        groups[tuple(agent if name == "agent" else area for name in names)] += deltas
+    rows = [(key, totals(deltas)) for key, deltas in groups.items()]
+    rows = [(key, row) for key, row in rows if row.cases or row.cases_before]
+    paid = any(row.tokens or row.cost or row.tokens_before or row.cost_before for _, row in rows)
+    head = ["before", "after", "regressed", "fixed"] if compared else ["passed"]
+    head += ["tokens", "cost"] if paid else []
+
+    def cells(deltas: Sequence[Delta]) -> list[Cell]:
+        row = totals(deltas)
+        passed, tokens, cost = f"{row.passed}/{row.cases}", number(row.tokens), money(row.cost)
+        found = {
+            "before": Cell(f"{row.passed_before}/{row.cases_before}"),
+            "after": Cell(passed),
+            "passed": Cell(passed),
+            "regressed": Cell(str(row.regressed), "bad" if row.regressed else "faint"),
+            "fixed": Cell(str(row.fixed), "good" if row.fixed else "faint"),
+            "tokens": Cell(f"{number(row.tokens_before)} → {tokens}" if compared else tokens),
+            "cost": Cell(f"{money(row.cost_before)} → {cost}" if compared else cost),
+        }
+        return [found[name] for name in head]
+
+    if worst_first or len(rows) > most:
+        rows.sort(key=lambda item: -item[1].regressed)
+    listed = [(key, groups[key]) for key, _ in rows]
+    if len(listed) > most:
+        rest = listed[most - 1 :]
+        listed[most - 1 :] = [((f"{len(rest)} more",), [d for _, part in rest for d in part])]
+    total = cells(view.run.changes) if len(rows) > 1 else []
+    return Table(names, head, [Row(key, cells(deltas)) for key, deltas in listed], total)
+
+
+_COLUMNS: dict[str, Callable[[Metrics], Cell]] = {
+    "passed": lambda m: Cell(f"{m.passed}/{m.cases - m.skipped}"),
+    "pass rate": lambda m: Cell(percent(m.pass_rate), bar=m.pass_rate),
+    "errors": lambda m: _figure(m.errors),
+    "skipped": lambda m: _figure(m.skipped),
+    "detected": lambda m: _figure(m.detection_rate, percent),
+    "false pos.": lambda m: _figure(m.false_positives),
+    "false neg.": lambda m: _figure(m.false_negatives),
+    "confidence": lambda m: _figure(m.mean_confidence, lambda value: number(value, ".2f")),
+    "p50": lambda m: _figure(m.p50_seconds, seconds),
+    "p95": lambda m: _figure(m.p95_seconds, seconds),
+    "tokens": lambda m: _figure(m.tokens),
+    "cost": lambda m: _figure(m.cost, money),
+}
+_OF_DETECTION = ("detected", "false pos.", "false neg.")
+
+
+def _figure(value: float | None, written: Callable[[float | None], str] = number) -> Cell:
+    return Cell(written(value), "faint" if value is None else "")
+
+
+class Figures(NamedTuple):
+    agents: Table
+    areas: Table
+    """It has no rows if they would only repeat those of the agents."""
+    rules: list[str]
+
+
+def side_by_side(view: View) -> Figures:
+    """Each agent's figures, over the whole run and in each area."""
+    by_agent, by_area = defaultdict(list), defaultdict(list)
+    for delta in view.deltas:
+        if delta.now:
+            by_agent[delta.agent].append(delta.now)
+            by_area[delta.area, delta.agent].append(delta.now)
+    measured = {agent: measure(briefs) for agent, briefs in by_agent.items()}
+    ran = {agent: m for agent, m in measured.items() if m.skipped < m.cases}
+    rules = view.rules(ran)
+    wanted = {
+        "errors": any(m.errors for m in ran.values()),
+        "skipped": any(m.skipped for m in ran.values()),
+        "confidence": bool(rules) or any(m.mean_confidence is not None for m in ran.values()),
+        **dict.fromkeys(_OF_DETECTION, bool(rules)),
+    }
+    head = [name for name in _COLUMNS if wanted.get(name, True)]
+
+    def row(names: Sequence[str], briefs: Sequence[Brief]) -> Row:
+        metrics = measure(briefs)
+        if metrics.skipped == metrics.cases:
+            reasons = dict.fromkeys(brief.reason or "skipped" for brief in briefs)
+            return Row(names, [], some(list(reasons), 2))
+        absent = () if names[-1] in view.run.rules else _OF_DETECTION
+        cells = [Cell("n/a", "faint") if n in absent else _COLUMNS[n](metrics) for n in head]
+        return Row(names, cells)
+
+    agents = [row([agent], by_agent[agent]) for agent in sorted(by_agent)]
+    areas = [row(key, by_area[key]) for key in sorted(by_area) if key[1] in ran]
+    areas = areas if len(areas) > len(ran) else []
+    return Figures(Table(["agent"], head, agents), Table(["area", "agent"], head, areas), rules)
