@@ -1,12 +1,11 @@
 """Parsing YAML, JSON and CSV, keeping the line of every value.
 
 PyYAML's own loaders keep the last of two equal keys, turn ``no`` and ``012`` into other values,
-expand any number of aliases and crash on deep nesting.
-
-`csv` does not tell a quoted cell from a bare one or give a cell's line, and its limit on a cell's
-size can be raised only for the whole process.
+expand any number of aliases and crash on deep nesting. So we build YAML from the parser's events.
 """
 
+import csv
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -43,7 +42,7 @@ class _Anchor(NamedTuple):
 
 
 def parse_yaml(text: str, name: str, warnings: list[str] | None = None) -> list[Any]:
-    """The file's documents, without the empty ones. ``warnings`` gets the values cut at a #."""
+    """The file's documents, without the empty ones. ``warnings`` gets the values that a # cuts."""
     builder = Builder(name)
     hashes = _hashes(text) if warnings is not None and "#" in text else {}
     try:
@@ -82,7 +81,7 @@ def _hashes(text: str) -> dict[_Position, str]:
 
 
 def _build(parser: Any, builder: Builder, hashes: dict[_Position, str]) -> list[_Position]:
-    """Returns those of ``hashes`` at which an unquoted value ends."""
+    """Feed the parser's events to the builder. Gives the ``hashes`` that end an unquoted value."""
     cuts = []
     anchors: dict[str, _Anchor] = {}
     opened: list[tuple[str | None, int, int, int]] = []
@@ -199,10 +198,10 @@ def read_mapping(path: Path, name: str) -> Table:
 
 
 _DELIMITERS = ",;\t|"
-_DECLARED = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE).fullmatch
+_DECLARED = re.compile(r'"?sep=([^"])"?[,;\t ]*', re.IGNORECASE).fullmatch
 _TITLE_LINES = 50
 _TITLE_CELLS = 2
-"""With more, a line above the header could be a row of data."""
+"""A line above the header that has more cells than this could be a row of data."""
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -212,7 +211,7 @@ class Cell(NamedTuple):
 
 
 def read_rows(
-    path: Path, name: str, brief: Callable[[list[str]], int], warnings: list[str] | None = None
+    path: Path, name: str, score: Callable[[list[str]], int], warnings: list[str] | None = None
 ) -> list[list[Cell]]:
     """The header and the rows below it that are not empty.
 
@@ -234,7 +233,7 @@ def read_rows(
 
     def best(number: int) -> tuple[int, int, str]:
         splits = ((_loosely(lines[number], d), d) for d in delimiters)
-        return max(((brief(cells), len(cells), d) for cells, d in splits), key=lambda s: s[:2])
+        return max(((score(cells), len(cells), d) for cells, d in splits), key=lambda s: s[:2])
 
     start = next((number for number in filled[:_TITLE_LINES] if best(number)[0]), filled[0])
     delimiter = best(start)[2]
@@ -244,8 +243,12 @@ def read_rows(
                 f"{name}:{number + 1}: this looks like a row, but stands above the header on "
                 f"line {start + 1}; move it below, or start the line with # if it is a title"
             )
-    rows = _rows("\n".join(lines[start:]).removesuffix("\n"), delimiter, name, start + 1)
-    return [row for row in rows if any(cell.text.strip() for cell in row)]
+    limit = csv.field_size_limit(limits.DOCUMENT_TEXT)  # It is global, so it is put back.
+    try:
+        rows = _rows("\n".join(lines[start:]), delimiter, name, start + 1)
+        return [row for row in rows if any(cell.text.strip() for cell in row)]
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _text(path: Path, name: str, warnings: list[str]) -> str:
@@ -257,32 +260,32 @@ def _text(path: Path, name: str, warnings: list[str]) -> str:
 
 
 def _loosely(line: str, delimiter: str) -> list[str]:
-    """The filled cells of a line that may be a title, and so may have any quotes."""
+    """The cells of a line that are not empty. It may be a title, so its quotes need not match."""
     cells = re.findall(rf'(?:"[^"]*"|[^{re.escape(delimiter)}])+', line)
     return [text for cell in cells if (text := cell.strip().strip('"').strip())]
 
 
 def _rows(text: str, delimiter: str, name: str, line: int) -> Iterator[list[Cell]]:
-    stop = re.escape(delimiter)
+    # White space counts only inside quotes. `csv` does not say which cells had them, so trim first.
+    stop, room = re.escape(delimiter), limits.DOCUMENT_VALUES
     space = rf"[^\S\n{stop}]*"
-    # The lookahead keeps the search from going back into a quoted cell that is never closed.
-    next_cell = re.compile(
-        rf'(?:{space}"(?=([^"]*(?:""[^"]*)*))\1"{space}|(?!{space}")([^\n{stop}]*))({stop}|\n|\Z)'
-    ).match
-    row: list[Cell] = []
-    position = 0
-    for _ in range(limits.DOCUMENT_VALUES):
-        if not (match := next_cell(text, position)):
-            raise SuiteError(
-                f"{name}:{line}: a cell starts with a quote and does not end with one; "
-                'put the whole cell in quotes, and write each quote inside it twice, as ""'
-            )
-        quoted, bare, end = match.groups()
-        row.append(Cell(bare.strip() if quoted is None else quoted.replace('""', '"'), line))
-        line, position = line + match[0].count("\n"), match.end()
-        if end != delimiter:
-            yield row
+    padded = re.compile(rf'{space}("[^"]*(?:""[^"]*)*"){space}(?![^\n{stop}])|[^\n{stop}]+')
+    text = padded.sub(lambda cell: cell[1] or cell[0].strip(), text, room)
+    # Python 3.10's `csv` refuses NUL. A surrogate stands in for it, as decoded text has none.
+    file = io.StringIO(text.replace("\0", "\ud800"))
+    try:
+        for cells in csv.reader(file, delimiter=delimiter, strict=True):
+            if (room := room - (len(cells) or 1)) < 0:
+                most = limits.DOCUMENT_VALUES
+                raise SuiteError(f"{name}:{line}: more than {most:,} cells; split the file")
             row = []
-        if not end:
-            return
-    raise SuiteError(f"{name}:{line}: more than {limits.DOCUMENT_VALUES:,} cells; split the file")
+            for cell in cells:
+                row.append(Cell(cell.replace("\ud800", "\0"), line))
+                line += cell.count("\n")
+            line += 1
+            yield row
+    except csv.Error:
+        raise SuiteError(
+            f"{name}:{line}: a cell starts with a quote and does not end with one; "
+            'put the whole cell in quotes, and write each quote inside it twice, as ""'
+        ) from None

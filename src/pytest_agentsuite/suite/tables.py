@@ -84,11 +84,11 @@ def _read_cells(
     known = {_plain(check): _Column(check, True) for check in check_names}
     known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
 
-    def brief(titles: list[str]) -> int:
+    def score(titles: list[str]) -> int:
         found = sum(_column(title, known) is not None for title in titles)
         return found if found > 1 else 0
 
-    if not (rows := read_rows(path, name, brief, warnings)):
+    if not (rows := read_rows(path, name, score, warnings)):
         return []
     header, *rows = rows
     titles = [cell.text for cell in header if cell.text.strip()]
@@ -97,7 +97,7 @@ def _read_cells(
             f'{name}:{header[0].line}: these are promptfoo\'s columns; run "agentsuite import" '
             "on the file, and move it out of the suite"
         )
-    if not brief(titles):
+    if not score(titles):
         raise SuiteError(
             f"{name}:{header[0].line}: no header names the columns; start with a line like "
             '"id,input,contains", or move data into a case\'s workspace folder'
