@@ -312,7 +312,7 @@ def _prompt_file(path: Path, folder: Path) -> list[str]:
     try:
         text = read_text(path, str(path))
     except SuiteError as error:
-        raise NoEqual(str(error).partition(";")[0]) from None
+        raise NoEqual(error) from None
     if suffix in (".txt", ".jsonl"):
         parts = re.split(r"(?m)^\s*---\s*$" if suffix == ".txt" else "\n", text)
         return [part.strip() for part in parts if part.strip()]

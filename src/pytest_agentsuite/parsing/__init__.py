@@ -43,6 +43,16 @@ def table(line: int, items: Iterable[tuple[str, Any, int]] = ()) -> Table:
     return made
 
 
+def sequence(line: int, items: Iterable[tuple[Any, int]] = ()) -> Row:
+    """A `Row` from (value, line) pairs."""
+    made = Row()
+    made.line, made.lines = line, []
+    for value, at in items:
+        made.append(value)
+        made.lines.append(at)
+    return made
+
+
 def unquoted(text: str) -> str:
     """Mark unquoted text as `Bare` if it may be a number, a boolean or null."""
     return Bare(text) if _NOT_TEXT(text) else text
@@ -69,8 +79,10 @@ def line_of(node: Any, path: Iterable[str | int], default: int) -> int:
 class Builder:
     """Builds documents from a parser's events, without recursion."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, cell: tuple[int, str] | None = None) -> None:
+        """``cell`` is the line and the column, if the text is one cell of a table."""
         self.name = name
+        self.cell = cell
         self.documents: list[Any] = []
         self.values = 0
         self.size = 0
@@ -87,16 +99,12 @@ class Builder:
         return self.values > limits.DOCUMENT_VALUES or self.size > limits.DOCUMENT_TEXT
 
     def error(self, line: int, problem: str) -> SuiteError:
+        if self.cell:
+            line, problem = self.cell[0], f"{self.cell[1]} cannot be read: {problem}"
         return SuiteError(f"{self.name}:{line}: {problem}")
 
     def start(self, kind: type[Table] | type[Row], line: int) -> None:
-        node = kind()
-        node.line = line
-        if isinstance(node, Table):
-            node.lines = {}
-        else:
-            node.lines = []
-        self._open.append(node)
+        self._open.append(table(line) if kind is Table else sequence(line))
         self._keys.append(None)
         self.grow(line, 1, 0, 0)
 

@@ -41,9 +41,14 @@ class _Anchor(NamedTuple):
     depth: int
 
 
-def parse_yaml(text: str, name: str, warnings: list[str] | None = None) -> list[Any]:
-    """The file's documents, without the empty ones. ``warnings`` gets the values that a # cuts."""
-    builder = Builder(name)
+def parse_yaml(
+    text: str, name: str, warnings: list[str] | None = None, cell: tuple[int, str] | None = None
+) -> list[Any]:
+    """The file's documents, without the empty ones. ``warnings`` gets the values that a # cuts.
+
+    For a ``cell`` of a table, all values and messages get its line.
+    """
+    builder = Builder(name, cell)
     hashes = _hashes(text) if warnings is not None and "#" in text else {}
     try:
         cuts = _build(_Parser(text), builder, hashes)
@@ -63,8 +68,9 @@ def parse_yaml(text: str, name: str, warnings: list[str] | None = None) -> list[
         ) from None
     if warnings is not None:
         warnings += (
-            f'{name}:{line + 1}: "{hashes[line, column]}" starts a comment, so the value ends '
-            "before it; put the value in quotes, or a space after the # of a comment"
+            f'{name}:{cell[0] if cell else line + 1}: "{hashes[line, column]}" starts a comment, '
+            "so the value ends before it; put the value in quotes, or a space after the # of a "
+            "comment"
             for line, column in cuts
         )
     return [document for document in builder.documents if document is not None]
@@ -87,7 +93,7 @@ def _build(parser: Any, builder: Builder, hashes: dict[_Position, str]) -> list[
     opened: list[tuple[str | None, int, int, int]] = []
     while (event := parser.get_event()) is not None:
         kind = type(event)
-        line = event.start_mark.line + 1
+        line = builder.cell[0] if builder.cell else event.start_mark.line + 1
         if getattr(event, "tag", None) not in _TAGS:
             raise builder.error(line, f"tag {event.tag} is not supported; quote the value")
         if kind is yaml.ScalarEvent:

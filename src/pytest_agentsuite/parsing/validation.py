@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -77,7 +76,7 @@ def _identifier(text: str) -> str:
 
 
 def short_for(key: str) -> BeforeValidator:
-    """Lets anything but a mapping stand for ``{key: it}``."""
+    """Accept a value that is not a mapping as short for ``{key: value}``."""
     return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
 
 
@@ -92,7 +91,7 @@ Seconds = Annotated[float, Field(gt=0, le=30 * 24 * 3600, allow_inf_nan=False)]
 
 
 class Place(NamedTuple):
-    """Where a value stands. Line 0 is for one that came from code."""
+    """Where a value is written. The line is 0 for a value that came from code."""
 
     file: str
     line: int
@@ -108,15 +107,19 @@ def validate(validator: Callable[[Any], T], data: Any, place: Place) -> T:
         return validator(data)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
-    problems = [_word(error, data, place) for error in errors]
+    from difflib import get_close_matches
+
     # A mistyped key is one problem, not an unknown key and a missing one.
-    meant = set(re.findall(r'did you mean "([^"]*)"', "\n".join(problems)))
-    kept = [
-        problem
-        for problem, error in zip(problems, errors, strict=True)
-        if error["type"] != "missing" or error["loc"][-1] not in meant
-    ]
-    raise SuiteError(*dict.fromkeys(kept))
+    meant = {
+        key
+        for error in errors
+        if isinstance(error["input"], _Unknown)
+        for key in get_close_matches(str(error["loc"][-1]), error["input"].choices, n=1)
+    }
+    kept = (
+        error for error in errors if error["type"] != "missing" or error["loc"][-1] not in meant
+    )
+    raise SuiteError(*dict.fromkeys(_word(error, data, place) for error in kept))
 
 
 def _word(error: ErrorDetails, data: Any, place: Place) -> str:

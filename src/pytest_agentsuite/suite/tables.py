@@ -1,12 +1,12 @@
 """Tables of cases: each row is a case, and each column one of its keys or one of its checks."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError, suggest
-from pytest_agentsuite.parsing import Builder, Row, Table, byte_size, table, unquoted
+from pytest_agentsuite.parsing import Builder, Row, Table, byte_size, sequence, table, unquoted
 from pytest_agentsuite.parsing.documents import Cell, parse_json, parse_yaml, read_rows
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.parsing.validation import keys_of
@@ -38,7 +38,7 @@ def read_table(
         cases = _read_lines(path, name, check_names)
     else:
         cases = _read_cells(path, name, check_names, [] if warnings is None else warnings)
-    return [_row(1, ((case, case.line) for case in cases))]
+    return [sequence(1, ((case, case.line) for case in cases))]
 
 
 def _read_lines(path: Path, name: str, check_names: Collection[str]) -> list[Table]:
@@ -159,8 +159,8 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
     ]
     if not problems and _Column("id", False) not in given:
         problems.append(
-            f'{name}:{header[0].line}: there is no column "id"; add one, as a baseline must '
-            "know a case wherever its row moves"
+            f'{name}:{header[0].line}: there is no column "id"; add one, so that a baseline '
+            "still knows a case when its row moves"
         )
     if problems:
         raise SuiteError(*problems)
@@ -180,12 +180,10 @@ def _case(
                 f"{name}:{line}: cell {index + 1} has no column; name one in the header, "
                 "or put quotes around a cell that holds the delimiter"
             )
-        cuts: list[str] = []
         try:
-            value = _value(text, column, line, cuts)
+            value = _value(text, column, name, line, warnings)
         except ValueError as error:
             raise SuiteError(f"{name}:{line}: {column.key} {error}") from None
-        warnings += (f"{name}:{line}: {cut.partition(' ')[2]}" for cut in cuts)
         _count(value, line, total)
         if column.is_check:
             checks.append((column.key, value, line))
@@ -199,7 +197,7 @@ def _case(
     return case
 
 
-def _value(text: str, column: _Column, line: int, warnings: list[str]) -> Any:
+def _value(text: str, column: _Column, name: str, line: int, warnings: list[str]) -> Any:
     key, bare = column.key, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
@@ -217,47 +215,26 @@ def _value(text: str, column: _Column, line: int, warnings: list[str]) -> Any:
     if key == "equals":
         return unquoted(text)
     if key in _NAMES and not re.search(r"^[\[{]|:\s", bare):
-        return _row(line, ((n.strip(), line) for n in re.split(r"[,;\n]", bare) if n.strip()))
-    try:
-        (value,) = parse_yaml(bare, "", warnings)
-    except SuiteError as error:
-        raise ValueError(f"cannot be read: {str(error).partition(' ')[2]}") from None
-    except ValueError:
-        raise ValueError("must be one YAML value; put it in single quotes") from None
-    return _moved(value, line)
+        return sequence(line, ((n.strip(), line) for n in re.split(r"[,;\n]", bare) if n.strip()))
+    values = parse_yaml(bare, name, warnings, (line, key))
+    if len(values) != 1:
+        raise ValueError("must be one YAML value; put it in single quotes")
+    return values[0]
 
 
 def _count(node: Any, line: int, total: Builder) -> None:
-    """Add a cell or a line to the file's total, as each is parsed by itself."""
+    """Count a value towards the file's limits. Cells and lines are parsed one at a time."""
     total.grow(line, 1, byte_size(node) if isinstance(node, str) else 0, 0)
     if isinstance(node, dict | list):
         for item in (*node, *node.values()) if isinstance(node, dict) else node:
             _count(item, line, total)
 
 
-def _moved(node: Any, line: int) -> Any:
-    """A cell's parsed value, with the cell's line throughout."""
-    if isinstance(node, dict):
-        return table(line, ((key, _moved(item, line), line) for key, item in node.items()))
-    if isinstance(node, list):
-        return _row(line, ((_moved(item, line), line) for item in node))
-    return node
-
-
 def _add_check(case: Table, check: str, value: Any, line: int) -> None:
     expect = case.get("expect", [])
     if not isinstance(expect, Row):
         given = [] if expect == [] or _is_null(expect) else [(expect, case.lines["expect"])]
-        expect = case["expect"] = _row(line, given)
+        expect = case["expect"] = sequence(line, given)
         case.lines.setdefault("expect", line)
     expect.append(table(line, [(check, value, line)]))
     expect.lines.append(line)
-
-
-def _row(line: int, items: Iterable[tuple[Any, int]]) -> Row:
-    row = Row()
-    row.line, row.lines = line, []
-    for item, at in items:
-        row.append(item)
-        row.lines.append(at)
-    return row

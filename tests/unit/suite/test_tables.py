@@ -84,6 +84,12 @@ def test_every_form_gives_the_same_cases(tmp_path, form):
     assert read(tmp_path, FORMS[form]) == CASES
 
 
+def test_white_space_counts_only_inside_quotes_and_the_csv_limit_is_put_back(tmp_path):
+    limit, path = csv.field_size_limit(), write(tmp_path, 'h,i\n\t" a " , b\0"c"\xa0\n', "t.csv")
+    assert read_rows(path, "t.csv", len)[1] == [(" a ", 2), ('b\0"c"', 2)]
+    assert csv.field_size_limit() == limit
+
+
 def test_a_table_is_the_same_case_as_its_yaml(tmp_path):
     in_yaml = """
         id: a
@@ -153,6 +159,7 @@ HEAD = "id,input,contains\n"
         (HEAD + "a,well, then,x\n", ":2: cell 4 has no column"),
         (HEAD + 'a,"open,x\nb,y,z\n', ":2: a cell starts with a quote and does not end"),
         (HEAD + 'a,"open,x\nb,"y",z\n', ":2: a cell starts with a quote and does not end"),
+        (HEAD + 'a,"one" "two",x\n', ":2: a cell starts with a quote and does not end"),
         (HEAD + "a,#NAME?,x\n", ":2: input is #NAME?, a spreadsheet's error"),
         ('id;input;not_contains\na;x;["b", "c"]\n', ":2: not_contains could be a list or one text"),
         ("id,input,json\na,x,{a\n", ":2: json cannot be read: not valid YAML"),
