@@ -67,7 +67,12 @@ def start(root, *, keep_record=True):
     if keep_record:
         runs.write_sources(folder, recorded(root))
     run = Run(folder.name, 0, versions, Policy())
-    return lambda: sources.changed_since(load(root, {}, None), run, folder)
+
+    def changed():
+        found = sources.changed_since(load(root, {}, None), run, folder)
+        return found and found.names
+
+    return changed
 
 
 def edit_later(path):
@@ -149,9 +154,9 @@ def test_a_database_counts_only_if_the_run_did_not_write_it(root):
 def test_shards_in_other_folders_agree_until_a_file_differs(project, tmp_path_factory):
     copy = shutil.copytree(project, tmp_path_factory.mktemp("other") / "copy")
     write(copy, LEFT_BY_RUNS, "two")
-    assert sources.differences(recorded(project), recorded(copy)) == []
+    assert sources.differences(recorded(project), recorded(copy)).names == []
     write(copy, ["PROMPT", "extra.py"], "two")
-    assert sources.differences(recorded(project), recorded(copy)) == ["PROMPT", "extra.py"]
+    assert sources.differences(recorded(project), recorded(copy)).names == ["PROMPT", "extra.py"]
 
 
 def test_submodules_and_files_above_the_suite(root, tmp_path_factory):

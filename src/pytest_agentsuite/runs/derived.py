@@ -71,7 +71,7 @@ def _common_sources(shards: Mapping[str, Run]) -> list[Sources]:
         if run.shard and (found := runs.read_sources(Path(name)))
     }
     for one, other in itertools.combinations(sources, 2):
-        if changed := differences(sources[one], sources[other]):
+        if changed := differences(sources[one], sources[other]).names:
             raise SuiteError(
                 f"{other}: differs from {one} in its agents' code, or what it uses: "
                 f"{some(changed, 3)}; run all shards with the same files and settings"
@@ -180,8 +180,8 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
         remarks.append(
             f"kept as stored, as they need the workspace or the unredacted answer: {kept}"
         )
-    if regrader.changed:
-        remarks.append(f"the answers are from before a change to {some(regrader.changed, 3)}")
+    if changed := regrader.changed and regrader.changed.names:
+        remarks.append(f"the answers are from before a change to {some(changed, 3)}")
     # A case that was added since has no answer to grade.
     added = cases.keys() - {delta.key for delta in old.changes} - set(old.coverage.left_out)
     coverage = dataclasses.replace(

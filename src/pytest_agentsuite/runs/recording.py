@@ -173,8 +173,8 @@ def _change_since(earlier: Run, folder: Path, run: Run, suite: Suite) -> str | N
             "it has no record of its uncommitted files, so its results cannot be checked; "
             "start again"
         )
-    if edited:
-        return f"the agents' code has changed since, or what it uses: {some(edited, 3)}; {remedy}"
+    if names := edited.names:
+        return f"the agents' code has changed since, or what it uses: {some(names, 3)}; {remedy}"
     return None
 
 

@@ -18,7 +18,7 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import sample
 from pytest_agentsuite.runner.regrading import Staleness, StoredAsker, refused
-from pytest_agentsuite.runs.sources import SETTING, Reach, changed_since
+from pytest_agentsuite.runs.sources import Changes, Reach, changed_since
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import some
 
@@ -36,9 +36,8 @@ class Regrader:
         self._ledger = Ledger(suite.config.settings.budget)
         self.changed = changed_since(suite, run, folder)
         """The files and settings that have changed since the run. None if that is unknown."""
-        self._changed_for = (
-            functools.cache(Reach(suite, self.changed).changed_for) if self.changed else None
-        )
+        files = self.changed and self.changed.files
+        self._changed_for = functools.cache(Reach(suite, files).changed_for) if files else None
 
     def regrade(self, stored: Result, case: Case | None) -> Result:
         """The result by today's checks, finalized. ``case`` is None for a marked test."""
@@ -93,12 +92,12 @@ class Regrader:
         return f"{some(changed, 2)} changed since the run" if changed else None
 
     def _stale_setting(self, *prefixes: str) -> str | None:
-        starts = tuple(SETTING + prefix for prefix in prefixes)
-        changed = [name for name in self.changed or () if name.startswith(starts)]
+        keys = self.changed.settings if self.changed else []
+        changed = Changes([], [key for key in keys if key.startswith(prefixes)]).names
         return f"{some(changed, 2)} changed since the run" if changed else None
 
     def _stale_price(self, agent: str) -> str | None:
-        unknown = self.changed is None or self._suite.config.file in self.changed
+        unknown = self.changed is None or self._suite.config.file in self.changed.files
         if unknown and self._suite.agents[agent].settings.price:
             return "the run has no record of the agent's price"
         return self._stale_setting(f"agents.{agent}.price")
@@ -116,7 +115,7 @@ class Regrader:
         if not check.trusted:
             module = inspect.getmodule(getattr(check.function, "func", check.function))
             return self._stale(f"conftest {module.__name__ if module else ''} {value}")
-        runs_ours = "command" in reads and ("{rootdir}" in value or self.changed)
+        runs_ours = "command" in reads and ("{rootdir}" in value or self._changed_for)
         return self._stale(value) if runs_ours or "code" in reads else None
 
     def _attempt(self, old: Attempt, was: Brief, case: Case) -> Attempt:

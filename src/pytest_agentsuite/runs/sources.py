@@ -1,6 +1,6 @@
-"""The files and settings behind a run's results, and which of them have changed since.
+"""The files and settings that a run's results depend on, and which of them have changed since.
 
-The commit stands for the files that git tracks and finds unchanged. Other files are hashed,
+The commit identifies the files that git tracks and finds unchanged. Other files are hashed,
 unless they look like something that a run leaves behind.
 """
 
@@ -13,10 +13,12 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.parsing.placeholders import fill_text
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import layout, runs
@@ -27,7 +29,7 @@ from pytest_agentsuite.suite.registry import catalog
 from pytest_agentsuite.system import git
 from pytest_agentsuite.system.git import Status
 
-# These keep start-up short. What lies past them is checked later, by its time of change.
+# These keep start-up short. Files beyond them are checked later, by their modification time.
 _MOST_FILES = 2000
 _MOST_BYTES = 32 << 20
 _LARGE = 1 << 20
@@ -51,14 +53,28 @@ _is_output_file = re.compile(
 _is_local = re.compile(
     r"(?i)://|^/|=/| at 0x|[_.](headers|host|port|key|token|secret|password)(\.|$)"
 ).search
-SETTING = "the setting "
-"""What sets the name of a setting apart from that of a file."""
-_NO_BEARING = ("concurrency", "retries", "requires_env", "paths", "versions")
+_SETTING = "the setting "
+"""In ``sources.json``, the key of each setting starts with this."""
+_NO_EFFECT = ("concurrency", "retries", "requires_env", "paths", "versions")
 """Settings of an agent that change no result, or that the run records elsewhere."""
 
 
+@dataclass
+class Changes:
+    """The files and the settings that differ, each sorted."""
+
+    files: list[str]
+    settings: list[str]
+    """Keys such as ``agents.bot.env``."""
+
+    @property
+    def names(self) -> list[str]:
+        """All of them, for a message."""
+        return [*self.files, *(f"the setting {key}" for key in self.settings)]
+
+
 def record(suite: Suite, status: Status) -> Sources:
-    """What stands behind the run that is starting."""
+    """Record the files and settings of the run that is starting."""
     agents = [name for name, agent in suite.agents.items() if agent.adapter]
     sources = Sources(time.time(), _settings(suite, agents))
     room = _MOST_BYTES
@@ -83,19 +99,20 @@ def record(suite: Suite, status: Status) -> Sources:
     return sources
 
 
-def differences(one: Sources, other: Sources) -> list[str]:
+def differences(one: Sources, other: Sources) -> Changes:
     """The settings and files in which two runs differ."""
-    changed = {key for key, _ in one.settings.items() ^ other.settings.items()}
+    keys = {key.removeprefix(_SETTING) for key, _ in one.settings.items() ^ other.settings.items()}
+    changed = set[str]()
     for a, b in ((one, other), (other, one)):
         changed |= {name for name in a.tracked if name not in b.files}
         for name, content in a.files.items():
             if b.files[name] != content if name in b.files else b.complete and _counts_alone(name):
                 changed.add(name)
-    return sorted(changed.difference(one.outputs, other.outputs))
+    return Changes(sorted(changed.difference(one.outputs, other.outputs)), sorted(keys))
 
 
-def changed_since(suite: Suite, run: Run, folder: Path) -> list[str] | None:
-    """The settings and files that are not as the stored run had them. None if we cannot tell."""
+def changed_since(suite: Suite, run: Run, folder: Path) -> Changes | None:
+    """The settings and files that changed since a stored run. None if we cannot tell."""
     root, commit, agents = suite.root, run.versions.commit, run.versions.agents
     status = git.status(root)
     now = record(suite, status)
@@ -109,7 +126,7 @@ def changed_since(suite: Suite, run: Run, folder: Path) -> list[str] | None:
         before = Sources(began, now.settings, complete=False)
         file = root / suite.config.file
         if (not commit or file in status.changed + status.untracked) and _is_newer(file, began):
-            return [suite.config.file]
+            return Changes([suite.config.file], [])
     if commit and commit != status.commit:
         try:
             status.changed += git.changed_between(root, commit, "HEAD")
@@ -123,7 +140,9 @@ def changed_since(suite: Suite, run: Run, folder: Path) -> list[str] | None:
     unread = [name for name, content in before.files.items() if content.endswith(" bytes")]
     unread += [] if before.complete else found.keys() - before.files.keys()
     touched = {name for name in unread if _is_newer(root / name, before.began)}
-    return sorted({*differences(before, now), *touched.difference(before.outputs, now.outputs)})
+    changes = differences(before, now)
+    changes.files = sorted(touched.difference(before.outputs, now.outputs).union(changes.files))
+    return changes
 
 
 class Reach:
@@ -131,7 +150,7 @@ class Reach:
 
     def __init__(self, suite: Suite, changed: Collection[str]) -> None:
         self._root = root = suite.root
-        self._changed = changed = [name for name in changed if not name.startswith(SETTING)]
+        self._changed = changed
         names = {name for name, _ in _candidates(suite, git.status(root), ()) if name}
         with contextlib.suppress(SuiteError):
             names.update(git.git(root, "ls-files", "-z", ":/").split("\0"))
@@ -144,7 +163,7 @@ class Reach:
                 self._by_word[word].append(name)
 
     def changed_for(self, text: str) -> list[str]:
-        """The changed files that the text names, or that the code which it names does, in turn."""
+        """The changed files that the text names, directly or through the code that it names."""
         words, found, pending = set[str](), set[str](), [text]
         while pending:
             new = set(re.findall(r"\w+", pending.pop())) - words
@@ -157,7 +176,7 @@ class Reach:
 
 
 def _counts_alone(name: str) -> bool:
-    """Whether it matters that only one of two runs had this file. Stray files lie at the top."""
+    """Whether it matters that only one of two runs had this file. Stray top-level data does not."""
     stray = name.startswith("../") or _in_output_folder(name)
     return not stray and bool(is_code(name) or "/" in name)
 
@@ -238,7 +257,7 @@ def _candidates(
 
 
 def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path]:
-    """What the settings start, as it may be hidden, built, or outside the project."""
+    """The code that the settings run. It may be hidden, built, or outside the project."""
     root = suite.root
     inside = git.top_of(root) if status.commit else root
     for key, value in _typed_settings(suite, agents):
@@ -252,7 +271,7 @@ def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path
                         yield folder
         elif key.endswith(".command"):
             for word in value if isinstance(value, list) else str(value).split():
-                path = suite.config.resolve(str(word).replace("{rootdir}", str(root)))
+                path = suite.config.resolve(fill_text(str(word), {"rootdir": str(root)}))
                 # A program outside the project, such as an interpreter, may differ by machine.
                 ours = is_code(path.name) or path.resolve().is_relative_to(root)
                 if os.path.isfile(path) and ours:
@@ -270,7 +289,7 @@ def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, 
             {"python": tool} if isinstance(tool, str) else tool.get("mcp") or tool
         )
     for owner, settings in sorted(owners.items()):
-        yield from ((f"{owner}.{k}", v) for k, v in settings.items() if k not in _NO_BEARING)
+        yield from ((f"{owner}.{k}", v) for k, v in settings.items() if k not in _NO_EFFECT)
 
 
 def _settings(suite: Suite, agents: Iterable[str]) -> dict[str, str]:
@@ -300,4 +319,4 @@ def _settings(suite: Suite, agents: Iterable[str]) -> dict[str, str]:
     settings = suite.config.settings
     values = {key: portable(key, value) for key, value in _typed_settings(suite, agents)}
     values |= {"timeout": settings.timeout, "confirm": dict(settings.confirm or {})}
-    return {SETTING + key: digest(value) for key, value in values.items()}
+    return {_SETTING + key: digest(value) for key, value in values.items()}
