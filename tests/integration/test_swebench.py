@@ -6,7 +6,7 @@ import pytest
 from fixture_support import BUGGY, CORRECT, LEAN, VISIBLE, case_in, commit, diff, play, write
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.importers.swebench import import_swebench, is_swebench
+from pytest_agentsuite.importers.fixtures import import_swebench, is_swebench
 
 TESTS = f"""{VISIBLE}
 import pytest

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_agentsuite.cli.shared import say
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.importers.commit import import_commit
+from pytest_agentsuite.importers.fixtures import import_commit
 
 EXAMPLE = "agentsuite fixture from-commit ../shop 3f9c2ab --category logic"
 

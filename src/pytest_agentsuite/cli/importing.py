@@ -8,12 +8,12 @@ from pytest_agentsuite.cli.shared import create, say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers import (
     Converted,
+    convert_table,
+    fixtures,
     promptfoo,
     pydantic_evals,
     render,
     slug,
-    swebench,
-    table,
 )
 from pytest_agentsuite.parsing.documents import parse_json, parse_yaml, read_documents, read_rows
 from pytest_agentsuite.parsing.text import read_text
@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> int:
     path: Path = args.file
     if not path.is_file():
         raise SuiteError(f"{path}: is not a file; give {_KINDS}")
-    if swebench.is_swebench(path):
-        say(swebench.import_swebench(path, args.output or Path("fixtures")))
+    if fixtures.is_swebench(path):
+        say(fixtures.import_swebench(path, args.output or Path("fixtures")))
         return 0
     output: Path = args.output or Path("cases")
     if output.is_dir() or not output.suffix:
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     if not converted.drafts:
         raise SuiteError(f"{path}: has no case to import; {'; '.join(converted.lost) or 'add one'}")
     text = render(converted, path.name)
-    parse_yaml(text, str(output))  # Past our limits, it is refused now and not when it is run.
+    parse_yaml(text, str(output))  # If it is over our limits, refuse it now and not in a run.
     if not create(output, text):
         raise SuiteError(f"{output}: exists, and is left alone; name another with --output")
     losses = _losses(converted)
@@ -84,7 +84,7 @@ def _convert(path: Path, output: Path, *, with_prompts: bool) -> Converted:
         return promptfoo.convert(path, area, with_prompts=with_prompts)
     from pytest_agentsuite.pytest_plugin.startup import load_extensions
 
-    return table.convert(path, output, load_extensions().registry)
+    return convert_table(path, output, load_extensions().registry)
 
 
 def _losses(converted: Converted) -> list[str]:

@@ -1,8 +1,7 @@
-"""Converting other tools' files. This file writes the results: case files and fixture folders."""
+"""Converting other tools' files. This file drafts and writes case files, and converts tables."""
 
 import os
 import re
-import tempfile
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,14 +10,14 @@ from typing import Any
 
 import yaml
 
-from pytest_agentsuite.cases.bug_fixture.tree import File, Tree, write_tree
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing import unquoted
 from pytest_agentsuite.parsing.documents import parse_yaml
 from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.values import Bare, as_text
+from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.registry import Registry, catalog
-from pytest_agentsuite.system.workspace import Escape, remove_tree
+from pytest_agentsuite.suite.tables import read_table
 from pytest_agentsuite.wording import shorten
 
 _TEXT = "tag:yaml.org,2002:str"
@@ -182,39 +181,35 @@ def _comments(lines: Iterable[str]) -> str:
     )
 
 
-PYTEST = ("{python}", "-m", "pytest")
-SOURCE_LAYOUT = {"PYTHONPATH": "{workspace}/src"}
-"""So that the tests import the workspace's package, and not an installed copy."""
+def convert_table(path: Path, output: Path, registry: Registry) -> Converted:
+    """A table in our own format, as the case file ``output``."""
+    converted, checks_known = Converted({}), frozenset(catalog(registry).checks)
+    (cases,) = documents = read_table(path, str(path), checks_known, converted.warnings)
+    path = path.absolute()
+    # Loaded as a table first, so that a problem names its row.
+    loaded = CaseFile(path, path.name, Path(path.anchor), registry).load(documents)
+    first: dict[str, int] = {}
+    for case in loaded.cases:
+        if first.setdefault(case.id, case.line) != case.line:
+            loaded.problems.append(
+                f'{case.file}:{case.line}: id "{case.id}" is already used on line '
+                f"{first[case.id]}; give one of them another id"
+            )
+    if loaded.problems:
+        raise SuiteError(*loaded.problems)
 
+    def moved(name: str) -> str:
+        return Path(os.path.relpath(path.parent / name, output.parent)).as_posix()
 
-def repository_name(source: str) -> str:
-    """``shop``, for a folder or a URL that ends in ``shop``, ``shop.git`` or ``shop/.git``."""
-    return re.split(r"[/:\\]", source.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
-
-
-def remote_keys(url: str, commit: str) -> dict[str, str]:
-    """A manifest is meant to be committed, so a token in the URL stays out of it."""
-    return {"git": re.sub(r"(?i)^(https?://)[^/]*@", r"\1", url), "commit": commit}
-
-
-def refuse_existing(*folders: Path) -> None:
-    if taken := [folder for folder in folders if os.path.lexists(folder)]:
-        raise SuiteError(
-            *(f"{folder}: exists; remove it, or give another --output" for folder in taken)
-        )
-
-
-def write_fixture(folder: Path, keys: dict[str, Any], files: Tree) -> None:
-    """All of it or nothing."""
-    refuse_existing(folder)
-    manifest = dump(keys)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # The dot keeps what a killed command leaves out of the suite.
-    holder = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
-    try:
-        write_tree(files | {"fixture.yaml": File(manifest.encode())}, holder / "new")
-        (holder / "new").rename(folder)
-    except Escape as error:
-        raise SuiteError(f"{folder}: {error}; choose a commit without it") from None
-    finally:
-        remove_tree(holder)
+    for row in cases:
+        keys: dict[str, Any] = dict(row)
+        expect = keys.pop("expect", None)
+        if "workspace" in keys and (path.parent / str(keys["workspace"])).is_dir():
+            keys["workspace"] = moved(keys["workspace"])
+        checks = [
+            (name, moved(value) if name == "schema" and isinstance(value, str) else value)
+            for mapping in (expect if isinstance(expect, list) else [expect])
+            for name, value in (mapping.items() if isinstance(mapping, dict) else ())
+        ]
+        converted.drafts.append(Draft(keys, checks))
+    return converted
