@@ -7,7 +7,7 @@ TOOL ?= all
 # The tests start hundreds of interpreters, and without bytecode each would compile pytest anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-llm test lint bench speed noise mutate matrix clean
+.PHONY: demo demo-llm test test-unit lint bench speed noise mutate matrix clean
 
 demo: $(VENV)/.examples
 	$(BIN)/pytest --agentsuite --baseline=main cases $(ARGS)
@@ -17,6 +17,9 @@ demo-llm: $(VENV)/.llm-demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+test-unit: $(VENV)/.dev
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -51,8 +54,11 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
+# The tests' own runs of pytest write no bytecode, so each would compile the libraries anew.
+$(VENV)/.dev: INSTALL_OPTIONS = --compile-bytecode
+
 $(VENV)/.examples $(VENV)/.dev $(VENV)/.llm-demo: $(VENV)/.%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*]'
+	$(BIN)/uv pip install --quiet $(INSTALL_OPTIONS) --python $(BIN)/python --editable '.[$*]'
 	@touch $@
 
 clean:

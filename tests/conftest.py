@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -14,6 +15,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.timeout(SECONDS_PER_TEST))
+
+
+def pytest_collection_finish():
+    """The tests import many large libraries. Keep each garbage collection from walking them."""
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One worker more than there are cores, as tests of timeouts and retries mostly wait."""
+    return (yield) + 1
 
 
 @pytest.fixture

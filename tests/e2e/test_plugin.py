@@ -13,7 +13,7 @@ def test_switched_off_it_imports_next_to_nothing_and_stays_out_of_fixtures(suite
         def test_imports():
             assert {"pydantic", "yaml"}.isdisjoint(sys.modules)
             ours = sorted(name for name in sys.modules if name.startswith("pytest_agentsuite."))
-            assert ours == ["pytest_agentsuite.hookspecs", "pytest_agentsuite.plugin"]
+            assert [name.partition(".")[2] for name in ours] == ["_version", "hookspecs", "plugin"]
         """,
     )
     for name in ("fixture.yaml", "fix.patch", "verify/test_hidden.py"):

@@ -6,11 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from support import WRONG, alive
+from support import WRONG, alive, wait_until
 
 REPOSITORY = Path(__file__).parents[2]
 COUNTING = """
@@ -250,13 +249,6 @@ def sleepers(suite):
 
 def started(suite):
     return {path.name: int(path.read_text() or 0) for path in (suite.root / "pids").iterdir()}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def start(suite, *arguments):

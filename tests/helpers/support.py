@@ -160,6 +160,13 @@ class Ran:
         return shown
 
 
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"it did not happen in {seconds} s"
+        time.sleep(0.02)
+
+
 def alive(pid):
     for _ in range(50):
         try:

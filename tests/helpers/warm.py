@@ -5,23 +5,30 @@ process of its own, with its own folder, environment, output and exit.
 """
 
 import atexit
+import compileall
 import functools
 import gc
 import importlib
 import itertools
 import json
 import os
+import re
 import runpy
 import select
 import signal
 import subprocess
 import sys
 from importlib import metadata
+from importlib.util import find_spec
 
 import psutil
 
+# No optional library belongs here: some tests check that it is not imported, or hide it.
+# Nor does xdist, which notes the workers' sys.path when it is imported.
 _PRELOADED = """
-    _pytest.config asyncio execnet pdb pydantic.main pytest regex unittest yaml
+    _pytest.config asyncio email.parser execnet pdb pydantic.main pytest pytest_timeout regex
+    unittest yaml
+    pytest_agentsuite.checks.calls pytest_agentsuite.hookspecs pytest_agentsuite.plugin
     pytest_agentsuite.checks.answer pytest_agentsuite.reports.failure
     pytest_agentsuite.pytest_plugin.controller pytest_agentsuite.pytest_plugin.execution
     pytest_agentsuite.pytest_plugin.startup pytest_agentsuite.pytest_plugin.workers
@@ -41,15 +48,14 @@ _ENVIRONMENT = dict(os.environ)
 
 def can_run():
     """False if the environment has a setting that only a new interpreter would read."""
-    same_path = os.environ.get("PYTHONPATH") == _ENVIRONMENT.get("PYTHONPATH")
-    return same_path and _start_settings(os.environ) == _start_settings(_ENVIRONMENT)
+    return _start_settings(os.environ) == _start_settings(_ENVIRONMENT)
 
 
 @functools.cache
 def _server(turn):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     server = subprocess.Popen([sys.executable, __file__], env=_ENVIRONMENT, **pipes)
-    atexit.register(server.communicate)
+    atexit.register(server.communicate, timeout=60)
     return server
 
 
@@ -70,7 +76,15 @@ def run(module, args, env, stdout, stderr, timeout):
     return status
 
 
+def _build(model):
+    for subclass in model.__subclasses__():
+        subclass.model_rebuild()
+        _build(subclass)
+
+
 def _warm_up():
+    # The runs write no bytecode, so each would compile the modules that it imports itself.
+    compileall.compile_dir(find_spec("pytest_agentsuite").submodule_search_locations[0], quiet=2)
     for name in _PRELOADED.split():
         importlib.import_module(name)
     from _pytest.config import default_plugins
@@ -79,8 +93,7 @@ def _warm_up():
 
     for name in default_plugins:
         importlib.import_module(f"_pytest.{name}")
-    for model in Model.__subclasses__():
-        model.model_rebuild()
+    _build(Model)
     # Each "-p" would read the entry points of every installed package again.
     read = metadata.Distribution.entry_points.fget
     known = {found._path: read(found) for found in metadata.distributions()}
@@ -88,6 +101,9 @@ def _warm_up():
         lambda self: known[self._path] if self._path in known else read(self)
     )
     gc.freeze()
+    # Registered first, so it runs after all other exit handlers. Without it, the interpreter's
+    # last garbage collection takes twice as long as a small run.
+    atexit.register(gc.freeze)
 
 
 def _serve():
@@ -148,12 +164,12 @@ def _become(module, args, env, cwd, stdout, stderr):
             os.dup2(file.fileno(), descriptor)
     _inherit(env, cwd)
     sys.dont_write_bytecode = bool(env.get("PYTHONDONTWRITEBYTECODE"))
-    sys.path.insert(0, cwd)
-    if "-n2" in args and _fork_workers(2):
+    sys.path[:0] = env["PYTHONPATH"].split(os.pathsep)
+    workers = re.search(r" -n(\d)\b", " ".join(["", *args]))
+    if workers and _fork_workers(int(workers[1])):
         sys.argv[:] = ["-c"]
-        return exec(
-            eval(sys.stdin.readline()), {"__name__": "__main__", "sys": sys}
-        )  # As execnet starts one.
+        # This is how execnet starts a worker.
+        return exec(eval(sys.stdin.readline()), {"__name__": "__main__", "sys": sys})
     sys.argv[1:] = args
     return runpy.run_module(module, run_name="__main__", alter_sys=True)
 
