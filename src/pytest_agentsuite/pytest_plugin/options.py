@@ -1,7 +1,6 @@
 """Our command-line options, and the orders that the controller makes of them for workers."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import re
@@ -16,7 +15,7 @@ import pytest
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key
-from pytest_agentsuite.records.run import Baseline, Entry, Versions
+from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.runs.sources import is_code
 from pytest_agentsuite.storage.layout import SOURCES, WRITTEN
 from pytest_agentsuite.system.git import top_of
@@ -149,24 +148,6 @@ class Orders:
 
         sys.addaudithook(audit)
         return note_databases, stop
-
-    def to_wire(self) -> dict[str, Any]:
-        return vars(self) | {
-            "baseline": self.baseline
-            and list(map(dataclasses.astuple, self.baseline.entries.values())),
-            "spent": tuple(self.spent),
-            "done": json.dumps([dataclasses.asdict(brief) for brief in self.done.values()]),
-        }
-
-    @classmethod
-    def from_wire(cls, wire: dict[str, Any]) -> "Orders":
-        briefs = [Brief(**brief) for brief in json.loads(wire["done"])]
-        entries = {e.key: e for e in (Entry(*fields) for fields in wire["baseline"] or ())}
-        decoded: dict[str, Any] = {
-            "baseline": None if wire["baseline"] is None else Baseline(entries, Versions()),
-            "done": {brief.key: brief for brief in briefs},
-        }
-        return cls(**(wire | decoded))
 
 
 def deal(groups: Sequence[str | None], workers: int) -> list[int]:

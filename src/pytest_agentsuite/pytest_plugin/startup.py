@@ -135,7 +135,7 @@ def configure(config: pytest.Config) -> None:
     from pytest_agentsuite.pytest_plugin.capture import Redaction
     from pytest_agentsuite.pytest_plugin.collection import Collection
     from pytest_agentsuite.pytest_plugin.execution import Executor
-    from pytest_agentsuite.pytest_plugin.options import Orders, read_options
+    from pytest_agentsuite.pytest_plugin.options import read_options
     from pytest_agentsuite.pytest_plugin.selection import Selection
 
     register = config.pluginmanager.register
@@ -152,7 +152,9 @@ def configure(config: pytest.Config) -> None:
         if any(map(vars(config.option).get, _ONLY_LOOKING)):
             return
         if hasattr(config, "workerinput"):
-            orders = Orders.from_wire(config.workerinput["agentsuite"])
+            import pickle
+
+            orders = pickle.loads(config.workerinput["agentsuite"])  # From our controller.
             register(Executor(config, suite, options, orders), "agentsuite-executor")
             return
 

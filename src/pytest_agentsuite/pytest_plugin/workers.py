@@ -1,7 +1,6 @@
 """The controller's side of xdist: orders out, results in, and workers that crash."""
 
 import json
-import os
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -92,23 +91,21 @@ class Workers:
         self._executor = executor
         self._concurrent = controller.options.concurrency > 1
         self._started: dict[str, dict[str, Any]] = {}
-        self._wire: dict[str, Any] = {}
+        self._wire = b""
 
     def pytest_xdist_setupnodes(self, specs: Sequence[object]) -> None:
+        import pickle
+
         orders = self._controller.orders
         orders.workers = len(specs)
         if self._concurrent and self._config.option.maxfail:
-            orders.failures = self._shared_file()
+            file = tempfile.NamedTemporaryFile(prefix="agentsuite-")  # noqa: SIM115
+            self._config.add_cleanup(file.close)
+            orders.failures = file.name
         if orders.durations and self._config.option.maxschedchunk is None:
             # Or the first worker would be handed all of the longest cases in one chunk.
             self._config.option.maxschedchunk = 1
-        self._wire = orders.to_wire()
-
-    def _shared_file(self) -> str:
-        descriptor, path = tempfile.mkstemp(prefix="agentsuite-")
-        os.close(descriptor)
-        self._config.add_cleanup(lambda: os.unlink(path))
-        return path
+        self._wire = pickle.dumps(orders)
 
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["agentsuite"] = self._wire
