@@ -5,7 +5,6 @@ import argparse
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.startup import open_suite
-from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.runs import baseline_behind
 from pytest_agentsuite.runs.derived import regraded
 from pytest_agentsuite.storage import layout, runs
@@ -19,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    opened = open_suite([TESTS])
+    opened = open_suite()
     suite = opened.suite
     if problems := suite.problems:
         raise SuiteError(*problems)

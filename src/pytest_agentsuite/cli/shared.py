@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.reports.summary import summarise
@@ -71,7 +70,7 @@ def shelf_for(name: str) -> Shelf:
 def _suite_shelf(cwd: Path) -> Shelf:
     from pytest_agentsuite.pytest_plugin.startup import open_suite
 
-    return open_suite([TESTS]).shelf
+    return open_suite().shelf
 
 
 def show(run: Run, *more: Line, folder: Path | None = None) -> int:

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass
 from typing import IO, Generic, TypeVar
 
 import pytest
@@ -25,17 +26,15 @@ from pytest_agentsuite.system import deadline
 T = TypeVar("T")
 
 
+@dataclass(slots=True, eq=False)
 class Job(Generic[T]):
-    __slots__ = ("done", "error", "group", "order", "scope", "value", "work")
-
-    def __init__(self, group: str, work: Callable[[], T]) -> None:
-        self.group = group
-        self.work = work
-        self.order = 0
-        self.scope: deadline.Scope | None = None
-        self.done = False
-        self.value: T | None = None
-        self.error: BaseException | None = None
+    group: str
+    work: Callable[[], T]
+    order: int = 0
+    scope: deadline.Scope | None = None
+    done: bool = False
+    value: T | None = None
+    error: BaseException | None = None
 
 
 class Pool:
@@ -126,7 +125,7 @@ class Pool:
 _POLL_SECONDS = 0.05
 
 
-class Brake:
+class FailureLimit:
     """Calls ``stop`` once so many cases have failed. With ``most`` 0, never.
 
     Workers on one machine count together in a file, a byte for each failure, as xdist lets a
@@ -134,34 +133,31 @@ class Brake:
     """
 
     def __init__(self, most: int | None, file: str | None, stop: Callable[[], None]) -> None:
-        self.applied = False
+        self.reached = False
         self._most = most
         self._file = file if most and file and os.path.exists(file) else None
         self._stop = stop
-        self._failures = 0
-        self._lock = threading.Lock()
+        self._failures = itertools.count(1)
         self._closed = threading.Event()
         if self._file:
             threading.Thread(target=self._watch, args=[self._file], daemon=True).start()
 
     def count_failure(self) -> None:
-        with self._lock:
-            self._failures += 1
         if self._file:
             with open(self._file, "ab") as file:
                 file.write(b"F")
-        self._apply_at(self._failures)
+        self._stop_at(next(self._failures))
 
     def close(self) -> None:
         self._closed.set()
 
     def _watch(self, file: str) -> None:
-        while not self.applied and not self._closed.wait(_POLL_SECONDS):
-            self._apply_at(os.path.getsize(file))
+        while not self.reached and not self._closed.wait(_POLL_SECONDS):
+            self._stop_at(os.path.getsize(file))
 
-    def _apply_at(self, failures: int) -> None:
+    def _stop_at(self, failures: int) -> None:
         if self._most and failures >= self._most:
-            self.applied = True
+            self.reached = True
             self._stop()
 
 
@@ -201,7 +197,7 @@ class Ahead:
         self._waiting: dict[frozenset[str], list[CaseItem]] | None = None
         self._jobs: dict[CaseItem, Job[Done]] = {}
         most = config.option.maxfail if size > 1 else 0
-        self._brake = Brake(most, orders.failures, self.pool.cancel)
+        self._max_fail = FailureLimit(most, orders.failures, self.pool.cancel)
         self._spool: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -227,7 +223,7 @@ class Ahead:
             return self._compute(item)
         assert self._taps is not None
         self._taps.tap()
-        if self._brake.applied and item not in self._jobs:
+        if self._max_fail.reached and item not in self._jobs:
             pytest.skip(_STOPPED)
         self._queue_alike(item)
         if (job := self._jobs.pop(item, None)) is None:
@@ -298,7 +294,7 @@ class Ahead:
                 span = self._spool.seek(0, 2), self._spool.write(row.encode())
             finished.row = None
         if finished.shown in ("failed", "error"):
-            self._brake.count_failure()
+            self._max_fail.count_failure()
         return finished, captured, span
 
     @pytest.hookimpl(wrapper=True)
@@ -319,7 +315,7 @@ class Ahead:
             self._stop()
 
     def _stop(self) -> None:
-        self._brake.close()
+        self._max_fail.close()
         self.pool.cancel()
         self.pool.drain(5)
 

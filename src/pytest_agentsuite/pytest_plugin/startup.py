@@ -7,7 +7,6 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import pytest
 from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.pytest_plugin import ENVIRONMENT, SUITE
+from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.redact import Redactor, credentials
@@ -210,13 +210,13 @@ def load_extensions() -> Extensions:
     """Those of the current folder. Raises `SuiteError` if pytest cannot start there."""
     reader = _Reader()
     # With --markers, pytest loads the suite's conftest files and starts no session.
-    status, complaints = quiet_pytest(["--markers"], reader)
+    status, complaints = _quiet_pytest(["--markers"], reader)
     if status or reader.found is None:
         raise SuiteError(*(reader.problems or complaints))
     return reader.found
 
 
-def quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[str]]:
+def _quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[str]]:
     """Run pytest on the suite in this process. Gives its status, and what to say if it failed.
 
     After ``sys.exit`` the status is 0, and only ``plugin`` knows whether pytest got far enough.
@@ -239,8 +239,7 @@ def quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[st
     return status, lines or ['pytest cannot start here; run "pytest --agentsuite" to see why']
 
 
-@dataclass
-class Opened:
+class Opened(NamedTuple):
     suite: Suite
     shelf: Shelf
 
@@ -255,13 +254,10 @@ class _Opener:
         return True
 
 
-def open_suite(agents: Sequence[str] = ()) -> Opened:
-    """The suite of the current folder. No test is collected, and no agent is called.
-
-    Only the named agents' variables need be set; ``["pytest"]`` names none. Raises `SuiteError`.
-    """
-    opener, chosen = _Opener(), [f"--agentsuite-agent={agent}" for agent in agents]
-    _, complaints = quiet_pytest(["--collect-only", f"--junitxml={os.devnull}", *chosen], opener)
+def open_suite() -> Opened:
+    """The suite of the current folder, with no agent set up. Raises `SuiteError`."""
+    opener, no_agent = _Opener(), f"--agentsuite-agent={TESTS}"
+    _, complaints = _quiet_pytest(["--collect-only", f"--junitxml={os.devnull}", no_agent], opener)
     if opener.opened is None:
         raise SuiteError(*complaints)
     return opener.opened

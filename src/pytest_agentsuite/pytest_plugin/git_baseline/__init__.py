@@ -228,10 +228,7 @@ class _OldSide:
         # Only collecting tells a test's parameter sets, and this process has yet to collect.
         if any(any(marked_tests.declared_ids(module)) for module in suite.modules):
             return launcher.list_suite(today=True)["cases"]
-        return [
-            listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
-            for _, case, agent in suite.pairs()
-        ]
+        return old_side.listed_cases(suite)
 
     def _request(self, options: Options, run: Run, former_agents: list[str]) -> Request:
         suite, config = self._suite, self._config

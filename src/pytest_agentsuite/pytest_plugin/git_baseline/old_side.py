@@ -174,17 +174,13 @@ class _Listing:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         suite = session.config.stash[SUITE]
-        cases = [
-            listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
-            for _, case, agent in suite.pairs()
-        ]
         response = Response(
             root=str(suite.root),
             file=suite.config.file,
             agents=list(suite.agents),
             paths=[str(path) for path in checkout.case_paths(suite)],
             problems=list(map(suite.redactor.text, suite.problems or self._broken)),
-            cases=[*cases, *self._tests],
+            cases=[*listed_cases(suite), *self._tests],
         )
         _respond(self._file, response)
 
@@ -192,6 +188,13 @@ class _Listing:
 def listed(key: Key, area: str, definition: str, marks: Any) -> Listed:
     skipped = any(m.name in ("skip", "skipif") or m.kwargs.get("run") is False for m in marks)
     return Listed(case=key.case, agent=key.agent, area=area, definition=definition, skipped=skipped)
+
+
+def listed_cases(suite: Suite) -> list[Listed]:
+    return [
+        listed(Key(case.id, agent.name), case.area, case.definition, case.markers)
+        for _, case, agent in suite.pairs()
+    ]
 
 
 class _Running:
