@@ -1,4 +1,4 @@
-"""pytest's entry point. It is loaded by every session, so all else is imported only on use."""
+"""pytest's entry point. Every session loads it, so it imports the rest only when needed."""
 
 import gc
 import os
@@ -11,7 +11,7 @@ import pytest
 _NEED_THE_SUITE = ("baseline", "save_baseline", "agent", "shard", "resume")
 _MARKERS = (
     "agentsuite_case(id, area=None): make an ordinary test a case of the agentsuite gate",
-    "agentsuite_flaky(attempts=3): the case passes if any of so many attempts does",
+    "agentsuite_flaky(attempts=3): the case passes if any of these attempts passes",
     "agentsuite_critical: one failed attempt fails the case, with no reruns",
     "agentsuite_quarantine(reason, until): the case runs, but is not gated until after that date",
 )
@@ -43,8 +43,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         help="Run only this agent. Repeatable. Default: all.",
     )
-    add("--agentsuite-seed", metavar="N", type=int, help="Seed of the run. Default: drawn anew.")
-    add("--agentsuite-trials", metavar="N", type=int, help="Attempts at each case. Default: 1.")
+    add("--agentsuite-seed", metavar="N", type=int, help="Seed of the run. Default: random.")
+    add("--agentsuite-trials", metavar="N", type=int, help="Attempts per case. Default: 1.")
     add(
         "--agentsuite-confirm",
         action="store_true",
@@ -57,7 +57,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=1,
         help="Cases in flight in each process. Default: 1.",
     )
-    add("--agentsuite-shard", metavar="K/N", help="Run the Kth of N shares of the suite.")
+    add("--agentsuite-shard", metavar="K/N", help="Run the Kth of N parts of the suite.")
     add(
         "--agentsuite-resume",
         metavar="RUN",

@@ -24,7 +24,7 @@ Captured = dict[str, list[str]]
 
 _captured: contextvars.ContextVar[Captured | None] = contextvars.ContextVar("out", default=None)
 own_redactor: contextvars.ContextVar[Redactor] = contextvars.ContextVar("redactor")
-"""That of the case that is running. In a large suite, only it knows the case's own secrets."""
+"""The running case's redactor. In a large suite, only it knows the case's own secrets."""
 
 
 class Redaction:
@@ -36,7 +36,7 @@ class Redaction:
     def __init__(self, config: pytest.Config, redactor: Redactor) -> None:
         self._redactor = redactor
         if logs := compat.logs(config):
-            # The records stay as they are, so that a test still sees the truth in caplog.
+            # The records stay as they are, so that a test still sees the real text in caplog.
             for handler in logs.live_handlers:
                 handler.format = self._redacting(handler.format)
 
@@ -73,7 +73,7 @@ class _Log(logging.Handler):
 
 class Taps:
     def __init__(self, config: pytest.Config, redactor: Redactor) -> None:
-        """What no case captures passes through, redacted, which is all that ``-s`` can be given."""
+        """Output that belongs to no case, and all output under ``-s``, is only redacted."""
         self._redactor = redactor
         self._undo = contextlib.ExitStack()
         self._tapped: list[Any] = []

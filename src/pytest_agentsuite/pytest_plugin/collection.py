@@ -1,4 +1,4 @@
-"""Showing pytest the suite's files, and its nodes for cases.
+"""Collecting the suite's files and cases as pytest nodes.
 
 They derive from `Module` and `Function`, as only those are given pytest fixtures of every scope.
 """
@@ -26,7 +26,7 @@ _HARMLESS_MARKS = ("agentsuite_", "timeout", "xdist_group")
 
 
 class NotPassed(Exception):
-    """Tells pytest's other hooks that a case did not pass. The executor words the report."""
+    """Tells pytest's other hooks that a case did not pass. The executor writes the report."""
 
 
 class _NamedInFull(pytest.Item):
@@ -47,10 +47,10 @@ class CaseItem(pytest.Function, _NamedInFull):
 
     @property
     def needs_its_own_setup(self) -> bool:
-        """Whether it has a narrow pytest fixture, or meets a hook that may skip it."""
+        """Whether it has a narrow pytest fixture, or a hook may skip it."""
         if compat.fixture_scopes(self) - {"session"}:
             return True
-        # Such hooks go by marks, as in "skip what is marked gpu".
+        # Such hooks look at marks, as in "skip what is marked gpu".
         if all(mark.name.startswith(_HARMLESS_MARKS) for mark in self.iter_markers()):
             return False
         plugins = (hook.plugin_name for hook in self.ihook.pytest_runtest_setup.get_hookimpls())
@@ -135,7 +135,7 @@ class Collection:
         self._fixtures = {p.parent for p in suite.files if p.name.lower() in MANIFESTS}
         if config.args_source == config.ArgsSource.ARGS:
             named = [named_path(config, argument) for argument in config.args]
-            self._refuse_strangers(named)
+            self._refuse_other_files(named)
         else:
             named = suite.config.paths
             if not named:
@@ -151,7 +151,7 @@ class Collection:
         if purity and (whole or covered) and suite.root not in named:
             config.args = [*config.args, str(self._settings_file)]
 
-    def _refuse_strangers(self, named: list[Path]) -> None:
+    def _refuse_other_files(self, named: list[Path]) -> None:
         suite = self._suite
         for path in named:
             ours = path in suite.files or path == self._settings_file
@@ -177,7 +177,7 @@ class Collection:
         ours = collection_path == self._suite.root / layout.RESULTS
         if ours or collection_path.parent in self._fixtures or suite.is_data(collection_path):
             return True
-        # A fixture outside the suite's paths is no more fit to be collected than without us.
+        # Also skip fixtures outside the suite's paths: their tests are meant to fail.
         return any((collection_path / name).exists() for name in MANIFESTS) or None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> DataFile | None:

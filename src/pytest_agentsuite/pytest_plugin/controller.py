@@ -103,7 +103,7 @@ class Controller:
         if not self.suite.problems and not self._shares_a_case(baseline):
             raise SuiteError(
                 f'the baseline "{name}" ({baseline.source}) shares no case with the suite in '
-                f"{self.suite.root}; check its name, or record it anew: --save-baseline={name}"
+                f"{self.suite.root}; check its name, or record it again: --save-baseline={name}"
             )
         return baseline
 
@@ -135,7 +135,7 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, Any]:
-        """Outermost: the verdict is there before JUnit is written, and has the last word after."""
+        """Outermost, so as to decide before JUnit is written and set the exit status last."""
         status = session.exitstatus
         self._conclude(session)
         self._terminal.concluded(session)
@@ -155,7 +155,7 @@ class Controller:
         run.coverage.faults = self._faults(session)
         run.finished = True
         conclude(run, recorder.briefs.values(), self._baseline)
-        # A run that cannot be stored is red, so that it is stored before anything is saved.
+        # A run that cannot be stored fails, so store it before saving a baseline.
         stored = recorder.fault is None
         recorder.write_run()
         if stored and recorder.fault:
@@ -164,7 +164,7 @@ class Controller:
             self._save(options.save_as)
         if in_turn := self.selection.account and self.selection.account["in_turn"]:
             note = (
-                "ran one at a time, for a setup hook or a pytest fixture of less than session scope"
+                "ran one at a time, because of a setup hook or a pytest fixture below session scope"
             )
             self._terminal.after.append(Line(f"{count(in_turn, 'case')} {note}", "warn"))
         write_durations(self._shelf.cache, run.briefs)

@@ -102,8 +102,8 @@ class Orders:
     def note_writes(self, root: Path) -> tuple[Callable[[], None], Callable[[], None]]:
         """Note the project's files that this process writes.
 
-        A resume or a merge must not take them for edits. Existing code always counts as edited.
-        Gives a function to call after each case, and one that stops the noting.
+        A resume or a merge must not mistake them for edits. Existing code always counts as edited.
+        Returns a function to call after each case, and one that stops the noting.
         """
         folder = Path(self.ledger or "").parent
         journal = str(folder / WRITTEN)

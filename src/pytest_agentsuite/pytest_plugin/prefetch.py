@@ -38,7 +38,7 @@ class Job(Generic[T]):
 
 
 class Pool:
-    """Not a `ThreadPoolExecutor`, whose threads cannot be stopped and would block exit."""
+    """Runs jobs on threads. A `ThreadPoolExecutor` cannot stop its jobs, and would block exit."""
 
     def __init__(self, size: int, limits: Mapping[str, int]) -> None:
         self._size = size
@@ -126,7 +126,7 @@ _POLL_SECONDS = 0.05
 
 
 class FailureLimit:
-    """Calls ``stop`` once so many cases have failed. With ``most`` 0, never.
+    """Calls ``stop`` when ``most`` cases have failed, or never if ``most`` is 0.
 
     Workers on one machine count together in a file, a byte for each failure, as xdist lets a
     worker finish all that it has been dealt.
@@ -189,7 +189,7 @@ class Ahead:
             if agent.settings.concurrency
         }
         self.pool = Pool(size, limits)
-        # The pool holds a job to one limit. Where that is its group's, this holds the agent's.
+        # The pool applies one limit to a job. If that is its group's, these apply the agent's.
         self._seats = {name: threading.Semaphore(most) for name, most in limits.items()}
         self._groups: dict[CaseItem, str] = {}
         uncaptured = config.getoption("capture", "no") == "no"
@@ -205,7 +205,7 @@ class Ahead:
     def pytest_collection_modifyitems(
         self, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        """Longest first, and before any test whose own pytest fixtures could disturb them."""
+        """Put the longest cases first, before any test whose fixtures could disturb them."""
         yield
         durations = self._orders.durations
         asked = any(self._config.getoption(name, False) for name in ("failedfirst", "stepwise"))
@@ -218,7 +218,7 @@ class Ahead:
             )
 
     def result(self, item: CaseItem) -> Finished:
-        """Called in the item's turn, when its pytest fixtures are up."""
+        """Wait for the item's result. Called in its turn, when its pytest fixtures are set up."""
         if self._size == 1:
             return self._compute(item)
         assert self._taps is not None
@@ -270,7 +270,7 @@ class Ahead:
         self.pool.submit(self._jobs[later] for later in alike)
 
     def _share_from(self, first: CaseItem) -> list[tuple[pytest.Item, str | None]]:
-        """The items that this process has yet to run, as `deal` gives them, with their groups."""
+        """The items that this process still has to run, as `deal` gives them, with their groups."""
         items, config = first.session.items, self._config
         sent = getattr(config, "workerinput", {})
         mode = sent.get("agentsuite_dist") or config.getoption("dist", "no")
@@ -302,7 +302,7 @@ class Ahead:
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, None, None]:
         if job := self._jobs.pop(item, None):  # type: ignore[call-overload]
-            job.work = lambda: None  # A hook skipped it, so that it is not wanted after all.
+            job.work = lambda: None  # A hook skipped it, so it must not run.
         if nextitem is None:
             self._stop()
         return (yield)

@@ -1,7 +1,7 @@
 """Which cases this session runs, and why each of the others has no result.
 
-Only a filter that the user gave leaves a case out. One that goes uncollected for any other
-reason must not pass for left out, or moving it into ``build/`` would turn the gate green.
+A case counts as left out only if the user gave a filter. If any uncollected case counted,
+moving a case into ``build/`` would turn the gate green.
 """
 
 import functools
@@ -30,7 +30,7 @@ _DESELECTED = "a plugin or conftest.py deselected it; leave cases out with -k, -
 
 
 class Account(TypedDict):
-    """Plain data, as under xdist only the workers collect."""
+    """What was collected. Plain data, because under xdist the workers collect and send it."""
 
     left_out: list[tuple[str, str]]
     uncollected: list[tuple[str, str, str]]
@@ -39,7 +39,7 @@ class Account(TypedDict):
     """The id and area of each selected test that is a case."""
     problems: list[str]
     in_turn: int
-    """How many cases cannot be in flight with others, for their pytest fixtures."""
+    """How many cases must run alone, because of their pytest fixtures."""
 
 
 def key_of(item: pytest.Item) -> Key | None:
@@ -135,7 +135,7 @@ class Selection:
 
     @functools.cached_property
     def shares(self) -> dict[Key, int]:
-        """Dealt in turn from the sorted suite, so that no filter or cache can move a case."""
+        """Each case's index in the sorted suite, so that no filter or cache changes its shard."""
         if not self._options.shard:
             return {}
         keys = sorted((agent.name, case.id) for _, case, agent in self._suite.pairs())
@@ -213,7 +213,7 @@ _NO_MODULE = "pytest did not collect it: its module was skipped or ignored, or d
 def coverage_of(
     suite: Suite, selection: Selection, finished: Container[Key], baseline: Baseline | None
 ) -> Coverage:
-    """Of marked tests that were not collected, only the ``baseline`` can say which there are."""
+    """Find the cases with no result. Only the ``baseline`` knows uncollected marked tests."""
     # With no account, as when every worker died, nothing is known to be left out on purpose.
     account = selection.account or Account(
         left_out=[], uncollected=[], tests=[], problems=[], in_turn=0

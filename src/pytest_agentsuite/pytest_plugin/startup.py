@@ -44,7 +44,7 @@ def usage_errors() -> Iterator[None]:
 
 
 def find_suite(config: pytest.Config) -> None:
-    """Have pytest load the suite's conftest files at once: the controller collects nothing."""
+    """Find the root, and load its conftest files early, as xdist's controller collects none."""
     config.stash[ENVIRONMENT] = dict(os.environ)
     with usage_errors():
         root, file = find_root(config.invocation_params.dir, config.rootpath)
@@ -108,7 +108,7 @@ def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:
         _, free = parser.parse_known_and_unknown_args([f"--{name}=x" for name in names])
     except (pytest.UsageError, SystemExit):
         free = []
-    # Both or neither: with only the second ours, a gated save would be an ungated one.
+    # Both or neither: if only --save-baseline were ours, a save would silently skip the gate.
     config.stash[LONG_OPTIONS] = len(free) < len(names)
     for name in () if config.stash[LONG_OPTIONS] else names:
         parser.getgroup("agentsuite").addoption(
@@ -175,7 +175,7 @@ def configure(config: pytest.Config) -> None:
 def shelf_of(config: pytest.Config) -> Shelf:
     root, cache = config.stash[SUITE].root, None
     if pytest_cache := getattr(config, "cache", None):
-        # By its place in the repository, so that the cache can move to another checkout.
+        # Named by the suite's relative path, so that the cache can move to another checkout.
         suite = digest(Path(os.path.relpath(root, config.rootpath)).as_posix())
         with contextlib.suppress(OSError):
             cache = pytest_cache.mkdir(f"agentsuite-{suite}")
@@ -207,7 +207,7 @@ class _Reader:
 
 
 def load_extensions() -> Extensions:
-    """Those of the current folder. Raises `SuiteError` if pytest cannot start there."""
+    """Load what this folder's plugins register. Raises `SuiteError` if pytest cannot start."""
     reader = _Reader()
     # With --markers, pytest loads the suite's conftest files and starts no session.
     status, complaints = _quiet_pytest(["--markers"], reader)
@@ -217,12 +217,12 @@ def load_extensions() -> Extensions:
 
 
 def _quiet_pytest(arguments: Sequence[str], plugin: object) -> tuple[int, list[str]]:
-    """Run pytest on the suite in this process. Gives its status, and what to say if it failed.
+    """Run pytest on the suite in this process. Returns its status and its error messages.
 
     After ``sys.exit`` the status is 0, and only ``plugin`` knows whether pytest got far enough.
     """
     printed = io.StringIO()
-    # Some conftest files end the process when pytest ends, but our command has yet to do its work.
+    # Some conftest files end the process when pytest ends, before our command has done its work.
     guard = ExitGuard(raises=True)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(printed):
         try:

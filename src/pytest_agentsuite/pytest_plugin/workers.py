@@ -1,4 +1,4 @@
-"""The controller's side of xdist: orders out, results in, and workers that crash."""
+"""The controller's side of xdist: sending orders and items, taking results, handling crashes."""
 
 import json
 import tempfile
@@ -103,7 +103,7 @@ class Workers:
             self._config.add_cleanup(file.close)
             orders.failures = file.name
         if orders.durations and self._config.option.maxschedchunk is None:
-            # Or the first worker would be handed all of the longest cases in one chunk.
+            # Otherwise the first worker would get all of the longest cases in one chunk.
             self._config.option.maxschedchunk = 1
         self._wire = pickle.dumps(orders)
 
@@ -134,7 +134,7 @@ class Workers:
             return
         brief = Brief(**started)
         if self._concurrent:
-            brief.reason = "its worker crashed, by the doing of this or another case in flight"
+            brief.reason = "its worker crashed, because of this case or another one in flight"
         else:
             brief.outcome, brief.reason = "failed", "the agent crashed its worker"
         finished = self._executor.seal(Result(brief), self._controller.suite.redactor)

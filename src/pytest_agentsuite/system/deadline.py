@@ -32,7 +32,7 @@ class TimedOut(Exception):
 
 
 class Cancelled(BaseException):
-    """The work is no longer wanted. Not an `Exception`, so that ordinary handlers let it by."""
+    """The work is no longer wanted. Not an `Exception`, so that ordinary handlers let it pass."""
 
 
 class Scope:
@@ -41,7 +41,7 @@ class Scope:
     def __init__(self, seconds: float | None = None) -> None:
         self.stopped = False
         self.held_up = 0.0
-        """Seconds for which other work kept this from the event loop that they share."""
+        """Seconds for which other work blocked the event loop that this shares."""
         self._ends = None if seconds is None else time.monotonic() + seconds
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.RLock()
@@ -120,7 +120,7 @@ def within(seconds: float, function: Callable[[], T]) -> T:
             scope.stop()
             worker.abandon()
             raise
-    # Code that holds the interpreter can keep us from waking on time, and is late all the same.
+    # Code that holds the interpreter can keep us from waking on time. It still counts as late.
     if answer is None or scope.stopped or not scope.remaining:
         scope.stop()
         with contextlib.suppress(queue.Empty):
@@ -156,7 +156,7 @@ class Worker(threading.Thread):
         background.idle.append(self)
 
     def abandon(self) -> None:
-        """Interrupt the thread if it is running Python code; else leave it to its fate."""
+        """Interrupt the thread if it is running Python code; otherwise leave it running."""
         compat.raise_in_thread(self, Cancelled)
         self.jobs.put(None)
 

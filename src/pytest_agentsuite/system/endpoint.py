@@ -69,7 +69,7 @@ class Endpoint:
         ]
         private = [value for value in private if not _PLACEHOLDER(value)]
         self.secrets = [value for value in private if len(value) >= _SHORTEST_SECRET]
-        # What a server says of a failure is never graded, so short keys can be taken out too.
+        # A server's error message is never graded, so short keys can be redacted from it too.
         self.redactor = Redactor(value for value in private if len(value) > 3)
 
     def describe(self, status: int, body: str) -> str:
@@ -79,7 +79,7 @@ class Endpoint:
     def fault(
         self, status: int, headers: Mapping[str, str], body: str, key_hint: str
     ) -> InfrastructureError | None:
-        """What a response that brought no answer means, if it is not about this request."""
+        """The error for a failed response, if the service is at fault and not the request."""
         if 300 <= status < 400:
             target = self.redactor.text(headers.get("Location", "").partition("?")[0])
             return Outage(

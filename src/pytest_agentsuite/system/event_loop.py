@@ -26,7 +26,7 @@ class _Loop:
     def __init__(self) -> None:
         self.events = asyncio.new_event_loop()
         self._waiting: dict[deadline.Scope, float] = {}
-        """Those whose work is on the loop, and since when."""
+        """The scopes whose work is on the loop, and since when."""
         self._step: tuple[deadline.Scope, float] | None = None
         """Whose code is running, and since when."""
         compat.wrap_steps(self.events, self._timed)
@@ -77,7 +77,7 @@ class _Loop:
             self._waiting.pop(scope, None)
             future.cancel()
             if (step := self._step) and step[0] in self._waiting:
-                return  # A case that is still running holds the loop, and may yet release it.
+                return  # A case that is still running holds the loop, and may still release it.
             alive = threading.Event()
             self.events.call_soon_threadsafe(self.events.call_soon, alive.set)
             if not alive.wait(deadline.GRACE * 4):

@@ -25,12 +25,12 @@ def _trust() -> ssl.SSLContext:
 
 
 def prepare(endpoint: Endpoint) -> None:
-    """For an adapter's ``start``: a bad address, proxy or certificate file is no case's failure."""
+    """Try the address, proxy and certificate settings, so that no case fails because of them."""
     Client(endpoint, "").build_request("POST", endpoint.url)
 
 
 class Client(httpx2.AsyncClient):
-    """For one call of an agent, so that cases share no cookie and wait for no connection.
+    """A client for one call of an agent, so that cases share no cookies or connections.
 
     It is async because only then can a deadline end a request that is under way. It raises our
     exceptions for every fault that is not the agent's, and never retries or follows a redirect.

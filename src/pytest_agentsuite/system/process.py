@@ -27,7 +27,7 @@ _NEVER_STARTED = re.compile(
     r"|.*\b(?:ba|da|z)?sh: (?:.*: )?(.*): (?:command )?not found"
     r"|.*\benv: [^\w./]?(.*?)\W?: No such file or directory"
 ).fullmatch
-"""All that an interpreter says when it lacks the program that it was to run, and its name."""
+"""Matches the whole message of an interpreter that cannot find its program, and the name."""
 
 
 @dataclass

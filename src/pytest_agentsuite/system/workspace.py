@@ -41,7 +41,7 @@ class Workspace:
                 raise Unverifiable("the attempt is over, and its workspace is gone")
             if self._path is None and self.fault is None:
                 try:
-                    # In a folder of its own, so that nothing can be planted in its parent.
+                    # Inside a private folder, so that nobody can plant a file in its parent.
                     self._path = Path(tempfile.mkdtemp(prefix="agentsuite-")).resolve() / "work"
                     self._path.mkdir()
                     if self._provision:
@@ -91,7 +91,7 @@ def portable(text: str, workspace: Path) -> str:
 
 
 def walk(root: Path) -> Iterator[Path]:
-    """All that is under a folder but is not one, in order, without following symlinks."""
+    """The files and symlinks under a folder, in order. Symlinks are not followed."""
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if name not in LITTER)
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
@@ -128,7 +128,7 @@ def copy_tree(source: Path, target: Path) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    # Folders nested past Python's reach stay behind, rather than cost the case its result.
+    # Folders nested too deeply for Python stay behind, so that the case keeps its result.
     with contextlib.suppress(RecursionError):
         shutil.rmtree(path, ignore_errors=True)
         if path.exists():

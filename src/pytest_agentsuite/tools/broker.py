@@ -1,4 +1,4 @@
-"""The one door to tools: every call that we serve is permitted, run and recorded here."""
+"""Permitting, running and recording every tool call that we serve."""
 
 import contextlib
 import copy
@@ -67,7 +67,7 @@ class Broker:
     def __init__(self, permit: Permit, tools: Mapping[str, Served], workspace: Workspace) -> None:
         self.calls: list[ToolCall] = []
         self.fault: AgentFailure | Unverifiable | InfrastructureError | None = None
-        """What decides the attempt whatever the agent answers, as it may swallow the exception."""
+        """An error that decides the attempt. Kept here, as the agent may swallow the exception."""
         self._permit = permit
         self._tools = tools
         self._workspace = workspace
@@ -103,9 +103,9 @@ class Broker:
         record.error = problem
 
     def add_reported(self, reported: Sequence[ToolCall]) -> None:
-        """Add the calls that the agent made by itself, and hold them to the same list.
+        """Add the calls that the agent made by itself, and check that they are allowed.
 
-        A framework also reports the calls that it passed on to us. Those place the others.
+        A framework also reports the calls that it passed on to us. They give the order.
         """
         if not reported:
             return
@@ -204,7 +204,7 @@ def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> di
         if name not in sent and isinstance(schema, dict) and "default" in schema
     }
     for name, value in converted.items():
-        with contextlib.suppress(ValueError):  # Too large to keep: the form as sent must do.
+        with contextlib.suppress(ValueError):  # Too large to keep: use the form that was sent.
             data = parsed(Snapshot(limits.TOOL_BYTES).of(value))
             if mismatch(data, sent[name], subset=False):
                 received[name] = data
@@ -212,18 +212,18 @@ def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> di
 
 
 def _spellings(name: str) -> set[str]:
-    """Model APIs take few characters in a name, so clients respell the others."""
+    """The name, and its form with the characters replaced that model APIs refuse."""
     return {name, re.sub(r"[^A-Za-z0-9_-]", "_", name)}
 
 
 def _twins(served: list[ToolCall], reported: Sequence[ToolCall]) -> dict[int, int]:
-    """For each reported call that is one that we served, by index, the index of that one."""
+    """Match reported calls to served calls: index in ``reported`` → index in ``served``."""
     waiting: defaultdict[tuple[str, Any], list[int]] = defaultdict(list)
     for index, call in reversed(list(enumerate(served))):
         for key in itertools.product(_spellings(call.tool), (frozenset(leaves(call.args)), None)):
             waiting[key].append(index)
     twins, taken = {}, set()
-    # A call that is reported without its arguments goes by name alone, so it chooses last.
+    # A call that is reported without its arguments is matched by name, and so after the others.
     for index, call in sorted(enumerate(reported), key=lambda pair: "args" in pair[1].unknown):
         by_name = "args" in call.unknown and not call.args
         same = waiting[call.tool, None if by_name else frozenset(leaves(call.args))]

@@ -61,7 +61,7 @@ class Stdio:
                 self.stderr = log.read()
 
     def unreachable(self, message: str) -> Exception:
-        """A program that does not come up once will not come up for the next case either."""
+        """Not an outage: a program that did not start will not start for the next case."""
         return Unverifiable(f'{message}; check that "{self._argv[0]}" serves stdio', self.stderr)
 
 
@@ -163,7 +163,7 @@ class Connection:
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     return tools
-            raise Unverifiable(f"{self._server} lists tools without end; check its nextCursor")
+            raise Unverifiable(f"{self._server} lists tools endlessly; check its nextCursor")
 
         try:
             return self._do(pages)
@@ -238,7 +238,7 @@ class Connection:
             return None
         status, headers = refused[-1].status_code, refused[-1].headers
         problem = f"{self._server} answered HTTP {status}"
-        # A server that is starting may answer 404, and so that is not taken to last.
+        # A server that is starting may answer 404, so that does not count as permanent.
         return (
             None
             if status in (404, 405)
@@ -295,7 +295,7 @@ def _served(connection: Connection, tool: types.Tool) -> Served:
 
 
 def _problems(schema: dict[str, Any], args: dict[str, Any]) -> list[str]:
-    """Checked here, or a pinned result would answer a call that the server would refuse."""
+    """Validate the arguments, or a pinned result could answer a call that the server refuses."""
     try:
         # The empty registry keeps a remote $ref from being fetched.
         kind = validators.validator_for(schema, Draft202012Validator)
@@ -312,7 +312,7 @@ def _value(tool: types.Tool, result: types.CallToolResult) -> Any:
     texts = [block.text for block in result.content if block.type == "text"]
     if result.is_error:
         said = "\n".join(texts)
-        # As its cause, a service that the tool could not reach is not held against the agent.
+        # With this cause, the agent is not blamed for a service that the tool cannot reach.
         raise ToolError(said or f"{tool.name} failed") from faults.of_text(said)
     if len(texts) < len(result.content):
         return [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content]

@@ -1,4 +1,4 @@
-"""``--baseline=git:REF``: a baseline made on the spot, from today's cases and REF's agent."""
+"""``--baseline=git:REF``: making a baseline by running today's cases with REF's agent."""
 
 import dataclasses
 import filecmp
@@ -28,7 +28,6 @@ from pytest_agentsuite.pytest_plugin.git_baseline.old_side import (
     Listed,
     Request,
     Response,
-    listed,
 )
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
 from pytest_agentsuite.pytest_plugin.options import Options
@@ -52,7 +51,7 @@ _LACKING = re.compile(
 class Reading:
     entries: dict[Key, Entry] = field(default_factory=dict)
     doubts: dict[Key, str] = field(default_factory=dict)
-    """Why a case that ran on the old side tells nothing."""
+    """Why a case's result on the old side cannot be used."""
 
 
 def read(
@@ -62,11 +61,9 @@ def read(
     agents: Sequence[str],
     absent: Sequence[str] = (),
 ) -> Reading:
-    """``former`` are REF's own cases and ``agents`` its agents, and ``absent`` its submodules
-    that could not be checked out.
+    """Turn the old side's results into entries. The outcome "error" stands for no result.
 
-    An entry with the outcome "error" stands for no result: if the case fails now, it is
-    unverified.
+    ``former`` and ``agents`` are REF's. ``absent`` are its submodules that this clone lacks.
     """
     reading, was, now = Reading(), _by_key(former), _by_key(today)
     entries, crashed, answered = reading.entries, dict[Key, str](), {TESTS}
@@ -139,7 +136,7 @@ def baseline_at(
         ):
             scratch = Path(made).resolve()
             prefixes = [p for p in (sys.prefix, sys.base_prefix) if not within(str(top), [p])]
-            # With the same name, as -k matches folders and agents may go by it.
+            # With the same name, as -k matches folders and agents may use the name.
             old = scratch / "checkout" / top.name
             trees = Trees(str(top), str(old), [PLUGIN, str(scratch), *prefixes])
             side = _OldSide(config, suite, trees, scratch)
@@ -204,7 +201,7 @@ class _OldSide:
         return Baseline(reading.entries, old.versions, kept)
 
     def _require_a_pass(self, old: Run, kept: str) -> None:
-        """A part of the suite may rightly have no pass. The verdict deals with that."""
+        """Refuse a baseline with no pass, unless only a part of the suite is selected."""
         selection: Any = self._config.pluginmanager.get_plugin("agentsuite-selection")
         if not (selection.filters or any(brief.outcome == "passed" for brief in old.briefs)):
             raise SuiteError(
@@ -225,7 +222,7 @@ class _OldSide:
 
     def _todays_cases(self, launcher: Launcher) -> list[Listed]:
         suite = self._suite
-        # Only collecting tells a test's parameter sets, and this process has yet to collect.
+        # Only collecting tells a test's parameter sets, and this process has not collected.
         if any(any(marked_tests.declared_ids(module)) for module in suite.modules):
             return launcher.list_suite(today=True)["cases"]
         return old_side.listed_cases(suite)
@@ -262,19 +259,22 @@ class _OldSide:
             self.say(f"none passes there for {some(sorted(idle))}, so none can regress")
         notes = [f"no result there for {some(keys, 2)}: {why}" for why, keys in by_reason.items()]
         notes += [f"there, {fault}" for fault in old.coverage.faults]
-        notes += [f"a case that is gone may go unnoticed, as there {p}" for p in problems[:1]]
+        notes += [
+            f"a case that is gone may go unnoticed, because at that commit {p}"
+            for p in problems[:1]
+        ]
         for note in notes[:_MOST_NOTES]:
             self.say(shorten(note.replace(self._trees.old + os.sep, ""), 300))
         if len(notes) > _MOST_NOTES:
             self.say(f"and {count(len(notes) - _MOST_NOTES, 'more such problem')}")
 
     def _keep(self, folder: Path, old: Run) -> str:
-        """Store the run, under a name that is never taken for the latest."""
-        old.shard = None  # Nor for one of the shards to merge.
+        """Store the run, under a name that the search for the latest run ignores."""
+        old.shard = None  # So that a merge ignores it too.
         old.id = folder.name.replace("run-", "ref-", 1)
         kept, redactor = self._suite.root / layout.RESULTS / old.id, self._suite.redactor
         kept.mkdir(parents=True)
-        # Again, for the secrets that only today's configuration names.
+        # Redacted again, for the secrets that only today's configuration names.
         with (folder / layout.ROWS).open("rb") as rows:
             cleaned = (storage.encode(redactor.data(json.loads(row))) for row in rows)
             storage.replace(kept / layout.ROWS, (f"{row}\n".encode() for row in cleaned))
@@ -306,9 +306,9 @@ def installs(trees: Trees) -> tuple[bool, list[str]]:
 def refuse_strays(
     strays: list[list[str]], trees: Trees, copies: list[str], tracked: Container[str] = ()
 ) -> None:
-    """``strays`` are what `redirect.Watch` noted. A file that REF has just the same is harmless.
+    """Refuse an old side that used today's files. ``strays`` are what `redirect.Watch` noted.
 
-    So is data that is not among today's ``tracked`` files.
+    A file that is the same at REF is harmless. So is data that is not ``tracked`` today.
     """
     for verb, path in strays:
         former = trees.moved(path)

@@ -61,13 +61,13 @@ def _commit(top: Path, ref: str, env: dict[str, str] | None = None) -> str | Non
 def check_out(trees: Trees, commit: str) -> list[str]:
     """Fill the old tree, and add the working tree's environments to what both sides share.
 
-    Gives the commit's submodules that this clone does not have.
+    Returns the commit's submodules that this clone does not have.
     """
     top, old = Path(trees.new), Path(trees.old)
     export = _Export(trees)
     export.write(_git_dir(top), commit, old)
     for link in export.links:
-        # From its new place, a link must reach neither today's files nor nothing.
+        # In its new place, a link must not point at today's files, and must not break.
         was = os.path.normpath(top / link.parent.relative_to(old) / os.readlink(link))
         if trees.moved(was) != os.path.normpath(link.parent / os.readlink(link)):
             link.unlink()
@@ -110,7 +110,7 @@ class _Export:
         self._repositories: dict[Path, Path | None] = {}
         """Each git folder of the clone, and its working tree if it has one today."""
         self._unused: set[str] = set()
-        """The commits of the submodules that today's side does without."""
+        """The commits of the submodules that today's side has not checked out."""
         self._find_repositories(Path(trees.new))
 
     def _find_repositories(self, today: Path) -> None:
@@ -158,7 +158,7 @@ class _Export:
         today = Path(self._trees.new, name)
         cloned = (today / ".git").exists()
         if not cloned and (commit in self._unused or (today.is_dir() and not any(today.iterdir()))):
-            return  # Today's side does without it too.
+            return  # Today's side has not checked it out either.
         known = self._repositories
         for repository in sorted(known, key=lambda r: (known[r] != today, known[r] is None)):
             if _commit(repository, commit, _git_in(repository)):
@@ -193,7 +193,7 @@ def _bring_local_files(top: Path, old: Path, trees: Trees) -> None:
 
 
 def _link_packages(source: Path, target: Path, trees: Trees) -> None:
-    """One by one, as a workspace's own packages are links back into the working tree."""
+    """Link each package, as a workspace's own packages link back into the working tree."""
     target.mkdir()
     for package in source.iterdir():
         if package.name.startswith(("@", ".bin")) and package.is_dir():
@@ -218,7 +218,7 @@ def case_paths(suite: Suite) -> list[Path]:
 
 
 def lay_cases(suite: Suite, trees: Trees, former: Iterable[str]) -> list[str]:
-    """Replace the ``former`` cases. Gives the Python files that changed by being a case's data."""
+    """Replace the ``former`` cases. Returns the Python files replaced as a case's data."""
     old = Path(trees.old)
     for name in former:
         _remove(Path(name), old)
@@ -257,7 +257,7 @@ def _changed_code(data: Path, trees: Trees) -> Iterator[str]:
 
 
 def _is_inside(path: Path, old: Path) -> bool:
-    """By the real path, so that nothing is ever written or removed through a link."""
+    """Compare real paths, so that nothing is ever written or removed through a link."""
     return path.parent.resolve().is_relative_to(old)
 
 
@@ -278,7 +278,7 @@ def _make_folder(path: Path) -> None:
 
 
 def lay_settings(suite: Suite, trees: Trees, file: Path) -> None:
-    """Point REF's agents at today's cases. On YAML's nodes, so that each value stays as typed."""
+    """Point REF's agents at today's cases. Edits YAML nodes, so that values stay as typed."""
     settings, today = _read(file), _read(suite.root / suite.config.file)
     _move_paths(_mapping(settings), trees, set())
 

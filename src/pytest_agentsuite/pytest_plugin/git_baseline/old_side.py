@@ -38,7 +38,7 @@ _LOCAL = "localhost"
 
 
 def running_services(suite: Suite) -> list[str]:
-    """Those of today's HTTP agents. A local port that is still closed is the suite's to open."""
+    """The addresses of today's HTTP agents, without local ports that are not open yet."""
     return [
         f"{host}:{port}"
         for _, host, port in _services(suite)
@@ -47,7 +47,7 @@ def running_services(suite: Suite) -> list[str]:
 
 
 def refusals(suite: Suite, running: list[str], editable: bool) -> Iterator[str]:
-    """Asked on the old side, where REF's conftest.py has had its say on the settings."""
+    """Why agents cannot be compared. Runs on the old side, after REF's conftest.py has loaded."""
     for name, host, port in _services(suite):
         if f"{host}:{port}" in running:
             yield (
@@ -99,9 +99,9 @@ class Request(TypedDict, total=False):
     options: dict[str, Any]
     """Set over whatever the command line and the configuration say."""
     shares: list[tuple[str, str, int]]
-    """Today's cases, with their places in the deal to shards. Absent when only listing."""
+    """Today's cases, with the index that decides their shard. Absent when only listing."""
     markers: list[str]
-    """Those that today's side registers, as today's cases may have them."""
+    """The markers that today's side registers, as today's cases may have them."""
     running: list[str]
     editable: bool
 
@@ -120,12 +120,12 @@ class Response(TypedDict, total=False):
     file: str
     agents: list[str]
     paths: list[str]
-    """Those that hold cases."""
+    """The paths that hold cases."""
     problems: list[str]
     cases: list[Listed]
     refusals: list[str]
     folder: str
-    """That of the run."""
+    """The run's folder."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -263,7 +263,7 @@ class Launcher:
         self.watch([])
 
     def watch(self, foreign: list[str]) -> None:
-        """Besides the working tree's files, these too are today's code."""
+        """Treat these files as today's code, like those of the working tree."""
         settings = {"trees": vars(self._trees), "plugin": PLUGIN, "foreign": foreign}
         (self._site / redirect.SETTINGS).write_text(json.dumps(settings), encoding="ascii")
 
@@ -315,7 +315,7 @@ class Launcher:
         return response
 
     def failure(self, what: str) -> SuiteError:
-        """With the end of what the last pytest printed."""
+        """An error that quotes the end of what the last pytest printed."""
         redactor = self._config.stash[SUITE].redactor
         printed = redactor.text((self._scratch / "log").read_text("utf-8", "replace"))
         lines = printed.replace(self._trees.old + os.sep, "").strip().splitlines()[-_LINES_SHOWN:]
@@ -323,7 +323,7 @@ class Launcher:
         return SuiteError(f"{what}; choose another, or use a saved baseline. It said:{said}")
 
     def _cache(self) -> list[str]:
-        """One of its own, which knows what ``--lf`` is to rerun."""
+        """Arguments for a separate cache, which knows what ``--lf`` must rerun."""
         cache = getattr(self._config, "cache", None)
         if cache is None:
             return []

@@ -75,7 +75,7 @@ class Finder:
 
 
 class Watch:
-    """An audit hook that notes each of today's files that the old side gets hold of anyway."""
+    """An audit hook that notes each of today's files that the old side still reads or runs."""
 
     def __init__(self, trees: Trees, foreign: list[str], folder: str) -> None:
         self._trees = trees
