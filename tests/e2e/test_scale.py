@@ -313,7 +313,7 @@ def test_a_killed_run_resumes(gated, mode):
 
     assert "it ran with --baseline=main" in gated.run("--agentsuite-resume").text
     gated.cases("a", "b", "d", "new")
-    assert "the cases have changed" in gated.gate("--agentsuite-resume").text
+    assert "a change in the cases" in gated.gate("--agentsuite-resume").text
     gated.cases("a", "b", "d")
     ran = gated.gate("--agentsuite-resume", *(mode and ["-n2"]))
 
@@ -331,7 +331,7 @@ def test_resuming_refuses_another_prompt(gated):
     gated.configure(agents={"bot": {"python": "agent:run", "versions": {"prompt": "two"}}})
     ran = gated.gate("--agentsuite-resume")
     assert ran.ret == 4
-    assert "the prompt of bot has changed" in ran.text
+    assert "a change in the prompt of bot" in ran.text
 
 
 def test_progress_is_printed_in_plain_lines_while_a_case_runs(gated):
@@ -351,9 +351,9 @@ def test_resuming_refuses_edited_code_and_edited_tests(gated):
     gated.script(b="import os; os._exit(1)")
     gated.gate()
     gated.write("agent.py", "def run(task): return 'wrong'")
-    assert "the agents' code has changed" in gated.gate("--agentsuite-resume").text
+    assert "a change in the agents' code" in gated.gate("--agentsuite-resume").text
     gated.write("cases/test_m.py", marked.format(0))
-    assert "the cases have changed" in gated.gate("--agentsuite-resume").text
+    assert "a change in the cases" in gated.gate("--agentsuite-resume").text
 
 
 def test_a_case_that_a_hook_skips_is_skipped_in_flight_too(gated):

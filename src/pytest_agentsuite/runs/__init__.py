@@ -1,4 +1,4 @@
-"""Working with whole runs. This file compares stored runs and saves them as baselines."""
+"""Working with whole runs. This file compares runs and saves them as baselines."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -63,6 +63,23 @@ def baseline_behind(*runs: Run) -> Baseline | None:
         return None
     entries = {delta.key: delta.before for run in runs for delta in run.changes if delta.before}
     return Baseline(entries, against.versions, against.run, against.name, against.source)
+
+
+def difference(one: Run, other: Run) -> str | None:
+    """The first sign that two runs tested different things, so that they cannot be joined."""
+    a, b = one.versions, other.versions
+    differs = {
+        "the commit": a.commit != b.commit,
+        "the plugin's version": a.plugin != b.plugin,
+        "the cases": one.suite != other.suite,
+        "the agents": a.agents.keys() != b.agents.keys(),
+        **{
+            f"the {name} of {agent}": a.agents[agent].get(name) != b.agents[agent].get(name)
+            for agent in sorted(a.agents.keys() & b.agents.keys())
+            for name in a.agents[agent] | b.agents[agent]
+        },
+    }
+    return next(filter(differs.get, differs), None)
 
 
 def accepted(run: Run, names: Sequence[str]) -> Run:

@@ -14,7 +14,7 @@ from pytest_agentsuite.records.result import TESTS, Key
 from pytest_agentsuite.records.run import Baseline, Coverage, Run, Sources
 from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runs import ShelfFor, baseline_behind, save_stored
+from pytest_agentsuite.runs import ShelfFor, baseline_behind, difference, save_stored
 from pytest_agentsuite.runs.regrade import Regrader
 from pytest_agentsuite.runs.sources import differences
 from pytest_agentsuite.storage import layout, runs
@@ -97,9 +97,9 @@ def joined(shards: Mapping[str, Run]) -> Run:
         if run.shard is None:
             raise SuiteError(f"{name}: is not a shard; run each with --agentsuite-shard=K/N")
     for name, run in others:
-        if difference := _difference(first, run):
+        if what := difference(first, run) or _other_setup(first, run):
             raise SuiteError(
-                f"{name}: differs from {first_name} in {difference}; "
+                f"{name}: differs from {first_name} in {what}; "
                 "run all shards on one commit, with the same options"
             )
     total = first.shard[1] if first.shard else 0
@@ -128,15 +128,10 @@ def joined(shards: Mapping[str, Run]) -> Run:
     return merged
 
 
-def _difference(one: Run, other: Run) -> str | None:
-    a, b = one.versions, other.versions
+def _other_setup(one: Run, other: Run) -> str | None:
+    """The first setting in which two shards differ."""
     pairs: dict[str, tuple[object, object]] = {
         "the number of shards": (one.shard and one.shard[1], other.shard and other.shard[1]),
-        "its commit": (a.commit, b.commit),
-        "the plugin's version": (a.plugin, b.plugin),
-        "its cases": (one.suite, other.suite),
-        "its agents": (a.agents.keys(), b.agents.keys()),
-        **{f"the versions of {name}": (a.agents[name], b.agents.get(name)) for name in a.agents},
         "its agents' code, or the release that stored it": (one.code, other.code),
         "its gate settings": (one.policy, other.policy),
         "its trials": ((one.trials, one.confirm), (other.trials, other.confirm)),

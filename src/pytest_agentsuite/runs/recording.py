@@ -13,6 +13,7 @@ from pytest_agentsuite.records.result import Brief, Key, is_worse
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.runs import difference
 from pytest_agentsuite.runs.sources import changed_since
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.suite.loading import Suite
@@ -119,8 +120,19 @@ def resume(
     ``baseline``, ``trials`` and ``seed`` are this session's options, or None if not given.
     """
     earlier = runs.read_run(folder)
-    if change := _change_since(earlier, folder, run, suite):
-        raise SuiteError(f"cannot resume {folder.name}: {change} without --agentsuite-resume")
+    remedy = "start again without --agentsuite-resume"
+    if not (change := difference(earlier, run)):
+        if (edited := changed_since(suite, earlier, folder)) is None:
+            raise SuiteError(
+                f"cannot resume {folder.name}: it has no record of its uncommitted files, so its "
+                f"results cannot be checked; {remedy}"
+            )
+        if edited.names:
+            change = f"the agents' code, or what it uses: {some(edited.names, 3)}"
+    if change:
+        raise SuiteError(
+            f"cannot resume {folder.name}: there is a change in {change}; undo that, or {remedy}"
+        )
     old_shard, shard = (each.shard and "{}/{}".format(*each.shard) for each in (earlier, run))
     for option, was, given in (
         ("--baseline", earlier.baseline and earlier.baseline.name, baseline),
@@ -148,34 +160,6 @@ def resume(
         )
     # An error is not an answer, and a skip cost nothing, so those cases run again.
     return {k: b for k, b in runs.read_briefs(folder).items() if b.outcome in ("passed", "failed")}
-
-
-def _change_since(earlier: Run, folder: Path, run: Run, suite: Suite) -> str | None:
-    """Why the earlier run's results may no longer hold, and the remedy. None if they do hold."""
-    before, now, remedy = earlier.versions, run.versions, "undo that, or start again"
-    differences = {
-        "the cases have": earlier.suite != run.suite,
-        "the commit has": before.commit != now.commit,
-        "the plugin's version has": before.plugin != now.plugin,
-        "the agents have": before.agents.keys() != now.agents.keys(),
-        **{
-            f"the {name} of {agent} has": versions.get(name) != now.agents[agent].get(name)
-            for agent, versions in before.agents.items()
-            if agent in now.agents
-            for name in versions.keys() | now.agents[agent].keys()
-        },
-    }
-    if changed := [what for what, differs in differences.items() if differs]:
-        return f"{changed[0]} changed since; {remedy}"
-    edited = changed_since(suite, earlier, folder)
-    if edited is None:
-        return (
-            "it has no record of its uncommitted files, so its results cannot be checked; "
-            "start again"
-        )
-    if names := edited.names:
-        return f"the agents' code has changed since, or what it uses: {some(names, 3)}; {remedy}"
-    return None
 
 
 _SLOW = 0.05
