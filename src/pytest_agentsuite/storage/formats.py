@@ -25,6 +25,7 @@ from pytest_agentsuite.storage import document, encode
 T = TypeVar("T")
 
 FORMAT = 1
+_CASE_KEYS = ("case", "agent", "area", "outcome", "passes", "attempts", "definition")
 
 
 class NewerFormat(SuiteError):
@@ -41,6 +42,11 @@ def check_format(data: Any, name: str, ours: int) -> None:
             f"{name}: has format {number}, and this release reads up to {ours}; "
             "upgrade pytest-agentsuite"
         )
+
+
+def stored(record: object, *keys: str) -> dict[str, Any]:
+    """These fields of a record, as data to store."""
+    return {key: getattr(record, key) for key in keys}
 
 
 def validated(kind: type[T], data: Any) -> T:
@@ -64,24 +70,10 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
         "run": baseline.run,
         "versions": dataclasses.asdict(baseline.versions),
     }
-    cases = (
-        {
-            "case": entry.case,
-            "agent": entry.agent,
-            "area": entry.area,
-            "outcome": entry.outcome,
-            "passes": entry.passes,
-            "attempts": entry.attempts,
-            "definition": entry.definition,
-        }
-        for entry in entries
-    )
+    cases = (stored(entry, *_CASE_KEYS) for entry in entries)
     # In a list of its own, so that a case's line changes only when its outcome does.
-    spend = (
-        {"case": entry.case, "agent": entry.agent, "tokens": entry.tokens, "cost": entry.cost}
-        for entry in entries
-        if entry.tokens is not None or entry.cost
-    )
+    spenders = (entry for entry in entries if entry.tokens is not None or entry.cost)
+    spend = (stored(entry, "case", "agent", "tokens", "cost") for entry in spenders)
     return document(head, {"cases": cases, "spend": spend})
 
 
@@ -132,21 +124,15 @@ def decode_baseline(text: str, name: str) -> Baseline:
     )
 
 
-_SCORE_KEYS = [field.name for field in dataclasses.fields(Brief) if field.name != "tries"]
+_BRIEF_KEYS = [field.name for field in dataclasses.fields(Brief) if field.name != "tries"]
 _EVIDENCE = ("output", "tool_calls", "checks")
-"""These stand at the top of the row for the attempt that is shown, and only there."""
+"""For the attempt that is shown, these are stored at the top of the row and not in the attempt."""
 
 
 def encode_row(result: Result) -> str:
     brief, shown = result.brief, result.shown
-    row = {key: getattr(brief, key) for key in _SCORE_KEYS}
-    row |= {
-        "input": result.input,
-        "given": result.given,
-        "output": None,
-        "tool_calls": None,
-        "checks": [],
-    }
+    row = stored(brief, *_BRIEF_KEYS)
+    row |= stored(result, "input", "given") | {"output": None, "tool_calls": None, "checks": []}
     row["attempts"] = attempts = [_attempt_data(attempt) for attempt in result.attempts]
     for attempt, data in zip(result.attempts, attempts, strict=True):
         if attempt is shown:
@@ -164,7 +150,7 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
 
 
 def brief_from(row: dict[str, Any]) -> Brief:
-    brief = Brief(**{key: row[key] for key in _SCORE_KEYS}, tries=len(row["attempts"]))
+    brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
     if brief.outcome not in ("passed", "failed", "error", "skipped"):
         raise ValueError(f"its outcome is {brief.outcome!r}")
     return brief

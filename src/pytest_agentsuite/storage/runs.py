@@ -16,7 +16,13 @@ from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.storage.formats import brief_from, check_format, result_from, validated
+from pytest_agentsuite.storage.formats import (
+    brief_from,
+    check_format,
+    result_from,
+    stored,
+    validated,
+)
 from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
 
 T = TypeVar("T")
@@ -146,16 +152,8 @@ def run_data(run: Run) -> dict[str, Any]:
 
 
 def change_data(delta: Delta) -> dict[str, Any]:
-    before = delta.before
-    return {
-        "case": delta.case,
-        "agent": delta.agent,
-        "area": delta.area,
-        "change": delta.change,
-        "reason": delta.reason,
-        "edited": delta.edited,
-        "before": before and {key: getattr(before, key) for key in _BEFORE},
-    }
+    data = stored(delta, "case", "agent", "area", "change", "reason", "edited")
+    return data | {"before": delta.before and stored(delta.before, *_BEFORE)}
 
 
 _BEFORE = ("area", "outcome", "passes", "attempts", "definition", "tokens", "cost")
