@@ -1,7 +1,7 @@
-"""Whose fault a fault is. Every adapter, the judge and MCP decide that here.
+"""Deciding whether an error is the agent's or the infrastructure's, for adapters, judge and MCP.
 
 A fault reaches us as an HTTP response, as an exception, or as text that a program printed. Each is
-read into a status and some words, which `_kind` looks up in the one table.
+read into a status and some words, which `_kind` looks up in the tables below.
 """
 
 import errno
@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from pytest_agentsuite.errors import InfrastructureError, Outage, describe
 
-Kind = Literal["passing", "key", "credit", "address"]
+Kind = Literal["temporary", "key", "credit", "address"]
 
 # The first row that fits decides. Words come before statuses, because providers send a wrong key
 # or an empty account with 400 or 429, and an error inside a stream with 200.
@@ -29,9 +29,9 @@ _BY_WORDS: dict[Kind, str] = {
     r"|No API key was provided|Missing key inputs"
     r"|Set the `\w+_API_KEY` environment variable",
     "address": r"model_not_found|DeploymentNotFound|model identifier is invalid",
-    "passing": r"rate_limit|overloaded_error|server_error|\bapi_error|timeout_error|has no choices"
-    r"|[Tt]hrottl(ing|ed)(Exception|\))|ProvisionedThroughputExceeded|TooManyRequests"
-    r"|ServiceQuotaExceeded|RequestLimitExceeded|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED"
+    "temporary": r"rate_limit|overloaded_error|server_error|\bapi_error|timeout_error"
+    r"|has no choices|[Tt]hrottl(ing|ed)(Exception|\))|ProvisionedThroughputExceeded"
+    r"|TooManyRequests|ServiceQuotaExceeded|RequestLimitExceeded|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED"
     r"|StatusCode\.(UNAVAILABLE|INTERNAL)"
     r"|(?i:(internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception)"
     r"|^Codex: .*(?i:high demand|at capacity|stream disconnected|rate limit|timed out)"
@@ -42,10 +42,10 @@ _BY_STATUS: dict[Kind, tuple[int, ...]] = {
     "credit": (402,),
     "key": (401, 403, 407),
     # 424 is Bedrock's for a model that broke, 498 Groq's for no capacity, 499 a cancelled request.
-    "passing": (408, 424, 425, 429, 498, 499, *range(500, 600)),
+    "temporary": (408, 424, 425, 429, 498, 499, *range(500, 600)),
 }
 _WRONG_ADDRESS = (404, 405, 410)
-"""Only where the address is a setting. An agent may well look up an order that does not exist."""
+"""These count only for a configured address. An agent may look up an order that does not exist."""
 _WRONG_REQUEST = r"invalid_request|context_length|[vV]alidationException|INVALID_ARGUMENT"
 _REMEDIES: dict[Kind, str] = {
     "key": "check the key",
@@ -53,8 +53,8 @@ _REMEDIES: dict[Kind, str] = {
     "address": "check the address and what is asked for there",
 }
 
-# Exceptions for a connection that failed, timed out or was cut, or for credentials that could not
-# be had. By name, so that no client has to be imported. With a dot, only that package's counts.
+# Exceptions for a connection that failed, timed out or was cut, or for missing credentials.
+# They are listed by name, so no client is imported. A name with a dot is for that package only.
 _BY_CLASS = {
     *("APIConnectionError", "APITimeoutError", "ClientConnectionError", "ConnectError"),
     *("ConnectTimeout", "ConnectionError", "EndpointConnectionError", "IncompleteRead"),
@@ -83,7 +83,7 @@ _MODEL_CLIENTS = re.compile(
 _CLOUD_CLIENTS = ("botocore", "google", "grpc")
 
 # Where an error's body says what went wrong. Other keys may only repeat the request.
-_TELLING_KEYS = {"error", "errors", "detail", "details", "message", "type", "__type", "reason"}
+_ERROR_KEYS = {"error", "errors", "detail", "details", "message", "type", "__type", "reason"}
 _STATUS_KEYS = {"code", "status", "status_code", "httpstatuscode"}
 _STATUS_IN_TEXT = re.compile(
     r"(?:Error code:|HTTP Error|(?:unexpected|last) status:?|status_code:|(?:Client|Server) error '"
@@ -92,7 +92,7 @@ _STATUS_IN_TEXT = re.compile(
 )
 _NEW_TRACEBACK = re.compile(r"(?m)(?<!exception:\n\n)(?<!occurred:\n\n)^Traceback ")
 _PLAIN_BUGS = ("AttributeError", "ImportError", "KeyError", "NameError")
-"""Their messages quote a name in the program, which may well be ``rate_limit``."""
+"""Their messages quote a name in the program, which could be ``rate_limit``."""
 _RAISED = re.compile(
     r"(?m)^(?: +\| | +\[cause\]: )?"  # In a Python exception group, or as the cause of Node's.
     r"((?:[\w.]*(?:Error|Exception|Timeout|Read|Disconnected)\b|curl: ).*)"
@@ -100,9 +100,9 @@ _RAISED = re.compile(
 
 
 def _kind(status: int | None, words: str, *, fixed_address: bool = False) -> Kind | None:
-    """None if the fault is with whoever made the request."""
+    """The kind of fault, or None if the request itself was wrong."""
     if status == 403 and "flagged" in words:
-        return "passing"  # A gateway's moderation refused this input. The key is good.
+        return "temporary"  # A gateway's moderation refused this input. The key is good.
     for kind, pattern in _BY_WORDS.items():
         if re.search(pattern, words):
             return kind
@@ -130,14 +130,14 @@ def of_response(
     kind = _kind(status if refused else inner, words, fixed_address=refused and fixed_address)
     if kind is None:
         return None
-    if kind == "passing":
+    if kind == "temporary":
         return InfrastructureError(problem, retry_after=_retry_after(headers))
     remedy = key_remedy if kind == "key" and key_remedy else _REMEDIES[kind]
     return Outage(f"{problem.rstrip('.')}; {remedy}", permanent=True)
 
 
 def of_text(text: str) -> InfrastructureError | None:
-    """The fault that an error message from another process tells of, if it is not the agent's."""
+    """The fault in another process's error message, or None if it is the agent's own."""
     name = text.partition(":")[0]
     if name in _PLAIN_BUGS:
         return None
@@ -148,7 +148,7 @@ def of_text(text: str) -> InfrastructureError | None:
 
 
 def of_stack_trace(printed: str) -> InfrastructureError | None:
-    """The same for a program that crashed, by its last exception and those that caused it."""
+    """The fault behind a program's crash, read from its last exception and that one's causes."""
     last = _NEW_TRACEBACK.split(printed)[-1]
     raised = [match[1].strip() for match in _RAISED.finditer(last)]
     return next(filter(None, map(of_text, reversed(raised))), None)
@@ -162,7 +162,7 @@ def status_in(text: str) -> int | None:
 def as_infrastructure(error: BaseException) -> InfrastructureError | None:
     """The fault of the infrastructure that this exception is or was caused by, if any.
 
-    It is never an `Outage` of our making, as the agent's other cases may not need that service.
+    We never turn it into an `Outage`, as the agent's other cases may not need that service.
     """
     for cause in _causes(error):
         if isinstance(cause, InfrastructureError):
@@ -175,7 +175,7 @@ def as_infrastructure(error: BaseException) -> InfrastructureError | None:
 
 
 def _of_refusal(error: BaseException) -> InfrastructureError | None:
-    """For an exception that stands for a server's answer, or for a key that a client lacks."""
+    """The fault in an exception that reports a server's answer or a missing key."""
     module = type(error).__module__
     from_model = bool(_MODEL_CLIENTS(_raised_in(error) if module == "builtins" else module))
     from_client = from_model or _package(module) in _CLOUD_CLIENTS
@@ -227,7 +227,7 @@ def _raised_in(error: BaseException) -> str:
 
 
 def _read_body(body: Any) -> tuple[int | None, str]:
-    """The status that an error's body gives by itself, and its telling words."""
+    """The status in an error's body, and the words that say what went wrong."""
     if isinstance(body, str):
         try:
             body = json.loads(body)
@@ -243,7 +243,7 @@ def _read_body(body: Any) -> tuple[int | None, str]:
             pending += (
                 value
                 for key, value in node.items()
-                if str(key).lower() in (*_TELLING_KEYS, *_STATUS_KEYS, "responsemetadata")
+                if str(key).lower() in (*_ERROR_KEYS, *_STATUS_KEYS, "responsemetadata")
             )
         elif isinstance(node, int | str) and re.fullmatch(r"[45]\d\d", str(node)):
             status = status or int(node)
@@ -284,7 +284,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _status(holder: Any, from_client: bool) -> int | None:
-    """Google keeps it in ``code``, which in other exceptions is rarely an HTTP status."""
+    """The HTTP status. Google's clients keep it in ``code``, which elsewhere is rarely one."""
     for name in ("status_code", "status", "code")[: 3 if from_client else 2]:
         if isinstance(status := _attribute(holder, name), int):
             return int(status)

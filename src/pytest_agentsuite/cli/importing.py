@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     text = render(converted, path.name)
     parse_yaml(text, str(output))  # If it is over our limits, refuse it now and not in a run.
     if not create(output, text):
-        raise SuiteError(f"{output}: exists, and is left alone; name another with --output")
+        raise SuiteError(f"{output}: already exists; name another with --output")
     losses = _losses(converted)
     warnings = [f"warning: {warning}" for warning in dict.fromkeys(converted.warnings)]
     say([*warnings, *losses, *_outcome(converted, path, output)])

@@ -67,11 +67,11 @@ DIFFERS = "differs"
 _LOST = "NOT CONVERTED: "
 _NO_OUTER_SPACE = r"\A(?!\s)[\s\S]*(?<!\s)\Z"
 _CASE_PAIRS = {"i\u0307": "\u0130|[iI]\u0307", "i": "[iI]", "\u0131": "\u0131"}
-"""``(?i)`` mixes the Turkish dotted and dotless i with ours, and lower-casing does not."""
+"""``(?i)`` treats the Turkish dotted and dotless i as a plain i, and lower-casing does not."""
 
 
-class NoEqual(Exception):
-    """Something cannot be said in a case file. The message says why."""
+class NotConverted(Exception):
+    """A case file cannot express something. The message says why."""
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Draft:
     """Each way in which the case differs from its original."""
 
     def add(self, checks: Checks, original: str) -> None:
-        """Raises `NoEqual` if one would not load, so that the rest of the file still does."""
+        """Add checks. Raises `NotConverted` if one is invalid, so that the file still loads."""
         differences = [how for name, how in checks if name == DIFFERS]
         checks = [(name, value) for name, value in checks if name != DIFFERS]
         registry = Registry()
@@ -92,7 +92,7 @@ class Draft:
                 (typed,) = parse_yaml(dump([value]), name)
                 validate(catalog(registry).checks[name].validator, typed[0], Place(name, 0))
             except SuiteError as error:
-                raise NoEqual(error.problems[0]) from None
+                raise NotConverted(error.problems[0]) from None
         self.checks += checks
         self.lost += [f"part of {original} ({how})" for how in differences]
 
@@ -111,7 +111,7 @@ class Converted:
     """The file's keys but ``cases``."""
     drafts: list[Draft] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
-    """What bears on the whole file."""
+    """What was not converted and affects the whole file."""
     warnings: list[str] = field(default_factory=list)
     """What may have been misread, each with its place."""
     _ids: set[str] = field(default_factory=set)
@@ -126,7 +126,7 @@ class Converted:
 
 
 def unrestricted(area: str) -> Converted:
-    """For a tool that has no list of allowed tools, where ours would default to none."""
+    """An empty file that allows all tools. The other formats have no list of allowed tools."""
     return Converted({"area": area, "defaults": {"allowed_tools": ["*"]}})
 
 
@@ -152,14 +152,14 @@ def any_case(texts: list[str]) -> tuple[str, list[str]]:
 
 
 def exactly(text: str) -> Checks:
-    """Our ``equals`` ignores white space around a text, and the other tools do not."""
+    """Checks for exactly this text. ``equals`` alone would ignore white space around it."""
     if text != text.strip():
         return [("regex", rf"\A{literal(text)}\Z")]
     return [("equals", text), ("regex", _NO_OUTER_SPACE)]
 
 
 def render(converted: Converted, origin: str) -> str:
-    """A case with no check left is commented out: it would not load, and must not pass."""
+    """The case file's text. A case with no check is commented out, as it must not pass."""
     parts = [_comments([f"Imported from {origin}.", *(_LOST + x for x in converted.lost)])]
     parts.append(dump(converted.header) if converted.header else "")
     parts.append("cases:\n" if any(draft.is_case for draft in converted.drafts) else "cases: []\n")

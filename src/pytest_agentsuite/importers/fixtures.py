@@ -56,7 +56,7 @@ def _repository_name(source: str) -> str:
 
 
 def _remote_keys(url: str, commit: str) -> dict[str, str]:
-    """A manifest is meant to be committed, so a token in the URL stays out of it."""
+    """The manifest's ``repo``, without any token in the URL, as a manifest is committed."""
     return {"git": re.sub(r"(?i)^(https?://)[^/]*@", r"\1", url), "commit": commit}
 
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.importers import Converted, Draft, NoEqual, slug, unrestricted
+from pytest_agentsuite.importers import Converted, Draft, NotConverted, slug, unrestricted
 from pytest_agentsuite.importers import promptfoo_assertions as assertions
 from pytest_agentsuite.importers import promptfoo_sources as sources
 from pytest_agentsuite.parsing.documents import parse_yaml, read_rows
-from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.records.values import parsed
 
 Test = dict[str, Any]
@@ -42,7 +41,7 @@ class _Prompt(NamedTuple):
     source: str
 
     def is_named(self, wanted: str) -> bool:
-        """By its label or id, by a group such as ``math`` for ``math:sum``, or by ``prefix*``."""
+        """Match its label or id, a group such as ``math`` for ``math:sum``, or ``prefix*``."""
         start = wanted[:-1] if wanted.endswith("*") else f"{wanted}:"
         names = (self.label, self.source, self.source.removeprefix(sources.FILE))
         return any(name == wanted or name.startswith(start) for name in names)
@@ -61,7 +60,7 @@ def expected_columns(titles: list[str]) -> int:
 def convert(path: Path, area: str, *, with_prompts: bool) -> Converted:
     try:
         return _Configuration(path, area).convert(with_prompts)
-    except NoEqual as error:
+    except NotConverted as error:
         raise SuiteError(f"{path}: {error}; correct it") from None
 
 
@@ -74,7 +73,7 @@ class _Configuration:
         config = sources.load(self._path) if self._path.suffix.lower() in sources.DATA else None
         if not isinstance(config, dict) or "vars" in config or "assert" in config:
             config = {"tests": self._path.name}
-        self._converted.lost += [f"{key} (it has no equal)" for key in _WHOLE_FILE if key in config]
+        self._converted.lost += [f"{key} (no equivalent)" for key in _WHOLE_FILE if key in config]
         for provider in _listed(config.get("providers") or config.get("targets")):
             if isinstance(provider, dict) and provider.get("transform"):
                 self._converted.lost.append("a provider's transform (do the same in the agent)")
@@ -95,7 +94,7 @@ class _Configuration:
     def _part(self, what: str) -> Iterator[None]:
         try:
             yield
-        except NoEqual as error:
+        except NotConverted as error:
             self._converted.lost.append(f"{what} ({error})")
 
     def _tests(self, given: Any, what: str, depth: int = 0) -> Iterator[Test]:
@@ -107,7 +106,7 @@ class _Configuration:
                     yield item
                     continue
                 if not isinstance(item, str) or depth > 5:
-                    raise NoEqual(f"{item} is neither a test nor a file of tests")
+                    raise NotConverted(f"{item} is neither a test nor a file of tests")
                 for path in sources.files(item, self._folder):
                     if path.suffix.lower() in sources.DATA:
                         data = sources.load(path)
@@ -126,12 +125,12 @@ class _Configuration:
             source, label = named.get("raw") or named.get("id"), str(named.get("label", ""))
             with self._part("a prompt"):
                 if not isinstance(source, str):
-                    raise NoEqual("it is not a text")
+                    raise NotConverted("it is not a text")
                 if not re.fullmatch(r"(\w+://|exec:).*|[^\s{}]+(\.\w{2,5}(:\w+)?|/\*)", source):
                     yield _Prompt(label, source, str(named.get("id", source)))
                     continue
                 for path in sources.files(source, self._folder):
-                    for text in _prompt_file(path, self._folder):
+                    for text in sources.load_prompts(path, self._folder):
                         yield _Prompt(label or path.stem, text, str(named.get("id", source)))
 
     def _vars(self, test: Test) -> dict[str, Any]:
@@ -141,7 +140,7 @@ class _Configuration:
                 named = sources.files(given, self._folder) if isinstance(given, str) else None
                 for variables in [given] if named is None else map(sources.load, named):
                     if not isinstance(variables, dict):
-                        raise NoEqual(f"{given} is not a mapping")
+                        raise NotConverted(f"{given} is not a mapping")
                     merged |= variables
         return merged
 
@@ -176,12 +175,14 @@ class _Configuration:
                 if description:
                     draft.keys["description"] = description
                 if prompts and not prompt:
-                    draft.lose("the prompts", wanted, "none is named so, so the input is the vars")
+                    draft.lose(
+                        "the prompts", wanted, "none has that name, so the input is the vars"
+                    )
                 self._fill(draft, test, variables, prompt)
                 self._converted.drafts.append(draft)
 
     def _combinations(self, test: Test) -> Iterator[dict[str, Any]]:
-        """A var that is a list of texts, or a glob, stands for each of them in turn."""
+        """Each choice of vars. A list of texts, or a glob, gives one choice for each item."""
         choices = []
         for value in test["vars"].values():
             values = [value]
@@ -190,12 +191,12 @@ class _Configuration:
             elif isinstance(value, list) and value and isinstance(value[0], str):
                 values = value
             elif sources.is_reference(value) and "*" in value:
-                with contextlib.suppress(NoEqual):  # It is named when the var is read.
+                with contextlib.suppress(NotConverted):  # It is reported when the var is read.
                     found = sources.files(value, self._folder)
                     values = [f"{sources.FILE}{_from(self._folder, path)}" for path in found]
             choices.append(values)
         if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
-            raise NoEqual(f"a test's vars have more than {_MOST_COMBINATIONS:,} combinations")
+            raise NotConverted(f"a test's vars have more than {_MOST_COMBINATIONS:,} combinations")
         for values_in_turn in itertools.product(*choices):
             yield dict(zip(test["vars"], values_in_turn, strict=True))
 
@@ -211,7 +212,7 @@ class _Configuration:
             elif not blocker:
                 prefix, suffix = options.get("prefix") or "", options.get("suffix") or ""
                 draft.keys["input"] = _ask(f"{prefix}{prompt.template}{suffix}", variables)
-        except NoEqual as error:
+        except NotConverted as error:
             what = "the prompt" if prompt else "a var"
             draft.lose(what, None, f"{error}, so the input is the vars")
         if transform := next((options[key] for key in _TRANSFORMS if options.get(key)), None):
@@ -222,15 +223,15 @@ class _Configuration:
         self._assert(draft, test["assert"], variables, blocker)
 
     def _read_vars(self, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
-        """The vars, and if one cannot be had, why no assertion would mean what it did."""
+        """Read the vars' files. If one cannot be read, also give the reason to drop assertions."""
         variables, blocker = dict(given), ""
         for name, value in given.items():
             try:
                 if sources.is_reference(value):
                     value = sources.load_var(value, self._folder)
                 variables[name] = value.removesuffix("\n") if isinstance(value, str) else value
-            except NoEqual as error:
-                blocker = f"the var {name} cannot be had: {error}"
+            except NotConverted as error:
+                blocker = f"the var {name} cannot be read: {error}"
         sources.resolve(variables)
         return variables, blocker
 
@@ -246,14 +247,14 @@ class _Configuration:
                 continue
             try:
                 if item.get("weight") == 0:
-                    raise NoEqual("with weight 0 it cannot fail")
-                if not assertions.has_equal(kind):
-                    raise NoEqual("no check is its equal")
+                    raise NotConverted("with weight 0 it cannot fail")
+                if not assertions.is_convertible(kind):
+                    raise NotConverted("it has no equivalent check")
                 if blocker or item.get("transform"):
-                    raise NoEqual(blocker or "it sees the answer after a transform")
+                    raise NotConverted(blocker or "it sees the answer after a transform")
                 checks = assertions.convert(kind, self._value(item.get("value"), variables), item)
                 draft.add(checks, kind)
-            except (NoEqual, SuiteError) as error:
+            except (NotConverted, SuiteError) as error:
                 draft.lose(kind, item.get("value"), error)
 
     def _value(self, value: Any, variables: dict[str, Any]) -> Any:
@@ -278,13 +279,13 @@ def _ask(template: str, variables: dict[str, Any]) -> Any:
         text = sources.fill(template, _filled(variables, template))
         if not _is_chat(data := _as_data(text)):
             if re.match(r'\s*(- role:|\[\s*\{\s*"role")', text):
-                raise NoEqual("its messages are not valid JSON or YAML with these vars")
+                raise NotConverted("its messages are not valid JSON or YAML with these vars")
             return text
     if not _is_chat(data):
         return data
     for message in data:
         if not (isinstance(message.get("content"), str | list) or "tool_calls" in message):
-            raise NoEqual("a message has no content that is a text or a list of parts")
+            raise NotConverted("a message has no content that is a text or a list of parts")
     match data:
         case [{"role": "user", "content": str(content), **rest}] if not rest:
             return content
@@ -303,25 +304,6 @@ def _as_data(text: str) -> Any:
 def _is_chat(data: Any) -> bool:
     items = data if isinstance(data, list) else []
     return bool(items) and all(isinstance(item, dict) and "role" in item for item in items)
-
-
-def _prompt_file(path: Path, folder: Path) -> list[str]:
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        raise NoEqual(f"{path.name} is a table of prompts")
-    try:
-        text = read_text(path, str(path))
-    except SuiteError as error:
-        raise NoEqual(error) from None
-    if suffix in (".txt", ".jsonl"):
-        parts = re.split(r"(?m)^\s*---\s*$" if suffix == ".txt" else "\n", text)
-        return [part.strip() for part in parts if part.strip()]
-    if suffix in sources.DATA:
-        with contextlib.suppress(SuiteError):  # It may be data only once its vars are filled in.
-            text = sources.as_json(sources.with_files(sources.load(path), folder))
-        if unread := re.search(r'"file://([^"]*)', text):
-            raise NoEqual(f"{unread[1]} in {path.name} is not one file of text")
-    return [text]
 
 
 def _table(path: Path, warnings: list[str]) -> Iterator[Test]:
@@ -344,7 +326,7 @@ def _table(path: Path, warnings: list[str]) -> Iterator[Test]:
             elif title in ("__description", "__threshold", "__providerOutput"):
                 test[title[2:]] = text
             else:
-                test["assert"].append({"type": title, "value": text})  # So that it is named.
+                test["assert"].append({"type": title, "value": text})  # It is reported later.
         yield test
 
 

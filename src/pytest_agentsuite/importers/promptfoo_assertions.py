@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pytest_agentsuite.importers import DIFFERS, Checks, NoEqual, any_case, exactly, literal
+from pytest_agentsuite.importers import DIFFERS, Checks, NotConverted, any_case, exactly, literal
 from pytest_agentsuite.importers.promptfoo_sources import as_javascript_text
 from pytest_agentsuite.parsing import unquoted
 from pytest_agentsuite.parsing.documents import parse_yaml
@@ -39,12 +39,12 @@ _SAME_ESCAPE = re.compile(r"\\(?:[bBdDfnrsStvwW0]|x..|u(?![dD][89a-fA-F])....|[^
 
 
 def python_pattern(source: str) -> tuple[str, str]:
-    """The flags and the pattern. Raises `NoEqual` for what cannot be translated."""
+    """The flags and the pattern. Raises `NotConverted` for what cannot be translated."""
     pattern = "".join(map(_token, _TOKEN.finditer(source)))
-    try:  # By itself, because brackets that we add around it could make it valid.
+    try:  # Compile it alone: brackets that we add around it could make it valid.
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise NoEqual(f"it is not a regular expression in Python: {error}") from None
+        raise NotConverted(f"it is not a regular expression in Python: {error}") from None
     # In JavaScript these classes are ASCII only.
     return "(?a)" if re.search(r"\\[wWdDbB]", pattern) else "", pattern
 
@@ -54,7 +54,7 @@ def _token(match: re.Match[str]) -> str:
     if token in _OUTSIDE_BRACKETS:
         return _OUTSIDE_BRACKETS[token]
     if token == "[":
-        raise NoEqual("a [ is not closed")
+        raise NotConverted("a [ is not closed")
     if token[0] == "[":
         start = "[^" if token[1] == "^" else "["
         return start + _MEMBER.sub(_members, token[len(start) : -1]) + "]"
@@ -86,8 +86,8 @@ def _checked(token: str) -> str:
     return token
 
 
-def _differs(token: str) -> NoEqual:
-    return NoEqual(f"JavaScript and Python read {token} differently")
+def _differs(token: str) -> NotConverted:
+    return NotConverted(f"JavaScript and Python read {token} differently")
 
 
 Assertion = dict[str, Any]
@@ -100,20 +100,20 @@ _FURTHER_ON = r"[\s\S]*?"
 
 
 def convert(kind: str, value: Any, assertion: Assertion) -> Checks:
-    """``value`` has its files read and its variables filled in. Raises `NoEqual`."""
+    """``value`` has its files read and its variables filled in. Raises `NotConverted`."""
     if assertion.get("normalizeUnicode") in ("NFKC", "NFKD"):
-        raise NoEqual("no check takes look-alike characters as equal")
+        raise NotConverted("no check takes look-alike characters as equal")
     negated = kind.startswith("not-")
     return _CONVERTERS[kind.removeprefix("not-")](value, negated, assertion)
 
 
-def has_equal(kind: str) -> bool:
+def is_convertible(kind: str) -> bool:
     return kind.removeprefix("not-") in _CONVERTERS
 
 
 def _text(value: Any) -> str:
     if isinstance(value, dict | list) or value in (None, ""):
-        raise NoEqual("its value is not a text")
+        raise NotConverted("its value is not a text")
     return as_javascript_text(value)
 
 
@@ -121,12 +121,12 @@ def _texts(value: Any) -> list[str]:
     if isinstance(value, str):
         fields = _FIELD.findall(value)
         if any(bare.startswith('"') for _, bare in fields):
-            raise NoEqual("its quotes do not enclose a whole item; write it as a list")
+            raise NotConverted("its quotes do not enclose a whole item; write it as a list")
         value = [
             bare.strip() or re.sub(r'\\([\\"])|"(")', r"\1\2", quoted) for quoted, bare in fields
         ]
     if not isinstance(value, list) or not value:
-        raise NoEqual("its value is not a list")
+        raise NotConverted("its value is not a list")
     return [_text(item) for item in value]
 
 
@@ -178,7 +178,7 @@ def _is_json(value: Any, negated: bool, _: Assertion) -> Checks:
     if isinstance(value, str):
         value = next(map(parsed, parse_yaml(value, "its schema")), None)
     if value and not isinstance(value, dict):
-        raise NoEqual("its value is not a JSON Schema")
+        raise NotConverted("its value is not a JSON Schema")
     return [("schema", _schema(value) or _ANY_JSON), ("regex", _ONLY_JSON)]
 
 
@@ -194,7 +194,7 @@ def _schema(node: Any) -> Any:
     for key, value in node.items():
         match key, value:
             case "$ref", str() if not value.startswith("#"):
-                raise NoEqual("its schema refers to another file")
+                raise NotConverted("its schema refers to another file")
             case "$schema" | "nullable", _:
                 pass
             case "const" | "enum" | "default" | "examples", _:
@@ -213,7 +213,7 @@ def _schema(node: Any) -> Any:
                     for name, item in value.items()
                 }
             case _ if re.match("format[A-Z]", key):
-                raise NoEqual(f"{key} is not part of JSON Schema")
+                raise NotConverted(f"{key} is not part of JSON Schema")
             case _:
                 schema[renamed.get(key) or key] = _schema(value)
     return schema
@@ -223,7 +223,7 @@ def _word_count(value: Any, negated: bool, assertion: Assertion) -> Checks:
     bounds = value if isinstance(value, dict) else {"min": value, "max": value}
     repeats = as_javascript_text([bounds.get("min", 0), bounds.get("max")])
     if not re.fullmatch(r"[0-9]+,[0-9]*", repeats):
-        raise NoEqual("its value is not a number of words")
+        raise NotConverted("its value is not a number of words")
     return _regex(rf"^\s*(?:\S+(?:\s+|$)){{{repeats}}}$", negated, assertion)
 
 
@@ -231,9 +231,9 @@ def _limit(check: str, divisor: int) -> Callable[..., Checks]:
     def converter(_: Any, negated: bool, assertion: Assertion) -> Checks:
         _refuse_negation(negated)
         if not isinstance(threshold := assertion.get("threshold"), int | float):
-            raise NoEqual("it has no threshold")
+            raise NotConverted("it has no threshold")
         if abs(threshold) > sys.float_info.max:
-            raise NoEqual("its threshold is too large")
+            raise NotConverted("its threshold is too large")
         return [(check, threshold / divisor)]
 
     return converter
@@ -251,7 +251,7 @@ def _judged(wording: str) -> Callable[..., Checks]:
 
 def _tool(step: Any, *others: str) -> str:
     if isinstance(step, dict) and not step.keys() <= {"name", "pattern", *others}:
-        raise NoEqual("only a match by name or pattern converts")
+        raise NotConverted("only a match by name or pattern converts")
     name = _text(step.get("pattern") or step.get("name") if isinstance(step, dict) else step)
     # promptfoo ignores case, and its only wildcards are * and ?.
     return "".join(
@@ -267,7 +267,7 @@ def _tool_used(value: Any, negated: bool, _: Assertion) -> Checks:
     _refuse_negation(negated)
     tool, least = _tool(value, "min", "max"), value.get("min", 1)
     if not isinstance(least, int) or least > 100:
-        raise NoEqual("its min is not a small number")
+        raise NotConverted("its min is not a small number")
     checks: Checks = [("called", [tool] * least)] if least > 0 else []
     return checks + ([("max_calls", {tool: value["max"]})] if "max" in value else [])
 
@@ -276,7 +276,7 @@ def _tool_sequence(value: Any, negated: bool, _: Assertion) -> Checks:
     _refuse_negation(negated)
     given = value if isinstance(value, dict) else {"steps": value}
     if not isinstance(steps := given.get("steps"), list):
-        raise NoEqual("it has no list of steps")
+        raise NotConverted("it has no list of steps")
     checks: Checks = [("order", [_tool(step) for step in steps])]
     return checks + ([("max_calls", len(steps))] if given.get("mode") == "exact" else [])
 
@@ -284,14 +284,14 @@ def _tool_sequence(value: Any, negated: bool, _: Assertion) -> Checks:
 def _tool_args(value: Any, negated: bool, _: Assertion) -> Checks:
     _refuse_negation(negated)
     if not isinstance(value, dict) or value.get("mode", "partial") != "partial":
-        raise NoEqual("only a partial match converts")
+        raise NotConverted("only a partial match converts")
     tool = _tool(value, "args", "arguments", "mode")
     return [("called", {"tool": tool, "args": value.get("args", value.get("arguments"))})]
 
 
 def _refuse_negation(negated: bool) -> None:
     if negated:
-        raise NoEqual("no check is its opposite")
+        raise NotConverted("no check tests its opposite")
 
 
 _CONVERTERS: dict[str, Callable[[Any, bool, Assertion], Checks]] = {
@@ -319,14 +319,14 @@ _CONVERTERS: dict[str, Callable[[Any, bool, Assertion], Checks]] = {
 }
 
 # A cell that starts with anything else, such as "Total: 4", is an expected answer.
-_WITHOUT_EQUAL = (
+_UNCONVERTED = (
     r"(?:is|contains|context|trace)-[a-z-]+|(?:trajectory|similar|promptfoo):[a-z-]+|javascript|"
     r"python|ruby|webhook|similar|levenshtein|rouge-[lns]|bleu|gleu|meteor|perplexity(?:-score)?|"
     r"pi|classifier|moderation|guardrails|g-eval|answer-relevance|conversation-relevance|skill-used|"
     r"finish-reason|tool-call-f1|(?:agent|search)-rubric|select-best|max-score"
 )
 _CELL = re.compile(
-    rf"(?s)((?:not-)?(?:{'|'.join(_CONVERTERS)}|{_WITHOUT_EQUAL}))"
+    rf"(?s)((?:not-)?(?:{'|'.join(_CONVERTERS)}|{_UNCONVERTED}))"
     r"(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?"
 ).fullmatch
 _CELL_ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
@@ -341,7 +341,7 @@ def from_cell(text: str) -> Assertion:
         return {"type": "equals", "value": text}
     assertion: Assertion = {"type": match[1], "value": match[3] and match[3].strip()}
     if match[1].endswith(("-any", "-all")):
-        # A cell is split before its vars are filled in. A bad one is named when it is converted.
-        with contextlib.suppress(NoEqual):
+        # A cell is split before its vars are filled in. A bad one is reported later.
+        with contextlib.suppress(NotConverted):
             assertion["value"] = _texts(match[3])
     return assertion | ({"threshold": float(match[2])} if match[2] else {})

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.importers import NoEqual
+from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.importers import NotConverted
 from pytest_agentsuite.parsing.documents import parse_json, read_documents
 from pytest_agentsuite.parsing.text import read_bytes, read_text
 from pytest_agentsuite.records.values import parsed
@@ -38,17 +39,17 @@ def is_reference(value: Any) -> bool:
 
 
 def files(reference: str, folder: Path) -> list[Path]:
-    """What a path or a glob names. Raises `NoEqual` unless those are files of text."""
+    """What a path or a glob names. Raises `NotConverted` unless those are files of text."""
     name = reference.removeprefix(FILE)
     if _CODE.search(name):
-        raise NoEqual(f"{name} is code")
+        raise NotConverted(f"{name} is code")
     if "://" in name or _MEDIA.search(name):
-        raise NoEqual(f"{name} is not a local file of text")
+        raise NotConverted(f"{name} is not a local file of text")
     found = sorted(folder / match for match in glob.glob(name, root_dir=folder, recursive=True))
     if not (found := [path for path in found or [folder / name] if path.is_file()]):
-        raise NoEqual(f"there is no file {name}")
+        raise NotConverted(f"there is no file {name}")
     if other := next((p for p in found if _CODE.search(p.name) or _MEDIA.search(p.name)), None):
-        raise NoEqual(f"{other.name} is not plain text")
+        raise NotConverted(f"{other.name} is not plain text")
     return found
 
 
@@ -74,6 +75,26 @@ def load_var(reference: str, folder: Path) -> str:
     return read_text(path, str(path)).strip()
 
 
+def load_prompts(path: Path, folder: Path) -> list[str]:
+    """The templates in a file of prompts."""
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        raise NotConverted(f"{path.name} is a table of prompts")
+    try:
+        text = read_text(path, str(path))
+    except SuiteError as error:
+        raise NotConverted(error) from None
+    if suffix in (".txt", ".jsonl"):
+        parts = re.split(r"(?m)^\s*---\s*$" if suffix == ".txt" else "\n", text)
+        return [part.strip() for part in parts if part.strip()]
+    if suffix in DATA:
+        with contextlib.suppress(SuiteError):  # It may be data only once its vars are filled in.
+            text = as_json(with_files(load(path), folder))
+        if unread := re.search(r'"file://([^"]*)', text):
+            raise NotConverted(f"{unread[1]} in {path.name} is not one file of text")
+    return [text]
+
+
 def with_files(node: Any, folder: Path) -> Any:
     """Data with each ``file://`` outside ``vars`` replaced by all that the file holds."""
     if isinstance(node, list):
@@ -81,7 +102,7 @@ def with_files(node: Any, folder: Path) -> Any:
     if isinstance(node, dict):
         return {k: v if k == "vars" else with_files(v, folder) for k, v in node.items()}
     if is_reference(node) and "*" not in node:
-        with contextlib.suppress(NoEqual):  # It is named where it is used.
+        with contextlib.suppress(NotConverted):  # It is reported where it is used.
             path = files(node, folder)[0]
             return load(path) if path.suffix.lower() in DATA else read_text(path, str(path))
     return node
@@ -102,7 +123,9 @@ class _References:
     def follow(self, node: Any, path: Path, root: Any, depth: int) -> Any:
         self._values_left -= 1
         if depth > limits.NESTING or self._values_left < 0:
-            raise NoEqual(f"the $ref keys of {path.name} go round in a circle, or expand too far")
+            raise NotConverted(
+                f"the $ref keys of {path.name} go round in a circle, or expand too far"
+            )
         if isinstance(node, list):
             return [self.follow(item, path, root, depth + 1) for item in node]
         if not isinstance(node, dict):
@@ -113,7 +136,7 @@ class _References:
             target = top = (_data(file) if file.is_file() else None) if name else root
             for step in filter(None, pointer.split("/")):
                 target = _child(target, step.replace("~1", "/").replace("~0", "~"))
-            # One that leads nowhere is left, as it may be a JSON Schema's own.
+            # One that leads nowhere is kept, as it may be a JSON Schema's own.
             if target is not None and not re.match(r"/(\$defs|definitions)/", pointer):
                 target = self.follow(target, file, top, depth + 1)
                 if not isinstance(target, dict):
@@ -148,7 +171,7 @@ def as_javascript_text(value: Any) -> str:
 
 
 def fill(template: Any, variables: dict[str, Any]) -> Any:
-    """Fill in ``{{name}}`` throughout. Any more of the template language is `NoEqual`."""
+    """Fill in ``{{name}}`` throughout. Other template syntax raises `NotConverted`."""
     if isinstance(template, list):
         return [fill(item, variables) for item in template]
     if isinstance(template, dict):
@@ -156,23 +179,23 @@ def fill(template: Any, variables: dict[str, Any]) -> Any:
     if not isinstance(template, str):
         return template
     if re.search(r"(?s)\{%.*%\}|\{#.*#\}", template):
-        raise NoEqual("its template has logic")
+        raise NotConverted("its template has logic")
 
     def value(match: re.Match[str]) -> str:
         name, *filters = (part.strip() for part in match[1].split("|"))
         first, *steps = name.split(".")
         if not re.fullmatch(r"[\w.]+", name) or not _FILTERS.keys() >= set(filters):
-            raise NoEqual(f"{match[0]} is more than a variable")
+            raise NotConverted(f"{match[0]} is more than a variable")
         if first not in variables:
-            raise NoEqual(f"{match[0]} is not among the test's vars")
+            raise NotConverted(f"{match[0]} is not among the test's vars")
         found = variables[first]
         for step in steps:
             if (found := _child(found, step)) is None:
-                raise NoEqual(f"{match[0]} is not among the test's vars")
+                raise NotConverted(f"{match[0]} is not among the test's vars")
         for step in filters:
             found = _FILTERS[step](found)
         if any(isinstance(x, dict) for x in (found if isinstance(found, list) else [found])):
-            raise NoEqual(f'promptfoo writes {match[0]} as "[object Object]"; add "| dump"')
+            raise NotConverted(f'promptfoo writes {match[0]} as "[object Object]"; add "| dump"')
         return as_javascript_text(found)
 
     return _EXPRESSION.sub(value, template)
@@ -186,12 +209,12 @@ def resolve(variables: dict[str, Any]) -> None:
             if match and match[1] in variables:
                 text = as_javascript_text(variables[match[1]])
                 if len(value) + len(text) > limits.DOCUMENT_TEXT:
-                    raise NoEqual(f"the var {name} expands too far")
+                    raise NotConverted(f"the var {name} expands too far")
                 variables[name] = value.replace(match[0], text, 1)
 
 
 def fill_var(value: Any, variables: dict[str, Any]) -> Any:
-    """A var is a template too, unless it names a var that does not exist."""
+    """Fill in a var as a template, unless it names a var that does not exist."""
     if not isinstance(value, str):
         return value
     names = set(re.findall(r"\{\{\s*([A-Za-z_]\w*)", value))

@@ -15,7 +15,7 @@ from pytest_agentsuite.importers import (
     Checks,
     Converted,
     Draft,
-    NoEqual,
+    NotConverted,
     any_case,
     exactly,
     slug,
@@ -51,7 +51,7 @@ def convert(dataset: dict[str, Any], name: str, area: str) -> Converted:
             _evaluate(draft, spec, expected)
         if not specs and expected is not None:
             draft.add(_equals(None, expected), "expected_output")
-            draft.lose("the evaluators", None, "the file has none, so equals stands in")
+            draft.lose("the evaluators", None, "the file has none, so equals is used")
         converted.drafts.append(draft)
     return converted
 
@@ -74,7 +74,7 @@ def _evaluators(holder: dict[str, Any], key: str, name: str) -> list[Any]:
 
 
 def _split(spec: Any) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
-    """A name alone, with its first argument, or with a mapping of its arguments."""
+    """An evaluator's name and arguments. It may give none, its first, or a mapping of them."""
     if not isinstance(spec, dict) or len(spec) != 1:
         return as_text(spec), (), {}
     ((name, value),) = spec.items()
@@ -87,13 +87,13 @@ def _evaluate(draft: Draft, spec: Any, expected: Any) -> None:
     kwargs = {key: value for key, value in kwargs.items() if key not in _COSMETIC}
     try:
         if not (converter := _CONVERTERS.get(name)):
-            raise NoEqual("no check is its equal")
+            raise NotConverted("it has no equivalent check")
         try:
             signature(converter).bind(expected, *args, **kwargs)
         except TypeError as error:
-            raise NoEqual(error) from None
+            raise NotConverted(error) from None
         draft.add(converter(expected, *args, **kwargs), name)
-    except NoEqual as error:
+    except NotConverted as error:
         draft.lose(name, shown, error)
 
 
@@ -108,11 +108,11 @@ def _equals_expected(expected: Any, /) -> Checks:
 def _contains(
     expected: Any, /, value: Any, case_sensitive: bool = True, as_strings: bool = False
 ) -> Checks:
-    """What it means depends on the answer's type, of which the expected output is the only hint."""
+    """``Contains`` depends on the answer's type, which we guess from the expected output."""
     if as_strings and (
         isinstance(value, dict | list | bool | None) or isinstance(expected, dict | list | bool)
     ):
-        raise NoEqual("it compares Python's spelling of data")
+        raise NotConverted("it compares Python's spelling of data")
     if as_strings or (isinstance(value, str) and not isinstance(expected, dict | list)):
         flags, [pattern] = any_case([str(value)])
         return [("contains", str(value))] if case_sensitive else [("regex", flags + pattern)]
@@ -131,14 +131,14 @@ def _max_duration(_: Any, /, seconds: Any) -> Checks:
     try:
         return [("max_seconds", TypeAdapter(timedelta).validate_python(seconds).total_seconds())]
     except ValueError:
-        raise NoEqual("its value is not a duration") from None
+        raise NotConverted("its value is not a duration") from None
 
 
 def _judge(
     expected: Any, /, rubric: Any, include_expected_output: bool = False, assertion: Any = None
 ) -> Checks:
     if assertion is False:
-        raise NoEqual("it gives a score, and cannot fail")
+        raise NotConverted("it gives a score, and cannot fail")
     if include_expected_output and expected is not None:
         rubric = f"{rubric}\nThe expected answer is: {as_text(expected)}"
     return [("judge", rubric)]
@@ -148,7 +148,7 @@ def _tools(
     _: Any, /, expected_tools: Any, allow_extra: bool = False, include_failed: bool = False
 ) -> Checks:
     if not isinstance(expected_tools, list):
-        raise NoEqual("its tools are not a list")
+        raise NotConverted("its tools are not a list")
     names = [glob.escape(str(tool)) for tool in expected_tools]
     checks: Checks = [("called", names)] if names else []
     checks += [] if allow_extra else [("max_calls", len(names))]
@@ -165,7 +165,7 @@ def _arguments(
     include_failed: bool = False,
 ) -> Checks:
     if match_mode != "subset":
-        raise NoEqual("only a subset match converts")
+        raise NotConverted("only a subset match converts")
     call = {"tool": glob.escape(str(tool_name)), "args": expected_arguments}
     how = "any call may match, and a mapping inside an argument may have more keys"
     checks: Checks = [("called", call), (DIFFERS, how)]

@@ -85,7 +85,7 @@ def fill(node: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(node, list):
         filled: list[Any] = []
         for item in node:
-            # Messages belong among the messages around them, not in a list of their own.
+            # A list of messages is spliced into the list around it.
             spliced = item in ("{history}", "{input.$messages}") and "history" in values
             filled += fill(item, values) if spliced else [fill(item, values)]
         return filled

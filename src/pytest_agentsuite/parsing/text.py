@@ -46,7 +46,7 @@ def decode(data: bytes, name: str, *, fallback: str | None = None) -> str:
 
 
 def guess_encoding(data: bytes) -> str | None:
-    """For bytes that are not Unicode. None if they are not text."""
+    """Guess the encoding of bytes that are not Unicode. None if they are not text."""
     import chardet  # It is slow to import.
 
     # With DOS and Mac encodings among the choices, short Western texts are often misread.
@@ -66,7 +66,7 @@ def decode_any(data: bytes, name: str, warnings: list[str]) -> str:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             raise not_unicode from None
-    # The guess can be wrong, and a piece of the text shows that at a glance.
+    # The guess can be wrong, so the warning shows a piece of the text.
     piece = re.search(r"[^\0-\x7f]{1,10}|$", text)
     assert piece is not None
     line = len(re.findall(r"\r\n?|\n", text[: piece.start()])) + 1

@@ -35,7 +35,7 @@ class Shelf:
         return self._read(name, path)
 
     def check_writable(self, name: str) -> Baseline | None:
-        """Refuse now what `save` would refuse after the run is paid for. Gives what is there."""
+        """Raise before the run if `save` would raise after it. Gives the existing baseline."""
         path = self._places(name)[0]
         try:
             storage.check_writable(Path(os.path.realpath(path)).parent)
@@ -51,7 +51,7 @@ class Shelf:
     ) -> list[str]:
         """Replace the baseline by ``update(existing)``, and say where it was written.
 
-        A corrupt baseline counts as absent if the update is a ``whole`` one.
+        A corrupt baseline counts as absent if the update comes from a ``whole`` run.
         """
         first, *copies = self._places(name)
         try:
@@ -60,14 +60,14 @@ class Shelf:
                 storage.replace(first, content, durable=True)
                 written = [self._label(first)]
                 for copy in copies:
-                    # The committed file is the one that is read, so that its copy is a courtesy.
+                    # The committed file is the one that is read, so a failed copy does no harm.
                     with contextlib.suppress(OSError), storage.locked(copy.parent):
                         storage.replace(copy, content, durable=True)
                         written.append(self._label(copy))
         except OSError as error:
             raise SuiteError(
-                f"cannot write {self._shown(first)}: {error.strerror}; it is as it was. "
-                'Mend that, then save this run with "agentsuite accept"'
+                f"cannot write {self._shown(first)}: {error.strerror}; it is unchanged. "
+                'Fix that, then save this run with "agentsuite accept"'
             ) from None
         return written
 
@@ -94,7 +94,7 @@ class Shelf:
 
     def _existing(self, name: str, path: Path, *, whole: bool) -> Baseline | None:
         if not path.exists() or (path.is_file() and not path.stat().st_size):
-            # The file about to be made will be read in place of the cached one of its name.
+            # A new committed file starts from the cached baseline that it will hide.
             committed = self.root / layout.BASELINES
             if self.cache and path.is_relative_to(committed):
                 cached = self.cache / _cached_name(path.relative_to(committed).as_posix()[:-5])
@@ -108,7 +108,7 @@ class Shelf:
             raise
 
     def _looks_like_ours(self, path: Path) -> bool:
-        """A mistyped path must not cost the user some other JSON file."""
+        """Whether it may be overwritten. A mistyped path must not destroy another JSON file."""
         ours = path.parent == self.cache or path.is_relative_to(self.root / layout.BASELINES)
         return path.is_file() and (ours or b'"definition"' in path.read_bytes())
 
@@ -140,18 +140,18 @@ class Shelf:
 
 
 def _cached_name(name: str) -> str:
-    """The hash keeps "feat/x" apart from "feat_x", and "Main" from "main" on any disk."""
+    """A file name. The hash keeps "feat/x" apart from "feat_x", and "Main" from "main"."""
     return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)[:60]}-{digest(name)}"
 
 
 class NoPass(SuiteError):
-    """A red run rather than a wrong call."""
+    """The baseline would hold no pass. That is a red run, and not a usage error."""
 
 
 def save_run(
     shelf: Shelf, name: str, run: Run, gated: Baseline | None = None, *, late: bool = False
 ) -> tuple[Saved, list[str]]:
-    """Fold a concluded run into the named baseline. Gives what that did, and where it went.
+    """Save a concluded run into the named baseline. Gives what changed, and where it is.
 
     A new baseline starts from the one that the run was ``gated`` against, so that a partial run
     loses none of its passes.
@@ -164,7 +164,7 @@ def save_run(
         if not outcome[0].passes:
             raise NoPass(
                 "it would hold no pass, and so could never catch anything; "
-                "mend the agent or its setup"
+                "fix the agent or its setup"
             )
         return outcome[0].baseline
 

@@ -109,7 +109,7 @@ KEPT = {"type": "contains", "value": "kept"}
 @pytest.mark.parametrize(
     ("extra", "named"),
     [
-        ({"type": "javascript", "value": "a\nb"}, "javascript a b (no check is its equal)"),
+        ({"type": "javascript", "value": "a\nb"}, "javascript a b (it has no equivalent check)"),
         ({"type": "contains", "value": "file://x.py"}, "x.py is code"),
         ({"type": "contains", "value": "file://x.txt"}, "there is no file x.txt"),
         ({"type": "not-contains", "value": "{{env.HOME}}"}, "is not among the test's vars"),
@@ -221,7 +221,7 @@ def test_a_prompt_becomes_what_promptfoo_sends(convert, name, prompt, sent):
         ("{{q}}", {"vars": {"q": {"a": 1}}}, "[object Object]"),
         ("{{q}}", {"vars": {"q": "{{env.HOME}}"}}, "{{env.HOME}} is not among"),
         ("{{q}}", {"vars": {"q": "{% if a %}b{% endif %}"}}, "has logic"),
-        ("hi", {"prompts": ["other"]}, "none is named so"),
+        ("hi", {"prompts": ["other"]}, "none has that name"),
         ("hi", {"options": {"repeat": 3}}, "repeat (use --agentsuite-trials)"),
         ("hi", {"assert": [{"type": "not-equals", "value": {}}]}, "the answer must be JSON"),
     ],
@@ -326,8 +326,8 @@ def test_a_dataset(convert):
     assert done.status == 1
     assert done.said.splitlines()[:4] == [
         "NOT CONVERTED  ConfusionMatrixEvaluator (it judges a whole report)",
-        "NOT CONVERTED  IsInstance str (no check is its equal): first, t-2",
-        "NOT CONVERTED  Mine (no check is its equal): t-2",
+        "NOT CONVERTED  IsInstance str (it has no equivalent check): first, t-2",
+        "NOT CONVERTED  Mine (it has no equivalent check): t-2",
         "COMMENTED OUT  1 case with no check: t-2",
     ]
 
@@ -335,7 +335,7 @@ def test_a_dataset(convert):
 @pytest.mark.parametrize(
     ("content", "args", "problem"),
     [
-        ("tests: [{assert: []}]", ["--output", "in.yaml"], "in.yaml: exists, and is left alone"),
+        ("tests: [{assert: []}]", ["--output", "in.yaml"], "in.yaml: already exists"),
         ("tests: [{assert: []}]", ["--output", "a.csv"], "end its name in .yaml"),
         ("a: b", [], "is in no format that can be imported"),
         ("tests: file://gone.csv", [], "has no case to import; tests (there is no file gone.csv)"),
