@@ -86,7 +86,7 @@ def test_merge_gates_the_whole_and_refuses_what_is_not(gated, capsys):
         ([one], "shard 2/2 is missing"),
         ([one, one, two], "is given more than once"),
         ([one, again, two], "shard 1/2 is given more than once"),
-        ([one, other], "in the prompt of bot"),
+        ([one, other], "in the model of bot"),
     ]:
         status, text = merge(*(shard.folder for shard in shards))
         assert (status, message in text) == (4, True)

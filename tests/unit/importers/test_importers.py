@@ -265,7 +265,7 @@ def test_a_test_gets_the_prompts_and_assertions_that_promptfoo_gives_it(convert)
         {"contains": "default", "not_contains": ["a,b"]},
         {"contains": "shared"},
     ]
-    assert "rouge-l a (no check" in done.said
+    assert "rouge-l a (it has no equivalent check" in done.said
 
 
 @pytest.mark.parametrize(
