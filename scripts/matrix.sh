@@ -19,21 +19,12 @@ home=${MATRIX_HOME:-.venv-matrix}
 # The tests start hundreds of interpreters, and without bytecode each would compile pytest anew.
 unset PYTHONDONTWRITEBYTECODE
 
-# What the tests need at the floor, where the dev extra cannot be installed.
+# What the tests need at the floor, where the dev extra cannot be installed. A test that needs
+# a library which is absent here skips itself and says why: see tests/helpers/needs.py.
 test_tools=(
-  'bandit[sarif]' cmarkgfm hypothesis mypy numpy pip 'setuptools>=70.1'
+  'bandit[sarif]' cmarkgfm hypothesis mypy numpy pip playwright 'setuptools>=70.1'
   pytest-asyncio pytest-cov pytest-randomly pytest-rerunfailures
 )
-# Tests are left out by name and all others run, so that a new one cannot be forgotten.
-# mcp and pyslang need Python 3.11.
-above_the_oldest=(
-  --ignore=tests/test_{chip_example,mcp}.py
-  --deselect=tests/test_coding_clis.py::test_a_clis_own_calls_and_ours_make_one_record
-  --deselect=tests/test_http.py::test_a_service_with_a_session_and_our_tools
-  --deselect=tests/test_scale.py::test_{every_way_to_run,two_socket_workers}
-)
-# The chat extra needs a newer pydantic than the core does.
-above_the_floor=(--ignore=tests/test_{adapter_contract,chat,faults,judge,money,recipes}.py)
 
 names=()
 while (($#)) && [[ $1 != -- ]]; do
@@ -57,7 +48,7 @@ create() {
 }
 
 install() {
-  "$uv" pip install --quiet --python "$venv/bin/python" "$@"
+  "$uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" "$@"
 }
 
 build_floor() {
@@ -77,12 +68,9 @@ build_newest() {
 }
 
 run_tests() {
-  local left_out=()
-  [[ $name == newest ]] || left_out+=("${above_the_oldest[@]}")
-  [[ $name != floor ]] || left_out+=("${above_the_floor[@]}")
   "$venv/bin/python" --version
   "$uv" pip freeze --quiet --python "$venv/bin/python" | grep -E '^(pytest|pytest-xdist|pydantic)=='
-  PATH="$venv/bin:$PATH" pytest -n auto --dist worksteal ${left_out[@]+"${left_out[@]}"} "$@"
+  PATH="$venv/bin:$PATH" pytest -n auto --dist worksteal -rfEs "$@"
 }
 
 mkdir -p "$home"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import needs
 import pytest
 import yaml
 from servers import APIS, DROP, HANG, Response, Says, Server, chat, question, tool_results
@@ -51,8 +52,7 @@ def sync(task):
             task.call("wipe")
         except Exception:
             pass
-    while task.input == "slow":
-        time.sleep(0.05)
+    time.sleep(600 if task.input == "slow" else 0)
     return plain(task.input, task.history)
 
 async def in_loop(task):
@@ -137,6 +137,7 @@ class Remote:
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
+    needs.library("genai_prices")
     root = tmp_path_factory.mktemp("contract")
     with Server(Remote()) as server:
         agents = {

@@ -6,13 +6,12 @@ import site
 import socket
 import subprocess
 import sys
-import time
 import venv
 
 import psutil
 import pytest
 from git_support import commit, contents, git
-from support import WRONG, Ran
+from support import WRONG, Ran, wait_until
 
 from pytest_agentsuite.storage import runs
 
@@ -360,8 +359,7 @@ def test_an_interruption_leaves_nothing_behind(repo, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        while gate.poll() is None and not (sign.exists() and sign.read_text()):
-            time.sleep(0.05)
+        wait_until(lambda: gate.poll() is not None or (sign.exists() and sign.read_text()))
         gate.terminate()
         printed = gate.communicate(timeout=60)[0].decode()
     finally:

@@ -2,6 +2,7 @@
 
 import json
 
+import needs
 from servers import Response, Says, Server, chat, question
 
 RUBRIC = "The answer is polite."
@@ -25,6 +26,7 @@ def material(request):
 
 
 def test_verdicts(suite):
+    needs.library("genai_prices")
     with Server(lambda request: VERDICTS[material(request)["input"]]) as server:
         suite.configure(judge=chat("openai", server.url), retries=1)
         suite.script(

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+import needs
+
+needs.library("mcp")
+
 import httpx2
 import mcp_shop
-import psutil
 import pytest
 import yaml
 from cli_events import ANSWERED, STARTED, WHOLE, init, item, lines, mcp_item, result, used
 from servers import Server
+from support import alive
 
 REPO = Path(__file__).parents[2]
 
@@ -55,7 +59,7 @@ def test_sixteen_cases_in_flight_and_a_tool_that_never_returns(suite):
             return word
 
         def stick(word: str):
-            threading.Event().wait()
+            threading.Event().wait(600)
         """,
     )
     bare_agent(suite, meet="tools:meet", stick="tools:stick")
@@ -90,13 +94,6 @@ def test_a_users_server_reaches_agents_under_xdist_and_leaves_no_process(suite):
     )
     assert len(set(servers)) <= 2
     assert not any(alive(int(pid)) for pid in (*servers, *children))
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_an_agent_in_another_process_solves_a_triage_case_over_mcp(suite, monkeypatch):

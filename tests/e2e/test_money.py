@@ -1,5 +1,6 @@
 """Where a cost comes from, how it is shown, and the budget."""
 
+import needs
 import pytest
 from servers import Says, Server, chat, question
 
@@ -54,6 +55,7 @@ def test_a_budget_stops_the_spending_and_leaves_the_rest_unverified(any_suite):
 
 
 def test_a_model_that_reports_no_usage_cannot_spend_past_a_budget(suite):
+    needs.library("genai_prices")
     with Server(lambda request: Says("right", tokens=None)) as server:
         suite.configure(agents={"it": chat("openai", server.url)}, budget={"max_tokens": 10**6})
         suite.cases("a", "b")

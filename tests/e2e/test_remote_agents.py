@@ -1,5 +1,6 @@
 """``chat`` and ``http`` agents in a real run, against servers on loopback."""
 
+import needs
 import pytest
 from servers import APIS, DeadPort, Response, Says, Server, chat, question
 
@@ -22,6 +23,8 @@ def server():
 def test_a_wrong_key_or_dead_endpoint_gives_one_message_and_no_key_is_kept(
     suite, server, monkeypatch
 ):
+    needs.library("genai_prices")
+
     def answer(request):
         echo = " ".join(request.headers.get(name, "") for name in ("authorization", "x-tenant"))
         status = {"/wrong/v1/chat/completions": 401, "/refuses": 400, "/down": 500}

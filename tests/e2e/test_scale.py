@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import needs
 import pytest
 from support import WRONG, alive, wait_until
 
@@ -33,6 +34,7 @@ def copy_example(target):
 @pytest.fixture
 def chip(suite, monkeypatch):
     """The shipped 60 cases at v2, with an agent that counts its calls."""
+    needs.library("pyslang")
     import yaml
 
     copy_example(suite.root)
@@ -100,7 +102,7 @@ def test_two_socket_workers_with_copies_of_their_own(chip, tmp_path):
     finally:
         for server in servers:
             server.kill()
-            server.communicate()
+            server.communicate(timeout=60)
     assert (ran.ret, ran.trips, len(ran.rows)) == (1, ["regressed"], 60)
     assert list(ran.changes.values()).count("regressed") == 2
     assert not list(tmp_path.glob("*/results"))
@@ -121,7 +123,10 @@ MEETING = """
     async def awaiting(task):
         inside.append(task)
         most[0] = max(most[0], len(inside))
-        await asyncio.sleep(0.2)
+        for _ in range(1000):
+            if most[0] < 2:
+                await asyncio.sleep(0.02)
+        await asyncio.sleep(0.2)  # Room for a third case to come in.
         inside.remove(task)
         return str(most[0])
 """
@@ -185,6 +190,13 @@ def test_dist_each_is_refused_with_cases_in_flight(gated):
 
 
 NOTE = "open('calls', 'a').write(task.input)\n"
+SLOW = "import time; time.sleep(0.6); return 'right'"
+UNTIL = """
+import os, time
+for _ in range(3000):
+    if {}: break
+    time.sleep(0.02)
+"""
 
 
 def test_skipped_and_deselected_cases_cost_no_call_and_fixtures_are_up(suite):
@@ -220,9 +232,12 @@ def test_skipped_and_deselected_cases_cost_no_call_and_fixtures_are_up(suite):
 
 
 def test_longest_first(gated):
-    nap = NOTE + "import time; time.sleep({}); return 'right'"
-    gated.script(a=nap.format(0), b=nap.format(0.1), c=nap.format(0.6))
+    gated.script(a=NOTE + "return 'right'", b=NOTE + "return 'right'", c=NOTE + SLOW)
     gated.gate()
+    [file] = gated.root.glob(".pytest_cache/**/durations.json")
+    assert json.loads(file.read_text())["c[bot]"] >= 0.6
+    # On a busy machine any case can be the slowest, so the order comes from these figures.
+    file.write_text(json.dumps({"b[bot]": 0.1, "c[bot]": 0.6}))
     gated.gate("-n1")
     assert (gated.root / "calls").read_text() == "abc" + "cba"
 
@@ -231,8 +246,9 @@ SLEEPER = """
     import os, sys, time
     case = sys.stdin.read()
     open(os.path.join(sys.argv[1], case), "w").write(str(os.getpid()))
-    while case == os.environ.get("FAIL") and len(os.listdir(sys.argv[1])) < 4:
-        time.sleep(0.02)
+    for _ in range(3000):
+        if case == os.environ.get("FAIL") and len(os.listdir(sys.argv[1])) < 4:
+            time.sleep(0.02)
     time.sleep(0 if case == os.environ.get("FAIL") else 600)
 """
 
@@ -251,14 +267,22 @@ def started(suite):
     return {path.name: int(path.read_text() or 0) for path in (suite.root / "pids").iterdir()}
 
 
-def start(suite, *arguments):
-    return subprocess.Popen(
-        [sys.executable, "-m", "pytest", "--agentsuite", *arguments],
-        cwd=suite.root,
-        stdout=subprocess.DEVNULL,
-        # A shell that runs us in the background would have the child ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
+@pytest.fixture
+def start(request):
+    """Starts pytest in the background. It is killed at the end of the test if it still runs."""
+
+    def start(suite, *arguments):
+        session = subprocess.Popen(
+            [sys.executable, "-m", "pytest", "--agentsuite", *arguments],
+            cwd=suite.root,
+            stdout=subprocess.DEVNULL,
+            # A shell that runs us in the background would have the child ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+        request.addfinalizer(session.kill)
+        return session
+
+    return start
 
 
 @pytest.mark.parametrize(
@@ -280,7 +304,7 @@ def test_exitfirst_stops_the_spending_at_once(sleepers, monkeypatch, failing, mo
 @pytest.mark.parametrize(
     ("stop", "concurrency"), [(signal.SIGINT, 1), (signal.SIGINT, 3), (signal.SIGTERM, 3)]
 )
-def test_an_interruption_leaves_no_process_behind(sleepers, stop, concurrency):
+def test_an_interruption_leaves_no_process_behind(sleepers, start, stop, concurrency):
     session = start(sleepers, f"--agentsuite-concurrency={concurrency}")
     wait_until(lambda: sum(map(bool, started(sleepers).values())) == concurrency)
     session.send_signal(stop)
@@ -290,8 +314,8 @@ def test_an_interruption_leaves_no_process_behind(sleepers, stop, concurrency):
 
 
 @pytest.mark.parametrize("mode", [[], ["--agentsuite-concurrency=2"]], ids=["serial", "concurrent"])
-def test_a_killed_run_resumes(gated, mode):
-    stall = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+def test_a_killed_run_resumes(gated, start, mode):
+    stall = UNTIL.format("os.path.exists('go')")
     right = NOTE + "return 'right'"
     gated.cases("a", "b", "d")
     gated.script(a=NOTE + WRONG, b=right, d=stall + right, c=stall + right)
@@ -306,7 +330,7 @@ def test_a_killed_run_resumes(gated, mode):
         )
     )
     session.kill()
-    session.wait()
+    session.wait(60)
     with rows().open("a") as file:
         file.write('{"case": "d", "agent": "bot", "outco')
     gated.write("go", "")
@@ -339,7 +363,8 @@ def test_progress_is_printed_in_plain_lines_while_a_case_runs(gated):
         "conftest.py",
         "from pytest_agentsuite.pytest_plugin import terminal\nterminal.SECONDS_IN_A_LOG = 0.1",
     )
-    gated.script(a=WRONG, b="import time; time.sleep(1); return 'right'")
+    printed = UNTIL.format("'1/3 done, 1 running' in open('stdout').read()")
+    gated.script(a=WRONG, b=printed + "return 'right'")
     ran = gated.gate()
     ran.result.stdout.fnmatch_lines(["agentsuite: 1/3 done, 1 running, 1 regressed, about * left"])
     assert "\x1b" not in ran.text

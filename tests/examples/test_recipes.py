@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import needs
 import pytest
 import yaml
 
@@ -83,6 +84,8 @@ def requests(monkeypatch):
 
 
 def test_each_framework_is_held_to_the_list_and_reports_its_usage(suite, requests):
+    needs.library("agents", "langgraph", "pydantic_ai")
+
     def case(id, **expect):
         return {"id": id.replace(" ", "-"), "input": id, "allowed_tools": ["order_status"]} | {
             "expect": expect

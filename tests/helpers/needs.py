@@ -30,6 +30,9 @@ def library(*names):
 
     Some need Python 3.11 or a newer pydantic, so they may be absent from CI's runs on Python 3.10.
     """
+    if "mcp" in names and sys.version_info < (3, 11):
+        # Another library may have installed a release that is too old for us.
+        _missing("the mcp extra needs Python 3.11", required=False)
     for name in names:
         if not importlib.util.find_spec(name):
             _missing(f"{name} is not installed", required=IN_CI and sys.version_info >= (3, 11))

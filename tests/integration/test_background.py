@@ -2,7 +2,7 @@
 
 import sys
 
-import pytest
+import needs
 
 SCRIPT = """
 import socket, threading, time
@@ -38,6 +38,6 @@ assert tool_server() is not server
 
 
 def test_closing_ends_threads_the_mcp_loop_and_the_server(pytester):
-    pytest.importorskip("mcp")
+    needs.library("mcp")
     ran = pytester.run(sys.executable, pytester.makepyfile(SCRIPT), timeout=120)
     assert (ran.ret, ran.errlines) == (0, [])

@@ -5,6 +5,10 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
+
+needs.library("genai_prices")
+
 import pytest
 from inprocess import load
 from servers import (

@@ -9,6 +9,10 @@ import sys
 import traceback
 import urllib.request
 
+import needs
+
+needs.library("aiohttp", "anthropic", "botocore", "genai_prices", "openai")
+
 import aiohttp
 import anthropic
 import botocore.config

@@ -10,13 +10,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import needs
+
+needs.library("mcp")
+
 import httpx2
 import mcp_shop
-import psutil
 import pytest
 import yaml
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from support import alive
 
 from pytest_agentsuite import errors
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
@@ -186,13 +190,6 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(Unverifiable, match=r"pip install .pytest-agentsuite\[mcp\]"):
         errors.require_extra("mcp")
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def tools_of(root=REPO, **given):

@@ -1,5 +1,9 @@
 """Where the cost of a model call comes from."""
 
+import needs
+
+needs.library("genai_prices")
+
 import genai_prices
 import pytest
 from servers import Harness, Says, Server, chat

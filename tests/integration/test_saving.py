@@ -38,12 +38,14 @@ def test_200_saves_killed_at_random_moments_leave_a_whole_baseline(tmp_path):
                     )
 
         pid = in_child(save_for_ever)
-        os.read(ready, 1)
+        os.close(started)  # So that reading ends if the child dies.
+        # A byte comes as each save begins. Every tenth round waits for one save to finish.
+        for _ in range(1 if round_ % 10 else 2):
+            assert os.read(ready, 1)
         time.sleep(chance.uniform(0, 0.015))
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
         os.close(ready)
-        os.close(started)
         entries = shelf.read("main").entries.values()
         [tag] = {entry.area for entry in entries}
         assert len(entries) == 300

@@ -102,7 +102,7 @@ def test_tool_calls_are_refused_after_the_deadline(root):
             refused.set()
 
         threading.Thread(target=late).start()
-        time.sleep(0.4)
+        go.wait(20)
         return "ok"
 
     result = play(root, OK + "allowed_tools: t\ntool_results: {t: x}", agent, timeout=0.1)
