@@ -1,9 +1,7 @@
 """The task, the broker, and whose fault a fault is."""
 
-import asyncio
 import dataclasses
 import threading
-import time
 import urllib.error
 from pathlib import Path
 from types import SimpleNamespace
@@ -109,18 +107,6 @@ def test_tool_calls_are_refused_after_the_deadline(root):
     go.set()
     assert refused.wait(20)
     assert (result.brief.reason, result.shown.tool_calls) == ("timed out after 0.1 s", [])
-
-
-def test_an_async_agent_that_blocks_its_loop_does_not_take_the_next_case_with_it(root):
-    async def stuck(task):
-        time.sleep(30)
-
-    async def fine(task):
-        await asyncio.sleep(0)
-        return "ok"
-
-    assert play(root, OK, stuck, timeout=0.1).brief.outcome == "failed"
-    assert play(root, OK, fine, timeout=10).brief.outcome == "passed"
 
 
 def status(code, where="status_code"):

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -67,3 +68,18 @@ def test_a_case_that_blocks_the_loop_itself_fails():
     with pytest.raises(AgentFailure, match=r"timed out after 0\.3 s$"):
         agent(hog).ask(timeout=0.3)
     released.set()
+
+
+OK = "expect: {equals: ok}\n"
+
+
+def test_an_async_agent_that_blocks_its_loop_does_not_take_the_next_case_with_it(root):
+    async def stuck(task):
+        time.sleep(30)
+
+    async def fine(task):
+        await asyncio.sleep(0)
+        return "ok"
+
+    assert play(root, OK, stuck, timeout=0.1).brief.outcome == "failed"
+    assert play(root, OK, fine, timeout=10).brief.outcome == "passed"
