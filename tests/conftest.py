@@ -9,6 +9,9 @@ from support import Suite
 # Far above what any test takes on a busy machine: the limit only ends a test that hangs.
 SECONDS_PER_TEST = 300
 
+# The tests import many large libraries, which is a third faster with fewer garbage collections.
+gc.set_threshold(50_000)
+
 
 def pytest_collection_modifyitems(items):
     """Set the timeout here, since in pyproject.toml it would also apply to the example suites."""
@@ -18,7 +21,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """The tests import many large libraries. Keep each garbage collection from walking them."""
+    """Keep later garbage collections from walking those libraries."""
     gc.freeze()
 
 

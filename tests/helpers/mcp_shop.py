@@ -1,11 +1,15 @@
 """A user's MCP server, for test_mcp.py: over stdio when run, and over HTTP from a thread."""
 
 import contextlib
+import gc
 import os
 import socket
 import subprocess
 import sys
 import threading
+
+if __name__ == "__main__":
+    gc.disable()  # The server then starts a third faster.
 
 import anyio
 import uvicorn

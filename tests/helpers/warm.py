@@ -100,7 +100,9 @@ def _warm_up():
     metadata.PathDistribution.entry_points = property(
         lambda self: known[self._path] if self._path in known else read(self)
     )
+    sys.modules["_pytest.junitxml"].bin_xml_escape("")  # It compiles a slow pattern.
     gc.freeze()
+    gc.set_threshold(50_000)  # Libraries such as mcp then import a third faster.
     # Registered first, so it runs after all other exit handlers. Without it, the interpreter's
     # last garbage collection takes twice as long as a small run.
     atexit.register(gc.freeze)
