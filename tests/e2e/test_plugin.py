@@ -22,6 +22,24 @@ def test_switched_off_it_imports_next_to_nothing_and_stays_out_of_fixtures(suite
     suite.pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
+def test_a_run_imports_no_report_format_but_the_summary(suite, monkeypatch):
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    suite.configure()
+    suite.cases("a")
+    suite.write(
+        "conftest.py",
+        """
+        import sys
+
+        def pytest_unconfigure():
+            ours = (name for name in sys.modules if name.startswith("pytest_agentsuite.reports."))
+            print("loaded:", *sorted(name.rpartition(".")[2] for name in ours))
+        """,
+    )
+    ran = suite.pytester.runpytest_subprocess("--agentsuite")
+    ran.stdout.fnmatch_lines(["PASSED: 1/1 pass.", "loaded: advice summary tables view"])
+
+
 def test_a_project_keeps_its_own_baseline_option(gated):
     gated.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--baseline')")
     gated.write(

@@ -142,7 +142,7 @@ def test_three_tools_side_by_side(suite, visit, capsys, monkeypatch):
     assert verifier[head.index("detected")] == f"{metrics['detection_rate']:.0%}"
     assert verifier[head.index("confidence")] == f"{metrics['mean_confidence']:.2f}"
     expect(page.locator("main")).to_contain_text("scored on all findings")
-    assert texts(page, ".totals dt") == ["Passed"]
+    assert texts(page, ".totals dt") == ["vanilla", "verifier"]
 
     page.get_by_label("Agent", exact=True).select_option("verifier")
     expect(page.get_by_role("status")).to_have_text("2 of 6 results")

@@ -168,8 +168,9 @@ def _figures(figures: Table, most: int) -> Iterator[str]:
         [*(prose(name, 80) for name in row.names), *map(_cell, row.cells), code(row.note)]
         for row in figures.rows[:most]
     ]
-    if figures.total:
-        rows.append(["**total**", *[""] * len(figures.names[1:]), *map(_cell, figures.total)])
+    for row in figures.totals[:most]:
+        names = [*(prose(name, 80) for name in row.names), "**total**", ""][: len(figures.names)]
+        rows.append([*names, *map(_cell, row.cells)])
     yield table(head, [(row + [""] * len(head))[: len(head)] for row in rows], len(figures.names))
     yield from _more(figures.rows, most)
 

@@ -102,7 +102,7 @@ def _short(version: str | None) -> str:
 
 
 def _table(table: Table) -> list[str]:
-    rows = [*table.rows, *([Row(["total"], table.total)] if table.total else [])]
+    rows = [*table.rows, *(Row([*row.names, "total"], row.cells) for row in table.totals)]
     left = len(table.names)
     names = [table.names, *([shorten(n, 40) for n in [*row.names, ""][:left]] for row in rows)]
     cells = [table.head, *([c.text for c in row.cells] or [""] * len(table.head) for row in rows)]

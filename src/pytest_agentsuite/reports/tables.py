@@ -31,7 +31,8 @@ class Table(NamedTuple):
     head: list[str]
     """The headings of the figures."""
     rows: list[Row]
-    total: Sequence[Cell] = ()
+    totals: Sequence[Row] = ()
+    """Named by their agent, or by nothing for the whole run."""
 
 
 def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Table:
@@ -51,11 +52,13 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
 
     def cells(deltas: Sequence[Delta]) -> list[Cell]:
         row = totals(deltas)
-        passed, tokens, cost = f"{row.passed}/{row.cases}", number(row.tokens), money(row.cost)
+        tokens, cost = number(row.tokens), money(row.cost)
+        pooled = len({delta.agent for delta in deltas} & view.by_agent.keys()) > 1
+        passed = Cell("" if pooled else f"{row.passed}/{row.cases}")
         found = {
-            "before": Cell(f"{row.passed_before}/{row.cases_before}"),
-            "after": Cell(passed),
-            "passed": Cell(passed),
+            "before": Cell("" if pooled else f"{row.passed_before}/{row.cases_before}"),
+            "after": passed,
+            "passed": passed,
             "regressed": Cell(str(row.regressed), "bad" if row.regressed else "faint"),
             "fixed": Cell(str(row.fixed), "good" if row.fixed else "faint"),
             "tokens": Cell(f"{number(row.tokens_before)} → {tokens}" if compared else tokens),
@@ -69,8 +72,14 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
     if len(listed) > most:
         rest = listed[most - 1 :]
         listed[most - 1 :] = [((f"{len(rest)} more",), [d for _, part in rest for d in part])]
-    total = cells(view.run.changes) if len(rows) > 1 else []
-    return Table(names, head, [Row(key, cells(deltas)) for key, deltas in listed], total)
+    sums, rivals = [], len(view.by_agent) > 1
+    for agent in view.by_agent if rivals else ():
+        if sum(key[0] == agent for key, _ in rows) > 1:
+            sums.append(Row([agent], cells([d for d in view.run.changes if d.agent == agent])))
+    # Over several agents, a total is only useful for what they spent.
+    if len(rows) > 1 and (paid or not rivals):
+        sums.append(Row([], cells(view.run.changes)))
+    return Table(names, head, [Row(key, cells(deltas)) for key, deltas in listed], sums)
 
 
 _COLUMNS: dict[str, Callable[[Metrics], Cell]] = {

@@ -23,6 +23,10 @@ Tone = Literal["plain", "bad", "warn", "good"]
 
 _FIRST_VERSIONS = ("prompt", "model", "tools", "permissions")
 _MOST_WARNINGS = 5
+_FEWEST_FOR_AN_INTERVAL = 12
+"""With fewer cases, the 95% interval can cover more than half of the range from 0% to 100%."""
+_FEWEST_FOR_A_P_VALUE = 6
+"""With fewer changed cases, p cannot be below 0.05: five regressions and no fix give 0.06."""
 
 
 class Line(NamedTuple):
@@ -128,6 +132,12 @@ class View:
         return totals(self.run.changes)
 
     @cached_property
+    def by_agent(self) -> dict[str, Totals]:
+        """The agents that have a case which counts. Their passes are never added together."""
+        found = {a: totals([d for d in self.run.changes if d.agent == a]) for a in self.agents}
+        return {agent: own for agent, own in found.items() if own.cases or own.cases_before}
+
+    @cached_property
     def by_area(self) -> dict[tuple[str, str], list[Delta]]:
         """By (agent, area): the agents by name, and the largest area of each first."""
         groups = defaultdict(list)
@@ -177,7 +187,8 @@ class View:
         if not run.finished and not verdict.trips:
             return Headline(word, "the run never finished.")
         if verdict.passed:
-            why = f"{whole.passed}/{whole.cases} pass"
+            counts = [f"{agent} {own.passed}/{own.cases}" for agent, own in self.by_agent.items()]
+            why = f"{some(counts)} pass" if counts[1:] else f"{whole.passed}/{whole.cases} pass"
             if whole.regressed:
                 allowed = run.policy.allowed_regressions
                 why += f", with {count(whole.regressed, 'regression')} ({allowed} allowed)"
@@ -185,7 +196,9 @@ class View:
                 why += ", and nothing regressed"
             return Headline(word, f"{why}.")
         why = f"{'; '.join(trip.message for trip in verdict.trips)}."
-        gain = whole.passed - whole.passed_before
+        # One agent's gain does not hide the regressions of another.
+        gains = [own.passed - own.passed_before for own in self.by_agent.values() if own.regressed]
+        gain = gains[0] if len(gains) == 1 else 0
         if gain > 0 and verdict.trips[0].kind == "regressed":
             why += f" The net gain of +{gain} hides {'it' if whole.regressed == 1 else 'them'}."
         return Headline(word, why)
@@ -202,27 +215,29 @@ class View:
         if run.verdict.partial:
             cases, filters = count(len(run.coverage.left_out), "case"), run.coverage.filters
             yield Line(f"partial: {cases} left out by {some(filters) or 'a filter'}", "warn")
-        if self.totals.cases:
-            yield Line(self._statistics())
+        for agent in self.by_agent:
+            if figures := "; ".join(self._statistics(agent)):
+                yield Line(f"{agent}: {figures}" if len(self.agents) > 1 else figures)
         if not run.finished:
             yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
 
-    def _statistics(self) -> str:
-        """How much the counts mean. This is never part of the verdict."""
-        run, whole = self.run, self.totals
-        low, high = wilson(whole.passed, whole.cases)
-        rate = "pass rate of all agents" if len(run.metrics) > 1 else "pass rate"
-        parts = [f"{rate} {whole.passed / whole.cases:.0%} (95% interval {low:.0%} to {high:.0%})"]
-        # A case that stopped at its first failure counts as one that does not pass every trial.
-        stopped = (s for s in run.briefs if s.outcome == "failed" and s.tries < run.trials)
-        tallies = [*((s.passes, s.tries) for s in run.briefs), *((0, run.trials) for _ in stopped)]
-        if run.trials > 1 and (power := pass_power(tallies, run.trials)) is not None:
-            parts.append(f"pass^{run.trials} {power:.0%}")
-        if whole.regressed or whole.fixed:
-            p = paired_p(whole.regressed, whole.fixed)
+    def _statistics(self, agent: str) -> Iterator[str]:
+        """How much the agent's counts mean. This is never part of the verdict."""
+        trials, own = self.run.trials, self.by_agent[agent]
+        if own.cases >= _FEWEST_FOR_AN_INTERVAL:
+            low, high = wilson(own.passed, own.cases)
+            yield f"pass rate {own.passed / own.cases:.0%} (95% interval {low:.0%} to {high:.0%})"
+        if trials > 1:
+            briefs = [brief for brief in self.run.briefs if brief.agent == agent]
+            tallies = [(brief.passes, brief.tries) for brief in briefs]
+            # A case that stopped at its first failure counts as one that does not always pass.
+            tallies += [(0, trials) for s in briefs if s.outcome == "failed" and s.tries < trials]
+            if (power := pass_power(tallies, trials)) is not None:
+                yield f"pass^{trials} {power:.0%}"
+        if own.regressed + own.fixed >= _FEWEST_FOR_A_P_VALUE:
+            p = paired_p(own.regressed, own.fixed)
             shown = f"p = {p:.2f}" if p >= 0.01 else "p < 0.01"
-            parts.append(f"{whole.regressed} broken against {whole.fixed} fixed: {shown}")
-        return "; ".join(parts)
+            yield f"{own.regressed} broken against {own.fixed} fixed: {shown}"
 
     def rules(self, agents: Collection[str]) -> list[str]:
         """Which findings counted, for those of these agents that are in detect mode."""

@@ -120,13 +120,14 @@ def _totals(view: View) -> Iterator[Markup]:
         earlier = tag("span.was", before, " → ") if run.baseline and before else None
         return tag("div", tag("dt", name), tag(f"dd.{tone}", earlier, now))
 
-    before = f"{whole.passed_before:,}/{whole.cases_before:,}"
-    yield total("Passed", f"{whole.passed:,}/{whole.cases:,}", before)
+    for name, own in (view.by_agent if len(view.by_agent) > 1 else {"Passed": whole}).items():
+        before = f"{own.passed_before:,}/{own.cases_before:,}"
+        yield total(shorten(name, 30), f"{own.passed:,}/{own.cases:,}", before)
     if run.baseline:
         yield total("Regressed", f"{whole.regressed:,}", tone="bad" if whole.regressed else "")
         yield total("Fixed", f"{whole.fixed:,}", tone="good" if whole.fixed else "")
     if len(run.metrics) > 1:
-        return  # A sum over agents would pass off one's unknown cost as nothing.
+        return  # In a sum over agents, one agent's unknown cost would count as zero.
     yield total("Latency, p95", seconds(next(iter(run.metrics.values())).p95_seconds))
     if whole.tokens or whole.tokens_before:
         yield total("Tokens", number(whole.tokens), number(whole.tokens_before))
@@ -154,7 +155,7 @@ def _agents(view: View) -> Markup | None:
 
 
 def _areas(view: View) -> Markup | None:
-    """The table's total is left out, as the verdict shows it."""
+    """The table's totals are left out, as the verdict shows them."""
     found = before_and_after(view, _MOST_ROWS, worst_first=True)
     whole = _section("Before and after", _figures("Areas", found))
     return whole if view.run.baseline and found.rows else None
