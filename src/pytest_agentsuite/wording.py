@@ -1,4 +1,4 @@
-"""Text for messages: plurals, hints, and escaping an agent's text for a terminal."""
+"""Text for messages: plurals, figures, columns, and escaping an agent's text for a terminal."""
 
 import json
 import re
@@ -18,7 +18,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    """One line of at most so many characters. Redact first: half a secret is not recognised."""
+    """Cut the text to one short line. Redact it first, as half a secret is not recognised."""
     line = " ".join(text[: most * 8].split())
     return line if len(line) <= most and len(text) <= most * 8 else line[: most - 1] + "…"
 
@@ -26,17 +26,17 @@ def shorten(text: str, most: int) -> str:
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-# GitHub reads "::error" after any indentation, and it, Azure and TeamCity "##[" anywhere.
+# GitHub reads "::error" after any indentation. GitHub, Azure and TeamCity read "##[" anywhere.
 _CI_COMMAND = re.compile(r"(?m)^[^\S\n]*(?=::)|##\w*(?=\[)")
 
 
 def visible(text: str) -> str:
-    """With control characters, but for tabs and line ends, written as escapes."""
+    """Write control characters as escapes, except tabs and line ends."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def inert(text: str) -> str:
-    """`visible`, and with a backslash in whatever a CI runner would take for a command."""
+    """Like `visible`, and also put a backslash into anything that a CI runner would obey."""
     return _CI_COMMAND.sub(lambda match: match[0] + "\\", visible(text))
 
 
@@ -89,7 +89,7 @@ def seconds(time: float | None) -> str:
 
 
 def columns(rows: list[list[str]], left: int = 1) -> list[str]:
-    """Aligned lines: so many columns to the left, and the others to the right."""
+    """Align rows as lines: the first ``left`` columns to the left, the others to the right."""
     widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]))]
     return [
         "   ".join(

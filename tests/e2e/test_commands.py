@@ -212,7 +212,7 @@ def test_a_suite_adds_formats(suite):
     assert suite.command("report", "--format=short").text == "the answer to a"
     for name, problem in {
         "shrot": 'there is no format "shrot"; did you mean "short"?',
-        "broken": "the format \"broken\" raised KeyError: 'nothing'; mend it",
+        "broken": "the format \"broken\" raised KeyError: 'nothing'; fix it",
         "silent": 'the format "silent" gave a NoneType; return text',
     }.items():
         ran = suite.command("report", f"--format={name}")

@@ -41,7 +41,7 @@ def test_cases_left_out_are_not_missing(project, arguments):
     project.script(a=WRONG)
     ran = project.gate(*arguments)
     assert (ran.ret, ran.changes) == (0, {"c": "passing"})
-    assert "partial: 2 cases left out by" in ran.text
+    assert "partial: 2 cases did not run because of" in ran.text
 
 
 def test_last_failed_reruns_the_regressions_alone(project):

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Exits 0 whatever the verdict: the gate has had its say, and CI reports on red runs too."""
+    """Write the report. It exits 0 for a red run too, as CI also makes reports of those."""
     output = Path(args.output) if args.output not in (None, "-") else None
     by_suffix = (n for n, kind in BUILT_IN.items() if output and output.suffix == kind.suffix)
     name = args.format or next(by_suffix, "text")
@@ -76,7 +76,7 @@ def _added(name: str) -> Callable[[View], str]:
         try:
             text: object = added[name](report)
         except Exception as error:
-            raise SuiteError(f'the format "{name}" raised {describe(error)}; mend it') from None
+            raise SuiteError(f'the format "{name}" raised {describe(error)}; fix it') from None
         if not isinstance(text, str):
             raise SuiteError(f'the format "{name}" gave a {type(text).__name__}; return text')
         return text

@@ -80,9 +80,10 @@ class Selection:
     @property
     def filters(self) -> list[str]:
         options = self._options
+        paths = [f'"{path}"' for path in options.paths]
         return [
             *self._deselectors,
-            *([f"the path {some(options.paths, 2)}"] if options.paths else []),
+            *([f"the path argument {some(paths, 2)}"] if paths else []),
             *(f"--agentsuite-agent={name}" for name in options.agents if name != "all"),
             *(["--agentsuite-shard={}/{}".format(*options.shard)] if options.shard else []),
         ]

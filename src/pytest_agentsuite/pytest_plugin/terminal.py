@@ -32,7 +32,7 @@ SECONDS_IN_A_LOG = 30.0
 def progress_line(
     briefs: Sequence[Brief], total: int, running: int, *, done_here: int, elapsed: float
 ) -> str:
-    """``done_here`` leaves out what a resumed run had finished, which took none of this time."""
+    """One line of progress. ``done_here`` does not count cases from before a resume."""
     parts = [f"{len(briefs)}/{total} done", f"{running} running"]
     if any(brief.change for brief in briefs):
         parts.append(f"{sum(brief.change == 'regressed' for brief in briefs)} regressed")
@@ -48,13 +48,13 @@ def progress_line(
 
 
 class Progress:
-    """Prints from a thread of its own, as pytest may be waiting on one slow case."""
+    """Prints progress from its own thread, because pytest may be waiting for one slow case."""
 
     def __init__(self, describe: Callable[[float], str], at_line_start: Callable[[], bool]) -> None:
         self._describe = describe
         self._at_line_start = at_line_start
         self._stopped = threading.Event()
-        # A copy made now, when pytest is not capturing, still reaches the terminal when it is.
+        # pytest is not capturing now, so this copy still reaches the terminal when it does.
         self._terminal = os.dup(1)
         threading.Thread(target=self._report, name="agentsuite-progress", daemon=True).start()
 
@@ -170,7 +170,7 @@ class Terminal:
             self.after.append(Line(f"but {count(others, 'other test')} failed; see above", "bad"))
 
     def _add_junit_failure(self) -> None:
-        """Only to the JUnit plugin: ``--lf`` would remember a test that it can never rerun."""
+        """Report the failed gate to JUnit only: ``--lf`` would remember a test it cannot rerun."""
         file = self._suite.config.file
         text = "\n".join(line.text for line in self._summary(200))
         longrepr = outcomes.plain_failure(text, str(self._view().headline), file, 1)
@@ -181,7 +181,7 @@ class Terminal:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
-        """Outermost, so as to come last. Cases that one fault stopped are shown once, not each."""
+        """Print our summary last, and show an error that stopped many cases only once."""
         for warning in terminalreporter.stats.get("warnings", []):
             warning.message = inert(self._suite.redactor.text(warning.message))
         errors = terminalreporter.stats.get("error", [])

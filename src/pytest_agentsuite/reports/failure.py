@@ -29,7 +29,7 @@ def explain(result: Result) -> str:
 
 
 def earlier_answer(result: Result) -> str:
-    """What the baseline's run answered, to stand under a regression."""
+    """What the baseline's run answered, to show under a regression."""
     attempt = result.shown
     if attempt is None:
         return ""
@@ -83,10 +83,10 @@ def _check(check: CheckResult, answer: Any) -> Iterator[str]:
 
 
 def diff(expected: str, actual: str) -> str:
-    """By lines; a single long line by words."""
+    """Compare two texts line by line, or word by word if each is a single line."""
     one_line = "\n" not in expected.strip() and "\n" not in actual.strip()
     old, new = (text.strip().split(" " if one_line else "\n") for text in (expected, actual))
-    # difflib is quadratic, so that it is given only a window from the first difference on.
+    # difflib is quadratic, so it gets only a part, starting near the first difference.
     same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
     start = max(0, (min(len(old), len(new)) if same is None else same) - 3)
     window = slice(start, start + _MOST_DIFFED_LINES)

@@ -11,13 +11,13 @@ from pytest_agentsuite.reports.view import KINDS, View
 from pytest_agentsuite.wording import inert, shorten
 
 _SUMMARY_BYTES = 1024 * 1024
-"""Of one step. GitHub drops a larger summary whole."""
+"""The limit for one step. GitHub drops a larger summary completely."""
 _MOST_ANNOTATIONS = 10
-"""Of one level in one step. GitHub drops the others without a word."""
+"""The limit for one level in one step. GitHub silently drops the others."""
 
 
 def publish(view: View) -> list[str]:
-    """Append the job summary, and give the lines to print. Trouble here never changes the gate."""
+    """Append the job summary, and return the lines to print. An error here is only a warning."""
     lines: list[str] = []
     try:
         lines += _annotations(view)
@@ -43,7 +43,7 @@ def _append_summary(view: View, path: Path) -> None:
 def _annotations(view: View) -> Iterator[str]:
     lists, tripped = view.by_kind, view.tripped
     errors = [(kind, delta) for kind in lists if kind in tripped for delta in lists[kind]]
-    # The verdict speaks for the trips that no case shows, and for the cases that find no room.
+    # Add the verdict if the gate failed for a reason that is no case, or if not all cases fit.
     unsaid = bool(tripped - set(lists)) or len(errors) > _MOST_ANNOTATIONS
     for kind, delta in errors[: _MOST_ANNOTATIONS - unsaid]:
         yield _annotation("error", kind, delta, view.root)

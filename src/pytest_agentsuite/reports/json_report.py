@@ -1,4 +1,4 @@
-"""The JSON report: ``run.json`` with its totals worked out, and each case's row put in."""
+"""The JSON report: ``run.json`` with its totals, and the row of each case."""
 
 import dataclasses
 import json
@@ -23,7 +23,7 @@ def render(view: View) -> str:
 
 
 def inert_json(text: str) -> str:
-    """The same data, with no ``##[`` for a CI runner to obey and no ``<`` to end a script."""
+    """Escape ``##[``, which a CI runner takes for a command, and ``<``, which may end a script."""
     return text.replace("##", "#\\u0023").replace("<", "\\u003c")
 
 

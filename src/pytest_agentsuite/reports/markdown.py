@@ -1,7 +1,7 @@
 """The report for a pull request, in GitHub's Markdown: what broke and why, with the rest folded.
 
-Mentions, references, links and emoji are found after parsing, where a backslash no longer helps.
-Only code is left alone, so that whatever is not a plain word is set as code.
+GitHub finds mentions, references, links and emoji after it has parsed the Markdown, so a backslash
+does not stop them. It leaves only code alone, so all that is not a plain word is written as code.
 """
 
 import re
@@ -27,7 +27,7 @@ def code(text: str, most: int = 200) -> str:
 
 
 def prose(text: str, most: int = 2000) -> str:
-    """A sentence of ours that quotes names. It must not start a line."""
+    """One of our sentences, with any unsafe word as code. Never put it at the start of a line."""
     words = shorten(visible(text), most).split(" ")
     return " ".join(word if _PLAIN.fullmatch(word) else code(word) for word in words)
 
@@ -38,7 +38,7 @@ def block(text: str, language: str = "text") -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
-    """Of cells that are Markdown already: so many columns to the left, the rest to the right."""
+    """A table of Markdown cells. The first ``left`` columns align left, and the others right."""
     rule = [":--" if index < left else "--:" for index in range(len(head))]
     return "\n".join(
         "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
@@ -47,7 +47,7 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
 
 
 def fold(title: str, *parts: str, opened: bool = False) -> str:
-    """The title is HTML, and so must be our own words."""
+    """A folded section. The title is not escaped, so it must be our own text."""
     start = f"<details{' open' if opened else ''}><summary>{title}</summary>"
     return "\n\n".join([start, *parts, "</details>"])
 
@@ -76,7 +76,7 @@ _ROOMS = [
 
 
 def render(view: View, most_bytes: int = COMMENT_BYTES) -> str:
-    """The fullest report that fits: whole rows are left out and counted, never cut through."""
+    """The longest report that fits. To fit, whole rows are left out and counted."""
     sides = side_by_side(view)
     for room in _ROOMS:
         text = inert("\n\n".join(_parts(view, sides, room))) + "\n"

@@ -213,8 +213,9 @@ class View:
             yield Line(f'and {rest}; "agentsuite validate" lists them all', "warn")
         yield from map(Line, rules)
         if run.verdict.partial:
-            cases, filters = count(len(run.coverage.left_out), "case"), run.coverage.filters
-            yield Line(f"partial: {cases} left out by {some(filters) or 'a filter'}", "warn")
+            cases = count(len(run.coverage.left_out), "case")
+            filters = some(run.coverage.filters) or "a filter"
+            yield Line(f"partial: {cases} did not run because of {filters}", "warn")
         for agent in self.by_agent:
             if figures := "; ".join(self._statistics(agent)):
                 yield Line(f"{agent}: {figures}" if len(self.agents) > 1 else figures)

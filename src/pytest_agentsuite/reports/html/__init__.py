@@ -24,7 +24,7 @@ _MOST_ROWS = 200
 
 
 def render(view: View) -> str:
-    """The verdict and the tables are plain HTML, as a CI server may forbid scripts."""
+    """The page. The verdict and the tables need no script, as a CI server may forbid scripts."""
     ordered = worst_first(view)
     style = "".join(map(_asset, _STYLES))
     script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
@@ -73,14 +73,14 @@ def tag(name: str, *children: str | None, **attributes: str | None) -> Markup:
 
 
 def table(label: str, head: Sequence[str], rows: Iterable[Markup], left: int = 1) -> Markup:
-    """In a frame that scrolls sideways, by keyboard too, where the screen is narrow."""
+    """A table in a frame that scrolls sideways on a narrow screen, also by keyboard."""
     names = (tag("th" if i < left else "th.figure", n, scope="col") for i, n in enumerate(head))
     whole = tag("table", tag("thead", tag("tr", *names)), tag("tbody", *rows))
     return tag("div.frame", whole, tabindex="0", role="group", aria_label=label)
 
 
 def _text(text: str) -> str:
-    """A page may be printed into a CI log, whose runner obeys ``##[`` and a leading ``::``."""
+    """Escape text, also for a CI log, where ``##[`` and a leading ``::`` are commands."""
     return escape(visible(text)).replace("#", "&num;").replace("\n", "&NewLine;")
 
 
@@ -155,7 +155,7 @@ def _agents(view: View) -> Markup | None:
 
 
 def _areas(view: View) -> Markup | None:
-    """The table's totals are left out, as the verdict shows them."""
+    """The before-and-after table, without the totals, which the verdict shows."""
     found = before_and_after(view, _MOST_ROWS, worst_first=True)
     whole = _section("Before and after", _figures("Areas", found))
     return whole if view.run.baseline and found.rows else None

@@ -129,7 +129,7 @@ def _facts(delta: Delta) -> list[str]:
 
 
 def evidence(view: View, ordered: Sequence[Delta]) -> Iterator[str]:
-    """JSON for each case. They share the page's room evenly, but bad news takes what it needs."""
+    """JSON for each case. The cases share the page's size evenly, but failures get more."""
     left = _PAGE_BYTES
     for number, delta in enumerate(ordered):
         bad = KINDS[view.kinds(delta)[0]].tone == "bad"
@@ -165,7 +165,7 @@ def _evidence(result: Result, earlier: Result | None, room: _Room) -> dict[str, 
     old, new = _window(_text(before.output) if before else "", _text(now.output), room.answer)
     checks = sorted(now.checks, key=lambda check: check.outcome == "passed")
     tries = result.attempts if len(result.attempts) > 1 else []
-    # A fixture's two states are asked nothing, and its answer is the one on the buggy state.
+    # A fixture's turns have no input. Its answer is the one for the buggy state.
     spoken = now.turns if any(turn.input for turn in now.turns) else []
     turns = [[_clip(_text(text), room.other) for text in (t.input, t.output)] for t in spoken]
     return data | {
@@ -205,7 +205,7 @@ def _check(check: CheckResult, answer: Any, room: _Room) -> dict[str, Any]:
     name = f"turn {check.turn}, {check.name}" if check.turn else check.name
     data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
     if check.outcome != "passed":
-        # The answer stands just below, and is repeated only to be set against what it must equal.
+        # The answer is shown just below, so only "equals" repeats it, for the diff.
         repeats = check.name != "equals" and check.actual in (answer, as_text(answer))
         seen = "" if repeats else _text(check.actual)
         expected, actual = _window(_text(check.expected), seen, room.other)
@@ -235,13 +235,13 @@ def _call(call: ToolCall, room: _Room) -> dict[str, Any]:
 
 
 def _some(items: list[Any], room: _Room) -> list[Any]:
-    """The first few, and then in place of the others their number."""
+    """The first few items, then the number of those left out."""
     more = len(items) - room.items
     return [*items[: room.items], more] if more > 0 else items
 
 
 def _text(value: Any) -> str:
-    """Data has a line for each value, so that a diff points at the one that changed."""
+    """The value as text. Data gets a line for each value, so a diff shows which one changed."""
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, ensure_ascii=False, indent=2)
@@ -255,7 +255,7 @@ def _clip(text: str, most: int) -> str:
 
 
 def _window(old: str, new: str, most: int) -> tuple[str, str]:
-    """Long texts from just before their first difference, so that cutting them never hides it."""
+    """Cut two long texts to start just before their first difference, so that it is shown."""
     start = 0
     if old and new and old != new and max(len(old), len(new)) > most:
         ends = range(min(len(old), len(new)))

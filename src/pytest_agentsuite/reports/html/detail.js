@@ -1,4 +1,4 @@
-// One case in full: why it ended as it did, what the agent answered and did, and its history.
+// One case in full: why it passed or failed, what the agent answered and did, and its history.
 
 const OUTCOMES = { p: "passed", f: "failed", e: "error", s: "skipped", "-": "absent" };
 const ELSEWHERE = "left out to keep the page small; results.jsonl holds";
@@ -7,7 +7,7 @@ const part = (title, ...children) => el("section", el("h4", title), children);
 const note = (text) => el("p.faint", text);
 const code = (text) => text && el("pre", { tabindex: 0 }, text);
 
-/** A list that was cut short ends with the number of items that it lacks. */
+/** Show each item. A list that was cut short ends with the number of items left out. */
 const some = (items, show) =>
   items.map((item, index) =>
     typeof item === "number" ? el("li.faint", `and ${figure(item)} more`) : show(item, index));
@@ -73,7 +73,7 @@ function answers(item, { now, before, beforeLeftOut }) {
   let remark = old === answer && "No difference from the baseline's run.";
   if (beforeLeftOut) remark = `The earlier answer was ${ELSEWHERE} it in the baseline's run.`;
   else if (compare && !before && item.was !== item.now) {
-    remark = "The baseline's run is not at hand, so that there is no earlier answer to compare.";
+    remark = "There is no earlier answer to compare, because the run that saved the baseline was not found. Keep that run's folder in results/.";
   }
   return part("Answer", compared(old, answer), remark && note(remark));
 }

@@ -39,7 +39,7 @@ const SIGNS = {
   passing: "✓", passed: "✓", skipped: "–", absent: "·",
 };
 
-/** Give a label where no word beside the sign says the same. */
+/** The sign of a state. Pass a label if no word beside the sign names the state. */
 function sign(state, label) {
   const named = label ? { role: "img", "aria-label": label, title: label } : { "aria-hidden": true };
   return el(`span.sign.${state}`, named, SIGNS[state]);

@@ -107,7 +107,7 @@ function cells(items, most) {
 }
 
 function gridRow(area, agent, items) {
-  // In the order of their ids, the agents' results on one case stand in one column.
+  // Sorted by id, so that all agents' results for one case are in the same column.
   if (agents.length > 1) items.sort((a, b) => (a.id < b.id ? -1 : 1));
   // A long row shows a few of each kind: its first hundred alone would look all bad.
   const drawn = items.length <= MOST_CELLS
