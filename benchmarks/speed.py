@@ -38,7 +38,7 @@ class Cost(NamedTuple):
 class Figure(NamedTuple):
     what: str
     value: float
-    limit: float
+    limit: float | None
     basis: str
 
 
@@ -85,7 +85,7 @@ def peer(concurrency: int) -> list[str]:
     return [str(python), "peer.py", str(concurrency)]
 
 
-def ratio(what: str, ours: float, theirs: float, unit: str, limit: float) -> Figure:
+def ratio(what: str, ours: float, theirs: float, unit: str, limit: float | None) -> Figure:
     return Figure(what, ours / theirs, limit, f"{ours:.3g} / {theirs:.3g} {unit}")
 
 
@@ -94,8 +94,9 @@ def ten_thousand(work: Path) -> Iterator[Figure]:
     other = write_suite(work / "plain", 10_000, "no-op")
     jobs = (folder, GATE), (other, PLAIN_RUN), (other, peer(1)), (other, [*peer(1), "--print"])
     ours, plain, evals, printing = medians([together(*jobs) for _ in range(3)])
-    yield ratio("10,000 cases: CPU / plain pytest", ours.cpu, plain.cpu, "s", 1.35)
-    yield ratio("10,000 cases: CPU / pydantic-evals", ours.cpu, evals.cpu, "s", 1)
+    yield ratio("10,000 cases: CPU / plain pytest", ours.cpu, plain.cpu, "s", 1.25)
+    # No target: matching it would mean bypassing pytest's hooks.
+    yield ratio("10,000 cases: CPU / pydantic-evals", ours.cpu, evals.cpu, "s", None)
     yield ratio("10,000 cases: CPU / the same, printing its report", ours.cpu, printing.cpu, "s", 1)
     yield ratio("10,000 cases: memory / pydantic-evals", ours.megabytes, evals.megabytes, "MB", 1)
 
@@ -112,7 +113,7 @@ def hundred_thousand(work: Path) -> Iterator[Figure]:
 def sixty(work: Path) -> Iterator[Figure]:
     jobs = (saved(work / "suite", 60), GATE), (write_suite(work / "plain", 60, "no-op"), PLAIN_RUN)
     ours, plain = medians([together(*jobs) for _ in range(11)])
-    yield ratio("60 cases: CPU / plain pytest", ours.cpu, plain.cpu, "s", 2)
+    yield ratio("60 cases: CPU / plain pytest", ours.cpu, plain.cpu, "s", 1.4)
 
 
 def waiting(work: Path) -> Iterator[Figure]:
@@ -123,7 +124,7 @@ def waiting(work: Path) -> Iterator[Figure]:
         ours, evals = medians(rounds)
         what = f"200 one-second cases, {label}"
         yield ratio(f"{what}: time / the ideal", ours.wall, 4, "s", 1.25)
-        yield ratio(f"{what}: time / pydantic-evals", ours.wall, evals.wall, "s", 1)
+        yield ratio(f"{what}: time / pydantic-evals", ours.wall, evals.wall, "s", 0.8)
         yield ratio(f"{what}: memory / 80 MB", ours.megabytes, 80, "MB", 1)
 
 
@@ -159,9 +160,11 @@ def main() -> int:
     for name in names:
         with tempfile.TemporaryDirectory() as work:
             for what, value, limit, basis in ROWS[name](Path(work)):
-                missed |= value > limit
-                verdict = "MISSED" if value > limit else "met"
-                print(f"{what:<54}{value:7.3f}  at most {limit:<5}{verdict:<8}{basis}", flush=True)
+                target = "no target"
+                if limit:
+                    missed |= value > limit
+                    target = f"at most {limit:<5}{'MISSED' if value > limit else 'met'}"
+                print(f"{what:<54}{value:7.3f}  {target:<21}{basis}", flush=True)
     return int(missed)
 
 

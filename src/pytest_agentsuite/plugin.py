@@ -74,13 +74,19 @@ class _Heap:
         self._thresholds = gc.get_threshold()
         if self._thresholds[0]:
             gc.set_threshold(1_000_000)
-        config.add_cleanup(gc.unfreeze)
         config.add_cleanup(lambda: gc.set_threshold(*self._thresholds))
+        # If pytest is the whole program, collecting the suite at exit would only waste time.
+        if list(config.invocation_params.args) != sys.argv[1:]:
+            config.add_cleanup(gc.unfreeze)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> None:
+        # At exit Python empties each module that is still alive, which closes its open files.
+        self._modules = list(sys.modules.values())
         gc.freeze()
-        gc.set_threshold(*self._thresholds)
+        # Python spaces its full collections by the heap's size, and no longer counts the suite.
+        young, middle, old = self._thresholds
+        gc.set_threshold(young, middle, old * 5)
 
 
 @pytest.hookimpl(wrapper=True)

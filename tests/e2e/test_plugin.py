@@ -234,3 +234,21 @@ def test_the_gate_stays_right_beside_other_plugins(gated, arguments):
     assert ran.ret == 1
     assert ran.changes == {"a": "passing", "b": "regressed", "c": "passing", "known": "new-failing"}
     assert len(ran.all_rows) == 4
+
+
+def test_a_file_that_the_project_leaves_open_is_written_at_exit(gated):
+    """The heap stays frozen at exit, and a module's function keeps its globals in a cycle."""
+    gated.write("logger.py", "log = open('left-open.txt', 'w')\ndef note(text): log.write(text)")
+    gated.write("conftest.py", "from logger import note\nnote('kept')")
+    assert gated.gate().ret == 0
+    assert (gated.root / "left-open.txt").read_text() == "kept"
+
+
+def test_a_program_that_calls_pytest_gets_its_garbage_collector_back(gated):
+    program = """
+        import gc, pytest
+        before = gc.get_threshold()
+        assert pytest.main(["--agentsuite", "--baseline=main"]) == 0
+        assert (gc.get_threshold(), gc.get_freeze_count()) == (before, 0)
+    """
+    assert gated.pytester.runpython(gated.write("program.py", program)).ret == 0

@@ -220,7 +220,8 @@ def _end(attempt: Attempt, outcome: Outcome, error: AgentFailure | Unverifiable)
 
 def check_permit(attempt: Attempt, permit: Permit) -> None:
     """Fail a call that is not allowed. A pinned tool that really ran is an error."""
-    calls = attempt.tool_calls or ()
+    if not (calls := attempt.tool_calls):
+        return
     if bypassed := permit.bypassed(calls):
         message = (
             f"{', '.join(bypassed)} is pinned, but the agent ran it by itself; "

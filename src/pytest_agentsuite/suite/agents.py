@@ -1,5 +1,6 @@
 """Agents, from the configuration or from code, each with its adapter."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -32,7 +33,7 @@ class Agent:
     adapter: Adapter | None = None
     """None for an agent that does not run: it was not selected, or lacks a variable."""
 
-    @property
+    @functools.cached_property
     def fixture_mode(self) -> FixtureMode:
         findings = self.settings.findings
         return FixtureMode(self.settings.mode, **(dict(findings) if findings else {}))

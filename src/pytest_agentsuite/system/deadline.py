@@ -87,6 +87,7 @@ class Scope:
 
 
 _current: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("scope", default=None)
+_NOTHING = contextlib.nullcontext()
 
 
 def current() -> Scope:
@@ -103,14 +104,14 @@ class Raised(Exception):
 
 def within(seconds: float, function: Callable[[], T]) -> T:
     """Call user code. Raises `Raised`, `TimedOut`, or `Cancelled` if our own scope is stopped."""
-    outer, scope = current(), Scope(seconds)
+    outer, scope = _current.get(), Scope(seconds)
     answers: queue.SimpleQueue[tuple[Any, BaseException | None] | None] = queue.SimpleQueue()
 
     def cancel() -> None:
         scope.stop()
         answers.put(None)
 
-    with outer.on_stop(cancel):
+    with outer.on_stop(cancel) if outer else _NOTHING:
         worker = start(lambda: scope.run(function), answers.put)
         try:
             answer = answers.get(timeout=scope.remaining)
@@ -129,7 +130,7 @@ def within(seconds: float, function: Callable[[], T]) -> T:
             worker.release()
         else:
             worker.abandon()
-        raise Cancelled if outer.stopped else TimedOut(scope.held_up)
+        raise Cancelled if outer and outer.stopped else TimedOut(scope.held_up)
     worker.release()
     value, error = answer
     if error is not None:
