@@ -240,7 +240,7 @@ def test_a_file_that_the_project_leaves_open_is_written_at_exit(gated):
     """The heap stays frozen at exit, and a module's function keeps its globals in a cycle."""
     gated.write("logger.py", "log = open('left-open.txt', 'w')\ndef note(text): log.write(text)")
     gated.write("conftest.py", "from logger import note\nnote('kept')")
-    assert gated.gate().ret == 0
+    assert gated.pytester.runpytest_subprocess("--agentsuite", timeout=60).ret == 0
     assert (gated.root / "left-open.txt").read_text() == "kept"
 
 

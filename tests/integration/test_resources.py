@@ -70,7 +70,9 @@ def test_limits_give_a_refusal_under_a_memory_cap(tmp_path):
 def test_a_unicode_table_does_not_import_chardet(tmp_path):
     code = (
         "import pathlib, sys; from pytest_agentsuite.suite.tables import read_table;"
-        "read_table(pathlib.Path(sys.argv[1]), '', ['contains']); print('chardet' in sys.modules)"
+        "from pytest_agentsuite.suite.registry import Registry, catalog;"
+        "read_table(pathlib.Path(sys.argv[1]), '', catalog(Registry()).checks);"
+        "print('chardet' in sys.modules)"
     )
     (path := tmp_path / "t.csv").write_text("id,input,contains\na,é,x", encoding="utf-8")
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "False\n"

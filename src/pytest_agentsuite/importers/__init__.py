@@ -183,7 +183,7 @@ def _comments(lines: Iterable[str]) -> str:
 
 def convert_table(path: Path, output: Path, registry: Registry) -> Converted:
     """A table in our own format, as the case file ``output``."""
-    converted, checks_known = Converted({}), frozenset(catalog(registry).checks)
+    converted, checks_known = Converted({}), catalog(registry).checks
     (cases,) = documents = read_table(path, str(path), checks_known, converted.warnings)
     path = path.absolute()
     # Loaded as a table first, so that a problem names its row.

@@ -101,6 +101,18 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+class Problem(str):
+    """The message of a `SuiteError`, which keeps what a caller needs to sort it."""
+
+    line: int
+    unknown_key: bool
+
+    def __new__(cls, place: Place, text: str, *, unknown_key: bool = False) -> "Problem":
+        problem = super().__new__(cls, f"{place}: {text}")
+        problem.line, problem.unknown_key = place.line, unknown_key
+        return problem
+
+
 def validate(validator: Callable[[Any], T], data: Any, place: Place) -> T:
     """The validated value, or a `SuiteError` that lists every problem in it."""
     try:
@@ -129,16 +141,16 @@ def _word(error: ErrorDetails, data: Any, place: Place) -> str:
         *parents, key = path or [""]
         inside = f" in {'.'.join(parents)}" if parents else ""
         if error["type"] == "missing":
-            return f'{where}: key "{key}" is missing{inside}; add it'
+            return Problem(where, f'key "{key}" is missing{inside}; add it')
         known = error["input"]
         remedy = suggest(key, known.choices) if isinstance(known, _Unknown) else "remove it"
-        return f'{where}: unknown key "{key}"{inside}; {remedy}'
+        return Problem(where, f'unknown key "{key}"{inside}; {remedy}', unknown_key=True)
     if error["input"] is None:
         problem = "has no value; give it one, or remove the key"
     else:
         message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
         problem = _WANTED.get(error["type"], message.split(", unable to")[0])
-    return f"{where}: {'.'.join(path)} {problem}" if path else f"{where}: {problem}"
+    return Problem(where, f"{'.'.join(path)} {problem}" if path else problem)
 
 
 def parameter_type(function: Callable[..., Any], index: int) -> Any:

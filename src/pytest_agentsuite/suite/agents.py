@@ -15,7 +15,7 @@ from pytest_agentsuite.agents.python import FunctionAdapter
 from pytest_agentsuite.cases import FixtureMode
 from pytest_agentsuite.errors import SuiteError, describe, suggest
 from pytest_agentsuite.parsing import line_of, table
-from pytest_agentsuite.parsing.validation import Place, keys_of, parameter_type, validate
+from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.config import AgentSettings, Config, expand
 from pytest_agentsuite.suite.registry import Registry, catalog
@@ -115,11 +115,10 @@ def load_agent(
     try:
         agent.adapter = kind.function(valid, config.root)
     except SuiteError as error:
-        raise SuiteError(*(f"{place}: {problem}" for problem in error.problems)) from None
+        raise SuiteError(*(Problem(place, problem) for problem in error.problems)) from None
     except Exception as error:
-        raise SuiteError(
-            f'{place}: adapter "{adapter_name}" refused its settings: {describe(error)}'
-        ) from None
+        refusal = f'adapter "{adapter_name}" refused its settings: {describe(error)}'
+        raise SuiteError(Problem(place, refusal)) from None
     return agent
 
 
@@ -168,9 +167,8 @@ def _paths(
     for name, path in zip(settings.paths, paths, strict=True):
         where = place._replace(line=line_of(raw, ["paths"], place.line))
         if not path.exists():
-            raise SuiteError(f'{where}: "{name}" does not exist; correct it, or remove it')
+            raise SuiteError(Problem(where, f'"{name}" does not exist; correct it, or remove it'))
         if not any(path.is_relative_to(top) or top.is_relative_to(path) for top in suite):
-            raise SuiteError(
-                f'{where}: "{name}" is outside the suite; add it to the top-level paths'
-            )
+            outside = f'"{name}" is outside the suite; add it to the top-level paths'
+            raise SuiteError(Problem(where, outside))
     return paths

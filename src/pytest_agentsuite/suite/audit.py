@@ -19,7 +19,7 @@ from pytest_agentsuite.checks.calls import Call
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.parsing import Row, Table, table
 from pytest_agentsuite.parsing.documents import read_mapping
-from pytest_agentsuite.parsing.validation import Place, validate
+from pytest_agentsuite.parsing.validation import Place, Problem, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.agents import Agent, load_agent
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
@@ -113,12 +113,13 @@ class Audit:
                 agent = load_agent(name, raw, place, self.config, self._registry, True, function)
         except SuiteError as error:
             # A complaint about a value that we made up is not the user's problem.
-            unknown = tuple(f"{place._replace(line=line)}: " for _, line in used)
-            unknown += (f"{place}: ",) if used else ()
+            made_up = {line for _, line in used} | ({place.line} if used else set())
             self.problems += [
                 problem
                 for problem in error.problems
-                if not problem.startswith(unknown) or ": unknown key " in problem
+                if not isinstance(problem, Problem)
+                or problem.unknown_key
+                or problem.line not in made_up
             ]
             return
         if not used:

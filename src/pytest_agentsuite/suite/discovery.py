@@ -207,7 +207,7 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
         if suffix in TABLES:
             from pytest_agentsuite.suite.tables import read_table
 
-            documents = read_table(path, name, frozenset(catalog(registry).checks), warnings)
+            documents = read_table(path, name, catalog(registry).checks, warnings)
         elif suffix in DOCUMENTS:
             documents = read_documents(path, name, warnings)
         else:

@@ -1,7 +1,6 @@
 """Tables of cases: each row is a case, and each column one of its keys or one of its checks."""
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +10,15 @@ from pytest_agentsuite.parsing.documents import Cell, parse_json, parse_yaml, re
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.parsing.validation import keys_of
 from pytest_agentsuite.suite.case_keys import CaseKeys
+from pytest_agentsuite.suite.registry import Kinds
 
-_LABELS = {"id", "area", "workspace"}
-_TEXTS = {"input", "description", "contains", "not_contains", "regex", "judge"}
-_NAMES = {"allowed_tools", "marks", "secrets", "called", "not_called", "order", "changed_only"}
-_NUMBERS = {"timeout", "max_seconds", "max_cost", "max_calls"}
+_CELLS = {
+    **dict.fromkeys(("id", "area", "workspace"), "label"),
+    **dict.fromkeys(("input", "description"), "text"),
+    **dict.fromkeys(("allowed_tools", "marks", "secrets"), "names"),
+    "timeout": "number",
+}
+"""How the cells of a case's own keys are read. A check declares this in its traits."""
 _MAPPINGS = {"input", "files", "tool_results"}
 """These may be spread over columns such as ``input.city``."""
 
@@ -28,20 +31,21 @@ class _Column(NamedTuple):
     is_check: bool
     part: str = ""
     """What follows the dot, or the number of a check that has several columns."""
+    cell: str = "yaml"
 
 
 def read_table(
-    path: Path, name: str, check_names: Collection[str], warnings: list[str] | None = None
+    path: Path, name: str, checks: Kinds, warnings: list[str] | None = None
 ) -> list[Any]:
     """The file's cases, as the documents of a case file with the same content."""
     if path.suffix.lower() == ".jsonl":
-        cases = _read_lines(path, name, check_names)
+        cases = _read_lines(path, name, checks)
     else:
-        cases = _read_cells(path, name, check_names, [] if warnings is None else warnings)
+        cases = _read_cells(path, name, checks, [] if warnings is None else warnings)
     return [sequence(1, ((case, case.line) for case in cases))]
 
 
-def _read_lines(path: Path, name: str, check_names: Collection[str]) -> list[Table]:
+def _read_lines(path: Path, name: str, checks: Kinds) -> list[Table]:
     cases, problems = [], list[str]()
     keys, total = keys_of(CaseKeys), Builder(name)
     for number, line in enumerate(read_text(path, name).split("\n"), 1):
@@ -61,9 +65,9 @@ def _read_lines(path: Path, name: str, check_names: Collection[str]) -> list[Tab
                 problems.append(f"{name}:{number}: this is not a case; write one object a line")
                 continue
             problems += [
-                f'{name}:{number}: unknown key "{key}"; {suggest(key, {*keys, *check_names})}'
+                f'{name}:{number}: unknown key "{key}"; {suggest(key, {*keys, *checks})}'
                 for key in case
-                if key not in keys and key not in check_names
+                if key not in keys and key not in checks
             ]
             for key in [key for key in case if key not in keys]:
                 if not _is_null(value := case.pop(key)):
@@ -78,10 +82,8 @@ def _is_null(value: Any) -> bool:
     return getattr(value, "value", "") is None
 
 
-def _read_cells(
-    path: Path, name: str, check_names: Collection[str], warnings: list[str]
-) -> list[Table]:
-    known = {_plain(check): _Column(check, True) for check in check_names}
+def _read_cells(path: Path, name: str, checks: Kinds, warnings: list[str]) -> list[Table]:
+    known = {_plain(check): _Column(check, True) for check in checks}
     known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
 
     def score(titles: list[str]) -> int:
@@ -102,7 +104,12 @@ def _read_cells(
             f"{name}:{header[0].line}: no header names the columns; start with a line like "
             '"id,input,contains", or move data into a case\'s workspace folder'
         )
-    columns = _columns(header, known, name)
+
+    def with_cell(column: _Column) -> _Column:
+        cell = checks[column.key].traits.cell if column.is_check else _CELLS.get(column.key, "yaml")
+        return column._replace(cell=cell)
+
+    columns = {at: with_cell(column) for at, column in _columns(header, known, name).items()}
     cases, problems, total = [], list[str](), Builder(name)
     for row in rows:
         # Files that were joined have the header again.
@@ -198,23 +205,23 @@ def _case(
 
 
 def _value(text: str, column: _Column, name: str, line: int, warnings: list[str]) -> Any:
-    key, bare = column.key, text.strip()
+    key, cell, bare = column.key, column.cell, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
-    if key in ("contains", "not_contains") and _LOOKS_LISTED(bare):
+    if cell == "one text" and _LOOKS_LISTED(bare):
         raise ValueError(
             f'could be a list or one text; give each text a column, as in "{key} 2", '
             "or look for the brackets with regex"
         )
-    if key in _NUMBERS and re.fullmatch(r"[0-9.]+,[0-9]+", bare):
+    if cell == "number" and re.fullmatch(r"[0-9.]+,[0-9]+", bare):
         raise ValueError(f"is {bare}, with a comma; write numbers like 1234.5")
-    if key in _LABELS:
+    if cell == "label":
         return bare
-    if key in _TEXTS or (column.part and not column.is_check):
+    if cell in ("text", "one text") or (column.part and not column.is_check):
         return text
-    if key == "equals":
+    if cell == "as typed":
         return unquoted(text)
-    if key in _NAMES and not re.search(r"^[\[{]|:\s", bare):
+    if cell == "names" and not re.search(r"^[\[{]|:\s", bare):
         return sequence(line, ((n.strip(), line) for n in re.split(r"[,;\n]", bare) if n.strip()))
     values = parse_yaml(bare, name, warnings, (line, key))
     if len(values) != 1:

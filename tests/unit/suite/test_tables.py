@@ -16,10 +16,10 @@ from pytest_agentsuite import limits
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_documents, read_rows
 from pytest_agentsuite.suite.case_file import CaseFile
-from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.suite.tables import read_table
 
-CHECKS = frozenset(Registry()._checks)
+CHECKS = catalog(Registry()).checks
 ROWS = [
     ["id", "input", "allowed_tools", "not_contains", "equals"],
     ["007", 'Café, or "thé"; 5 €?', "menu, pay", "no", ""],
