@@ -40,6 +40,16 @@ def pop_unittest_error(item: Any) -> BaseException | None:
     return raised[0].value if raised else None
 
 
+def crash_of(longrepr: Any) -> Any:
+    """The ``path``, ``lineno`` and ``message`` that the short summary shows, or None."""
+    return getattr(longrepr, "reprcrash", None)
+
+
+def is_strict_xpass(report: Any) -> bool:
+    """Whether the report failed only because the test passed under a strict ``xfail`` mark."""
+    return isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
+
+
 def junit_writers(config: Any) -> list[Any]:
     """The plugins that write ``--junitxml``."""
     return [p for p in config.pluginmanager.get_plugins() if type(p).__name__ == "LogXML"]

@@ -21,6 +21,8 @@ from xdist.workermanage import WorkerController
 from pytest_agentsuite import compat
 from pytest_agentsuite.pytest_plugin.workers import Scheduler
 
+APART = ("compat.py", "witness.py")  # The witness runs where our package is not installed.
+
 
 @pytest.fixture(autouse=True)
 def _no_other_plugins(monkeypatch):
@@ -30,8 +32,9 @@ def _no_other_plugins(monkeypatch):
 def test_no_other_module_uses_these_names():
     names = {"_rootpath", "_fixtureinfo", "_getobj", "_excinfo", "LogXML", "logging-plugin"}
     names |= {"_threads_queues", "pythonapi", "sre_parse", "send_runtest_some", "putenv", "_exit"}
+    names |= {"reprcrash"}
     for file in Path(compat.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())) if file.name != "compat.py" else ():
+        for node in ast.walk(ast.parse(file.read_bytes())) if file.name not in APART else ():
             name = getattr(node, "attr", None) or getattr(node, "value", None)
             assert name not in names, f"{file}:{node.lineno}"
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -72,6 +75,23 @@ def test_pop_unittest_error(pytester):
     pytester.makepyfile("import unittest\nclass T(unittest.TestCase):\n def test(self): 1 / 0")
     pytester.inline_run(plugins=[probe := Probe()]).assertoutcome(passed=1)
     assert list(map(type, probe.errors)) == [ZeroDivisionError, type(None)]
+
+
+def test_what_a_report_says_of_a_failure_and_an_xfail(pytester):
+    source = """
+        import pytest
+        def test_fails(): raise ValueError("why")
+        @pytest.mark.xfail(strict=True)
+        def test_passes(): pass
+        @pytest.mark.xfail(reason="known")
+        def test_xfails(): assert 0
+    """
+    reports = pytester.inline_runsource(source).getreports("pytest_runtest_logreport")
+    fails, passes, xfails = (report for report in reports if report.when == "call")
+    crash = compat.crash_of(fails.longrepr)
+    assert (crash.lineno, crash.message) == (2, "ValueError: why")
+    assert [compat.is_strict_xpass(report) for report in (fails, passes)] == [False, True]
+    assert (xfails.outcome, xfails.wasxfail) == ("skipped", "known")
 
 
 def test_junit_writers(pytester):

@@ -5,7 +5,7 @@ import argparse
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.reports.summary import saving
 from pytest_agentsuite.reports.view import Line
-from pytest_agentsuite.runs.derived import merge
+from pytest_agentsuite.runs.merge import merge
 
 EXAMPLE = "agentsuite merge shards/* --baseline=main"
 

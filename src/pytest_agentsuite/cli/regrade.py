@@ -6,7 +6,7 @@ from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.startup import open_suite
 from pytest_agentsuite.runs import baseline_behind
-from pytest_agentsuite.runs.derived import regraded
+from pytest_agentsuite.runs.regrade import regraded
 from pytest_agentsuite.storage import layout, runs
 
 EXAMPLE = "agentsuite regrade --baseline=main"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.cases import PREFIX, Marker, Marks, read_marks
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import Shown, shown_as
@@ -207,7 +208,7 @@ class Executor:
         if report.longrepr or not report.passed:
             report.longrepr = report.longrepr or inert(brief.reason)  # JUnit needs one.
             outcomes.show(report, finished.shown, brief)
-        if brief.outcome == "passed" and brief.change and outcomes.is_strict_xpass(report):
+        if brief.outcome == "passed" and brief.change and compat.is_strict_xpass(report):
             # A strict xfail mark cannot fail a gated pass.
             report.outcome, report.longrepr = "passed", None
         if report.failed:

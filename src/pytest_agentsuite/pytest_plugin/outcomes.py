@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.gate.verdict import Shown
@@ -34,7 +35,7 @@ def error_of(report: pytest.TestReport, call: pytest.CallInfo[None]) -> BaseExce
     error = call.excinfo.value if call.excinfo else None
     if error is not None and not (report.failed and isinstance(error, pytest.skip.Exception)):
         return error
-    if (report.failed and not is_strict_xpass(report)) or (
+    if (report.failed and not compat.is_strict_xpass(report)) or (
         report.skipped and hasattr(report, "wasxfail")
     ):
         return FailedByPlugin(report)
@@ -45,11 +46,6 @@ class FailedByPlugin(Exception):
     def __init__(self, report: pytest.TestReport) -> None:
         said = report.longreprtext.strip() if report.longrepr else ""
         super().__init__(f"a plugin or conftest.py failed it{': ' if said else ''}{said}")
-
-
-def is_strict_xpass(report: pytest.TestReport) -> bool:
-    """Whether the report failed only because the test passed under a strict ``xfail`` mark."""
-    return isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
 
 
 def of_phase(item: pytest.Item, when: str, error: BaseException | None) -> tuple[Outcome, str]:
@@ -103,7 +99,7 @@ def plain_failure(text: str, headline: str, file: str, line: int) -> Any:
         raise AssertionError(text)
     except AssertionError:
         longrepr = pytest.ExceptionInfo.from_current().getrepr(style="value", chain=False)
-    if crash := longrepr.reprcrash:
+    if crash := compat.crash_of(longrepr):
         crash.path, crash.lineno, crash.message = file, line, inert(headline)
     return longrepr
 
@@ -125,7 +121,7 @@ def scrub(report: pytest.TestReport | pytest.CollectReport, redactor: Redactor) 
     if isinstance(longrepr, tuple):
         report.longrepr = (longrepr[0], longrepr[1], clean(longrepr[2]))
     elif longrepr and (cleaned := clean(text := str(longrepr))) != text:
-        crash = getattr(longrepr, "reprcrash", None)
+        crash = compat.crash_of(longrepr)
         headline = redactor.text(crash.message) if crash else ""
         path, line, _ = report.location or (report.fspath, 0, "")
         report.longrepr = plain_failure(cleaned, headline, path, (line or 0) + 1)

@@ -187,7 +187,7 @@ class Terminal:
         errors = terminalreporter.stats.get("error", [])
         first: dict[object, object] = {}
         for report in errors:
-            crash = getattr(report.longrepr, "reprcrash", None)
+            crash = compat.crash_of(report.longrepr)
             ours = crash and not crash.path.endswith(".py")
             first.setdefault(crash.message if crash and ours else id(report), report)
         if errors:

@@ -1,5 +1,6 @@
 """Applying today's checks to stored answers, with no call of the agent."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -8,9 +9,10 @@ from pathlib import Path
 
 from pytest_agentsuite.cases import Case, DependsOn, Marks, read_marks
 from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.records.result import Attempt, Brief, Result
-from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Key, Result
+from pytest_agentsuite.records.run import Baseline, Run
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner import Runner, blank_result
@@ -19,8 +21,68 @@ from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import sample
 from pytest_agentsuite.runner.regrading import Staleness, StoredAsker, refused
 from pytest_agentsuite.runs.sources import Changes, Reach, changed_since
+from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.wording import some
+from pytest_agentsuite.suite.versions import suite_fingerprint
+from pytest_agentsuite.wording import count, some
+
+
+def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) -> tuple[Run, Path]:
+    """Grade the run in ``source`` by today's checks. Gives the new run and its folder."""
+    runner = Runner(
+        suite,
+        Ledger(None),
+        seed=old.seed,
+        trials=old.trials,
+        confirm=old.confirm,
+        baseline=baseline,
+    )
+    regrader = Regrader(suite, runner, old, source)
+    cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
+    target = layout.new_folder(suite.root)
+    briefs, flipped = [], []
+    with contextlib.closing(runs.RowWriter(target)) as rows:
+        for result in runs.read_results(source):
+            key, was = result.brief.key, result.brief.outcome
+            if key not in cases and key.agent != TESTS:
+                continue
+            result = regrader.regrade(result, cases.get(key))
+            brief = result.brief
+            rows.append(key, encode_row(result))
+            briefs.append(brief)
+            flipped += [f"{key} ({was} → {brief.outcome})"] if brief.outcome != was else []
+
+    remarks = [f"regraded from {old.id}: {count(len(flipped), 'outcome')} changed"]
+    remarks[0] += f": {some(flipped)}" if flipped else ""
+    if regrader.kept:
+        kept = ", ".join(f"{name} ({times})" for name, times in sorted(regrader.kept.items()))
+        remarks.append(
+            f"kept as stored, as they need the workspace or the unredacted answer: {kept}"
+        )
+    if changed := regrader.changed and regrader.changed.names:
+        remarks.append(f"the answers are from before a change to {some(changed, 3)}")
+    # A case that was added since has no answer to grade.
+    added = cases.keys() - {delta.key for delta in old.changes} - set(old.coverage.left_out)
+    coverage = dataclasses.replace(
+        old.coverage,
+        left_out=sorted({*old.coverage.left_out, *added}),
+        filters=old.coverage.filters + ["having no stored answer"] * bool(added),
+    )
+    new = dataclasses.replace(
+        old,
+        id=target.name,
+        policy=suite.config.settings.policy,
+        suite=suite_fingerprint(suite),
+        coverage=coverage,
+        remarks=remarks,
+        save_as=None,
+    )
+    conclude(new, briefs, baseline)
+    if sources := runs.read_sources(source):
+        runs.write_sources(target, sources)
+    runs.write_run(target, new)
+    return new, target
 
 
 class Regrader:

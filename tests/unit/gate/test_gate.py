@@ -26,7 +26,7 @@ from pytest_agentsuite.records.run import (
     Versions,
 )
 from pytest_agentsuite.runs import baseline_behind
-from pytest_agentsuite.runs.derived import joined
+from pytest_agentsuite.runs.merge import joined
 
 BEFORE = ["passed", "failed", "skipped", None]
 OUTCOMES = ["passed", "failed", "error", "skipped"]

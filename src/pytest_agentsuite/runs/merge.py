@@ -1,4 +1,4 @@
-"""Making a new run from stored ones: merging shards, and regrading."""
+"""Merging the runs of several shards into one."""
 
 import contextlib
 import dataclasses
@@ -10,17 +10,11 @@ from pathlib import Path
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import Saved
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import TESTS, Key
-from pytest_agentsuite.records.run import Baseline, Coverage, Run, Sources
-from pytest_agentsuite.runner import Runner
-from pytest_agentsuite.runner.budget import Ledger
+from pytest_agentsuite.records.run import Coverage, Run, Sources
 from pytest_agentsuite.runs import ShelfFor, baseline_behind, difference, save_stored
-from pytest_agentsuite.runs.regrade import Regrader
 from pytest_agentsuite.runs.sources import differences
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
-from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.suite.versions import suite_fingerprint
 from pytest_agentsuite.wording import count, some
 
 
@@ -141,60 +135,3 @@ def _other_setup(one: Run, other: Run) -> str | None:
         ),
     }
     return next((what for what, (left, right) in pairs.items() if left != right), None)
-
-
-def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) -> tuple[Run, Path]:
-    """Grade the run in ``source`` by today's checks. Gives the new run and its folder."""
-    runner = Runner(
-        suite,
-        Ledger(None),
-        seed=old.seed,
-        trials=old.trials,
-        confirm=old.confirm,
-        baseline=baseline,
-    )
-    regrader = Regrader(suite, runner, old, source)
-    cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
-    target = layout.new_folder(suite.root)
-    briefs, flipped = [], []
-    with contextlib.closing(runs.RowWriter(target)) as rows:
-        for result in runs.read_results(source):
-            key, was = result.brief.key, result.brief.outcome
-            if key not in cases and key.agent != TESTS:
-                continue
-            result = regrader.regrade(result, cases.get(key))
-            brief = result.brief
-            rows.append(key, encode_row(result))
-            briefs.append(brief)
-            flipped += [f"{key} ({was} → {brief.outcome})"] if brief.outcome != was else []
-
-    remarks = [f"regraded from {old.id}: {count(len(flipped), 'outcome')} changed"]
-    remarks[0] += f": {some(flipped)}" if flipped else ""
-    if regrader.kept:
-        kept = ", ".join(f"{name} ({times})" for name, times in sorted(regrader.kept.items()))
-        remarks.append(
-            f"kept as stored, as they need the workspace or the unredacted answer: {kept}"
-        )
-    if changed := regrader.changed and regrader.changed.names:
-        remarks.append(f"the answers are from before a change to {some(changed, 3)}")
-    # A case that was added since has no answer to grade.
-    added = cases.keys() - {delta.key for delta in old.changes} - set(old.coverage.left_out)
-    coverage = dataclasses.replace(
-        old.coverage,
-        left_out=sorted({*old.coverage.left_out, *added}),
-        filters=old.coverage.filters + ["having no stored answer"] * bool(added),
-    )
-    new = dataclasses.replace(
-        old,
-        id=target.name,
-        policy=suite.config.settings.policy,
-        suite=suite_fingerprint(suite),
-        coverage=coverage,
-        remarks=remarks,
-        save_as=None,
-    )
-    conclude(new, briefs, baseline)
-    if sources := runs.read_sources(source):
-        runs.write_sources(target, sources)
-    runs.write_run(target, new)
-    return new, target
