@@ -480,6 +480,12 @@ def test_a_save_under_a_new_name_keeps_the_passes_of_the_baseline_that_gated_it(
     assert list(saved.baseline.entries.values()) == [entry("c0", "passed")]
 
 
+@pytest.mark.parametrize(("now", "listed"), [("failed", "accepted"), ("error", "kept")])
+def test_a_save_lists_every_pass_that_it_accepts_or_keeps(now, listed):
+    run, baseline = judge([("passed", now, False)] * 2, gated=False, save_as="main")
+    assert getattr(updated(baseline, run), listed) == [Key("c0", "bot"), Key("c1", "bot")]
+
+
 def test_a_save_holds_the_whole_score_and_the_versions_of_the_agents_that_are_left():
     old = baseline_of(Entry("x", "idle", "area", "passed", 1, 1, "d"))
     old.versions.agents = {name: {"model": "old"} for name in ("bot", "idle", "gone")}
