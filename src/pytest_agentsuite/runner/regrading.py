@@ -21,12 +21,18 @@ from pytest_agentsuite.runner.calling import Caller, ask_judge, charge_for
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Workspace
 
+GIVEN_CHANGED = "what the agent is given has changed"
+
 
 class Staleness(NamedTuple):
     """Why something stored can no longer be trusted. None where it can."""
 
     of_check: Callable[[Check], str | None]
     of_cost: str | None
+
+
+class _TooFewTurns(Exception):
+    """The case asks more often than the stored attempt answered."""
 
 
 class StoredAsker(BaseAsker):
@@ -70,7 +76,13 @@ class StoredAsker(BaseAsker):
     def run(self, *, edited: bool) -> Attempt:
         """``edited`` says that the case has changed since the attempt was made."""
         attempt, case = self.attempt, self._case
-        case.kind.run(self)
+        # The stored input of a conversation is a list, and so equals one input that is a list.
+        try:
+            case.kind.run(self)
+        except _TooFewTurns:
+            return refused(attempt.number, GIVEN_CHANGED)
+        if next(self._turns, None):
+            return refused(attempt.number, GIVEN_CHANGED)
         if case.checks_on("secrets") and not any(check.unforgivable for check in attempt.checks):
             more = _leaks(self._old, self._grading.secrets, edited=edited)
             attempt.checks += [check for check in more if check not in attempt.checks]
@@ -87,7 +99,8 @@ class StoredAsker(BaseAsker):
         scrub: Callable[[str], str] | None = None,
     ) -> Observation:
         old, calls, first = self._old, self.attempt.tool_calls, self._calls_taken
-        turn = next(self._turns)
+        if not (turn := next(self._turns, None)):
+            raise _TooFewTurns
         self._calls_taken += turn.calls
         self._last = Observation(
             turn.input,

@@ -19,7 +19,7 @@ from pytest_agentsuite.runner import Runner, blank_result
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import sample
-from pytest_agentsuite.runner.regrading import Staleness, StoredAsker, refused
+from pytest_agentsuite.runner.regrading import GIVEN_CHANGED, Staleness, StoredAsker, refused
 from pytest_agentsuite.runs.sources import Changes, Reach, changed_since
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
@@ -129,7 +129,7 @@ class Regrader:
 
         def attempt(number: int) -> Attempt:
             if redactor.data(case.input) != stored.input or case.given != stored.given:
-                return refused(number, "what the agent is given has changed")
+                return refused(number, GIVEN_CHANGED)
             if number > len(stored.attempts):
                 return refused(number, "it now needs more attempts")
             return self._attempt(stored.attempts[number - 1], stored.brief, case)

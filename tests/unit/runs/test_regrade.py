@@ -36,3 +36,14 @@ def test_a_regrade_knows_an_input_with_a_secret_that_only_the_run_knew(root, mon
     file = root / "cases/one.yaml"
     file.write_text(file.read_text().replace("use", "drop"))
     assert regraded(root, result).brief.outcome == "error"
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["to turns", "from turns"])
+def test_a_regrade_tells_a_conversation_from_one_input_that_is_a_list(root, step):
+    was, now = ["input: [x, y]", "turns: [{input: x}, {input: y}]"][::step]
+    result = play(root, f"{was}\nexpect: {{contains: x}}", lambda task: str(task.input))
+    file = root / "cases/one.yaml"
+    file.write_text(file.read_text().replace(was, now))
+    brief = regraded(root, result).brief
+    assert brief.outcome == "error"
+    assert "what the agent is given has changed" in brief.reason
