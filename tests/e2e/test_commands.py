@@ -236,3 +236,15 @@ def test_the_command_knows_registered_checks_even_in_a_broken_suite(suite):
     validator = Draft202012Validator(json.loads(ran.text))
     assert validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": 3}})
     assert not validator.is_valid({"id": "a", "input": "x", "expect": {"max_words": "few"}})
+
+
+def test_a_case_in_a_file_that_did_not_load_is_not_called_gone(gated, capsys):
+    gated.cases("a", "b", "c", b={"expect": {"equls": "right"}})
+    said = "1 previously passing case may be in a file that did not load"
+    for shard in ("1/2", "2/2"):
+        ran = gated.gate(f"--agentsuite-shard={shard}")
+        assert said in ran.text
+        assert "gone" not in json.dumps(ran.run["changes"])
+    capsys.readouterr()
+    assert main(["merge", "results"]) == 1
+    assert said in capsys.readouterr().out

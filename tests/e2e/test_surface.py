@@ -146,7 +146,7 @@ STORED = {
     "run.policy": "acceptance allowed_regressions new_failures retired unsaved_passes",
     "run.policy.acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
     "run.baseline": "name run source versions",
-    "run.coverage": "faults filters left_out unrun",
+    "run.coverage": "faults filters left_out unloaded unrun",
     "run.coverage.unrun": "agent area case reason",
     "run.verdict": "notes partial passed trips",
     "run.verdict.trips": "kind message",

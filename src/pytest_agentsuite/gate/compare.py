@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pytest_agentsuite.records.result import TESTS, Brief, Change, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Coverage, Delta, Entry
 
+UNLOADED = "may be in a file that did not load"
 _ANSWERED: dict[tuple[Outcome | None, Outcome], Change] = {
     ("passed", "passed"): "passing",
     ("passed", "failed"): "regressed",
@@ -52,9 +53,10 @@ def compare(
         delta = Delta(*key, unrun.area, "unverified", entries.get(key), None, unrun.reason)
         deltas.setdefault(key, delta)
     is_left_out, is_retired = leaving_out(coverage), retirement(retired)
+    absence = UNLOADED if coverage.unloaded else "gone from the suite"
     for key, entry in entries.items():
         if entry.outcome == "passed" and not (key in deltas or is_left_out(key) or is_retired(key)):
-            deltas[key] = Delta(*key, entry.area, "missing", entry, None, "gone from the suite")
+            deltas[key] = Delta(*key, entry.area, "missing", entry, None, absence)
     return sorted(deltas.values(), key=lambda delta: (delta.agent, delta.case))
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from pytest_agentsuite.gate.compare import compare, is_quarantined
+from pytest_agentsuite.gate.compare import UNLOADED, compare, is_quarantined
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
@@ -83,7 +83,9 @@ def _trips(run: Run) -> Iterator[Trip]:
             yield Trip("failed", f"{count(shown['failed'], 'case')} failed")
     if changes["unverified"]:
         yield Trip("unverified", f"could not verify {count(changes['unverified'], 'case')}")
-    if changes["missing"]:
+    if changes["missing"] and run.coverage.unloaded:
+        yield Trip("missing", f"{count(changes['missing'], 'previously passing case')} {UNLOADED}")
+    elif changes["missing"]:
         yield Trip("missing", f"{count(changes['missing'], *_GONE)} from the suite")
     if changes["new-failing"] and policy.new_failures == "fail":
         fail = count(changes["new-failing"], "new case fails", "new cases fail")

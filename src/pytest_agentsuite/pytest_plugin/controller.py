@@ -153,6 +153,7 @@ class Controller:
         run.coverage = coverage_of(self.suite, self.selection, recorder.briefs, known)
         run.coverage.filters = self.suite.redactor.data(run.coverage.filters)
         run.coverage.faults = self._faults(session)
+        run.coverage.unloaded = bool(self.suite.problems or self._collect_errors)
         run.finished = True
         conclude(run, recorder.briefs.values(), self._baseline)
         # A run that cannot be stored fails, so store it before saving a baseline.

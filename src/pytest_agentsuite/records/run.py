@@ -104,6 +104,8 @@ class Coverage:
     unrun: list[Unrun] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """Problems of the whole session, such as an interruption or a file that did not load."""
+    unloaded: bool = False
+    """A file did not load, so a case that seems deleted may be in it."""
 
 
 @dataclass(slots=True)

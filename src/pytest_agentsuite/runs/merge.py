@@ -108,6 +108,7 @@ def joined(shards: Mapping[str, Run]) -> Run:
         filters=list({f: 0 for p in parts for f in p.filters if "--agentsuite-shard" not in f}),
         unrun=[unrun for part in parts for unrun in part.unrun],
         faults=list({fault: 0 for part in parts for fault in part.faults}),
+        unloaded=any(part.unloaded for part in parts),
     )
     if others_failed := sum(run.other_failures for run in shards.values()):
         coverage.faults.append(f"{count(others_failed, 'other test')} failed in the shards")
