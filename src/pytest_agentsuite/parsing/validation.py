@@ -106,10 +106,17 @@ class Problem(str):
 
     line: int
     unknown_key: bool
+    missing_key: str
 
-    def __new__(cls, place: Place, text: str, *, unknown_key: bool = False) -> "Problem":
+    def __new__(
+        cls, place: Place, text: str, *, unknown_key: bool = False, missing_key: str = ""
+    ) -> "Problem":
         problem = super().__new__(cls, f"{place}: {text}")
-        problem.line, problem.unknown_key = place.line, unknown_key
+        problem.line, problem.unknown_key, problem.missing_key = (
+            place.line,
+            unknown_key,
+            missing_key,
+        )
         return problem
 
 
@@ -141,7 +148,9 @@ def _word(error: ErrorDetails, data: Any, place: Place) -> str:
         *parents, key = path or [""]
         inside = f" in {'.'.join(parents)}" if parents else ""
         if error["type"] == "missing":
-            return Problem(where, f'key "{key}" is missing{inside}; add it')
+            return Problem(
+                where, f'key "{key}" is missing{inside}; add it', missing_key=".".join(path)
+            )
         known = error["input"]
         remedy = suggest(key, known.choices) if isinstance(known, _Unknown) else "remove it"
         return Problem(where, f'unknown key "{key}"{inside}; {remedy}', unknown_key=True)

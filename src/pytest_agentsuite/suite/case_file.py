@@ -12,7 +12,7 @@ from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.evaluate import Check, Source, source
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Table, line_of, table
-from pytest_agentsuite.parsing.validation import Place, keys_of, validate
+from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input
 from pytest_agentsuite.suite.registry import Registry, catalog
@@ -93,7 +93,10 @@ class CaseFile:
             try:
                 keys = validate(FileKeys.model_validate, header, Place(self._name, line))
             except SuiteError as error:
-                self._loaded.problems.extend(error.problems)
+                for problem in error.problems:
+                    if isinstance(problem, Problem) and problem.missing_key == "cases":
+                        problem += ", or move the file out of the suite if it is data"
+                    self._loaded.problems.append(problem)
                 return
             defaults = _merge(defaults, document.get("defaults") or defaults)
             if keys.area and "area" not in defaults:

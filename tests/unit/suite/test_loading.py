@@ -121,6 +121,7 @@ WRONG_CASES = {
     "input: x\nexpect: {equals: x}": '1: key "id" is missing',
     "id: a\nexpect: {equals: x}": '1: case "a" has no input',
     "case: []": '1: unknown key "case"; did you mean "cases"?',
+    "area: Oslo": '1: key "cases" is missing; add it, or move the file out of the suite',
     "- text": "1: this is not a case",
     "id: a\n\tinput: x": "indent with spaces, not tabs",
     "id: *absent": "1: *absent names no finished anchor",
