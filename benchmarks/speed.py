@@ -92,12 +92,19 @@ def ratio(what: str, ours: float, theirs: float, unit: str, limit: float | None)
 def ten_thousand(work: Path) -> Iterator[Figure]:
     folder = saved(work / "suite", 10_000)
     other = write_suite(work / "plain", 10_000, "no-op")
-    jobs = (folder, GATE), (other, PLAIN_RUN), (other, peer(1)), (other, [*peer(1), "--print"])
-    ours, plain, evals, printing = medians([together(*jobs) for _ in range(3)])
+
+    def beside(command: list[str]) -> list[Cost]:
+        # Two at a time. With more, each switch to the agent's thread would start on a cold cache.
+        return medians([together((folder, GATE), (other, command)) for _ in range(3)])
+
+    ours, plain = beside(PLAIN_RUN)
     yield ratio("10,000 cases: CPU / plain pytest", ours.cpu, plain.cpu, "s", 1.25)
+    ours, printing = beside([*peer(1), "--print"])
+    what = "10,000 cases: CPU / pydantic-evals, printing"
+    yield ratio(what, ours.cpu, printing.cpu, "s", 1)
     # No target: matching it would mean bypassing pytest's hooks.
-    yield ratio("10,000 cases: CPU / pydantic-evals", ours.cpu, evals.cpu, "s", None)
-    yield ratio("10,000 cases: CPU / the same, printing its report", ours.cpu, printing.cpu, "s", 1)
+    ours, evals = beside(peer(1))
+    yield ratio("10,000 cases: CPU / pydantic-evals, silent", ours.cpu, evals.cpu, "s", None)
     yield ratio("10,000 cases: memory / pydantic-evals", ours.megabytes, evals.megabytes, "MB", 1)
 
 

@@ -78,6 +78,13 @@ class _Heap:
         # If pytest is the whole program, collecting the suite at exit would only waste time.
         if list(config.invocation_params.args) != sys.argv[1:]:
             config.add_cleanup(gc.unfreeze)
+        else:
+            config.add_cleanup(lambda: self._drop_reports(config))
+
+    def _drop_reports(self, config: pytest.Config) -> None:
+        """Free them now. At exit the collector would walk them several times first."""
+        if reporter := config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.stats.clear()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> None:

@@ -80,11 +80,10 @@ class Controller:
         parallel = options.concurrency > 1 or config.getoption("dist", "no") != "no"
         durations = read_durations(shelf.cache) if parallel else {}
         self.recorder = recorder = Recorder(suite.root, run, behind, folder, done)
-        if suite.config.settings.keep_runs:  # The lock keeps other sessions from deleting this run.
-            in_use = contextlib.ExitStack()
-            config.add_cleanup(in_use.close)
-            with contextlib.suppress(OSError):
-                in_use.enter_context(storage.locked(recorder.folder, wait=False))
+        in_use = contextlib.ExitStack()  # The lock keeps another session from pruning this run.
+        config.add_cleanup(in_use.close)
+        with contextlib.suppress(OSError):
+            in_use.enter_context(storage.locked(recorder.folder, wait=False))
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record
