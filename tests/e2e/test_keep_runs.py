@@ -23,19 +23,16 @@ def test_a_session_prunes_only_if_asked_and_never_itself_or_its_baselines_run(ga
     assert layout.runs_in(gated.root / layout.RESULTS) == [saved, ran.folder, future]
 
 
-def test_a_session_locks_its_run_only_if_runs_are_pruned(gated):
+def test_a_session_locks_its_run_even_without_keep_runs(gated):
+    """Another session may have it set."""
     gated.write(
         "conftest.py",
         """
-        import sys
         from pytest_agentsuite.storage import locked
 
         def pytest_runtestloop(session):
-            imported = "filelock" in sys.modules
             with locked(max(session.config.rootpath.glob("results/run-*")), wait=False) as free:
-                print(f"imported={imported} free={free}")
+                print(f"free={free}")
         """,
     )
-    assert "imported=False free=True" in gated.gate().text
-    gated.configure(keep_runs=5)
-    assert "imported=True free=False" in gated.gate().text
+    assert "free=False" in gated.gate().text

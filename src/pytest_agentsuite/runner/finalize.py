@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from typing import Any
 
 from pytest_agentsuite.cases import Marks
@@ -100,11 +100,10 @@ def _decimals(attempt: Attempt) -> list[str]:
 def _redact(record: Any, redactor: Redactor) -> None:
     """Redact every field of a record and of those inside it, so that a new field is safe."""
     for name in _fields_to_redact(record.__class__):
-        value = getattr(record, name)
-        if not value or isinstance(value, bool | float):
+        if not (value := getattr(record, name)) or type(value) in (bool, float):
             continue
         parts = value if type(value) is list else [value]
-        if is_dataclass(parts[0]):
+        if hasattr(parts[0], "__dataclass_fields__"):
             for part in parts:
                 _redact(part, redactor)
         else:
