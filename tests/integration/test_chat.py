@@ -23,9 +23,11 @@ from servers import (
     tool_results,
 )
 
-from pytest_agentsuite.agents.chat import ChatAdapter, anthropic_api, openai_api, provider
+from pytest_agentsuite.agents.chat import ChatAdapter
 from pytest_agentsuite.agents.task import context_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.traffic import prices
+from pytest_agentsuite.traffic.apis import chat_completions, messages
 
 KEY = "plain-looking-key-4711"
 
@@ -251,7 +253,7 @@ def test_nothing_ambient_goes_to_another_address(api, model, server, monkeypatch
 
 
 def test_the_providers_own_address_gets_its_variables(server, monkeypatch):
-    monkeypatch.setattr(openai_api, "HOME", f"{server.url}/v1")
+    monkeypatch.setattr(chat_completions, "HOME", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_ORG_ID", "org")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-A: 1\nx-b: 2")
@@ -324,7 +326,7 @@ def test_bad_settings(settings, message):
 def test_an_answer_is_finished_only_for_a_reason_that_means_so(reason, fault):
     choice = {"message": {"content": "Sure, the"}, "finish_reason": reason}
     message = {"content": [{"type": "text", "text": "Sure, the"}], "stop_reason": reason}
-    for step in (openai_api.read({"choices": [choice]}), anthropic_api.read(message)):
+    for step in (chat_completions.read({"choices": [choice]}), messages.read(message)):
         assert (step.fault() and type(step.fault())) is fault
 
 
@@ -356,14 +358,14 @@ def test_messages_and_images_reach_the_model_as_such(api, model, server, tmp_pat
 def test_thinking_that_is_counted_only_in_the_total_is_paid_once():
     usage = {"prompt_tokens": 20, "completion_tokens": 424, "total_tokens": 1016}
     usage["completion_tokens_details"] = {"reasoning_tokens": 572}
-    assert openai_api.usage({"usage": usage}) == {"input_tokens": 20, "output_tokens": 996}
+    assert chat_completions.usage({"usage": usage}) == {"input_tokens": 20, "output_tokens": 996}
     for url, name in [
         ("https://api.x.ai/v1", "grok-4"),
         ("https://generativelanguage.googleapis.com/v1beta/openai/", "gemini-2.5-flash"),
     ]:
         plain = {"model": name, "usage": {"prompt_tokens": 20, "completion_tokens": 996}}
-        price = provider.listed(plain, url, "chat", 996)
-        assert provider.listed({"model": name, "usage": usage}, url, "chat", 996) == price > 0
+        price = prices.listed(plain, url, "chat", 996)
+        assert prices.listed({"model": name, "usage": usage}, url, "chat", 996) == price > 0
 
 
 def test_an_error_in_a_200_has_still_cost_money(server):

@@ -18,6 +18,9 @@ class Adapter(Protocol):
     - ``secrets``, values to redact.
     - ``serves_tools``, true if the agent calls its tools through ``task.call``, so that an empty
       record means that it made no calls rather than that they cannot be seen.
+
+    Ours may also set ``has_own_tools = False``, and ``runs_apart = True`` if the agent is another
+    process, so that the adapter has to pass its model calls to the task's watcher.
     """
 
     def run(self, task: Task) -> object:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.agents.reply import Reply, finish_fault, reply_from, spending_of
+from pytest_agentsuite.agents.reply import Reply, reply_from, spending_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.parsing.placeholders import WHOLE, JsonPath, at, has
 from pytest_agentsuite.parsing.validation import Model
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.endpoint import Endpoint
+from pytest_agentsuite.traffic.apis import finish_fault
 
 TEXT_PATHS = (
     *("choices[0].delta.content", "choices[0].text", "candidates[0].content.parts[0].text"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.errors import AgentFailure, InfrastructureError, suggest
+from pytest_agentsuite.errors import AgentFailure, suggest
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import Snapshot, parsed
 
@@ -27,34 +27,6 @@ class Reply:
     """``input_tokens`` and ``output_tokens``."""
     cost: float | None = None
     """In dollars."""
-
-
-ANSWERED = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"}
-CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
-
-_CUT_OFF = "the answer was cut off at the token limit; raise that limit, or ask for less"
-_FILTERED = "the provider's content filter cut the answer"
-_FAILURES = {
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), _CUT_OFF),
-    **dict.fromkeys(
-        ("model_length", "model_context_window_exceeded"),
-        "the answer was cut off at the end of the context window",
-    ),
-    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened"), _FILTERED),
-    **dict.fromkeys(("safety", "recitation", "prohibited_content", "sensitive"), _FILTERED),
-    "malformed_function_call": "the model wrote a tool call that the provider could not read",
-    "schema_enforcement_failed": "the model's output did not match the schema that was demanded",
-}
-_BROKEN_OFF = {"abort", "aborted", "error", "insufficient_system_resource", "network_error"}
-
-
-def finish_fault(reason: object, text: str = "") -> AgentFailure | InfrastructureError | None:
-    """The fault, if the finish reason is known to mean an incomplete answer."""
-    # Gemini's compatible API adds its own reason after a colon.
-    name = str(reason).partition(":")[0].lower()
-    if name in _BROKEN_OFF:
-        return InfrastructureError(f"the provider broke off its answer ({reason})")
-    return AgentFailure(_FAILURES[name], text) if name in _FAILURES else None
 
 
 _FIELDS = [field.name for field in dataclasses.fields(Reply)]

@@ -14,6 +14,7 @@ from pytest_agentsuite.tools.broker import Broker
 
 if TYPE_CHECKING:
     from pytest_agentsuite.tools.mcp_server import ToolServer
+    from pytest_agentsuite.traffic.watcher import Watcher
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Task:
     _broker: Broker = field(repr=False)
     _meter: Meter = field(repr=False)
     _hidden: tuple[Path, ...] = field(default=(), repr=False)
+    _watcher: "Watcher | None" = field(default=None, repr=False)
 
     @property
     def workspace(self) -> Path:
@@ -59,10 +61,11 @@ class Context(NamedTuple):
     """Takes what is spent step by step, so that it counts even if no answer comes."""
     hidden: tuple[Path, ...]
     """What a sandbox must keep out of sight."""
+    watcher: "Watcher | None"
 
 
 def context_of(task: Task) -> Context:
-    return Context(task._workspace, task._broker, task._meter, task._hidden)
+    return Context(task._workspace, task._broker, task._meter, task._hidden, task._watcher)
 
 
 def tool_server() -> "ToolServer":

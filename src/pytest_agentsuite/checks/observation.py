@@ -11,6 +11,12 @@ from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.system.workspace import Workspace
 
+NO_MODEL_CALL = (
+    "no model call was seen. If the agent rightly made none, give the case no allowed_tools and no "
+    "check on calls; else have it call an OpenAI, Anthropic or Gemini API over HTTP, from its own "
+    "process"
+)
+
 
 class NotStored(Unverifiable):
     """A check asked a stored run for evidence that only a live attempt has."""
@@ -30,6 +36,7 @@ class Grading:
     """Asks the suite's judge a question, and gives its answer and its thinking."""
     is_stored: bool = False
     """The attempt is from a stored run, so it is redacted and has no workspace."""
+    is_watched: bool = False
 
 
 @dataclass
@@ -54,10 +61,12 @@ class Observation:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        if self._calls is None and self._grading.is_watched:
+            raise Unverifiable(f"the tool calls are unknown: {NO_MODEL_CALL}")
         if self._calls is None:
             raise Unverifiable(
                 "this agent's tool calls cannot be seen; have it report them in tool_calls, "
-                "or serve its tools over MCP"
+                "serve its tools over MCP, or set watch: true if it is a command"
             )
         return self._calls
 

@@ -80,6 +80,20 @@ def short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
 
 
+def switch(example: str) -> BeforeValidator:
+    """Lets ``true`` stand for an empty mapping, and ``false`` for none."""
+
+    def read(value: Any) -> Any:
+        if isinstance(value, dict):
+            return value
+        try:
+            return {} if TypeAdapter(bool).validate_python(value) else None
+        except ValueError:
+            raise ValueError(f"must be true, false or a mapping, like {example}") from None
+
+    return BeforeValidator(read)
+
+
 Text = Annotated[str, Field(min_length=1)]
 Id = Annotated[Text, AfterValidator(_identifier)]
 Several = Annotated[list[T], BeforeValidator(_listed)]

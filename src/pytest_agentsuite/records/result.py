@@ -58,6 +58,24 @@ class ToolCall:
 
 
 @dataclass
+class ModelCall:
+    """One request of a watched agent to a model, and its reply."""
+
+    api: str
+    model: str
+    calls_before: int
+    """How many of the attempt's tool calls came before the reply. Its own are the next ones."""
+    duration: float
+    prompt: str | None
+    """None if it is the same as in the call before."""
+    messages: list[dict[str, str]]
+    """The ``{role, content}`` that no earlier call held. Tool results are with their calls."""
+    text: str = ""
+    usage: dict[str, int] | None = None
+    error: str | None = None
+
+
+@dataclass
 class CheckResult:
     name: str
     outcome: Outcome
@@ -117,6 +135,10 @@ class Attempt:
     """The ``<think>`` block that came before the answer. No check sees it."""
     decimals: list[str] = field(default_factory=list)
     """The strings in its answers and calls that were a `Decimal`. JSON cannot show that."""
+    model_calls: list[ModelCall] | None = None
+    """None unless the agent is watched."""
+    versions: dict[str, list[str]] | None = None
+    """The prompts, models and tools in the model calls. Prompts and tools are fingerprints."""
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from typing import Any
 from pytest_agentsuite.agents.reply import Answer
 from pytest_agentsuite.cases import Case, FixtureMode, Review
 from pytest_agentsuite.checks.evaluate import Check
-from pytest_agentsuite.checks.observation import Grading, Observation
+from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
 from pytest_agentsuite.records.spend import Meter
@@ -34,6 +34,8 @@ class BaseAsker:
         self.attempt = attempt
         self._grading = grading
         self._workspaces: list[Workspace] = []
+        self._blind = False
+        """The tool calls of some turn are unknown."""
 
     def workspace(self, provision: Provision | None) -> Workspace:
         self._workspaces.append(Workspace(provision))
@@ -42,8 +44,9 @@ class BaseAsker:
     def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
         attempt, seen = self.attempt, self._last
         if turn is None and len(attempt.turns) > 1:
+            calls = None if self._blind else attempt.tool_calls
             seen = dataclasses.replace(
-                seen, duration=attempt.duration, cost=attempt.answer_cost, _calls=attempt.tool_calls
+                seen, duration=attempt.duration, cost=attempt.answer_cost, _calls=calls
             )
         for check in checks:
             self.record(self._evaluate(check, seen, turn))
@@ -90,11 +93,13 @@ class _LiveAsker(BaseAsker):
     def __init__(self, of: Attempts, attempt: Attempt, meter: Meter) -> None:
         self._of = of
         self._outage: InfrastructureError | None = None
+        self._watcher = of.caller.watcher(of.case.permit)
         # Nothing here refers back to this object: a cycle would keep the answers in memory.
         self._charge = functools.partial(charge_for, meter, of.ledger)
         judge = functools.partial(ask_judge, of.judge, seed=attempt.seed, charge=self._charge)
         secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
         grading = Grading(of.suite.root, of.timeout, secrets, has_tools, judge)
+        grading.is_watched = self._watcher is not None
         super().__init__(attempt, grading, of.caller.agent.fixture_mode)
 
     def run(self) -> None:
@@ -118,6 +123,12 @@ class _LiveAsker(BaseAsker):
             attempt.output = buggy.output if buggy else attempt.output
         check_permit(attempt, case.permit)
         self._check_for_leaks()
+        if watcher := self._watcher:
+            attempt.model_calls = list(watcher.model_calls)
+            attempt.versions = {name: sorted(seen) for name, seen in watcher.versions.items()}
+        # A part of the calls must not be taken for all of them. A denied one decides by itself.
+        if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
+            attempt.tool_calls = None
         grade(attempt)
         if len(attempt.turns) < 2:
             attempt.turns = []
@@ -134,6 +145,7 @@ class _LiveAsker(BaseAsker):
         scrub: Callable[[str], str] | None = None,
     ) -> Observation:
         suite, permit, caller = self._of.suite, self._of.case.permit, self._of.caller
+        watcher = self._watcher
         broker = Broker(permit, suite.toolbox.serving(permit), workspace)
         task = caller.task(
             input,
@@ -143,12 +155,14 @@ class _LiveAsker(BaseAsker):
             attempt=self.attempt.number,
             history=history,
             hidden=suite.hidden,
+            watcher=watcher,
         )
         answer, failure = Answer(None), None
         began = time.perf_counter()
         try:
             answer = caller.call(task, self.timeout)
-            broker.add_reported(answer.tool_calls or ())
+            reported = answer.tool_calls or ()
+            broker.add_reported([c for c in reported if not (watcher and watcher.ignores(c.tool))])
             answer.require_finished()
         except (AgentFailure, Unverifiable, InfrastructureError) as error:
             failure = error
@@ -159,7 +173,7 @@ class _LiveAsker(BaseAsker):
         def copied(value: Any) -> Any:
             return map_texts(value, scrub) if scrub else value
 
-        visible = caller.serves_tools or broker.calls or answer.tool_calls is not None
+        visible = caller.serves_tools or broker.calls or answer.tool_calls is not None or watcher
         # Copies, as a thread that was abandoned may still write to the broker's records.
         calls = [ToolCall(**copied(vars(call))) for call in broker.calls] if visible else None
         output, findings = copied(answer.output), copied(answer.findings)
@@ -171,6 +185,12 @@ class _LiveAsker(BaseAsker):
             failure = broker.fault
         if failure := workspace.fault or failure:
             raise failure
+        if watcher and not watcher.saw_a_reply:
+            calls, self._blind = None, True
+            if permit.allowed or permit.pinned:
+                raise Unverifiable(
+                    f"allowed_tools and tool_results cannot be kept: {NO_MODEL_CALL}"
+                )
         self._last = Observation(
             input,
             output,

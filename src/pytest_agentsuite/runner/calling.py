@@ -1,11 +1,13 @@
 """Calling one agent: starting it, timing it, retrying, and counting what it spends."""
 
+import contextlib
 import copy
 import random
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_agentsuite.agents.reply import Answer, read_answer, spending_of
 from pytest_agentsuite.agents.task import Task, context_of
@@ -27,6 +29,9 @@ from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
+if TYPE_CHECKING:
+    from pytest_agentsuite.traffic.watcher import Watcher
+
 T = TypeVar("T")
 
 _FIRST_WAIT = 0.5
@@ -47,10 +52,20 @@ class Caller:
         self.timeout = agent.settings.timeout or suite.timeout
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
         self._adapter = agent.adapter
+        self._runs_apart = getattr(agent.adapter, "runs_apart", False)
         self._retries = suite.retries if agent.settings.retries is None else agent.settings.retries
         self._started = False
         self._halted: Unverifiable | None = None
         self._lock = threading.Lock()
+
+    def watcher(self, permit: Permit) -> "Watcher | None":
+        """A new watcher for one attempt, if the agent is watched."""
+        if not (watch := self.agent.settings.watch):
+            return None
+        from pytest_agentsuite.traffic.watcher import Watcher
+
+        own_tools = getattr(self._adapter, "has_own_tools", True)
+        return Watcher(permit, watch.ignore_tools, watch.scrub, pins=own_tools)
 
     def task(
         self,
@@ -62,6 +77,7 @@ class Caller:
         attempt: int = 1,
         history: Sequence[dict[str, Any]] = (),
         hidden: tuple[Path, ...] = (),
+        watcher: "Watcher | None" = None,
     ) -> Task:
         """Make a task. It holds copies, so that one attempt's changes do not reach the next."""
         earlier = [dict(message) for message in history]  # Their contents are copies already.
@@ -76,6 +92,7 @@ class Caller:
             broker,
             Meter(),
             hidden,
+            watcher,
         )
 
     def call(self, task: Task, timeout: float) -> Answer:
@@ -93,7 +110,8 @@ class Caller:
             return answer
 
         try:
-            return deadline.within(timeout, run)
+            with self._watching(task):
+                return deadline.within(timeout, run)
         except deadline.TimedOut as late:
             problem = f"timed out after {timeout:g} s"
             if late.held_up > timeout * _HELD_UP_SHARE:
@@ -106,6 +124,23 @@ class Caller:
             raise _blame(raised.error) from None
         finally:
             context_of(task).broker.close()
+
+    @contextlib.contextmanager
+    def _watching(self, task: Task) -> Iterator[None]:
+        workspace, broker, meter, _, watcher = context_of(task)
+        if watcher is None:
+            yield
+            return
+        from pytest_agentsuite.traffic import owner
+
+        answered = False
+        watcher.begin(broker, workspace)
+        try:
+            with contextlib.nullcontext() if self._runs_apart else owner.watching(watcher):
+                yield
+            answered = True
+        finally:
+            watcher.end(meter, answered=answered)
 
     def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
         """Usage and cost. A configured price stands in where the agent gave no cost."""
@@ -149,11 +184,23 @@ class Caller:
     def _start(self) -> None:
         if not self._started:
             with self._lock:
+                if not self._started and self.agent.settings.watch:
+                    self._halted = self._try_start(self._start_watching)
                 if not self._started and (start := getattr(self._adapter, "start", None)):
-                    self._halted = self._try_start(start)
+                    self._halted = self._halted or self._try_start(start)
                 self._started = True
         if self._halted:
             raise Unverifiable(str(self._halted), self._halted.detail)
+
+    def _start_watching(self) -> None:
+        if missing := [name for name in ("httpx2", "genai_prices") if not find_spec(name)]:
+            raise Unverifiable(
+                f'{missing[0]} is missing; run: pip install "pytest-agentsuite[watch]"'
+            )
+        if not self._runs_apart:
+            from pytest_agentsuite.traffic import clients
+
+            clients.install()
 
     def _try_start(self, start: Callable[[], object]) -> Unverifiable | None:
         seconds = max(self.timeout, _LEAST_START_SECONDS)

@@ -19,7 +19,7 @@ _LONGEST_REASON = 400
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
-    *("turn", "calls", "maybe_earlier"),
+    *("turn", "calls", "maybe_earlier", "calls_before"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 

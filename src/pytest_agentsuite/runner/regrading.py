@@ -69,6 +69,7 @@ class StoredAsker(BaseAsker):
             bool(case.permit.allowed),
         )
         grading = Grading(suite.root, timeout, suite.secrets_of(case), has_tools, ask, True)
+        grading.is_watched = old.model_calls is not None
         super().__init__(
             dataclasses.replace(old, tool_calls=calls, checks=[]), grading, FixtureMode()
         )

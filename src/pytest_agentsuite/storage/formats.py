@@ -14,6 +14,7 @@ from pytest_agentsuite.records.result import (
     Brief,
     CheckResult,
     Key,
+    ModelCall,
     Result,
     ToolCall,
     Turn,
@@ -142,11 +143,16 @@ def encode_row(result: Result) -> str:
 
 def _attempt_data(attempt: Attempt) -> dict[str, Any]:
     calls = attempt.tool_calls
-    return vars(attempt) | {
+    data = vars(attempt) | {
         "tool_calls": None if calls is None else [vars(call) for call in calls],
         "checks": [vars(check) for check in attempt.checks],
         "turns": [vars(turn) for turn in attempt.turns],
     }
+    if attempt.model_calls is None:
+        del data["model_calls"], data["versions"]
+    else:
+        data["model_calls"] = [vars(call) for call in attempt.model_calls]
+    return data
 
 
 def brief_from(row: dict[str, Any]) -> Brief:
@@ -171,4 +177,6 @@ def _attempt(data: dict[str, Any]) -> Attempt:
         "checks": [CheckResult(**check) for check in data["checks"]],
         "turns": [Turn(**turn) for turn in data["turns"]],
     }
+    if "model_calls" in data:
+        nested["model_calls"] = [ModelCall(**call) for call in data["model_calls"]]
     return Attempt(**(data | nested))

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pytest_agentsuite.agents import Adapter
+from pytest_agentsuite.agents import BUILT_IN, Adapter
 from pytest_agentsuite.agents.python import FunctionAdapter
 from pytest_agentsuite.cases import FixtureMode
 from pytest_agentsuite.errors import SuiteError, describe, suggest
@@ -92,7 +92,7 @@ def load_agent(
     common = keys_of(AgentSettings)
     if function is None:
         adapter_name = _adapter_name(name, raw, place, registry)
-        common_keys = common
+        common_keys = common = common - _own_keys(adapter_name, registry)
     else:
         adapter_name, common_keys = "", frozenset(raw)
     scope = expand(_only(raw, {"paths", "requires_env"}, place), place, place.line)
@@ -109,6 +109,12 @@ def load_agent(
         agent.adapter = FunctionAdapter(function)
         return agent
     kind = catalog(registry).adapters[adapter_name]
+    if agent.settings.watch and adapter_name == "http":
+        raise SuiteError(
+            f"{place._replace(line=line_of(raw, ['watch'], place.line))}: an http agent calls its "
+            "model from another machine or process, so it cannot be watched; remove watch, "
+            "and have it report its tool_calls"
+        )
     own = _only(raw, raw.keys() - common, place)
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
     valid = validate(kind.validator, own, place)
@@ -120,6 +126,16 @@ def load_agent(
         refusal = f'adapter "{adapter_name}" refused its settings: {describe(error)}'
         raise SuiteError(Problem(place, refusal)) from None
     return agent
+
+
+def _own_keys(adapter: str, registry: Registry) -> set[str]:
+    """``watch``, if a user's adapter may have had a key of that name before we did."""
+    if adapter in BUILT_IN:
+        return set()
+    model = parameter_type(catalog(registry).adapters[adapter].function, 0)
+    is_model = isinstance(model, type) and issubclass(model, BaseModel)
+    takes_any = not is_model or model.model_config.get("extra") == "allow"
+    return {"watch"} if takes_any or "watch" in keys_of(model) else set()
 
 
 def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Registry) -> str:

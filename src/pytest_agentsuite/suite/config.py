@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.errors import SuiteError
@@ -24,6 +24,7 @@ from pytest_agentsuite.parsing.validation import (
     Several,
     Text,
     short_for,
+    switch,
     validate,
 )
 from pytest_agentsuite.records.run import Acceptance, Policy
@@ -56,6 +57,25 @@ class Findings(Model):
     within_lines: NonNegativeInt | None = None
 
 
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+class Watch(Model):
+    ignore_tools: Several[Text] = [
+        "final_result",
+        "final_result_*",
+        "StructuredOutput",
+        "json_tool_call",
+    ]
+    """By default, how pydantic-ai, Claude Code and LiteLLM return a structured answer."""
+    scrub: Several[Annotated[Text, AfterValidator(_regex)]] = []
+
+
 class AgentSettings(Model):
     """The keys that every agent has. The others belong to its adapter."""
 
@@ -69,6 +89,7 @@ class AgentSettings(Model):
     price: Price | None = None
     mode: Literal["repair", "detect"] = "repair"
     findings: Findings | None = None
+    watch: Annotated[Watch | None, switch("{ignore_tools: [name]}")] = None
 
 
 class McpTools(Model):

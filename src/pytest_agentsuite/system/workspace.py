@@ -60,6 +60,10 @@ class Workspace:
         self._twin = self._twin or Workspace(self._provision)
         return self._twin.path
 
+    def hide_path(self, text: str) -> str:
+        """The text without this workspace's random path. It makes no folder."""
+        return portable(text, self._path) if self._path else text
+
     def close(self) -> None:
         self._closed = True
         if self._path:

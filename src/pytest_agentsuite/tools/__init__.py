@@ -1,6 +1,7 @@
 """Tools: what an agent is told about one, and how a Python function becomes one."""
 
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from typing import Any
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
 from pytest_agentsuite.errors import ToolError, Unverifiable, describe
+from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.system.workspace import Escape, Workspace, inside
 
 MCP_SERVER_NAME = "agentsuite"
+_LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
@@ -103,3 +106,12 @@ def _confined(value: Any, workspace: Workspace) -> Any:
     if isinstance(value, list):
         return [_confined(item, workspace) for item in value]
     return inside(workspace.path, value) if isinstance(value, Path) else value
+
+
+def wire_name(name: str) -> str:
+    """A tool's name in the few characters that the APIs allow. A digest keeps names apart."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
+    if plain == name and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{plain[: _LONGEST_NAME - 7]}_{digest(name)[:6]}"

@@ -1,4 +1,4 @@
-"""Permitting, running and recording every tool call that we serve."""
+"""Permitting, running and recording every tool call that we serve or watch."""
 
 import contextlib
 import copy
@@ -73,6 +73,7 @@ class Broker:
         self._workspace = workspace
         self._began = time.monotonic()
         self._closed = False
+        self._announced: list[ToolCall] = []
         self._snapshot = Snapshot(limits.TOOL_BYTES)
         self._lock = threading.Lock()
 
@@ -101,6 +102,24 @@ class Broker:
         """Record a call whose arguments could not even be read. The name must still be allowed."""
         record = self._admit(name, {})
         record.error = problem
+
+    def announce(self, name: str, args: dict[str, Any] | None, schema: dict[str, Any]) -> ToolCall:
+        """Record a call that a model has asked for, before the agent gets to make it.
+
+        If the agent then has us serve it, this record is used for that.
+        """
+        with self._lock:
+            record = self._new(name)
+            self._announced.append(record)
+        record.args, record.unknown = self._copy(args or {}), ["args"] if args is None else []
+        record.received = _received(Tool(name, "", schema), {}, record.args)
+        return record
+
+    def complete(self, record: ToolCall, result: Any, *, failed: bool) -> None:
+        """Give an announced call its result, unless we served it and so know better."""
+        if "result" in record.unknown:
+            record.unknown = [part for part in record.unknown if part != "result"]
+            record.result, record.error = self._copy(result), result if failed else None
 
     def add_reported(self, reported: Sequence[ToolCall]) -> None:
         """Add the calls that the agent made by itself, and check that they are allowed.
@@ -132,18 +151,30 @@ class Broker:
         with self._lock:
             self._closed = True
 
+    def _new(self, name: str) -> ToolCall:
+        if self._closed:
+            raise ToolDenied(f"{name} was called after the attempt had ended")
+        if len(self.calls) >= limits.TOOL_CALLS:
+            raise self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
+        start = round(time.monotonic() - self._began, 6)
+        record = ToolCall(name, denied=not self._permit.allows(name), executed=False, start=start)
+        self.calls.append(record)
+        return record
+
+    def _claim(self, name: str, args: dict[str, Any]) -> ToolCall | None:
+        """The announced call that this one carries out: with the same arguments, or the oldest."""
+        waiting = (call for call in self._announced if "result" in call.unknown)
+        named = [call for call in waiting if call.tool == name and not self._closed]
+        record = next((call for call in named if call.args == args), named[0] if named else None)
+        if record:
+            record.executed, record.unknown, record.received = False, [], {}
+        return record
+
     def _admit(self, name: str, args: dict[str, Any]) -> ToolCall:
         with self._lock:
-            if self._closed:
-                raise ToolDenied(f"{name} was called after the attempt had ended")
-            if len(self.calls) >= limits.TOOL_CALLS:
-                raise self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
-            start = round(time.monotonic() - self._began, 6)
-            denied = not self._permit.allows(str(name))
-            record = ToolCall(str(name), denied=denied, executed=False, start=start)
-            self.calls.append(record)
+            record = self._claim(str(name), args) or self._new(str(name))
         record.args = self._copy(args)
-        if denied:
+        if record.denied:
             allowed = ", ".join(self._permit.allowed) or "none"
             raise ToolDenied(f"{name} is not an allowed tool (allowed: {allowed})")
         return record

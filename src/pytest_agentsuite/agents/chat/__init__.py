@@ -12,8 +12,6 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, PositiveInt
 
 from pytest_agentsuite import errors, limits
-from pytest_agentsuite.agents.chat import provider
-from pytest_agentsuite.agents.chat.api import REFUSED, Api, Call, Json, Outcome, Step, messages_of
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
@@ -28,19 +26,22 @@ from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.parsing.validation import Data, Model, Text
 from pytest_agentsuite.records.values import Snapshot, as_text, digest
 from pytest_agentsuite.system.endpoint import Endpoint, Headers, Url, is_sendable
+from pytest_agentsuite.tools import wire_name
+from pytest_agentsuite.traffic import prices
+from pytest_agentsuite.traffic.apis import REFUSED, Api, Call, Json, Outcome, Step, messages_of
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
     from pytest_agentsuite.agents.chat.provider import Provider
 
 
-_LONGEST_NAME = 64
+_APIS = {"openai": "chat_completions", "anthropic": "messages"}
 
 
 class Toolbelt:
     def __init__(self, task: Task) -> None:
         tools = task.tools
-        self.offered = [dataclasses.replace(tool, name=_on_the_wire(tool.name)) for tool in tools]
+        self.offered = [dataclasses.replace(tool, name=wire_name(tool.name)) for tool in tools]
         self._names = {ours.name: t.name for ours, t in zip(self.offered, tools, strict=True)}
         self._broker = context_of(task).broker
 
@@ -68,15 +69,6 @@ class Toolbelt:
         except ToolError as error:
             problem = str(error)
         return Outcome(call, problem, is_error=True)
-
-
-def _on_the_wire(name: str) -> str:
-    """A tool's name in the few characters that the APIs allow. A digest keeps names apart."""
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
-    if plain == name and len(name) <= _LONGEST_NAME:
-        return name
-    return f"{plain[: _LONGEST_NAME - 7]}_{digest(name)[:6]}"
 
 
 _NOT_PARAMETERS = {
@@ -128,11 +120,14 @@ class ChatSettings(Model):
 
 class ChatAdapter:
     serves_tools = True
+    has_own_tools = False
     _provider: "Provider"
 
     def __init__(self, settings: ChatSettings, root: Path) -> None:
         self._chat = chat = settings.chat
-        self._api = cast(Api, importlib.import_module(f"{__name__}.{chat.api}_api"))
+        self._api = cast(
+            Api, importlib.import_module(f"pytest_agentsuite.traffic.apis.{_APIS[chat.api]}")
+        )
         self._url = chat.base_url or self._api.HOME
         self._at_home = urlsplit(self._url)[:2] == urlsplit(self._api.HOME)[:2]
         # A provider's usual variable is read for that provider's own address and no other.
@@ -182,7 +177,7 @@ class ChatAdapter:
         self._provider = Provider(self._api, self._endpoint(), key, hint, at_home=self._at_home)
         http_client.prepare(self._endpoint())
         # Loads the list now, so that the first case's clock does not run meanwhile.
-        provider.listed({}, self._url, self._api.PRICE_FLAVOR)
+        prices.listed({}, self._url, self._api.PRICE_FLAVOR)
 
     async def run(self, task: Task) -> str | None:
         chat, api, tools = self._chat, self._api, Toolbelt(task)
@@ -215,10 +210,10 @@ class ChatAdapter:
 
     def _read(self, body: Json, task: Task) -> Step:
         api = self._api
-        usage, cost = api.usage(body), provider.stated(body)
+        usage, cost = api.usage(body), prices.stated(body)
         estimate = None
         if usage and cost is None:
-            estimate = provider.listed(body, self._url, api.PRICE_FLAVOR, usage["output_tokens"])
+            estimate = prices.listed(body, self._url, api.PRICE_FLAVOR, usage["output_tokens"])
         context_of(task).meter.add(usage, cost, estimate=estimate)
         if body.get("error"):
             raise self._provider.fault(as_text(body))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pytest_agentsuite import faults
 from pytest_agentsuite.agents.command.formats import CommandSettings
-from pytest_agentsuite.agents.reply import Reply, finish_fault
+from pytest_agentsuite.agents.reply import Reply
 from pytest_agentsuite.errors import (
     AgentFailure,
     InfrastructureError,
@@ -17,6 +17,7 @@ from pytest_agentsuite.errors import (
 )
 from pytest_agentsuite.system.process import Completed
 from pytest_agentsuite.tools import MCP_SERVER_NAME
+from pytest_agentsuite.traffic.apis import finish_fault
 
 Event = dict[str, Any]
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from pytest_agentsuite.agents.reply import Reply, reply_from
 from pytest_agentsuite.errors import AgentFailure, suggest
 from pytest_agentsuite.parsing.placeholders import at
-from pytest_agentsuite.parsing.validation import Argv, Model, Several, Text
+from pytest_agentsuite.parsing.validation import Argv, Model, Several, Text, switch
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.system.process import Completed
 from pytest_agentsuite.system.workspace import portable
@@ -51,15 +51,6 @@ class SandboxSettings(Model):
     hide: Several[Text] = []
 
 
-def _switch(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
-    try:
-        return {} if TypeAdapter(bool).validate_python(value) else None
-    except ValueError:
-        raise ValueError("must be true, false or a mapping, like {show: [a/folder]}") from None
-
-
 ExitCodes = Annotated[Several[Annotated[int, Field(ge=0, le=255)]], Field(min_length=1)]
 
 
@@ -71,7 +62,7 @@ class CommandSettings(Model):
     finding_text: Text | None = None
     env: dict[str, str] = {}
     mcp: bool = False
-    sandbox: Annotated[SandboxSettings | None, BeforeValidator(_switch)] = None
+    sandbox: Annotated[SandboxSettings | None, switch("{show: [a/folder]}")] = None
 
     @field_validator("format")
     @classmethod

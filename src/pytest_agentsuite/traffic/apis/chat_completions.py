@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from pytest_agentsuite.agents.chat.api import Call, Json, Outcome, Step, counts, with_parts
 from pytest_agentsuite.tools import Tool
+from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, with_parts
 
 HOME = "https://api.openai.com/v1"
 PATH = "/chat/completions"

@@ -1,11 +1,10 @@
-"""What every model API shares: the messages that go in, and the `Step` that comes out."""
+"""The model APIs: one reader each, and what they share. `chat` and watching both use them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from pytest_agentsuite.agents import reply
-from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools import Tool
 
@@ -13,6 +12,33 @@ Json = dict[str, Any]
 
 REFUSED = "[refused]"
 """The answer that we record when a model refuses and gives no text."""
+
+ANSWERED = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"}
+CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
+
+_CUT_OFF = "the answer was cut off at the token limit; raise that limit, or ask for less"
+_FILTERED = "the provider's content filter cut the answer"
+_FAILURES = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), _CUT_OFF),
+    **dict.fromkeys(
+        ("model_length", "model_context_window_exceeded"),
+        "the answer was cut off at the end of the context window",
+    ),
+    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened"), _FILTERED),
+    **dict.fromkeys(("safety", "recitation", "prohibited_content", "sensitive"), _FILTERED),
+    "malformed_function_call": "the model wrote a tool call that the provider could not read",
+    "schema_enforcement_failed": "the model's output did not match the schema that was demanded",
+}
+_BROKEN_OFF = {"abort", "aborted", "error", "insufficient_system_resource", "network_error"}
+
+
+def finish_fault(reason: object, text: str = "") -> AgentFailure | InfrastructureError | None:
+    """The fault, if the finish reason is known to mean an incomplete answer."""
+    # Gemini's compatible API adds its own reason after a colon.
+    name = str(reason).partition(":")[0].lower()
+    if name in _BROKEN_OFF:
+        return InfrastructureError(f"the provider broke off its answer ({reason})")
+    return AgentFailure(_FAILURES[name], text) if name in _FAILURES else None
 
 
 class Call(NamedTuple):
@@ -37,6 +63,8 @@ class Step:
     reason: str | None = "stop"
     """Why the model stopped, in the provider's word."""
     refused: bool = False
+    hosted: list[Outcome] = field(default_factory=list)
+    """Calls of tools that the provider ran by itself, such as a web search."""
 
     @property
     def paused(self) -> bool:
@@ -45,14 +73,14 @@ class Step:
 
     def fault(self) -> Exception | None:
         """The fault, if the step has neither a whole answer nor calls to make."""
-        if known := reply.finish_fault(self.reason, self.text):
+        if known := finish_fault(self.reason, self.text):
             return known
         reason = (self.reason or "").lower()
-        if reason in reply.CALLED and not self.calls:
+        if reason in CALLED and not self.calls:
             return AgentFailure("the model stopped to call a tool, but named none", self.text)
         if self.calls and not reason:
             return None  # Calls that can be read are whole.
-        if self.refused or self.paused or reason in reply.ANSWERED | reply.CALLED:
+        if self.refused or self.paused or reason in ANSWERED | CALLED:
             return None
         return Unverifiable(
             f"the model stopped for a reason that is not known to mean a whole answer: "

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pytest_agentsuite.agents.chat.api import Call, Json, Outcome, Step, counts, with_parts
 from pytest_agentsuite.tools import Tool
+from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, with_parts
 
 HOME = "https://api.anthropic.com"
 PATH = "/v1/messages"

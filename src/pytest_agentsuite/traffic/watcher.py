@@ -1,0 +1,241 @@
+"""What one attempt's model calls add up to: its tool calls, its spending and its faults."""
+
+import re
+import threading
+from collections.abc import Sequence
+from datetime import date, datetime, timezone
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_agentsuite import limits
+from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiable
+from pytest_agentsuite.records.result import ModelCall, ToolCall
+from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.values import args_match, as_text, digest
+from pytest_agentsuite.system.endpoint import is_local
+from pytest_agentsuite.system.workspace import Workspace
+from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
+from pytest_agentsuite.tools.broker import Broker, Permit
+from pytest_agentsuite.traffic import prices
+from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
+from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
+
+_SERVED_OVER_MCP = f"mcp__{MCP_SERVER_NAME}__"
+
+
+class Watcher:
+    """One for each attempt, whose turns each `begin` and `end`. Safe to use from any thread."""
+
+    def __init__(
+        self, permit: Permit, ignored: Sequence[str], scrub: Sequence[str], *, pins: bool
+    ) -> None:
+        """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
+        self.model_calls: list[ModelCall] = []
+        self.versions: dict[str, set[str]] = {"prompt": set(), "model": set(), "tools": set()}
+        self.stopped: str | None = "the agent is not being asked"
+        """Why no live call may be made now."""
+        self.answered = False
+        """Whether the agent returned from its last turn, and so should be making no more calls."""
+        self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
+        self._hidden: list[tuple[Wire, Hidden]] = []
+        self._said: set[Said] = set()
+        self._prompt: str | None = None
+        self._earlier_calls = 0
+        self._lock = threading.RLock()
+
+    def begin(self, broker: Broker, workspace: Workspace) -> None:
+        self.stopped, self.answered = None, False
+        self.saw_a_reply = False
+        self._broker, self._workspace, self._meter = broker, workspace, Meter()
+        self._uncounted = False
+        self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
+        self._waiting: list[tuple[Call, ToolCall]] = []
+        """The calls that the agent has got, and whose results we have yet to see."""
+        self._faults: dict[str, InfrastructureError] = {}
+        """By request, so that a retry that succeeds clears its fault."""
+        self._problem: Unverifiable | None = None
+
+    def end(self, reported: Meter, *, answered: bool) -> None:
+        """Hand the turn's faults to its broker, and put its spending in the task's meter."""
+        with self._lock:
+            self.stopped, self.answered = self.stopped or "the attempt has ended", answered
+            broker, seen = self._broker, self._meter
+            self._earlier_calls += len(broker.calls)
+            broker.fault = self._problem or broker.fault or next(iter(self._faults.values()), None)
+            if not self.saw_a_reply:
+                return
+            # The agent's own figures lack the calls that we made for it, so ours come first.
+            if not self._uncounted:
+                reported.usage = dict(seen.usage)
+            if reported.cost is None or reported.estimated or not (seen.estimated or seen.unpriced):
+                reported.known_cost, reported.estimated = seen.known_cost, seen.estimated
+                reported.unpriced = seen.unpriced
+
+    def stop(self, why: str) -> None:
+        self.stopped = self.stopped or why
+
+    def give_up(self, error: Unverifiable) -> None:
+        """Make the attempt an error, as what its verdict depends on cannot be seen or done."""
+        with self._lock:
+            if not self.stopped:
+                self._problem, self.stopped = error, str(error)
+
+    def require_live(self) -> None:
+        if self.stopped:
+            raise ToolError(self.stopped)
+
+    def ignores(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._ignored)
+
+    def hide(self, api: Wire, hidden: Hidden) -> None:
+        self._hidden.append((api, hidden))
+
+    def hidden_from(self, api: Wire) -> list[Hidden]:
+        with self._lock:
+            others = (hidden for used, hidden in self._hidden if used is not api)
+            if any(hidden.shown.calls for hidden in others):
+                raise ValueError("the agent went on with another API")
+            return [hidden for used, hidden in self._hidden if used is api]
+
+    def take_results(self, sent: Sent) -> None:
+        """Find in a request the results of the calls that are waiting for one."""
+        with self._lock:
+            # The newest first, as some servers use the same id for every call.
+            outcomes = [item for item in reversed(sent.history) if isinstance(item, Outcome)]
+            for same in (_same_id, _same_content):
+                for waiting in reversed(self._waiting):
+                    if found := next((o for o in outcomes if same(o.call, waiting[0])), None):
+                        outcomes.remove(found)
+                        self._waiting[:] = [w for w in self._waiting if w is not waiting]
+                        self._broker.complete(waiting[1], found.text, failed=found.is_error)
+
+    def take_calls(self, step: Step, sent: Sent) -> list[Outcome]:
+        """Record a reply's calls, and stop at one that is not allowed. Gives the pinned results."""
+        with self._lock:
+            self.require_live()
+            records = [self._record(done.call, sent, hosted=done) for done in step.hosted]
+            made = [(call, self._record(call, sent)) for call in step.calls]
+            records += [record for _, record in made]
+            if denied := [record.tool for record in records if record and record.denied]:
+                self.stop(f"{denied[0]} is not an allowed tool")
+                return []
+            pins = [self._pin(record, sent) if record else None for _, record in made]
+            pinned = []
+            for (call, record), pin in zip(made, pins, strict=True):
+                if record is None:
+                    continue
+                record.executed, record.unknown = True, [*record.unknown, "result"]
+                if pin:
+                    self._broker.complete(record, pin[0], failed=False)
+                    pinned.append(Outcome(call, as_text(pin[0])))
+                else:
+                    self._waiting.append((call, record))
+            return pinned
+
+    def _record(self, call: Call, sent: Sent, hosted: Outcome | None = None) -> ToolCall | None:
+        name = call.name.removeprefix(_SERVED_OVER_MCP)
+        if self.ignores(name := self._names.get(name, name)):
+            return None
+        schema = next((tool.schema for tool in sent.tools if tool.name == call.name), {})
+        record = self._broker.announce(name, call.args, schema)
+        if hosted:  # It ran before we could see it, like a call that an agent reports.
+            record.executed, record.start, record.unknown = True, None, [*record.unknown, "result"]
+            if hosted.text:
+                self._broker.complete(record, hosted.text, failed=hosted.is_error)
+        return record
+
+    def _pin(self, record: ToolCall, sent: Sent) -> tuple[Any] | None:
+        """The pinned result, in a tuple as it may be None."""
+        for pin in self._permit.pinned.get(record.tool, ()) if self._pins else ():
+            if (matches := args_match(pin.args, record)) is None:
+                raise ValueError(f"the arguments of {record.tool} are not a JSON object")
+            if matches and sent.choices > 1:
+                raise ValueError("the request asks for several replies")
+            if matches:
+                return (pin.result,)
+        return None
+
+    def note_failure(
+        self,
+        key: str,
+        api: Wire,
+        sent: Sent,
+        seconds: float,
+        problem: str,
+        fault: InfrastructureError | None,
+    ) -> None:
+        with self._lock:
+            self._note(key, api, sent, seconds, fault).error = problem
+
+    def note_reply(
+        self,
+        key: str,
+        api: Wire,
+        url: str,
+        sent: Sent,
+        seconds: float,
+        body: Json,
+        step: Step,
+        fault: InfrastructureError | None,
+    ) -> None:
+        usage, cost, estimate = api.usage(body), prices.stated(body), None
+        if usage and cost is None and not is_local(urlsplit(url).hostname or ""):
+            estimate = prices.listed(body, url, api.PRICE_FLAVOR, usage["output_tokens"])
+        with self._lock:
+            self.saw_a_reply = True
+            self._meter.add(usage, cost, estimate)
+            if usage is None:
+                self._uncounted = True
+                self._meter.unpriced |= cost is None
+            call = self._note(key, api, sent, seconds, fault)
+            call.text, call.usage = step.text, usage
+            self._said.add(Said("assistant", step.text))
+
+    def _note(
+        self, key: str, api: Wire, sent: Sent, seconds: float, fault: InfrastructureError | None
+    ) -> ModelCall:
+        if fault:
+            self._faults[key] = fault
+        else:
+            self._faults.pop(key, None)
+        new = [item for item in sent.history if isinstance(item, Said) and item not in self._said]
+        self._said.update(new)
+        call = ModelCall(
+            api.NAME,
+            sent.model,
+            self._earlier_calls + len(self._broker.calls),
+            round(seconds, 6),
+            None if sent.prompt == self._prompt else sent.prompt,
+            [{"role": role, "content": text} for role, text in new],
+        )
+        if call.prompt is not None:
+            self.versions["prompt"].add(self._fingerprint(sent.prompt))
+        self._prompt = sent.prompt
+        self.versions["model"].add(sent.model or "unnamed")
+        tools = sorted((vars(tool) for tool in sent.tools), key=lambda tool: tool["name"])
+        self.versions["tools"].add(self._fingerprint(as_text(tools) if tools else ""))
+        self.model_calls.append(call)
+        if len(self.model_calls) > limits.TOOL_CALLS:
+            self.give_up(Unverifiable(f"the agent made over {limits.TOOL_CALLS:,} model calls"))
+        return call
+
+    def _fingerprint(self, text: str) -> str:
+        """The same on another day and in another workspace."""
+        if not text:
+            return "none"
+        text = self._workspace.hide_path(text)
+        for today in (date.today(), datetime.now(timezone.utc).date()):
+            text = text.replace(today.isoformat(), "")
+        for pattern in self._scrub:
+            text = re.sub(pattern, "", text)
+        return digest(text.encode(errors="replace"))
+
+
+def _same_id(one: Call, other: Call) -> bool:
+    return bool(one.id) and one.id == other.id and one.name in ("", other.name)
+
+
+def _same_content(one: Call, other: Call) -> bool:
+    """For Gemini, whose calls have no ids, and for frameworks that make up their own."""
+    return (one.name, one.args) == (other.name, other.args)
