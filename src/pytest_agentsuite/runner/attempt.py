@@ -183,9 +183,12 @@ class _LiveAsker(BaseAsker):
             self._outage = broker.fault
         elif broker.fault:
             failure = broker.fault
+        # A fallback answer such as "try again later" must not pass a check by saying nothing.
+        if watcher and watcher.last_fault and not isinstance(failure, Unverifiable):
+            failure = watcher.last_fault
         if failure := workspace.fault or failure:
             raise failure
-        if watcher and not watcher.saw_a_reply:
+        if watcher and not watcher.saw_a_call:
             calls, self._blind = None, True
             if permit.allowed or permit.pinned:
                 raise Unverifiable(

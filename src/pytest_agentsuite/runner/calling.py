@@ -109,8 +109,9 @@ class Caller:
             context_of(task).meter.add(answer.usage, answer.cost)
             return answer
 
+        watcher = context_of(task).watcher
         try:
-            with self._watching(task):
+            with self._watching(task, watcher) if watcher else contextlib.nullcontext():
                 return deadline.within(timeout, run)
         except deadline.TimedOut as late:
             problem = f"timed out after {timeout:g} s"
@@ -126,21 +127,17 @@ class Caller:
             context_of(task).broker.close()
 
     @contextlib.contextmanager
-    def _watching(self, task: Task) -> Iterator[None]:
-        workspace, broker, meter, _, watcher = context_of(task)
-        if watcher is None:
-            yield
-            return
+    def _watching(self, task: Task, watcher: "Watcher") -> Iterator[None]:
         from pytest_agentsuite.traffic import owner
 
-        answered = False
-        watcher.begin(broker, workspace)
+        context, answered = context_of(task), False
+        watcher.begin(context.broker, context.workspace)
         try:
             with contextlib.nullcontext() if self._runs_apart else owner.watching(watcher):
                 yield
             answered = True
         finally:
-            watcher.end(meter, answered=answered)
+            watcher.end(context.meter, answered=answered)
 
     def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
         """Usage and cost. A configured price stands in where the agent gave no cost."""

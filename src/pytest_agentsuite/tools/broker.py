@@ -136,6 +136,11 @@ class Broker:
         most = reversed(list(itertools.accumulate(later, min)))
         places = [(index, 1, call) for index, call in enumerate(served)]
         for index, (call, low, high) in enumerate(zip(reported, fewest, most, strict=True)):
+            if index in twins and "result" not in call.unknown:
+                # The traffic does not show the result of a tool that ends the run.
+                self.complete(
+                    served[twins[index]], call.error or call.result, failed=bool(call.error)
+                )
             if index not in twins:
                 call.denied = not self._permit.allows(call.tool)
                 # Parallel calls can be reported in another order than we served them in.

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pytest_agentsuite import limits
@@ -24,6 +24,15 @@ from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 _SERVED_OVER_MCP = f"mcp__{MCP_SERVER_NAME}__"
 
 
+class _Waiting(NamedTuple):
+    """A call that the agent has got, and whose result we have yet to see."""
+
+    call: Call
+    record: ToolCall
+    alike: int
+    """How many equal calls already had a result."""
+
+
 class Watcher:
     """One for each attempt, whose turns each `begin` and `end`. Safe to use from any thread."""
 
@@ -37,6 +46,7 @@ class Watcher:
         """Why no live call may be made now."""
         self.answered = False
         """Whether the agent returned from its last turn, and so should be making no more calls."""
+        self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._hidden: list[tuple[Wire, Hidden]] = []
         self._said: set[Said] = set()
@@ -45,13 +55,14 @@ class Watcher:
         self._lock = threading.RLock()
 
     def begin(self, broker: Broker, workspace: Workspace) -> None:
-        self.stopped, self.answered = None, False
-        self.saw_a_reply = False
+        self.stopped, self.answered = self._stopped_for_good, False
+        self.saw_a_call = False
+        self.last_fault: InfrastructureError | None = None
+        """The provider's fault in the latest call. With one, the model never gave its answer."""
         self._broker, self._workspace, self._meter = broker, workspace, Meter()
         self._uncounted = False
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
-        self._waiting: list[tuple[Call, ToolCall]] = []
-        """The calls that the agent has got, and whose results we have yet to see."""
+        self._waiting: list[_Waiting] = []
         self._faults: dict[str, InfrastructureError] = {}
         """By request, so that a retry that succeeds clears its fault."""
         self._problem: Unverifiable | None = None
@@ -63,7 +74,7 @@ class Watcher:
             broker, seen = self._broker, self._meter
             self._earlier_calls += len(broker.calls)
             broker.fault = self._problem or broker.fault or next(iter(self._faults.values()), None)
-            if not self.saw_a_reply:
+            if not (seen.usage or self._uncounted):
                 return
             # The agent's own figures lack the calls that we made for it, so ours come first.
             if not self._uncounted:
@@ -73,13 +84,15 @@ class Watcher:
                 reported.unpriced = seen.unpriced
 
     def stop(self, why: str) -> None:
-        self.stopped = self.stopped or why
+        if not self.stopped:
+            self.stopped = self._stopped_for_good = why
 
     def give_up(self, error: Unverifiable) -> None:
         """Make the attempt an error, as what its verdict depends on cannot be seen or done."""
         with self._lock:
             if not self.stopped:
-                self._problem, self.stopped = error, str(error)
+                self._problem = error
+                self.stop(str(error))
 
     def require_live(self) -> None:
         if self.stopped:
@@ -101,14 +114,19 @@ class Watcher:
     def take_results(self, sent: Sent) -> None:
         """Find in a request the results of the calls that are waiting for one."""
         with self._lock:
+            outcomes, waiting = _outcomes(sent), self._waiting
+            self._waiting = []
             # The newest first, as some servers use the same id for every call.
-            outcomes = [item for item in reversed(sent.history) if isinstance(item, Outcome)]
-            for same in (_same_id, _same_content):
-                for waiting in reversed(self._waiting):
-                    if found := next((o for o in outcomes if same(o.call, waiting[0])), None):
-                        outcomes.remove(found)
-                        self._waiting[:] = [w for w in self._waiting if w is not waiting]
-                        self._broker.complete(waiting[1], found.text, failed=found.is_error)
+            for one in reversed(waiting):
+                found = [o for o in outcomes if _same_id(o.call, one.call)]
+                found = (
+                    found or [o for o in outcomes if _same_content(o.call, one.call)][one.alike :]
+                )
+                if not found:
+                    self._waiting.insert(0, one)
+                    continue
+                outcomes = [o for o in outcomes if o is not found[-1]]
+                self._broker.complete(one.record, found[-1].text, failed=found[-1].is_error)
 
     def take_calls(self, step: Step, sent: Sent) -> list[Outcome]:
         """Record a reply's calls, and stop at one that is not allowed. Gives the pinned results."""
@@ -130,7 +148,8 @@ class Watcher:
                     self._broker.complete(record, pin[0], failed=False)
                     pinned.append(Outcome(call, as_text(pin[0])))
                 else:
-                    self._waiting.append((call, record))
+                    alike = sum(_same_content(call, o.call) for o in _outcomes(sent))
+                    self._waiting.append(_Waiting(call, record, alike))
             return pinned
 
     def _record(self, call: Call, sent: Sent, hosted: Outcome | None = None) -> ToolCall | None:
@@ -183,7 +202,6 @@ class Watcher:
         if usage and cost is None and not is_local(urlsplit(url).hostname or ""):
             estimate = prices.listed(body, url, api.PRICE_FLAVOR, usage["output_tokens"])
         with self._lock:
-            self.saw_a_reply = True
             self._meter.add(usage, cost, estimate)
             if usage is None:
                 self._uncounted = True
@@ -195,6 +213,7 @@ class Watcher:
     def _note(
         self, key: str, api: Wire, sent: Sent, seconds: float, fault: InfrastructureError | None
     ) -> ModelCall:
+        self.saw_a_call, self.last_fault = True, fault
         if fault:
             self._faults[key] = fault
         else:
@@ -230,6 +249,10 @@ class Watcher:
         for pattern in self._scrub:
             text = re.sub(pattern, "", text)
         return digest(text.encode(errors="replace"))
+
+
+def _outcomes(sent: Sent) -> list[Outcome]:
+    return [item for item in sent.history if isinstance(item, Outcome)]
 
 
 def _same_id(one: Call, other: Call) -> bool:
