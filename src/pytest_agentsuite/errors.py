@@ -3,6 +3,7 @@
 import importlib
 import threading
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class SuiteError(Exception):
@@ -88,6 +89,12 @@ _NEEDS = {
 }
 _lock = threading.Lock()
 """Threads that import one package at once can see it half made."""
+
+
+def require_watch_extra() -> None:
+    """It imports nothing, as the extra's packages are slow to load and not always needed."""
+    if missing := [name for name in ("httpx2", "genai_prices") if not find_spec(name)]:
+        raise Unverifiable(f'{missing[0]} is missing; run: pip install "pytest-agentsuite[watch]"')
 
 
 def require_extra(extra: str) -> None:

@@ -86,7 +86,8 @@ CONFIGURATION = {
         timeout tools""",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
-        retries sandbox timeout versions""",
+        retries sandbox timeout versions watch""",
+    ".agents.*.watch": "ignore_tools scrub",
     ".agents.*.versions.*": "file value",
     ".agents.*.price": "input output",
     ".agents.*.findings": "only_new within_lines",
@@ -172,6 +173,25 @@ STORED = {
     "report.areas": "agent area metrics totals",
     "report.changes": "result",
 }
+STORED_IF_WATCHED = {
+    "baseline": "setups",
+    "baseline.setups": "agent cases model prompt replaced tools",
+    "baseline.versions": "watched",
+    "baseline.versions.agents.*": "model prompt",
+    "run.versions": "watched",
+    "run.versions.agents.*": "model prompt",
+    "run.baseline.versions": "watched",
+    "run.baseline.versions.agents.*": "model prompt",
+    "run.changes.before": "setups",
+    "run.changes.before.setups": "model prompt replaced tools",
+    "row.tool_calls": "pinned",
+    "row.attempts": "model_calls versions",
+    "row.attempts.versions": "model prompt tools",
+    "row.attempts.model_calls": """api calls_before duration error messages model prompt text turn
+        usage""",
+    "row.attempts.model_calls.messages": "content role",
+    "row.attempts.model_calls.usage": "input_tokens output_tokens",
+}
 
 
 def words(table):
@@ -183,7 +203,7 @@ def test_the_manual_names_all_of_it():
     manual = "".join(page.read_text() for page in docs.glob("*/*.md"))
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     name = re.compile(r"(?:--)?[A-Za-z][\w-]*")
-    tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED)
+    tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED, STORED_IF_WATCHED)
     public = {word for table in tables for text in table.values() for word in text.split()}
     public |= {*PYTHON, *name.findall(" ".join([*COMMANDS, *MARKERS]))}
     public |= {m.removeprefix("async ").partition("(")[0] for ms in PYTHON.values() for m in ms}
@@ -225,9 +245,9 @@ def test_what_users_construct_and_catch():
 
 def test_what_a_task_and_an_observation_hand_out():
     assert list(members(Tool)) == ["description", "name", "schema"]
-    assert (
-        " ".join(members(ToolCall))
-        == "args denied duration error executed maybe_earlier received result start tool unknown"
+    assert " ".join(members(ToolCall)) == (
+        "args denied duration error executed maybe_earlier pinned received result start tool "
+        "unknown"
     )
 
 

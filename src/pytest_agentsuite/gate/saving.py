@@ -79,6 +79,10 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             saved.changed[key] = before, after
     present = {key.agent for key in entries}
     versions.agents = {name: of for name, of in versions.agents.items() if name in present}
+    if versions.watched or (existing and existing.versions.watched):
+        from pytest_agentsuite.gate.setups import save_setups
+
+        save_setups(saved.baseline, existing, run)
     return saved
 
 
@@ -102,6 +106,7 @@ def entry_of(brief: Brief) -> Entry:
         brief.definition,
         brief.tokens,
         brief.cost,
+        brief.setups,
     )
 
 

@@ -57,6 +57,10 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
         if delta.now:
             delta.now.change = delta.change
             by_agent[delta.agent].append(delta.now)
+    if run.versions.watched:
+        from pytest_agentsuite.gate.setups import note_versions
+
+        note_versions(run, baseline)
     run.metrics = {agent: measure(briefs) for agent, briefs in by_agent.items()}
     verdict = Verdict(partial=bool(run.coverage.left_out), trips=list(_trips(run)))
     verdict.notes += run.remarks

@@ -121,6 +121,8 @@ class Controller:
         parts = [f"seed {self.run.seed}"]
         parts += [f"baseline {against.name} ({against.source})"] if against else []
         parts += [f"resuming {self.run.id}"] if self.options.resume is not None else []
+        if self.options.concurrency != self._config.option.agentsuite_concurrency:
+            parts.append("one case at a time because of --pdb")
         note = "the short options are this project's; use --agentsuite-baseline and so on"
         lines = [", ".join(parts), *([note] if self.run.long_options else [])]
         return [f"agentsuite: {line}" for line in lines]

@@ -77,6 +77,12 @@ class Executor:
             confirm=options.confirm,
             baseline=orders.baseline,
         )
+        self._run = self._runner.run
+        if config.getoption("usepdb", False):
+            from pytest_agentsuite.pytest_plugin.debugger import Debugger
+
+            config.pluginmanager.register(debugger := Debugger(self._runner))
+            self._run = debugger.run
         self._subtests = _Subtests(suite.redactor)
         self._unsettled: dict[str, Brief] = {}
         self._failed_late: dict[str, str] = {}
@@ -107,7 +113,7 @@ class Executor:
             return self._without_attempt(item, "error", f"its marks are wrong: {error}")
         token = capture.own_redactor.set(self.redactor(item))
         try:
-            return self._finish(item, self._runner.run(case, agent, marks, timeout), marks)
+            return self._finish(item, self._run(case, agent, marks, timeout), marks)
         finally:
             capture.own_redactor.reset(token)
 

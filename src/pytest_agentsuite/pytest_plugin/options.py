@@ -7,7 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,9 @@ def read_options(config: pytest.Config) -> Options:
             raise SuiteError(f"--agentsuite-{name} is {number}; give 1 or more")
     if options.confirm and not options.baseline:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
+    if config.getoption("usepdb", False):
+        # Other cases would run on, and time out, while the debugger holds one.
+        options = replace(options, concurrency=1)
     if options.concurrency > 1 and config.getoption("dist", "no") == "each" and given.tx:
         raise SuiteError(
             "--dist=each runs every case on every worker, but --agentsuite-concurrency runs each "

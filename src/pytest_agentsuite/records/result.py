@@ -1,5 +1,7 @@
 """The result of one case with one agent, and the attempts behind it."""
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -55,6 +57,8 @@ class ToolCall:
     """For a reported call: it may have come before this many of the served calls listed last."""
     received: dict[str, Any] = field(default_factory=dict)
     """The arguments that the tool got in another form than ``args``, or as their defaults."""
+    pinned: bool = False
+    """Its result came from ``tool_results``. Noted only for a watched agent."""
 
 
 @dataclass
@@ -73,6 +77,37 @@ class ModelCall:
     text: str = ""
     usage: dict[str, int] | None = None
     error: str | None = None
+    turn: int = 1
+
+
+class Setup(NamedTuple):
+    """What a model call was made with. The prompt and the tools are fingerprints."""
+
+    prompt: str
+    model: str
+    tools: str
+    replaced: bool = False
+    """In a baseline: a later save saw it edited, but did not run this case again."""
+
+
+_MOST_SETUPS = 32
+"""For one case. A prompt that changes with every call would have no end of them."""
+
+
+def setups_of(attempts: Iterable[list[dict[str, str]] | None]) -> tuple[Setup, ...]:
+    """The first few setups in the ``versions`` of a case's attempts."""
+    used = [Setup(v["prompt"], v["model"], v["tools"]) for each in attempts if each for v in each]
+    return setups_from(list(dict.fromkeys(used))[:_MOST_SETUPS]) if used else ()
+
+
+def setups_from(found: Iterable[Setup]) -> tuple[Setup, ...]:
+    """Sorted. Most cases have the same ones, and then share one tuple."""
+    return _shared(tuple(sorted(found)))
+
+
+@functools.lru_cache(256)
+def _shared(setups: tuple[Setup, ...]) -> tuple[Setup, ...]:
+    return setups
 
 
 @dataclass
@@ -137,8 +172,8 @@ class Attempt:
     """The strings in its answers and calls that were a `Decimal`. JSON cannot show that."""
     model_calls: list[ModelCall] | None = None
     """None unless the agent is watched."""
-    versions: dict[str, list[str]] | None = None
-    """The prompts, models and tools in the model calls. Prompts and tools are fingerprints."""
+    versions: list[dict[str, str]] | None = None
+    """Each `Setup` of the model calls, in the order of first use."""
 
 
 @dataclass(slots=True)
@@ -170,6 +205,8 @@ class Brief:
     confidence: float | None = None
     detected: bool | None = None
     false_positive: bool | None = None
+    setups: tuple[Setup, ...] = ()
+    """Those of all its attempts, if the agent is watched."""
 
     @property
     def key(self) -> Key:

@@ -1,9 +1,12 @@
 """A baseline, a run, and the one comparison of the two that every report renders."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from pytest_agentsuite.records.result import Brief, Change, Key, Outcome
+from pytest_agentsuite.records.result import Brief, Change, Key, Outcome, Setup
+
+SERVED_TOOLS = "served tools"
+"""The version of the suite's tools, where ``tools`` is that of a watched agent's model calls."""
 
 
 @dataclass
@@ -13,6 +16,17 @@ class Versions:
     dirty: bool | None = None
     agents: dict[str, dict[str, str]] = field(default_factory=dict)
     """Per agent: prompt, tools, model, permissions, and whatever else it declares."""
+    watched: dict[str, list[str]] = field(default_factory=dict)
+    """Per agent: which of those come from its model calls, and so depend on the cases that ran."""
+
+    @property
+    def declared(self) -> "Versions":
+        """A copy with only what is known before any case runs."""
+        agents = {
+            agent: {n: v for n, v in versions.items() if n not in self.watched.get(agent, ())}
+            for agent, versions in self.agents.items()
+        }
+        return replace(self, agents=agents)
 
 
 @dataclass
@@ -44,6 +58,7 @@ class Entry:
     definition: str
     tokens: int | None = None
     cost: float | None = None
+    setups: tuple[Setup, ...] = ()
 
     @property
     def key(self) -> Key:

@@ -1,16 +1,20 @@
 """What pytest shows for a case that did not pass."""
 
 import difflib
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
 from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.reports.transcript import Event, events
 from pytest_agentsuite.wording import excerpt, inert, pretty, shorten
 
 _LABEL = 11
 _MOST_CALLS = 30
+_MOST_EVENTS = 40
+_MOST_TROUBLES = 10
 _MOST_DIFFED_LINES = 2000
 
 
@@ -57,7 +61,9 @@ def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
     if attempt.findings:
         found = (f"{f['file']}:{f['line']}: {f['message']}" for f in attempt.findings)
         yield from _field("findings", "\n".join(found))
-    if attempt.graded or attempt.tool_calls:
+    if attempt.model_calls:
+        yield from _transcript(list(events(attempt)))
+    elif attempt.graded or attempt.tool_calls:
         yield from _calls(attempt.tool_calls)
     if attempt.detail:
         yield from ("", excerpt(attempt.detail, 60))
@@ -106,6 +112,36 @@ def _calls(calls: list[ToolCall] | None) -> Iterator[str]:
             yield from _field("not allowed", "\n".join(denied), 10)
 
 
+def _transcript(told: list[Event]) -> list[str]:
+    """A line for each event. A long middle is left out, except for what went wrong there."""
+    half = _MOST_EVENTS // 2
+    middle = range(half, len(told) - half) if len(told) > _MOST_EVENTS + 1 else range(0)
+    denied = [at for at in middle if (call := told[at].call) and call.denied]
+    troubles = [*denied, *(at for at in middle if told[at].kind == "error")][:_MOST_TROUBLES]
+    lines: list[str] = []
+    for cut, places in itertools.groupby(
+        range(len(told)), lambda at: at in middle and at not in troubles
+    ):
+        part = [told[at] for at in places]
+        lines += [f"… {len(part):,} more …"] if cut else map(_event, part)
+    return _field("transcript", "\n".join(lines), len(lines))
+
+
+def _event(event: Event) -> str:
+    kind, text, note, call = event
+    if kind == "turn":
+        return f"── turn {note} ──"
+    if call:
+        return f"{kind:<7} {note}. {_call(call)}"
+    if kind == "error":
+        kind, said = "model", f"ERROR {shorten(text, 300)}"
+    else:
+        said = shorten(text, 40 if note == "again" else 90 if kind == "system" else 200)
+        if said.endswith("…") and note != "again":
+            said += f" ({len(text):,} characters)"
+    return f"{kind:<7} {f'[{shorten(note, 80)}] ' if note else ''}{said}".rstrip()
+
+
 def _call(call: ToolCall) -> str:
     args = ", ".join(
         f"{name}={shorten(json.dumps(value, ensure_ascii=False), 60)}"
@@ -116,7 +152,7 @@ def _call(call: ToolCall) -> str:
     elif "result" in call.unknown:
         ending = "(no result was reported)"
     else:
-        ending = f"→ {shorten(as_text(call.result), 80)}"
+        ending = f"{'PINNED ' * call.pinned}→ {shorten(as_text(call.result), 80)}"
     if call.denied:
         ending = f"NOT ALLOWED, BUT IT RAN {ending}" if call.executed else "DENIED"
     return f"{call.tool}({args or '?' * ('args' in call.unknown)}) {ending}"

@@ -84,7 +84,7 @@ def _versions(view: View) -> Iterator[Line]:
     for agent in agents:
         versions = view.versions_of(agent)
         parts = [f"{v.name}  {_short(v.before)} → {_short(v.now)}" for v in versions if v.changed]
-        same = [version.name for version in versions if not version.changed]
+        same = [version.name for version in versions if version.before == version.now]
         if parts or len(agents) == 1:
             text = "      ".join([*parts, f"{', '.join(same)} unchanged"] if same else parts)
             yield Line(f"{agent}: {text}" if agents[1:] else text, "warn" if parts else "plain")

@@ -14,7 +14,7 @@ from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.statistics import paired_p, pass_power, wilson
 from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.records.result import Result
-from pytest_agentsuite.records.run import Delta, Run, Versions
+from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Run, Versions
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.wording import count, inert, some
@@ -251,12 +251,23 @@ class View:
     def versions_of(self, agent: str) -> list[Version]:
         """The agent's versions, with those that changed first."""
         run, now = self.run, self.run.versions.agents.get(agent)
-        before = run.baseline.versions.agents.get(agent) if run.baseline else None
+        against = run.baseline.versions if run.baseline else Versions()
+        before = against.agents.get(agent)
         if before is None or now is None:
             return [Version(agent, name, None, value) for name, value in (now or {}).items()]
         both = now | before
         names = dict.fromkeys([*(name for name in _FIRST_VERSIONS if name in both), *both])
-        found = (Version(agent, n, before.get(n) or "none", now.get(n) or "none") for n in names)
+        watched, was = (set(v.watched.get(agent, ())) for v in (run.versions, against))
+        # What only one side has seen in model calls cannot be compared.
+        unlike = watched ^ was | (watched - (now.keys() & before.keys()))
+        unlike |= {SERVED_TOOLS} if "tools" in watched ^ was else set()
+        found = [
+            Version(
+                agent, n, None if n in unlike else before.get(n) or "none", now.get(n) or "none"
+            )
+            for n in names
+            if n in now or n not in unlike
+        ]
         return sorted(found, key=lambda version: not version.changed)
 
     def versions(self) -> Iterator[Version]:

@@ -125,7 +125,7 @@ class _LiveAsker(BaseAsker):
         self._check_for_leaks()
         if watcher := self._watcher:
             attempt.model_calls = list(watcher.model_calls)
-            attempt.versions = {name: sorted(seen) for name, seen in watcher.versions.items()}
+            attempt.versions = list(watcher.versions)
         # A part of the calls must not be taken for all of them. A denied one decides by itself.
         if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
             attempt.tool_calls = None

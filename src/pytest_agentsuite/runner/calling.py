@@ -5,7 +5,7 @@ import copy
 import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from importlib.util import find_spec
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +18,7 @@ from pytest_agentsuite.errors import (
     SuiteError,
     Unverifiable,
     describe,
+    require_watch_extra,
 )
 from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.records.spend import Meter, Spend
@@ -41,6 +42,9 @@ _HELD_UP_SHARE = 0.1
 """A timeout is not the agent's fault if others took more than this share of its time."""
 _LEAST_START_SECONDS = 120
 """Importing a large framework is slow, and is not the agent's thinking time."""
+
+exceptions: ContextVar[dict[tuple[str, int], BaseException]] = ContextVar("exceptions")
+"""A debugger sets this, to get what agents raise, by agent and number of the attempt."""
 
 
 class Caller:
@@ -110,6 +114,7 @@ class Caller:
             return answer
 
         watcher = context_of(task).watcher
+        exceptions.get({}).pop((self.agent.name, task.attempt), None)  # From before a retry.
         try:
             with self._watching(task, watcher) if watcher else contextlib.nullcontext():
                 return deadline.within(timeout, run)
@@ -122,6 +127,7 @@ class Caller:
                 ) from None
             raise AgentFailure(problem) from None
         except deadline.Raised as raised:
+            exceptions.get({})[self.agent.name, task.attempt] = raised.error
             raise _blame(raised.error) from None
         finally:
             context_of(task).broker.close()
@@ -190,10 +196,7 @@ class Caller:
             raise Unverifiable(str(self._halted), self._halted.detail)
 
     def _start_watching(self) -> None:
-        if missing := [name for name in ("httpx2", "genai_prices") if not find_spec(name)]:
-            raise Unverifiable(
-                f'{missing[0]} is missing; run: pip install "pytest-agentsuite[watch]"'
-            )
+        require_watch_extra()
         if not self._runs_apart:
             from pytest_agentsuite.traffic import clients
 

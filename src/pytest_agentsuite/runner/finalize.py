@@ -8,7 +8,7 @@ from typing import Any
 from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, Tally, decide
-from pytest_agentsuite.records.result import Attempt, Result
+from pytest_agentsuite.records.result import Attempt, Result, setups_of
 from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import Bare, leaves
@@ -83,6 +83,7 @@ def finalize(
     for attempt in result.attempts:
         attempt.decimals = _decimals(attempt)
     _redact(result, redactor)
+    brief.setups = setups_of(attempt.versions for attempt in result.attempts)
     # Only now: a secret that was cut in half would no longer be recognised.
     brief.reason = brief.reason and shorten(brief.reason, _LONGEST_REASON)
     brief.change = change_of(baseline.entries.get(brief.key), brief) if baseline else None

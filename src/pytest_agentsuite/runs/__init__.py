@@ -38,6 +38,7 @@ def as_run(baseline: Baseline, policy: Policy) -> tuple[Run, list[Brief]]:
             tries=entry.attempts,
             tokens=entry.tokens,
             cost=entry.cost,
+            setups=tuple(setup._replace(replaced=False) for setup in entry.setups),
         )
         for entry in baseline.entries.values()
     ]
@@ -67,7 +68,7 @@ def baseline_behind(*runs: Run) -> Baseline | None:
 
 def difference(one: Run, other: Run) -> str | None:
     """The first sign that two runs tested different things, so that they cannot be joined."""
-    a, b = one.versions, other.versions
+    a, b = one.versions.declared, other.versions.declared
     differs = {
         "the commit": a.commit != b.commit,
         "the plugin's version": a.plugin != b.plugin,

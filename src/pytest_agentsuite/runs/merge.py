@@ -132,7 +132,8 @@ def _other_setup(one: Run, other: Run) -> str | None:
         "its trials": ((one.trials, one.confirm), (other.trials, other.confirm)),
         # A git:REF baseline is run again for each shard, so only its versions are the same.
         "its baseline": tuple(  # type: ignore[dict-item]
-            run.baseline and (run.baseline.name, run.baseline.versions) for run in (one, other)
+            run.baseline and (run.baseline.name, run.baseline.versions.declared)
+            for run in (one, other)
         ),
     }
     return next((what for what, (left, right) in pairs.items() if left != right), None)

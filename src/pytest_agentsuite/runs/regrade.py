@@ -79,6 +79,8 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
         save_as=None,
     )
     conclude(new, briefs, baseline)
+    if baseline and old.baseline and baseline.versions is old.baseline.versions:
+        new.baseline = old.baseline  # Compared with all of its entries, of which a run keeps some.
     if sources := runs.read_sources(source):
         runs.write_sources(target, sources)
     runs.write_run(target, new)

@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -16,8 +17,11 @@ from pytest_agentsuite.records.result import (
     Key,
     ModelCall,
     Result,
+    Setup,
     ToolCall,
     Turn,
+    setups_from,
+    setups_of,
 )
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
 from pytest_agentsuite.records.values import Bare, map_texts
@@ -64,18 +68,43 @@ def validated(kind: type[T], data: Any) -> T:
     raise ValueError(f"{holder} has {name} {error['input']!r:.40}, which is not valid")
 
 
+def versions_data(versions: Versions) -> dict[str, Any]:
+    return {k: v for k, v in dataclasses.asdict(versions).items() if k != "watched" or v}
+
+
 def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
     entries = sorted(baseline.entries.values(), key=lambda entry: (entry.agent, entry.case))
     head = {
         "format": FORMAT,
         "run": baseline.run,
-        "versions": dataclasses.asdict(baseline.versions),
+        "versions": versions_data(baseline.versions),
     }
     cases = (stored(entry, *_CASE_KEYS) for entry in entries)
     # In a list of its own, so that a case's line changes only when its outcome does.
     spenders = (entry for entry in entries if entry.tokens is not None or entry.cost)
     spend = (stored(entry, "case", "agent", "tokens", "cost") for entry in spenders)
-    return document(head, {"cases": cases, "spend": spend})
+    lists: dict[str, Iterable[Any]] = {"cases": cases, "spend": spend}
+    # One line for each setup and not for each case, so that an edited prompt changes few lines.
+    users = defaultdict(list)
+    for entry in entries:
+        for setup in entry.setups if entry.agent in baseline.versions.watched else ():
+            users[entry.agent, setup].append(entry.case)
+    if users:
+        lists["setups"] = (
+            {"agent": agent, **setup._asdict(), "cases": users[agent, setup]}
+            for agent, setup in sorted(users, key=lambda key: (key[0], users[key][0], key[1]))
+        )
+    return document(head, lists)
+
+
+@dataclasses.dataclass(slots=True)
+class _SetupLine:
+    agent: str
+    prompt: str
+    model: str
+    tools: str
+    replaced: bool
+    cases: list[str]
 
 
 @dataclasses.dataclass(slots=True)
@@ -91,6 +120,7 @@ class _BaselineFile:
     versions: Versions
     cases: list[Entry]
     spend: list[_Spend] = dataclasses.field(default_factory=list)
+    setups: list[_SetupLine] = dataclasses.field(default_factory=list)
     run: str | None = None
 
 
@@ -112,6 +142,11 @@ def decode_baseline(text: str, name: str) -> Baseline:
         for line in file.spend:
             if spender := entries.get(Key(line.case, line.agent)):
                 spender.tokens, spender.cost = line.tokens, line.cost
+        for used in file.setups:
+            setup = Setup(used.prompt, used.model, used.tools, used.replaced)
+            for case in used.cases:
+                if user := entries.get(Key(case, used.agent)):
+                    user.setups = setups_from([*user.setups, setup])
         return Baseline(entries, file.versions, file.run)
     except json.JSONDecodeError as error:
         conflict = re.search(r"(?m)^<<<<<<< ", text)
@@ -125,7 +160,9 @@ def decode_baseline(text: str, name: str) -> Baseline:
     )
 
 
-_BRIEF_KEYS = [field.name for field in dataclasses.fields(Brief) if field.name != "tries"]
+_BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in ("tries", "setups")]
+"""The other two are worked out from the row's attempts."""
+_UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
 _EVIDENCE = ("output", "tool_calls", "checks")
 """For the attempt that is shown, these are stored at the top of the row and not in the attempt."""
 
@@ -150,6 +187,8 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
     }
     if attempt.model_calls is None:
         del data["model_calls"], data["versions"]
+        if calls:
+            data["tool_calls"] = [stored(call, *_UNWATCHED_CALL_KEYS) for call in calls]
     else:
         data["model_calls"] = [vars(call) for call in attempt.model_calls]
     return data
@@ -157,6 +196,7 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
 
 def brief_from(row: dict[str, Any]) -> Brief:
     brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
+    brief.setups = setups_of(attempt.get("versions") for attempt in row["attempts"])
     if brief.outcome not in ("passed", "failed", "error", "skipped"):
         raise ValueError(f"its outcome is {brief.outcome!r}")
     return brief

@@ -22,6 +22,7 @@ from pytest_agentsuite.storage.formats import (
     result_from,
     stored,
     validated,
+    versions_data,
 )
 from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
 
@@ -148,12 +149,18 @@ def run_data(run: Run) -> dict[str, Any]:
     """All of ``run.json`` but its changes."""
     head = dataclasses.asdict(dataclasses.replace(run, changes=[]))
     del head["changes"]
+    head["versions"] = versions_data(run.versions)
+    if run.baseline:
+        head["baseline"]["versions"] = versions_data(run.baseline.versions)
     return {"format": FORMAT, **head}
 
 
 def change_data(delta: Delta) -> dict[str, Any]:
     data = stored(delta, "case", "agent", "area", "change", "reason", "edited")
-    return data | {"before": delta.before and stored(delta.before, *_BEFORE)}
+    data["before"] = delta.before and stored(delta.before, *_BEFORE)
+    if delta.before and delta.before.setups:
+        data["before"]["setups"] = [setup._asdict() for setup in delta.before.setups]
+    return data
 
 
 _BEFORE = ("area", "outcome", "passes", "attempts", "definition", "tokens", "cost")

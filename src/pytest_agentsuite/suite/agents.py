@@ -89,10 +89,10 @@ def load_agent(
     selected: bool = True,
     function: Callable[..., Any] | None = None,
 ) -> Agent:
-    common = keys_of(AgentSettings)
+    common, is_judge = keys_of(AgentSettings), raw is config.raw.get("judge") and name == "judge"
     if function is None:
         adapter_name = _adapter_name(name, raw, place, registry)
-        common_keys = common = common - _own_keys(adapter_name, registry)
+        common_keys = common = common - own_keys(adapter_name, registry)
     else:
         adapter_name, common_keys = "", frozenset(raw)
     scope = expand(_only(raw, {"paths", "requires_env"}, place), place, place.line)
@@ -109,12 +109,9 @@ def load_agent(
         agent.adapter = FunctionAdapter(function)
         return agent
     kind = catalog(registry).adapters[adapter_name]
-    if agent.settings.watch and adapter_name == "http":
-        raise SuiteError(
-            f"{place._replace(line=line_of(raw, ['watch'], place.line))}: an http agent calls its "
-            "model from another machine or process, so it cannot be watched; remove watch, "
-            "and have it report its tool_calls"
-        )
+    if agent.settings.watch and (refusal := _unwatchable(adapter_name, is_judge)):
+        where = place._replace(line=line_of(raw, ["watch"], place.line))
+        raise SuiteError(Problem(where, refusal))
     own = _only(raw, raw.keys() - common, place)
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
     valid = validate(kind.validator, own, place)
@@ -128,14 +125,25 @@ def load_agent(
     return agent
 
 
-def _own_keys(adapter: str, registry: Registry) -> set[str]:
+def _unwatchable(adapter: str, is_judge: bool) -> str | None:
+    if is_judge:
+        return "only an agent can be watched, and not the judge; remove it here"
+    if adapter == "http":
+        return (
+            "an http agent calls its model from another machine or process, so it cannot be "
+            "watched; remove watch, and have it report its tool_calls"
+        )
+    return None
+
+
+def own_keys(adapter: str, registry: Registry) -> set[str]:
     """``watch``, if a user's adapter may have had a key of that name before we did."""
     if adapter in BUILT_IN:
         return set()
     model = parameter_type(catalog(registry).adapters[adapter].function, 0)
     is_model = isinstance(model, type) and issubclass(model, BaseModel)
     takes_any = not is_model or model.model_config.get("extra") == "allow"
-    return {"watch"} if takes_any or "watch" in keys_of(model) else set()
+    return {"watch"} if takes_any or "watch" in (adapter, *keys_of(model)) else set()
 
 
 def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Registry) -> str:

@@ -16,8 +16,8 @@ from unittest import mock
 from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.checks.calls import Call
-from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
-from pytest_agentsuite.parsing import Row, Table, table
+from pytest_agentsuite.errors import SuiteError, Unverifiable, require_watch_extra, suggest
+from pytest_agentsuite.parsing import Row, Table, line_of, table
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.validation import Place, Problem, validate
 from pytest_agentsuite.records.result import TESTS
@@ -122,6 +122,9 @@ class Audit:
                 or problem.line not in made_up
             ]
             return
+        if agent.settings.watch:
+            with self._noting(place._replace(line=line_of(raw, ["watch"], place.line))):
+                require_watch_extra()
         if not used:
             self._check_files(agent)
         if not isinstance(agent.adapter, PythonAdapter | FunctionAdapter):

@@ -10,6 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonRef
 from pytest_agentsuite.cases import OURS, PREFIX
 from pytest_agentsuite.parsing.validation import parameter_type
 from pytest_agentsuite.records.values import Bare
+from pytest_agentsuite.suite.agents import own_keys
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, SharedKeys, TurnKeys
 from pytest_agentsuite.suite.config import AgentSettings, Settings
 from pytest_agentsuite.suite.registry import Registry, catalog
@@ -183,7 +184,9 @@ def config_schema(registry: Registry) -> Schema:
     kinds = []
     for name in adapters:
         own = parts.body(name)
-        keys = parts.body(AgentSettings)["properties"] | own.get("properties", {})
+        not_ours = {"watch"} if name == "http" else own_keys(name, registry)
+        common = parts.body(AgentSettings)["properties"]
+        keys = {k: v for k, v in common.items() if k not in not_ours} | own.get("properties", {})
         required = list(dict.fromkeys([name, *own.get("required", ())]))
         kinds.append(own | _MAPPING | {"title": name, "properties": keys, "required": required})
     agent = parts.define("agent", {"oneOf": kinds})

@@ -7,7 +7,7 @@ from pytest_agentsuite._version import __version__
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, describe
 from pytest_agentsuite.parsing.text import read_bytes
-from pytest_agentsuite.records.run import Versions
+from pytest_agentsuite.records.run import SERVED_TOOLS, Versions
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.loading import Suite
@@ -20,12 +20,13 @@ def current_versions(suite: Suite, status: Status) -> Versions:
     cases: dict[str, list[Case]] = {name: [] for name in suite.agents}
     for _, case, agent in suite.pairs():
         cases[agent.name].append(case)
-    agents = {
-        name: suite.redactor.data(_of_agent(suite, agent, cases[name]))
-        for name, agent in suite.agents.items()
-        if agent.adapter
-    }
-    return Versions(__version__, status.commit, status.dirty, agents)
+    versions = Versions(__version__, status.commit, status.dirty)
+    for name, agent in suite.agents.items():
+        if agent.adapter:
+            own, watched = _of_agent(suite, agent, cases[name])
+            versions.agents[name] = suite.redactor.data(own)
+            versions.watched |= {name: watched} if watched else {}
+    return versions
 
 
 def suite_fingerprint(suite: Suite) -> str:
@@ -46,7 +47,8 @@ def detection_rules(suite: Suite) -> dict[str, str]:
     return {name: mode.rule for name, mode in modes.items() if mode.mode == "detect"}
 
 
-def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> dict[str, str]:
+def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> tuple[dict[str, str], list[str]]:
+    """The versions that are known before the run, and the names of those that watching gives."""
     permitted = {case.id: sorted(case.permit.allowed) for case in cases if case.permit.allowed}
     versions = {
         "tools": _tools(suite, Permit(sorted({p for ps in permitted.values() for p in ps}))),
@@ -63,7 +65,12 @@ def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> dict[str, str]:
         versions["rubrics"] = digest(rubrics)
         versions["judge"] = judge.pop("model", "unnamed")
         versions |= {f"judge {name}": value for name, value in judge.items()}
-    return versions | _declared(suite, agent)
+    declared = _declared(suite, agent)
+    seen = ["prompt", "model"] + ["tools"] * getattr(agent.adapter, "has_own_tools", True)
+    watched = [name for name in seen if agent.settings.watch and name not in declared]
+    if "tools" in watched and (served := versions.pop("tools")) != "none":
+        versions[SERVED_TOOLS] = served  # The agent need not show them to a model.
+    return versions | declared, watched
 
 
 def _declared(suite: Suite, agent: Agent) -> dict[str, str]:

@@ -59,14 +59,14 @@ def user_traceback(error: BaseException) -> str:
     pending, frames = [top], 0
     while pending:
         link = pending.pop()
-        link.stack[:] = [frame for frame in link.stack if not _is_plumbing(frame.filename)]
+        link.stack[:] = [frame for frame in link.stack if not is_plumbing(frame.filename)]
         frames += len(link.stack)
         chained = (link.__cause__, link.__context__, *(getattr(link, "exceptions", None) or ()))
         pending.extend(other for other in chained if other)
     return "".join(top.format()) if frames or isinstance(error, SyntaxError) else ""
 
 
-def _is_plumbing(filename: str) -> bool:
+def is_plumbing(filename: str) -> bool:
     return filename.startswith((_PACKAGE, "<frozen importlib")) or filename == importlib.__file__
 
 

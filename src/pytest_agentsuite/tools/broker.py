@@ -210,6 +210,7 @@ class Broker:
             record.received = _received(self._tools[name].tool, converted, record.args)
         for pin in self._permit.pinned.get(name, ()):
             if args_match(pin.args, record):
+                record.pinned = bool(self._announced)
                 return lambda: copy.deepcopy(pin.result)
         if real:
             return real

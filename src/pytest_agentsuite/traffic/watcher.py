@@ -41,7 +41,7 @@ class Watcher:
     ) -> None:
         """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
         self.model_calls: list[ModelCall] = []
-        self.versions: dict[str, set[str]] = {"prompt": set(), "model": set(), "tools": set()}
+        self.versions: list[dict[str, str]] = []
         self.stopped: str | None = "the agent is not being asked"
         """Why no live call may be made now."""
         self.answered = False
@@ -51,7 +51,8 @@ class Watcher:
         self._hidden: list[tuple[Wire, Hidden]] = []
         self._said: set[Said] = set()
         self._prompt: str | None = None
-        self._earlier_calls = 0
+        self._prompt_version = ""
+        self._earlier_calls = self._turn = 0
         self._lock = threading.RLock()
 
     def begin(self, broker: Broker, workspace: Workspace) -> None:
@@ -59,6 +60,7 @@ class Watcher:
         self.saw_a_call = False
         self.last_fault: InfrastructureError | None = None
         """The provider's fault in the latest call. With one, the model never gave its answer."""
+        self._turn += 1
         self._broker, self._workspace, self._meter = broker, workspace, Meter()
         self._uncounted = False
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
@@ -145,6 +147,7 @@ class Watcher:
                     continue
                 record.executed, record.unknown = True, [*record.unknown, "result"]
                 if pin:
+                    record.pinned = True
                     self._broker.complete(record, pin[0], failed=False)
                     pinned.append(Outcome(call, as_text(pin[0])))
                 else:
@@ -227,13 +230,19 @@ class Watcher:
             round(seconds, 6),
             None if sent.prompt == self._prompt else sent.prompt,
             [{"role": role, "content": text} for role, text in new],
+            turn=self._turn,
         )
         if call.prompt is not None:
-            self.versions["prompt"].add(self._fingerprint(sent.prompt))
+            self._prompt_version = self._fingerprint(sent.prompt)
         self._prompt = sent.prompt
-        self.versions["model"].add(sent.model or "unnamed")
         tools = sorted((vars(tool) for tool in sent.tools), key=lambda tool: tool["name"])
-        self.versions["tools"].add(self._fingerprint(as_text(tools) if tools else ""))
+        versions = {
+            "prompt": self._prompt_version,
+            "model": sent.model or "unnamed",
+            "tools": self._fingerprint(as_text(tools) if tools else ""),
+        }
+        if versions not in self.versions:
+            self.versions.append(versions)
         self.model_calls.append(call)
         if len(self.model_calls) > limits.TOOL_CALLS:
             self.give_up(Unverifiable(f"the agent made over {limits.TOOL_CALLS:,} model calls"))

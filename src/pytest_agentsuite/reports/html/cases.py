@@ -15,6 +15,7 @@ from pytest_agentsuite.records.result import Attempt, CheckResult, Key, Result, 
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports.json_report import inert_json
+from pytest_agentsuite.reports.transcript import events
 from pytest_agentsuite.reports.view import KINDS, View, place, reason, totals
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.wording import money, seconds, shorten, visible
@@ -175,6 +176,7 @@ def _evidence(result: Result, earlier: Result | None, room: _Room) -> dict[str, 
         "thinking": _clip(now.thinking or "", room.other),
         "checks": _some([_check(check, now.output, room) for check in checks], room),
         "turns": _some(turns, room) or None,
+        "transcript": _transcript(now, room) if now.model_calls else None,
         "attempts": _some(
             [[a.outcome, f"seed {a.seed}", _clip(a.reason, room.other)] for a in tries], room
         )
@@ -194,6 +196,24 @@ def _attempt(attempt: Attempt, answer: str, room: _Room) -> dict[str, Any]:
             "moreCalls": len(calls or ()) > room.items and len(calls or ()) - room.items,
         }
     )
+
+
+def _transcript(attempt: Attempt, room: _Room) -> list[Any]:
+    """Its start and its end, with the number of the events left out between them."""
+    told, half = list(events(attempt)), room.items // 2
+    more = len(told) - 2 * half
+    shown: list[Any] = [
+        _lean(
+            {
+                "kind": kind,
+                "note": shorten(visible(note), 100),
+                "text": _clip(text, 80 if note == "again" else room.other),
+                "call": call and _call(call, room),
+            }
+        )
+        for kind, text, note, call in (told[:half] + told[-half:] if more > 0 else told)
+    ]
+    return [*shown[:half], more, *shown[half:]] if more > 0 else shown
 
 
 def _finding(finding: dict[str, Any]) -> str:
@@ -227,6 +247,7 @@ def _call(call: ToolCall, room: _Room) -> dict[str, Any]:
             "args": _clip(", ".join(args), room.other),
             "result": _clip(call.error or _text(call.result), room.other),
             "state": denied if call.denied else "raised" if call.error else None,
+            "pinned": call.pinned,
             "failed": bool(call.error) or (call.denied and not call.executed),
             "start": call.start and round(call.start, 5),
             "seconds": call.duration and round(call.duration, 5),

@@ -32,6 +32,7 @@ function describeCase(item, evidence, index) {
       part("Findings", compared(before && listed(before.findings), listed(now.findings))),
     turns && part("Turns", el("ol.turns", some(turns, ([asked, said]) =>
       el("li", asked && el("p", asked), code(said) || note("No text."))))),
+    evidence?.transcript && part("Transcript", transcript(evidence.transcript)),
     now && toolCalls(before, now),
     detail && part("Standard error or traceback", code(detail)),
     attempts && part("Attempts", el("ol.checks", some(attempts, ([outcome, seed, reason], at) =>
@@ -78,6 +79,30 @@ function answers(item, { now, before, beforeLeftOut }) {
   return part("Answer", compared(old, answer), remark && note(remark));
 }
 
+function transcript(events) {
+  return el("ol.transcript", events.map((event) => {
+    if (typeof event === "number") return el("li.faint", `${figure(event)} more`);
+    const { kind, note: remark, text, call } = event;
+    if (kind === "turn") return el("li.turn", `Turn ${remark}`);
+    const line = call
+      ? [`${remark}. `, called(call), call.result && ` → ${call.result}`]
+      : [kind === "error" && el("span.state", "error"), remark && el("span.faint", `[${remark}] `), text];
+    const head = [el("span.who", kind === "error" ? "model" : kind), el("span.called", line)];
+    return el("li", call || text
+      ? el("details", el("summary", head), call ? callDetails(call) : code(text))
+      : el("p", head));
+  }));
+}
+
+const called = (call) => [
+  call.state && el("span.state", call.state),
+  call.pinned && el("span.state.pinned", "pinned"),
+  el("b", call.tool), `(${call.args ?? ""})`];
+
+const callDetails = (call) => [
+  call.args && [note("Arguments"), code(call.args)],
+  note(call.failed ? "Error" : "Result"), code(call.result) || note("None.")];
+
 function toolCalls(before, now) {
   if (!now.calls) return null;
   if (!now.calls.length && !before?.calls?.length) return part("Tool calls", note("None."));
@@ -102,11 +127,10 @@ function timeline(title, attempt, span, marks) {
     const row = el("details",
       el("summary",
         el("span.step", { gone: "−", added: "+" }[marks[index]] ?? String(index + 1)),
-        el("span.called", call.state && el("span.state", call.state), el("b", call.tool), `(${call.args ?? ""})`),
+        el("span.called", called(call)),
         timed && el("span.track", { title: `began at ${duration(call.start)}` }, bar),
         timed && el("span.took", duration(call.seconds ?? 0))),
-      call.args && [note("Arguments"), code(call.args)],
-      note(call.failed ? "Error" : "Result"), code(call.result) || note("None."));
+      callDetails(call));
     return el(marks[index] ? `li.${marks[index]}` : "li", row);
   });
   return el("div.timeline",
