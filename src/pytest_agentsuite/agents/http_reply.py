@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pytest_agentsuite.agents.reply import Reply, reply_from, spending_of
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.parsing.placeholders import WHOLE, JsonPath, at, has
+from pytest_agentsuite.parsing.server_sent import server_sent
 from pytest_agentsuite.parsing.validation import Model
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.endpoint import Endpoint
@@ -73,14 +74,7 @@ def events_in(body: str, content_type: str) -> list[Event] | None:
 
 
 def _server_sent(body: str) -> list[Event]:
-    events = []
-    for block in body.split("\n\n"):
-        fields = [line.partition(":") for line in block.split("\n")]
-        data = [value.removeprefix(" ") for name, _, value in fields if name == "data"]
-        kinds = [value.strip() for name, _, value in fields if name == "event"]
-        if data and data != ["[DONE]"]:
-            events.append(_event(kinds[-1] if kinds else "", "\n".join(data)))
-    return _whole(events)
+    return _whole([_event(kind, data) for kind, data in server_sent(body) if data != "[DONE]"])
 
 
 def _event(kind: str, text: str) -> Event:

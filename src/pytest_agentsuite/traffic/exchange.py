@@ -89,8 +89,7 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
         sent = api.sent(request.url, data)
         watcher.take_results(sent)
     with _pinning():
-        for hidden in watcher.hidden_from(api):
-            data = api.restored(data, hidden)
+        data = api.restored(data, watcher.hidden_from(api))
     turns: list[tuple[Step, list[Outcome]]] = []
     while True:
         response, body, step = yield from _call(watcher, request, sent, data)
@@ -110,7 +109,7 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
         with _pinning():
             data = api.answered(data, body, step, pinned)
     if turns or pinned:
-        watcher.hide(api, Hidden(turns, step, pinned))
+        watcher.hide(api, Hidden(turns, step, pinned, request.data))
     with _pinning():
         shown = api.for_agent(request.data, response.body, [outcome.call for outcome in pinned])
     return response if shown is response.body else response._replace(body=shown)

@@ -1,5 +1,6 @@
 """The model APIs: one reader each, and what they share. `chat` and watching both use them."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -108,6 +109,16 @@ class Api(Protocol):
     def read(self, body: Json) -> Step: ...
 
     def results(self, outcomes: Sequence[Outcome]) -> list[Json]: ...
+
+
+def arguments(given: Any) -> Json | None:
+    """A call's arguments, which may be JSON text. None if they are not an object."""
+    if isinstance(given, str):
+        try:
+            given = json.loads(given.strip() or "{}")
+        except (ValueError, RecursionError):
+            return None
+    return {} if given is None else given if isinstance(given, dict) else None
 
 
 def counts(usage: Any, *names: str) -> list[int | None]:

@@ -3,13 +3,25 @@
 import json
 import uuid
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic import BaseModel, Field
 
 from pytest_agentsuite.tools import Tool
-from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, with_parts
+from pytest_agentsuite.traffic.apis import (
+    Call,
+    Json,
+    Outcome,
+    Step,
+    arguments,
+    counts,
+    history,
+    with_parts,
+)
+from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
+from pytest_agentsuite.traffic.apis.streams import chat_completions as stream
+from pytest_agentsuite.traffic.apis.streams import received
 
+NAME = "OpenAI Chat Completions"
 HOME = "https://api.openai.com/v1"
 PATH = "/chat/completions"
 HEADERS: dict[str, str] = {}
@@ -22,16 +34,17 @@ _SENT_BACK = (
     "extra_content",
 )
 """Reasoning models need their thoughts again to go on after a tool call."""
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
 class _Function(BaseModel):
     name: str
-    arguments: Any = None
 
 
 class _ToolCall(BaseModel):
     id: str | None = None
-    function: _Function
+    function: _Function | None = None
+    custom: _Function | None = None
 
 
 class _Part(BaseModel):
@@ -62,11 +75,11 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
         for tool in tools
     ]
     offered = [{"type": "function", "function": function} for function in functions]
-    messages = [with_parts(message, _part) for message in messages]
+    messages = [with_parts(message, part_of) for message in messages]
     return {"messages": [*system, *messages], **({"tools": offered} if offered else {})}
 
 
-def _part(part: Json) -> Json:
+def part_of(part: Json) -> Json:
     """An image in Anthropic's form becomes one in this API's."""
     if part.get("type") != "image" or not isinstance(source := part.get("source"), dict):
         return part
@@ -84,40 +97,136 @@ def usage(body: Json) -> dict[str, int] | None:
 
 
 def read(body: Json) -> Step:
+    """The text is the first choice's. The calls are those of all, as an agent may run any."""
     choice = _Completion.model_validate(body).choices[0]
-    said, raw = choice.message, body["choices"][0]["message"]
+    said, raws = choice.message, [each["message"] for each in body["choices"]]
     text = said.content or ""
     if isinstance(text, list):
         text = "".join(part.text for part in text if part.type == "text")
-    calls = [
-        Call(call.id or f"call_{uuid.uuid4().hex}", call.function.name, _args(call.function))
-        for call in said.tool_calls or ()
-    ]
-    message = {"role": "assistant", **{key: raw[key] for key in _SENT_BACK if key in raw}}
-    message["tool_calls"] = [
-        # Local servers parse the arguments of earlier calls, and refuse all if they are malformed.
-        given | {"id": call.id, "type": "function", "function": _function(call)}
-        for given, call in zip(raw.get("tool_calls") or (), calls, strict=True)
-    ]
+    given = [call for raw in raws for call in raw.get("tool_calls") or ()]
+    calls = [_call(call, f"call_{uuid.uuid4().hex}") for call in given]
+    message = {"role": "assistant", **{key: raws[0][key] for key in _SENT_BACK if key in raws[0]}}
+    message["tool_calls"] = list(map(_sent_back, given, calls))
+    if legacy := [call for raw in raws for call in _legacy_call(raw)]:
+        if not calls:
+            message["function_call"] = _function(legacy[0])
+            del message["tool_calls"]
+        # Some gateways give a call in both forms.
+        calls += [one for one in legacy if one[1:] not in [call[1:] for call in calls]]
     return Step(message, said.refusal or text, calls, choice.finish_reason, bool(said.refusal))
 
 
 def results(outcomes: Sequence[Outcome]) -> list[Json]:
     return [
         {"role": "tool", "tool_call_id": call.id, "content": f"Error: {text}" if failed else text}
+        if call.id
+        else {"role": "function", "name": call.name, "content": text}
         for call, text, failed in outcomes
     ]
 
 
-def _args(function: _Function) -> Json | None:
-    args = function.arguments
-    if isinstance(args, str):
-        try:
-            args = json.loads(args.strip() or "{}")
-        except (ValueError, RecursionError):
-            return None
-    return {} if args is None else args if isinstance(args, dict) else None
+def _call(given: Json, id_if_none: str = "") -> Call:
+    id = given.get("id") or id_if_none
+    if custom := given.get("custom"):
+        return Call(id, custom["name"], {"input": custom.get("input", "")})
+    function = given.get("function")
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise ValueError("a tool call names no function")
+    return Call(id, function["name"], arguments(function.get("arguments")))
+
+
+def _legacy_call(message: Json) -> list[Call]:
+    function = message.get("function_call")
+    return [_call({"function": function})] if function and any(function.values()) else []
+
+
+def _sent_back(given: Json, call: Call) -> Json:
+    if given.get("custom"):
+        return given | {"id": call.id, "type": "custom"}
+    return given | {"id": call.id, "type": "function", "function": _function(call)}
 
 
 def _function(call: Call) -> Json:
+    """Local servers parse the arguments of earlier calls, and refuse all if they are malformed."""
     return {"name": call.name, "arguments": json.dumps(call.args or {}, ensure_ascii=False)}
+
+
+def sent(url: str, request: Json) -> Sent:
+    offered = [tool.get(tool.get("type", "function"), tool) for tool in request.get("tools") or ()]
+    offered += request.get("functions") or ()
+    tools = [history.tool_of({"type": "tool"} | tool, "parameters") for tool in offered]
+    deployment = url.partition("/deployments/")[2].partition("/")[0]
+    model = request.get("model") or deployment
+    return history.sent_in(_entries(request), model, "", tools, request.get("n"))
+
+
+def _entries(request: Json) -> list[Entry]:
+    entries = []
+    for message in request["messages"]:
+        role, text = message.get("role"), text_of(message.get("content"))
+        if role in ("tool", "function"):
+            call = Call(message.get("tool_call_id") or "", message.get("name") or "", None)
+            entries.append(Entry("", results=[Outcome(call, text)]))
+        else:
+            calls = [*map(_call, message.get("tool_calls") or ())] or _legacy_call(message)
+            entries.append(Entry(_ROLES.get(role, ""), text, calls))
+    return entries
+
+
+def with_usage(request: Json) -> Json:
+    options = request.get("stream_options") or {}
+    if not request.get("stream") or options.get("include_usage"):
+        return request
+    return request | {"stream_options": options | {"include_usage": True}}
+
+
+def whole(raw: bytes) -> Json:
+    got = received(raw)
+    return got.events[0] if got.form == "whole" else stream.joined(got)
+
+
+def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:
+    if without:
+        got, body = received(raw), whole(raw)
+        messages = [choice["message"] for choice in body["choices"]]
+        if any(map(_legacy_call, messages)):
+            raise ValueError("the reply has both tool_calls and a function_call")
+        if got.form == "whole":
+            for message in messages:
+                given = message.get("tool_calls") or []
+                taken = history.places_of(without, [*map(_call, given)])
+                given[:] = [call for place, call in enumerate(given) if place not in taken]
+            return got.written([body])
+        taken = history.places_of(without, read(body).calls)
+        raw = got.written(stream.without(got.events, taken))
+    # Code that reads ``choices[0]`` of each chunk fails on the one that we asked for.
+    return raw if with_usage(request) is request else stream.without_usage(raw)
+
+
+def answered(request: Json, body: Json, step: Step, outcomes: Sequence[Outcome]) -> Json:
+    return request | {"messages": [*request["messages"], step.message, *results(outcomes)]}
+
+
+def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
+    for one, start, end, results_end in history.found_in(request, hidden, _entries):
+        messages = list(request["messages"])
+        if one.pinned:
+            theirs, ours = messages[end:results_end], results(one.pinned)
+            messages[end:results_end] = history.woven_results(theirs, one, ours, bool)
+            at = max((n for n in range(start, end) if messages[n].get("tool_calls")), default=None)
+            if at is None:
+                raise ValueError("the agent sent its tool calls back in another form")
+            taken = history.places_of([done.call for done in one.pinned], one.shown.calls)
+            all_calls = one.shown.message["tool_calls"]
+            calls = history.woven(messages[at]["tool_calls"], all_calls, taken, bool)
+            messages[at] = messages[at] | {"tool_calls": calls}
+        messages[start:start] = [
+            message for step, done in one.turns for message in (step.message, *results(done))
+        ]
+        request = request | {"messages": messages}
+    return request
+
+
+def refusal(message: str) -> Json:
+    error = {"message": message, "type": "invalid_request_error", "param": None, "code": None}
+    return {"error": error}

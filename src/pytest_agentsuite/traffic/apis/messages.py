@@ -6,19 +6,25 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools import Tool
-from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, with_parts
+from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, history, with_parts
+from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
+from pytest_agentsuite.traffic.apis.streams import messages as stream
+from pytest_agentsuite.traffic.apis.streams import received
 
+NAME = "Anthropic Messages"
 HOME = "https://api.anthropic.com"
 PATH = "/v1/messages"
 HEADERS = {"anthropic-version": "2026-10-21"}
 FROM_VARIABLES: dict[str, str] = {}
 CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
-PRICE_FLAVOR = "default"
+PRICE_FLAVOR = "anthropic"
 
 _MAX_TOKENS = 4096
 """The API demands a figure."""
 _SYSTEM_ROLES = ("system", "developer")
+_HOSTED = ("server_tool_use", "mcp_tool_use")
 
 
 class _Block(BaseModel):
@@ -88,11 +94,7 @@ def usage(body: Json) -> dict[str, int] | None:
 
 def read(body: Json) -> Step:
     said = _Message.model_validate(body)
-    calls = [
-        Call(block.id, block.name, block.input if isinstance(block.input, dict) else None)
-        for block in said.content
-        if block.type == "tool_use"
-    ]
+    calls = [call for block in body["content"] if (call := _call(block))]
     # Thinking blocks are signed and go back untouched. Empty text and bad arguments are refused.
     content = [
         raw | {"input": {}}
@@ -107,6 +109,7 @@ def read(body: Json) -> Step:
         calls,
         said.stop_reason,
         refused=said.stop_reason == "refusal",
+        hosted=_hosted(body["content"]),
     )
 
 
@@ -116,3 +119,112 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
         for call, text, failed in outcomes
     ]
     return [{"role": "user", "content": blocks}] if blocks else []
+
+
+def _call(block: Json) -> Call | None:
+    """The call, if the block asks the agent to run a tool."""
+    kind = block.get("type", "")
+    return _use(block) if kind.endswith("tool_use") and kind not in _HOSTED else None
+
+
+def _use(block: Json) -> Call:
+    name, args = block.get("name", ""), block.get("input", {})
+    if server := block.get("server_name"):
+        name = f"mcp__{server}__{name}"
+    return Call(block.get("id", ""), name, args if isinstance(args, dict) else None)
+
+
+def _hosted(blocks: list[Json]) -> list[Outcome]:
+    ended = {block["tool_use_id"]: block for block in blocks if "tool_use_id" in block}
+    uses = [_use(block) for block in blocks if block["type"] in _HOSTED]
+    return [_outcome(use, ended.get(use.id, {})) for use in uses]
+
+
+def _outcome(call: Call, block: Json) -> Outcome:
+    content = block.get("content")
+    failed = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+    text = text_of(content)
+    if content and not text and block.get("type") != "tool_result":
+        text = as_text(content)  # Such as the hits of a search.
+    return Outcome(call, text, failed or bool(block.get("is_error")))
+
+
+def sent(url: str, request: Json) -> Sent:
+    offered = ({"type": "tool"} | tool for tool in request.get("tools") or ())
+    tools = [history.tool_of(tool, "input_schema") for tool in offered]
+    model = request.get("model") or url.partition("/models/")[2].partition(":")[0]
+    return history.sent_in(_entries(request), model, text_of(request.get("system")), tools)
+
+
+def _entries(request: Json) -> list[Entry]:
+    entries = []
+    for message in request["messages"]:
+        content = message.get("content")
+        blocks = content if isinstance(content, list) else []
+        calls = [call for block in blocks if (call := _call(block))]
+        ended = (block for block in blocks if _is_result(block))
+        outcomes = [_outcome(Call(block["tool_use_id"], "", None), block) for block in ended]
+        role = "system" if message["role"] in _SYSTEM_ROLES else message["role"]
+        # Citations split a reply's text into blocks in the middle of a sentence.
+        text = _text(blocks) if blocks and role == "assistant" else text_of(content)
+        entries.append(Entry(role, text, calls, outcomes))
+    return entries
+
+
+def _is_result(block: Json) -> bool:
+    return block.get("type") == "tool_result"
+
+
+def with_usage(request: Json) -> Json:
+    return request
+
+
+def whole(raw: bytes) -> Json:
+    got = received(raw)
+    return got.events[0] if got.form == "whole" else stream.joined(got.events)
+
+
+def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:
+    if not without:
+        return raw
+    got, body = received(raw), whole(raw)
+    taken = history.places_of(without, [*map(_call, body["content"])])
+    if got.form != "whole":
+        return got.written(stream.without(got.events, taken))
+    kept = [block for place, block in enumerate(body["content"]) if place not in taken]
+    return got.written([body | {"content": kept}])
+
+
+def answered(request: Json, body: Json, step: Step, outcomes: Sequence[Outcome]) -> Json:
+    if container := body.get("container"):  # Code that called the tool is waiting in it.
+        request = {"container": container["id"]} | request
+    return request | {"messages": [*request["messages"], step.message, *results(outcomes)]}
+
+
+def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
+    for one, start, end, results_end in history.found_in(request, hidden, _entries):
+        messages = list(request["messages"])
+        if one.pinned:
+            blocks, ours = one.shown.message["content"], results(one.pinned)[0]["content"]
+            taken = history.places_of([done.call for done in one.pinned], [*map(_call, blocks)])
+            said = history.woven(_blocks(messages[start:end]), blocks, taken, _call)
+            done = history.woven_results(_blocks(messages[end:results_end]), one, ours, _is_result)
+            messages[start:results_end] = [
+                {"role": "assistant", "content": said},
+                {"role": "user", "content": done},
+            ]
+        messages[start:start] = [
+            message for step, done in one.turns for message in (step.message, *results(done))
+        ]
+        request = request | {"messages": messages}
+    return request
+
+
+def _blocks(messages: list[Json]) -> list[Json]:
+    contents = (message["content"] for message in messages if message["content"])
+    lists = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)
+    return [block for blocks in lists for block in blocks]
+
+
+def refusal(message: str) -> Json:
+    return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}

@@ -1,41 +1,27 @@
 """What watching needs of a model API, beyond what `chat` does, and telling which API is in use."""
 
+import re
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
+from urllib.parse import unquote
 
-from pytest_agentsuite.tools import Tool
-from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
+from pytest_agentsuite.traffic.apis import (
+    Call,
+    Json,
+    Outcome,
+    Step,
+    chat_completions,
+    gemini,
+    messages,
+    responses,
+)
+from pytest_agentsuite.traffic.apis.history import Hidden, Said, Sent
 
+__all__ = ["Hidden", "Said", "Sent", "Wire", "identify", "may_be_a_model_call"]
 
-class Said(NamedTuple):
-    """A message's text. ``role`` is "user" or "assistant"."""
-
-    role: str
-    text: str
-
-
-class Sent(NamedTuple):
-    """What a request holds."""
-
-    model: str
-    prompt: str
-    """All of its system and developer text."""
-    tools: list[Tool]
-    history: list[Said | Outcome]
-    """In order. An outcome whose call is not in the request has a call with only its id."""
-    choices: int = 1
-    """How many replies it asks for."""
-
-
-class Hidden(NamedTuple):
-    """What the model did in one exchange and the agent never saw, because we answered it."""
-
-    turns: list[tuple[Step, list[Outcome]]]
-    """Earlier replies in which every call was pinned, each with our results."""
-    shown: Step
-    """The reply that the agent got, with all of its calls."""
-    pinned: list[Outcome]
-    """The calls that were taken out of ``shown``, with our results."""
+_ENDING = re.compile(
+    r"(/chat/completions|/responses|/messages|:(?:stream)?(?:generatecontent|rawpredict))/*$"
+)
 
 
 class Wire(Protocol):
@@ -68,8 +54,8 @@ class Wire(Protocol):
     def answered(self, request: Json, body: Json, step: Step, outcomes: Sequence[Outcome]) -> Json:
         """The next request, once we have answered all of the reply's calls."""
 
-    def restored(self, request: Json, hidden: Hidden) -> Json:
-        """The request with the hidden calls put back, if it goes on from that reply."""
+    def restored(self, request: Json, hidden: Sequence[Hidden]) -> Json:
+        """The agent's request, with the hidden calls of each reply that it goes on from."""
 
     def refusal(self, message: str) -> Json:
         """The body of a response with status 400."""
@@ -77,9 +63,37 @@ class Wire(Protocol):
 
 def identify(url: str, request: object) -> Wire | None:
     """The API that a POST of this JSON to this address uses, if it is one that we read."""
-    raise NotImplementedError
+    path = _path(url)
+    if not isinstance(request, dict) or not (found := _ENDING.search(path)):
+        return None
+    ending, keys = found[1], request.keys()
+    if ending.endswith("generatecontent"):
+        # Code Assist wraps the request. It is a model call, so it must be refused and not missed.
+        return gemini if keys & {"contents", "request"} else None
+    if ending == "/responses":
+        asks = keys & {"input", "previous_response_id", "conversation", "prompt", "instructions"}
+        stored_prompt = isinstance(request.get("prompt"), dict)
+        to_a_model = "model" in keys or stored_prompt or path.endswith("/v1/responses")
+        return responses if asks and to_a_model else None
+    said = request.get("messages")
+    if not isinstance(said, list):
+        return None
+    if ending == "/chat/completions":
+        return chat_completions
+    if not all(isinstance(message, dict) and "role" in message for message in said):
+        return None
+    if ending == "/messages":
+        return messages if keys & {"model", "max_tokens", "anthropic_version"} else None
+    if "/count-tokens:" in path:
+        return None
+    # Vertex serves each publisher's models in that publisher's own API.
+    return messages if "anthropic_version" in keys or "/anthropic/" in path else chat_completions
 
 
 def may_be_a_model_call(url: str) -> bool:
     """Whether the address alone fits an API that we read. Other requests need no parsing."""
-    raise NotImplementedError
+    return bool(_ENDING.search(_path(url)))
+
+
+def _path(url: str) -> str:
+    return unquote(url.partition("?")[0].partition("#")[0]).lower()
