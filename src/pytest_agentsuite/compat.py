@@ -5,6 +5,7 @@ import this module, so it imports nothing of ours, and does not import pytest.
 """
 
 import contextlib
+import contextvars
 import functools
 import os
 import re
@@ -135,6 +136,13 @@ def raise_in_thread(thread: threading.Thread, error: type[BaseException]) -> Non
     if hasattr(ctypes, "pythonapi"):
         ident = ctypes.c_ulong(thread.ident or 0)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(error))
+
+
+def runs_in_a_given_context(thread: threading.Thread) -> bool:
+    """Whether the target of a thread that has yet to start is the ``run`` of a context."""
+    target = getattr(thread, "_target", None)
+    target = target.func if isinstance(target, functools.partial) else target
+    return isinstance(getattr(target, "__self__", None), contextvars.Context)
 
 
 def disown_executor_threads() -> None:

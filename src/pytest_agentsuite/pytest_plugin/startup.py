@@ -6,6 +6,7 @@ The ``agentsuite`` command also opens it here, in a quiet pytest, to get the sam
 import contextlib
 import io
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -99,6 +100,8 @@ class SessionGuard(ExitGuard):
             os.close(self.stderr)
             self.stderr = 2
         compat.disown_executor_threads()
+        if clients := sys.modules.get("pytest_agentsuite.traffic.clients"):
+            clients.uninstall()
 
 
 def add_aliases(config: pytest.Config, parser: pytest.Parser) -> None:

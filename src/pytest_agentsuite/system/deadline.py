@@ -40,6 +40,7 @@ class Scope:
 
     def __init__(self, seconds: float | None = None) -> None:
         self.stopped = False
+        self.running = False
         self.held_up = 0.0
         """Seconds for which other work blocked the event loop that this shares."""
         self._ends = None if seconds is None else time.monotonic() + seconds
@@ -79,10 +80,11 @@ class Scope:
 
     def run(self, function: Callable[[], T]) -> T:
         """Call the function, on this thread, with this as the current scope."""
-        token = _current.set(self)
+        token, self.running = _current.set(self), True
         try:
             return function()
         finally:
+            self.running = False
             _current.reset(token)
 
 

@@ -1,0 +1,5 @@
+"""Later."""
+
+from pytest_agentsuite.traffic.patching import Patch
+
+PATCHES: list[Patch] = []

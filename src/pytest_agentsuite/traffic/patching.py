@@ -1,0 +1,126 @@
+"""Wrapping methods of other libraries, without importing them, and taking the wrappers off."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+
+class Patch(NamedTuple):
+    module: str
+    method: str
+    """As ``Class.name``."""
+    wrapper: Callable[..., Any]
+    """Called with the original method, bound, then with the instance and the arguments."""
+
+
+class _Applied:
+    def __init__(self, kind: type, name: str, wrapper: Callable[..., Any]) -> None:
+        self.kind, self.name, self.own, self.active = kind, name, vars(kind).get(name), True
+        original = self.own or getattr(kind, name)
+
+        @functools.wraps(original, updated=())
+        def method(instance: Any, /, *args: Any, **options: Any) -> Any:
+            # A descriptor, as what another library has put there need not be a function.
+            bind = getattr(type(original), "__get__", None)
+            bound = bind(original, instance, type(instance)) if bind else original
+            if not self.active:
+                return bound(*args, **options)
+            return wrapper(bound, instance, *args, **options)
+
+        self.method = method
+        setattr(kind, name, method)
+
+    @property
+    def on_top(self) -> bool:
+        return vars(self.kind).get(self.name) is self.method
+
+    def remove(self) -> None:
+        """Under another library's wrapper ours has to stay, but it does nothing any more."""
+        self.active = False
+        if self.on_top and self.own:
+            setattr(self.kind, self.name, self.own)
+        elif self.on_top:
+            delattr(self.kind, self.name)
+
+
+_wanted: dict[str, set[Patch]] = {}
+_applied: list[_Applied] = []
+_lock = threading.RLock()
+
+
+def want(patches: Iterable[Patch]) -> None:
+    with _lock:
+        for patch in patches:
+            _wanted.setdefault(patch.module, set()).add(patch)
+
+
+def apply() -> None:
+    """Wrap what is wanted, now or when it is imported.
+
+    Where another library has replaced our wrapper or covered it, we wrap again, as a mock may
+    never call what lies under it. So a wrapper must bear being run twice for one call.
+    """
+    with _lock:
+        if _Finder not in sys.meta_path[:1]:
+            sys.meta_path[:] = [_Finder, *(f for f in sys.meta_path if f is not _Finder)]
+        for name in _wanted:
+            if module := sys.modules.get(name):
+                _apply_to(name, module)
+
+
+def _apply_to(name: str, module: ModuleType) -> None:
+    with _lock:
+        for patch in _wanted[name] if _Finder in sys.meta_path else ():
+            owner, _, method = patch.method.partition(".")
+            kind = getattr(module, owner, None)
+            if not (isinstance(kind, type) and hasattr(kind, method)):
+                continue
+            if not any(a.kind is kind and a.name == method and a.on_top for a in _applied):
+                _applied.append(_Applied(kind, method, patch.wrapper))
+
+
+def remove() -> None:
+    with _lock:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Finder]
+        while _applied:
+            _applied.pop().remove()
+
+
+class _Finder:
+    _asking = threading.local()
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        # Another hook of this kind asks all finders in turn, and so asks us again.
+        if name not in _wanted or vars(cls._asking).get(name):
+            return None
+        vars(cls._asking)[name] = True
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        finally:
+            vars(cls._asking)[name] = False
+        if spec and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._name, self._loader = spec.name, spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert self._loader is not None
+        if module.__spec__:
+            module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _apply_to(self._name, module)
