@@ -98,7 +98,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
     finally:
         with _lock:
             _in_flight.discard(watcher)
-        if turn.may_have_been_refused and not watcher.saw_a_reply:
+        if turn.may_have_been_refused and not watcher.saw_a_call:
             watcher.give_up(Unverifiable(_STRAY))
     if not turn.alone and (_outlived(turn) or turn.answered_late):
         with _lock:
