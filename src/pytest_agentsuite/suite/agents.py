@@ -117,6 +117,8 @@ def load_agent(
     valid = validate(kind.validator, own, place)
     try:
         agent.adapter = kind.function(valid, config.root)
+        if adapter_name == "command" and (tell := getattr(agent.adapter, "set_watched", None)):
+            tell(bool(agent.settings.watch))
     except SuiteError as error:
         raise SuiteError(*(Problem(place, problem) for problem in error.problems)) from None
     except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import os
 from pathlib import Path
@@ -19,16 +20,41 @@ from pytest_agentsuite.system import process
 
 _TRY_AGAIN = 75
 """EX_TEMPFAIL of sysexits.h: how a program says "this is not my answer"."""
+_MODEL_URL = "{model_url}"
 
 
 class CommandAdapter:
+    runs_apart = True
+
     def __init__(self, settings: CommandSettings, root: Path) -> None:
         self._settings = settings
         self._root = root
         self.serves_tools = settings.mcp
         self.secrets = credentials(settings.env)
         self._sandbox = Sandbox(settings.sandbox, root) if settings.sandbox else None
+        self._watched = False
+        self._check_placeholders()
+
+    def set_watched(self, watched: bool) -> None:
+        """Raises `SuiteError` if the settings do not fit. ``watch`` is not among them."""
+        settings, self._watched = self._settings, watched
+        if watched and settings.sandbox:
+            raise SuiteError(
+                "sandbox cannot be combined with watch, which passes model calls over the network "
+                "that the sandbox takes away; keep one of them"
+            )
+        if watched:
+            return self._check_placeholders()
+        for key, texts in (("command", settings.command), ("env", settings.env.values())):
+            # As with other placeholders, text with white space may be a script.
+            if any(_MODEL_URL in text and len(text.split()) == 1 for text in texts):
+                raise SuiteError(f'{key} has "{_MODEL_URL}", which needs watch: true; add that')
+        return None
+
+    def _check_placeholders(self) -> None:
+        settings = self._settings
         known = placeholders.OF_A_COMMAND | (placeholders.OF_MCP if settings.mcp else frozenset())
+        known |= {"model_url"} if self._watched else set()
         for key, texts in (("command", settings.command), ("env", settings.env.values())):
             try:
                 placeholders.check_arguments(texts, known)
@@ -36,6 +62,8 @@ class CommandAdapter:
                 raise SuiteError(f"{key} {error}") from None
 
     def start(self) -> None:
+        if self._watched:  # Now, so that the import takes none of an attempt's time.
+            importlib.import_module("pytest_agentsuite.traffic.proxy")
         if self._sandbox:
             self._sandbox.start()
         if self._settings.mcp:
@@ -52,9 +80,20 @@ class CommandAdapter:
                 endpoint = stack.enter_context(tool_server().serve(context_of(task).broker))
                 values.update(endpoint.placeholders)
                 env.update(endpoint.environment)
-            env.update(
-                {name: placeholders.fill_text(text, values) for name, text in settings.env.items()}
-            )
+            own = {
+                name: placeholders.fill_text(text, values)
+                for name, text in settings.env.items()
+                if _MODEL_URL not in text
+            }
+            env.update(own)
+            if watcher := context_of(task).watcher:
+                from pytest_agentsuite.traffic import proxy
+
+                access = stack.enter_context(proxy.serving(watcher, _merged(own), workspace))
+                values["model_url"] = access.url
+                env.update(access.environment)
+            for name in settings.env.keys() - own.keys():
+                env[name] = placeholders.fill_text(settings.env[name], values)
             argv = [placeholders.fill_text(argument, values) for argument in settings.command]
             argv[0] = self._program(argv[0], workspace)
             misplaced = process.misplaced(settings.command, self._root, workspace)
@@ -98,6 +137,12 @@ class CommandAdapter:
         if os.sep not in name or os.path.isabs(name):
             return name
         return str((self._root if os.path.isfile(self._root / name) else workspace) / name)
+
+
+def _merged(own: dict[str, str]) -> dict[str, str]:
+    """Our variables and the agent's. Its HTTPS_PROXY comes before our https_proxy too."""
+    proxies = {name.lower() for name in own if name.lower().endswith("_proxy")}
+    return {name: text for name, text in os.environ.items() if name.lower() not in proxies} | own
 
 
 def _write_task(task: Task) -> Path:

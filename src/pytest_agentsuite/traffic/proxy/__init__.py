@@ -1,0 +1,193 @@
+"""Watching a command: its model calls come to an address of ours, and we pass them on."""
+
+import asyncio
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import httpx2
+
+from pytest_agentsuite.errors import InfrastructureError, Unverifiable, describe
+from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.endpoint import Endpoint
+from pytest_agentsuite.traffic.apis import wire
+from pytest_agentsuite.traffic.exchange import Request, Response, adrive, exchange
+from pytest_agentsuite.traffic.proxy import routes
+from pytest_agentsuite.traffic.proxy.server import Incoming, Server, plain
+from pytest_agentsuite.traffic.proxy.upstream import MOST_BYTES, Upstream
+from pytest_agentsuite.traffic.watcher import Watcher
+
+
+class Access(NamedTuple):
+    """What makes a command call its model through us."""
+
+    url: str
+    """For ``{model_url}``."""
+    environment: dict[str, str]
+
+
+@contextlib.contextmanager
+def serving(watcher: Watcher, env: Mapping[str, str], folder: Path) -> Iterator[Access]:
+    """Serve one run of a command, which would have had these variables, in this folder."""
+    relay = _Relay(watcher, env, folder)
+    with deadline.background.shared("model proxy", Server).serving(relay) as ours:
+        relay.ours = ours
+        yield Access(f"{ours}/{routes.ANY}", routes.variables(relay.routes, env, ours))
+
+
+class _Abandoned(BaseException):
+    """The command no longer waits for a reply. Not an `Exception`, which would count as a fault."""
+
+
+class _Relay:
+    def __init__(self, watcher: Watcher, env: Mapping[str, str], folder: Path) -> None:
+        self.routes = routes.routes_in(env)
+        self.ours = ""
+        self._watcher = watcher
+        self._scope = deadline.current()
+        self._upstream = Upstream(env, str(folder), self._scope.remaining)
+
+    async def close(self) -> None:
+        await self._upstream.close()
+
+    async def answer(self, request: Incoming) -> Response:
+        if "websocket" in request.headers.get("upgrade", "").lower():
+            return plain(426, "calls over a WebSocket cannot be watched; use HTTP")
+        try:
+            return await self._pass_on(request)
+        except _Abandoned:
+            return plain(502, "the request was given up")
+        except InfrastructureError as error:
+            return _error(502, str(error))
+        except Unverifiable as error:
+            self._watcher.give_up(error)
+        except Exception as error:  # A call that we dropped must not pass for one never made.
+            self._watcher.give_up(Unverifiable(f"cannot pass a request on: {describe(error)}"))
+        return self._refusal()
+
+    async def _pass_on(self, request: Incoming) -> Response:
+        asked, _, query = request.target.partition("?")
+        name, slash, asked = asked.partition("/")
+        asked = slash + asked
+        if name == routes.ANY:
+            route = routes.guess(self.routes, asked, request.headers)
+        elif name in self.routes:
+            route = self.routes[name]
+        else:
+            return plain(404, "no provider has this address")
+        if (path := route.path_for(asked)) is None or "#" in request.target:
+            return plain(404, "this path leads outside the provider's address")
+        url = httpx2.URL(route.address)
+        query = query or ("" if route.exact else url.query.decode())
+        url = url.copy_with(raw_path=((path or "/") + (query and f"?{query}")).encode())
+        call = _model_call(request, url)
+
+        async def send(body: bytes) -> Response:
+            return await self._unless_hung_up(request, url, body)
+
+        if call:
+            request.headers.pop("content-encoding", None)
+            response = await adrive(exchange(self._watcher, call), send)
+        elif self._watcher.stopped:
+            return self._refusal()
+        else:
+            response = await send(request.body)
+        if 300 <= response.status < 400 and "location" in response.headers:
+            return self._redirect(response, route, url, is_call=call is not None)
+        return response
+
+    async def _unless_hung_up(self, request: Incoming, url: httpx2.URL, body: bytes) -> Response:
+        """A reply that the command never gets must not be recorded, nor paid for to its end."""
+        calls_before = len(self._watcher.model_calls)
+        sending = asyncio.ensure_future(
+            self._upstream.send(request.method, url, request.headers, body)
+        )
+        both = [sending, asyncio.ensure_future(request.hung_up.wait())]
+        try:
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in both:
+                task.cancel()
+            await asyncio.gather(*both, return_exceptions=True)
+        if not request.hung_up.is_set():
+            if isinstance(error := sending.exception(), Unverifiable):
+                self._watcher.give_up(error)
+            return sending.result()
+        # If other calls were answered meanwhile, this was one on the side, such as for a title.
+        if self._scope.stopped or len(self._watcher.model_calls) > calls_before:
+            raise _Abandoned
+        raise InfrastructureError(f"the command stopped waiting for {_shown(url)}")
+
+    def _redirect(
+        self, response: Response, route: routes.Route, url: httpx2.URL, *, is_call: bool
+    ) -> Response:
+        """The command would follow it by itself, and so make a call that we do not see."""
+        target = url.join(response.headers["location"])
+        path = target.raw_path.decode()
+        same_server = (target.scheme, target.netloc) == (url.scheme, url.netloc)
+        if same_server and route.covers(path.partition("?")[0]):
+            self.routes[name := f"moved{len(self.routes)}"] = route._replace(exact=True)
+            headers = httpx2.Headers(response.headers)
+            headers["location"] = f"{self.ours}/{name}{path}"
+            return response._replace(headers=headers)
+        problem = (
+            f"{_shown(url)} redirects to {_shown(target)}, where calls are not watched; "
+            f"put the final address in {route.provider.variables[0]}"
+        )
+        if is_call:
+            raise Unverifiable(problem)
+        return _error(502, problem)
+
+    def _refusal(self) -> Response:
+        return _error(400, f"pytest-agentsuite stopped this attempt: {self._watcher.stopped}")
+
+
+def _model_call(request: Incoming, url: httpx2.URL) -> Request | None:
+    """None if it is no model call. Raises `Unverifiable` for one that we cannot read."""
+    if request.method != "POST":
+        return None
+    # As the provider may read it, so that no spelling of the path gets a call past us.
+    path = re.sub("/+", "/", unquote(url.path)).rstrip("/")
+    address = str(url.copy_with(path=path or "/"))
+    if wire.may_be_a_model_call(address):
+        raw, data = _parsed(request, url)
+        if api := wire.identify(address, data):
+            return Request(api, address, request.headers, data, raw)
+    return None
+
+
+def _parsed(request: Incoming, url: httpx2.URL) -> tuple[bytes, Any]:
+    coding = request.headers.get("content-encoding", "")
+    try:
+        raw = _decompressed(request.body, coding) if coding else request.body
+        return raw, json.loads(raw)
+    except (ValueError, RecursionError, httpx2.DecodingError):
+        extra = {"zstd": "zstd", "br": "brotli"}.get(coding.lower())
+        remedy = f'run: pip install "httpx2[{extra}]"' if extra else "send JSON, or turn watch off"
+        raise Unverifiable(
+            f"cannot read a request to {_shown(url)}, so its calls cannot be checked; {remedy}"
+        ) from None
+
+
+def _decompressed(body: bytes, coding: str) -> bytes:
+    packed = httpx2.Response(200, headers={"content-encoding": coding}, content=iter([body]))
+    raw = bytearray()
+    for chunk in packed.iter_bytes():
+        raw += chunk
+        if len(raw) > MOST_BYTES:
+            raise ValueError("too large")
+    return bytes(raw)
+
+
+def _shown(url: httpx2.URL) -> str:
+    return Endpoint(str(url), {}).shown
+
+
+def _error(status: int, message: str) -> Response:
+    """In a form from which the clients of every provider take the message."""
+    body = {"type": "error", "error": {"type": "api_error", "code": status, "message": message}}
+    return Response(status, {"content-type": "application/json"}, json.dumps(body).encode())
