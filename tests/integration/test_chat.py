@@ -297,7 +297,7 @@ def test_versions(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"api": "gemini"}, "chat.api must be 'openai' or 'anthropic'"),
+        ({"api": "gemini"}, "chat.api must be 'openai', 'responses' or 'anthropic'"),
         ({"prompt_file": "absent.md"}, 'prompt_file "absent.md": cannot be read'),
         ({"api_key_env": KEY}, "must be the name of a variable"),
         ({"parameters": {"stream": True}}, 'cannot set "stream"'),

@@ -35,7 +35,12 @@ if TYPE_CHECKING:
     from pytest_agentsuite.agents.chat.provider import Provider
 
 
-_APIS = {"openai": "chat_completions", "anthropic": "messages"}
+_APIS = {
+    "openai": ("chat_completions", "OPENAI"),
+    "responses": ("responses", "OPENAI"),
+    "anthropic": ("messages", "ANTHROPIC"),
+}
+"""Each API's reader, and how the names of its provider's variables start."""
 
 
 class Toolbelt:
@@ -79,6 +84,12 @@ _NOT_PARAMETERS = {
     "stream": "answers are read whole",
     "n": "use --agentsuite-trials",
 }
+_NOT_FOR_RESPONSES = {
+    "instructions": "use prompt_file",
+    "input": "it comes from the case",
+    "background": "answers are read whole",
+    **dict.fromkeys(("conversation", "previous_response_id"), "each attempt has its own history"),
+}
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 """Refused by the APIs in a request that has no tools."""
 
@@ -104,7 +115,7 @@ def _variable(name: str) -> str:
 
 
 class Chat(Model):
-    api: Literal["openai", "anthropic"]
+    api: Literal["openai", "responses", "anthropic"]
     model: Text
     base_url: Annotated[Url, AfterValidator(_no_placeholder)] | None = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
@@ -125,16 +136,18 @@ class ChatAdapter:
 
     def __init__(self, settings: ChatSettings, root: Path) -> None:
         self._chat = chat = settings.chat
-        self._api = cast(
-            Api, importlib.import_module(f"pytest_agentsuite.traffic.apis.{_APIS[chat.api]}")
-        )
+        reader, self._prefix = _APIS[chat.api]
+        self._api = cast(Api, importlib.import_module(f"pytest_agentsuite.traffic.apis.{reader}"))
         self._url = chat.base_url or self._api.HOME
         self._at_home = urlsplit(self._url)[:2] == urlsplit(self._api.HOME)[:2]
         # A provider's usual variable is read for that provider's own address and no other.
-        usual = f"{chat.api.upper()}_API_KEY" if self._at_home else None
+        usual = f"{self._prefix}_API_KEY" if self._at_home else None
         self._key_env = chat.api_key_env or usual
         file = chat.prompt_file
         self._prompt = read_text(root / file, f'prompt_file "{file}"') if file else ""
+        refused = _NOT_FOR_RESPONSES if chat.api == "responses" else {}
+        if name := next((name for name in chat.parameters if name in refused), None):
+            raise SuiteError(f'parameters cannot set "{name}"; {refused[name]}')
         if chat.api == "anthropic" and urlsplit(self._url).path.rstrip("/").endswith("/v1"):
             raise SuiteError('base_url ends in "/v1", which this API adds by itself; remove it')
 
@@ -161,7 +174,7 @@ class ChatAdapter:
         from pytest_agentsuite.agents.chat.provider import Provider
         from pytest_agentsuite.system import http_client
 
-        if chat.base_url is None and os.environ.get(ambient := f"{chat.api.upper()}_BASE_URL"):
+        if chat.base_url is None and os.environ.get(ambient := f"{self._prefix}_BASE_URL"):
             raise Unverifiable(
                 f"{ambient} is set and base_url is not, so it is unclear where the key may go; "
                 f'write base_url: "${{{ambient}}}" with an api_key_env, or unset it'

@@ -37,14 +37,8 @@ _SENT_BACK = (
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
-class _Function(BaseModel):
-    name: str
-
-
 class _ToolCall(BaseModel):
     id: str | None = None
-    function: _Function | None = None
-    custom: _Function | None = None
 
 
 class _Part(BaseModel):
@@ -56,6 +50,9 @@ class _Message(BaseModel):
     content: str | list[_Part] | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
+    function_call: Json | None = None
+    executed_tools: list[Json] | None = None
+    annotations: list[Json] | None = None
 
 
 class _Choice(BaseModel):
@@ -113,7 +110,22 @@ def read(body: Json) -> Step:
             del message["tool_calls"]
         # Some gateways give a call in both forms.
         calls += [one for one in legacy if one[1:] not in [call[1:] for call in calls]]
-    return Step(message, said.refusal or text, calls, choice.finish_reason, bool(said.refusal))
+    text, hosted = said.refusal or text, [done for raw in raws for done in _hosted(raw)]
+    return Step(message, text, calls, choice.finish_reason, bool(said.refusal), hosted)
+
+
+def _hosted(message: Json) -> list[Outcome]:
+    """Groq lists the tools that it ran. Elsewhere a search shows only in what the answer cites."""
+    ran = {tool.get("index"): tool for tool in message.get("executed_tools") or ()}.values()
+    hosted = [
+        Outcome(
+            Call("", tool.get("name") or tool.get("type", ""), arguments(tool.get("arguments"))),
+            text_of(tool.get("output")),
+        )
+        for tool in ran
+    ]
+    cites = any(note.get("type") == "url_citation" for note in message.get("annotations") or ())
+    return hosted or [Outcome(Call("", "web_search", None), "")] * cites
 
 
 def results(outcomes: Sequence[Outcome]) -> list[Json]:
@@ -127,11 +139,11 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
 
 def _call(given: Json, id_if_none: str = "") -> Call:
     id = given.get("id") or id_if_none
-    if custom := given.get("custom"):
-        return Call(id, custom["name"], {"input": custom.get("input", "")})
-    function = given.get("function")
+    function = given.get(kind := stream.kind_of(given))
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise ValueError("a tool call names no function")
+    if kind == "custom":
+        return Call(id, function["name"], {"input": function.get("input", "")})
     return Call(id, function["name"], arguments(function.get("arguments")))
 
 
@@ -141,7 +153,7 @@ def _legacy_call(message: Json) -> list[Call]:
 
 
 def _sent_back(given: Json, call: Call) -> Json:
-    if given.get("custom"):
+    if stream.kind_of(given) == "custom":
         return given | {"id": call.id, "type": "custom"}
     return given | {"id": call.id, "type": "function", "function": _function(call)}
 

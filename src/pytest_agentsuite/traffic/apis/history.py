@@ -204,7 +204,7 @@ def _fit(
 ) -> tuple[int, ...] | None:
     """How surely ``run``, which starts at ``trail[at]``, is the reply to ``asked``."""
     theirs = [call for entry in run for call in entry.calls]
-    pairs = [(one, other) for one in calls for other in theirs if one.name == other.name]
+    pairs = [(a, b) for a in calls for b in theirs if a.name == b.name or _same_id(a, b)]
     if calls and not pairs:
         return None
     before = trail[:at]

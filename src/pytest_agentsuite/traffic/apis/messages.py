@@ -131,6 +131,8 @@ def _use(block: Json) -> Call:
     name, args = block.get("name", ""), block.get("input", {})
     if server := block.get("server_name"):
         name = f"mcp__{server}__{name}"
+    elif toolset := block.get("toolset_name"):
+        name = f"{toolset}.{name}"
     return Call(block.get("id", ""), name, args if isinstance(args, dict) else None)
 
 
@@ -198,14 +200,24 @@ def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:
 def answered(request: Json, body: Json, step: Step, outcomes: Sequence[Outcome]) -> Json:
     if container := body.get("container"):  # Code that called the tool is waiting in it.
         request = {"container": container["id"]} | request
-    return request | {"messages": [*request["messages"], step.message, *results(outcomes)]}
+    return request | {"messages": [*request["messages"], *_turn(step, outcomes)]}
+
+
+def _turn(step: Step, outcomes: Sequence[Outcome]) -> list[Json]:
+    """The reply and the results. Each result names the toolset of its call, if that has one."""
+    toolsets = {block.get("id"): block.get("toolset_name") for block in step.message["content"]}
+    (message,) = results(outcomes)
+    for block in message["content"]:
+        if toolset := toolsets.get(block["tool_use_id"]):
+            block["toolset_name"] = toolset
+    return [step.message, message]
 
 
 def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
     for one, start, end, results_end in history.found_in(request, hidden, _entries):
         messages = list(request["messages"])
         if one.pinned:
-            blocks, ours = one.shown.message["content"], results(one.pinned)[0]["content"]
+            blocks, ours = one.shown.message["content"], _turn(one.shown, one.pinned)[1]["content"]
             taken = history.places_of([done.call for done in one.pinned], [*map(_call, blocks)])
             said = history.woven(_blocks(messages[start:end]), blocks, taken, _call)
             done = history.woven_results(_blocks(messages[end:results_end]), one, ours, _is_result)
@@ -213,9 +225,7 @@ def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
                 {"role": "assistant", "content": said},
                 {"role": "user", "content": done},
             ]
-        messages[start:start] = [
-            message for step, done in one.turns for message in (step.message, *results(done))
-        ]
+        messages[start:start] = [message for turn in one.turns for message in _turn(*turn)]
         request = request | {"messages": messages}
     return request
 

@@ -9,14 +9,18 @@ _ALWAYS_HOSTED = (
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
     *("mcp_call", "program"),
 )
+_WITHIN_A_REPLY = ("reasoning", "mcp_list_tools", "program_output", "compaction")
 _RESULTS = ("output", "outputs", "results", "result", "tools")
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "execution", "caller", "created_by", *_RESULTS}
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
 def qualified(namespace: str | None, name: str) -> str:
-    """An MCP server's tool is named as in the other APIs. "functions" is the default namespace."""
-    if not namespace or namespace == "functions":
+    """An MCP server's tool is named as in the other APIs.
+
+    "functions" is the default namespace, and a tool that a search has loaded is its own.
+    """
+    if not namespace or namespace in ("functions", name):
         return name
     if namespace.startswith("mcp__"):
         return f"{namespace.removesuffix('__')}__{name}"
@@ -98,12 +102,14 @@ def entry(item: Json) -> Entry:
             return Entry("", results=[_outcome(call, item)])
         declined = Outcome(call, item.get("reason") or "not approved", is_error=True)
         return Entry("", results=[] if item.get("approve") else [declined])
+    if item.get("execution") == "server" or kind in _WITHIN_A_REPLY:
+        return Entry("assistant")
     if kind.endswith("_output"):
         call = Call(item.get("call_id") or item.get("id") or "", "", None)
         return Entry("", results=[_outcome(call, item)])
     if made := _call(item):
         return Entry("assistant", calls=[made])
-    return Entry("assistant" if kind in ("reasoning", "mcp_list_tools") else "")
+    return Entry("")
 
 
 def result(item: Json, call: Call, text: str) -> Json:

@@ -153,7 +153,7 @@ def _results(step: Step, outcomes: Sequence[Outcome]) -> list[Json]:
 
 
 def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
-    known = {item.get("id"): item for one in hidden for item in one.shown.message["output"]}
+    known = {i["id"]: i for one in hidden for i in one.shown.message["output"] if i.get("id")}
 
     def resolved(item: Json) -> Json:
         """An agent may send only the id of an item that the provider has stored."""
@@ -161,7 +161,12 @@ def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
         return known.get(item["id"], item) if only_id else item
 
     def entries(request: Json) -> list[Entry]:
-        return [items.entry(resolved(item)) for item in _input(request)]
+        given = _input(request)
+        return [
+            # The result of a hosted tool is part of the reply, unlike one that the agent sends.
+            Entry("assistant") if entry.results and item.get("id") in known else entry
+            for item, entry in zip(given, map(items.entry, map(resolved, given)), strict=True)
+        ]
 
     chained = [one for one in hidden if _is_chained(request, one)]
     others = [one for one in hidden if not any(one is other for other in chained)]

@@ -14,6 +14,15 @@ _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r|\Z")
 _THOUGHTS = ("text", "summary", "thinking")
 
 
+def kind_of(call: Json) -> str:
+    """The key that holds a call's name and arguments. Snowflake sends both keys, one blank."""
+    if not any((call.get("custom") or {}).values()):
+        return "function"
+    if (call.get("function") or {}).get("name") not in (None, "", call["custom"].get("name")):
+        raise ValueError("a tool call names two tools")
+    return "custom"
+
+
 @dataclass
 class _Call:
     index: Any = None
@@ -45,8 +54,10 @@ class _Call:
             raise ValueError("a tool call has no name")
         call = {key: value for piece in self.pieces for key, value in piece.items() if value}
         call.pop("index", None)
-        if "custom" in call:
+        if any(kind_of(piece) == "custom" for piece in self.pieces):
+            call.pop("function", None)
             return call | {"id": self.id, "custom": {"name": self.name, "input": self.args}}
+        call.pop("custom", None)
         return call | {"id": self.id, "function": {"name": self.name, "arguments": self.args}}
 
 
@@ -76,7 +87,7 @@ class _Choice:
 
     def _add_call(self, piece: Json) -> None:
         index, id = piece.get("index"), piece.get("id") or ""
-        name, args = _name_and_args(piece.get("custom") or piece.get("function") or {})
+        name, args = _name_and_args(piece.get(kind_of(piece)) or {})
         fitting = [call for call in self.calls if index is None or call.index == index]
         if index is not None and not fitting and not name:
             fitting = [call for call in self.calls if id and call.id == id]
@@ -134,6 +145,8 @@ def _read(chunks: list[Json]) -> tuple[Json, dict[int, _Choice]]:
             body |= chunk
         if chunk.get("usage"):
             body["usage"] = chunk["usage"]
+        elif "x_groq" in chunk:
+            body["usage"] = (chunk["x_groq"] or {}).get("usage") or body.get("usage")
         for part in chunk.get("choices") or ():
             if (choice := choices.get(index := part.get("index") or 0)) is None:
                 choice = choices[index] = _Choice()
