@@ -8,7 +8,7 @@ import needs
 import pytest
 from report_support import HOSTILE, report, result, store
 
-from pytest_agentsuite.records.result import CheckResult, ToolCall, Turn
+from pytest_agentsuite.records.result import CheckResult, ModelCall, ToolCall, Turn
 from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.reports import html
 from pytest_agentsuite.reports.view import KINDS
@@ -151,6 +151,27 @@ def test_three_tools_side_by_side(suite, visit, capsys, monkeypatch):
     expect(page.locator("#detail")).to_contain_text("tests/test_pricing.py")
 
 
+def test_a_watched_case_shows_its_transcript(tmp_path, visit):
+    prompt, question = "Be kind. " * 100, [{"role": "user", "content": "Refund order 7"}]
+    attempt = {
+        "model_calls": [
+            ModelCall("api", "small", 0, 0.1, prompt, question, error="HTTP 429"),
+            ModelCall("api", "small", 0, 0.1, None, []),
+            ModelCall("api", "small", 1, 0.1, None, [], "At once."),
+        ],
+        "tool_calls": [
+            ToolCall("look", {"order": 7}, "shipped", pinned=True),
+            ToolCall("refund", denied=True, executed=False),
+        ],
+    }
+    page = visit(html.render(store(tmp_path, [result("a", "failed", attempt=attempt)])))
+    assert texts(page, ".transcript .who") == "system user model model tool model tool".split()
+    assert texts(page, ".transcript .state") == ["error", "pinned", "denied"]
+    page.locator(".transcript summary").first.click()
+    expect(page.locator(".transcript pre").first).to_be_visible()
+    assert not overflows(page)
+
+
 def test_hostile_text_stays_text(tmp_path, visit):
     def run(outcome, text, against=None):
         attempt = {
@@ -160,6 +181,9 @@ def test_hostile_text_stays_text(tmp_path, visit):
             "checks": [CheckResult(text, outcome, text, "right", {text: text}, text)],
             "findings": [{"file": text, "line": 1, "message": text}],
             "turns": [Turn(text, text, 0)] * 2,
+            "model_calls": [
+                ModelCall("", text, 0, 0, text, [{"role": "user", "content": text}], text)
+            ],
         }
         names = {"agent": HOSTILE, "area": HOSTILE, "reason": HOSTILE, "file": HOSTILE}
         results = [result("first", outcome), result(HOSTILE, outcome, **names, attempt=attempt)]
