@@ -165,7 +165,15 @@ def test_a_watched_case_shows_its_transcript(tmp_path, visit):
         ],
     }
     page = visit(html.render(store(tmp_path, [result("a", "failed", attempt=attempt)])))
-    assert texts(page, ".transcript .who") == "system user model model tool model tool".split()
+    assert texts(page, ".transcript .who") == [
+        "system",
+        "user",
+        "model",
+        "model",
+        "tool",
+        "model",
+        "tool",
+    ]
     assert texts(page, ".transcript .state") == ["error", "pinned", "denied"]
     page.locator(".transcript summary").first.click()
     expect(page.locator(".transcript pre").first).to_be_visible()

@@ -68,7 +68,9 @@ def prompts(suite, **edits):
 
 def stored(suite):
     """The baseline, without the id of the run that saved it and the tokens that it spent."""
-    return re.sub(r'"run": ".*"|"tokens": \d+', "", (suite.root / "baselines/main.json").read_text())
+    return re.sub(
+        r'"run": ".*"|"tokens": \d+', "", (suite.root / "baselines/main.json").read_text()
+    )
 
 
 def test_only_an_edit_shows_as_a_change(watched, monkeypatch):

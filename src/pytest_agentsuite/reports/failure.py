@@ -65,7 +65,9 @@ def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
         yield from _transcript(list(events(attempt)))
     elif attempt.graded or attempt.tool_calls:
         yield from _calls(attempt.tool_calls)
-    if attempt.detail:
+    # After a denied call we refuse the agent's request, and its traceback then shows only that.
+    stopped = attempt.model_calls and any(call.denied for call in attempt.tool_calls or ())
+    if attempt.detail and not stopped:
         yield from ("", excerpt(attempt.detail, 60))
 
 

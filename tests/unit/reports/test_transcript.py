@@ -74,6 +74,12 @@ def test_a_long_one_keeps_its_ends_and_what_went_wrong():
     assert (len(text.splitlines()), text.count(" more …")) == (45, 3)
 
 
+def test_the_traceback_is_shown_unless_our_refusal_caused_it():
+    for denied in (False, True):
+        one = failed([asked(0)], [ToolCall("t", denied=denied)], detail="Traceback")
+        assert ("Traceback" in failure.explain(one)) != denied
+
+
 def test_calls_that_are_unknown_or_absent():
     assert shown(failed([asked(2, "", text="Hi.")], None)) == "model   [small] Hi."
     assert "tool calls  none" in failure.explain(failed([], []))
