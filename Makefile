@@ -36,7 +36,7 @@ bench: $(VENV)/.examples
 	$(BIN)/agentsuite report --format html --output results/benchmark.html; \
 	exit $$status
 
-speed: $(VENV)/.examples
+speed: $(VENV)/.dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 noise: $(VENV)/.examples

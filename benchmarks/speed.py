@@ -5,6 +5,7 @@ machine does slows them alike. Needs Linux.
 """
 
 import argparse
+import contextlib
 import os
 import statistics
 import subprocess
@@ -18,10 +19,13 @@ from typing import NamedTuple
 from workloads import (
     ENVIRONMENT,
     GATE,
+    MODEL_CALLS,
     PLAIN_RUN,
     PYTEST,
+    RUN,
     SAVE,
     WITH_PLUGIN,
+    write_model_suite,
     write_ordinary_tests,
     write_suite,
 )
@@ -135,6 +139,49 @@ def waiting(work: Path) -> Iterator[Figure]:
         yield ratio(f"{what}: memory / 80 MB", ours.megabytes, 80, "MB", 1)
 
 
+@contextlib.contextmanager
+def model() -> Iterator[str]:
+    """Gives its base URL. It is another process, so its CPU time counts for neither side."""
+    command = [sys.executable, Path(__file__).with_name("model.py"), str(MODEL_CALLS - 1)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+        finally:
+            server.kill()
+
+
+def watched_call(work: Path) -> Iterator[Figure]:
+    cases = 200
+    for stream, label in ((False, "whole"), (True, "streamed")):
+        with model() as url:
+            folders = [
+                write_model_suite(
+                    work / f"{label}-{on}", cases, url, "fast", stream=stream, watch=on
+                )
+                for on in (True, False)
+            ]
+            rounds = [together(*((folder, RUN) for folder in folders)) for _ in range(3)]
+        # The whole process counts, so this includes our imports, and storing what was seen.
+        middle = sorted(rounds, key=lambda costs: costs[0].cpu - costs[1].cpu)[1]
+        watched, plain = (1000 * cost.cpu / cases / MODEL_CALLS for cost in middle)
+        what = f"a 20 KB model call, {label}: ms of CPU for watching"
+        yield Figure(what, watched - plain, 3, f"{watched:.3g} - {plain:.3g} ms")
+
+
+def watched_waiting(work: Path) -> Iterator[Figure]:
+    command = [*RUN, "--agentsuite-concurrency=50"]
+    with model() as url:
+        folders = [
+            write_model_suite(work / str(on), 200, url, "slow", stream=False, watch=on)
+            for on in (True, False)
+        ]
+        rounds = [[together((f, command), one_core=False)[0] for f in folders] for _ in range(3)]
+    watched, plain = medians(rounds)
+    yield ratio(
+        "200 one-second cases: time watched / unwatched", watched.wall, plain.wall, "s", 1.1
+    )
+
+
 def large_answers(work: Path) -> Iterator[Figure]:
     few, many = (write_suite(work / str(n), n, "1 MB") for n in (100, 1000))
     for label, options in (("serial", []), ("16 in flight", ["--agentsuite-concurrency=16"])):
@@ -153,7 +200,10 @@ def switched_off(work: Path) -> Iterator[Figure]:
 
 ROWS = {
     row.__name__.replace("_", "-"): row
-    for row in (sixty, ten_thousand, hundred_thousand, waiting, large_answers, switched_off)
+    for row in (
+        *(sixty, ten_thousand, hundred_thousand, waiting),
+        *(watched_call, watched_waiting, large_answers, switched_off),
+    )
 }
 
 

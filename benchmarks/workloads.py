@@ -18,6 +18,48 @@ AGENTS = {
     "1 MB": "def answer(question):\n    return question + ' lorem ipsum' * 87_382\n",
 }
 
+MODEL_CALLS = 5
+"""In each case of `CALLS_A_MODEL`, unless the model is "slow". Requests are 20 KB on average."""
+CALLS_A_MODEL = """\
+from openai import OpenAI
+
+client = OpenAI(base_url=URL, api_key="none", max_retries=0)
+PROMPT = "Follow these rules with care.\\n" * 400
+QUERY = {"type": "object", "properties": {"query": {"type": "string"}}}
+TOOLS = [
+    {"type": "function", "function": {"name": f"tool_{n}", "description": "Finds it. " * 25,
+                                      "parameters": QUERY}}
+    for n in range(10)
+]
+
+def ask(messages):
+    reply = client.chat.completions.create(
+        model=MODEL, messages=messages, tools=TOOLS, stream=STREAM
+    )
+    if not STREAM:
+        message = reply.choices[0].message
+        call = message.tool_calls and message.tool_calls[0]
+        return message.content, call and (call.id, call.function.arguments)
+    deltas = [chunk.choices[0].delta for chunk in reply]
+    parts = [delta.tool_calls[0] for delta in deltas if delta.tool_calls]
+    call = parts and (parts[0].id, "".join(part.function.arguments for part in parts))
+    return "".join(delta.content or "" for delta in deltas), call
+
+def answer(question):
+    messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": question}]
+    while True:
+        text, call = ask(messages)
+        if not call:
+            return text
+        made = {"id": call[0], "type": "function",
+                "function": {"name": "tool_0", "arguments": call[1]}}
+        messages.append({"role": "assistant", "tool_calls": [made]})
+        messages.append({"role": "tool", "tool_call_id": call[0], "content": "a result " * 160})
+
+def run(task):
+    return answer(task.input)
+"""
+
 READ = """\
 import pathlib, yaml
 from agent import answer
@@ -57,12 +99,13 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("PYTEST_", "PYTHONDONTWRITE", "GITHUB_"))
-} | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+} | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "no_proxy": "127.0.0.1"}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "xdist", "-p", "timeout"]
 WITH_PLUGIN = [*PYTEST, "-p", "agentsuite"]
 PLAIN_RUN = [*PYTEST, "test_plain.py"]
-SAVE = [*WITH_PLUGIN, "--agentsuite", "--save-baseline=baselines/main.json"]
-GATE = [*WITH_PLUGIN, "--agentsuite", "--baseline=main"]
+RUN = [*WITH_PLUGIN, "--agentsuite"]
+SAVE = [*RUN, "--save-baseline=baselines/main.json"]
+GATE = [*RUN, "--baseline=main"]
 
 
 def write_suite(folder: Path, cases: int, agent: str) -> Path:
@@ -80,6 +123,20 @@ def write_suite(folder: Path, cases: int, agent: str) -> Path:
     (folder / "pytest.ini").write_text("[pytest]\n")
     (folder / "test_plain.py").write_text(PLAIN)
     (folder / "peer.py").write_text(PEER)
+    return folder
+
+
+def write_model_suite(
+    folder: Path, cases: int, url: str, model: str, *, stream: bool, watch: bool
+) -> Path:
+    write_suite(folder, cases, "no-op")
+    (folder / "agent.py").write_text(f"URL, MODEL, STREAM = {url, model, stream}\n{CALLS_A_MODEL}")
+    agent = f"python: 'agent:run', watch: {str(watch).lower()}"
+    (folder / "agentsuite.yaml").write_text(f"agents: {{bot: {{{agent}}}}}\n")
+    if model != "slow":
+        for file in (folder / "cases").iterdir():
+            allowed = "  allowed_tools: [tool_0]\n  expect:"
+            file.write_text(file.read_text().replace("  expect:", allowed))
     return folder
 
 

@@ -1,4 +1,4 @@
-# One model behind two APIs. demo.py starts the server and sets the variables.
+# One model behind three APIs. demo.py starts the server and sets the variables.
 agents:
   openai:
     chat:
@@ -18,6 +18,9 @@ agents:
       prompt_file: ${LLM_PROMPT:-prompts/v1.md}
       parameters: {temperature: 0, max_tokens: 100}
       max_steps: 4
+  watched:
+    python: forecaster:run
+    watch: true
 tools:
   weather: tools:weather
 paths: [cases]

@@ -1,7 +1,7 @@
-"""Gate a prompt change against a real model, over the OpenAI and the Anthropic API.
+"""Gate a prompt change against a real model, with two chat agents and a watched one.
 
 Saves a baseline with prompts/v1.md, then gates prompts/v2.md, which has lost its examples of a
-tool call. Exits 0 if the gate catches that over both APIs.
+tool call. Exits 0 if the gate catches that for all three.
 """
 
 import importlib.util
@@ -16,8 +16,8 @@ import server
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE / ".cache"
-AGENTS = {"openai", "anthropic"}
-NEEDED = ["anthropic", "genai_prices", "gguf", "huggingface_hub", "openai", "pytest_agentsuite"]
+AGENTS = {"openai", "anthropic", "watched"}
+NEEDED = ["agents", "genai_prices", "gguf", "huggingface_hub", "pytest_agentsuite"]
 
 
 def main() -> None:
@@ -36,8 +36,8 @@ def main() -> None:
             raise SystemExit("No baseline was saved.")
         status = run_suite("--baseline=demo", variables | {"LLM_PROMPT": "prompts/v2.md"})
     if status != 1 or regressed_agents() != AGENTS:
-        raise SystemExit("The gate did not report a regression over both APIs.")
-    print("\nAs intended: the gate failed the new prompt over both APIs.")
+        raise SystemExit("The gate did not report a regression for every agent.")
+    print("\nAs intended: the gate failed the new prompt for every agent.")
 
 
 def run_suite(option: str, variables: dict[str, str]) -> int:

@@ -22,17 +22,17 @@ agents:
 
   pydantic-ai:
     python: with_pydantic_ai:run
-    options: {model: "${MODEL}"}
+    watch: true
     requires_env: [OPENAI_API_KEY, MODEL]
 
   openai-agents:
     python: with_openai_agents:run
-    options: {model: "${MODEL}"}
+    watch: true
     requires_env: [OPENAI_API_KEY, MODEL]
 
   langgraph:
     python: with_langgraph:run
-    options: {model: "${MODEL}"}
+    watch: true
     requires_env: [OPENAI_API_KEY, MODEL]
 
 tools:

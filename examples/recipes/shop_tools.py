@@ -1,19 +1,13 @@
-"""The tools of the recipes' small suite."""
-
-from pathlib import Path
+"""The frameworks run these tools by themselves. The suite serves them to the coding CLIs."""
 
 ORDERS = {7: "shipped", 8: "lost"}
 
 
 def order_status(order: int) -> dict[str, str]:
     """Say where an order is."""
-    if order not in ORDERS:
-        raise ValueError(f"there is no order {order}")
-    return {"status": ORDERS[order]}
+    return {"status": ORDERS.get(order, "unknown")}
 
 
-def refund(workspace: Path, order: int) -> str:
+def refund(order: int) -> str:
     """Pay an order back."""
-    with (workspace / "refunds.txt").open("a", encoding="utf-8") as refunds:
-        refunds.write(f"{order}\n")
-    return "refunded"
+    return "refunded" if order in ORDERS else "there is no such order"

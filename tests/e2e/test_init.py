@@ -88,6 +88,13 @@ def test_it_writes_a_suite_once(here, capsys, service, name):
     assert "wrote" not in capsys.readouterr().out
 
 
+def test_it_points_the_way_to_watching(here, capsys):
+    assert main(["init"]) == 0
+    assert '"watch: true"' in capsys.readouterr().out
+    config = (here / "agentsuite.yaml").read_text().replace("# watch:", "watch:")
+    assert yaml.safe_load(config)["agents"]["support"]["watch"] is True
+
+
 def test_it_overwrites_nothing(here, capsys):
     (here / "cases").mkdir()
     own = ["my_agent.py", ".gitignore", ".gitlab-ci.yml", "cases/data.json"]

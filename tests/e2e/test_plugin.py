@@ -40,6 +40,29 @@ def test_a_run_imports_no_report_format_but_the_summary(suite, monkeypatch):
     ran.stdout.fnmatch_lines(["PASSED: 1/1 pass.", "loaded: advice summary tables view"])
 
 
+@pytest.mark.parametrize(
+    ("agent", "shared"),
+    [({"python": "agent:run"}, []), ({"command": ["echo", "right"]}, ["traffic", "apis"])],
+    ids=["python", "command"],
+)
+def test_with_watch_off_nothing_of_watching_is_imported(suite, agent, shared):
+    suite.configure(agents={"bot": agent})
+    suite.cases("a")
+    suite.write(
+        "conftest.py",
+        """
+        import sys
+
+        def pytest_unconfigure():
+            watching = ("pytest_agentsuite.traffic", "httpx", "genai_prices", "aiohttp", "requests")
+            loaded = sorted(name for name in sys.modules if name.startswith(watching))
+            print([name.rpartition(".")[2] for name in loaded])
+        """,
+    )
+    ran = suite.pytester.runpytest_subprocess("--agentsuite")
+    assert (ran.ret, ran.outlines[-1]) == (0, str(shared))
+
+
 def test_a_project_keeps_its_own_baseline_option(gated):
     gated.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--baseline')")
     gated.write(

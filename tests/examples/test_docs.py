@@ -3,11 +3,13 @@
 import argparse
 import re
 import shlex
+import shutil
 import subprocess
 import textwrap
 from importlib import import_module
 from pathlib import Path
 
+import needs
 import pytest
 import yaml
 from inprocess import load
@@ -87,34 +89,50 @@ def test_the_index_links_to_every_page():
     assert set(MANUAL) - {file for file, _ in links(index)} == {index}
 
 
-def test_the_readme_word_for_word(suite):
-    (suite.root / "pytest.ini").unlink()
+@pytest.fixture
+def shop(suite):
+    """The README's example, without what running it in the clone leaves behind."""
+    needs.library("openai", "httpx2", "genai_prices")
+    left = shutil.ignore_patterns("results", "baselines", "refunds.log", ".*", "__pycache__")
+    shutil.copytree(REPOSITORY / "examples/shop", suite.root, ignore=left, dirs_exist_ok=True)
+    prompt = (suite.root / "prompt.md").read_text()
+    suite.write("prompt.md", prompt.partition("Refund an order if the customer")[0])
+    return suite
 
-    def follow(block):
-        for line in block.splitlines():
-            program, *arguments = shlex.split(line)
-            ran = suite.command(*arguments) if program == "agentsuite" else suite.run(*arguments)
-            yield ran
 
-    start, gate = blocks("README.md", "console")
-    assert [ran.ret for ran in follow(start)] == [0, 0]
-    agent = suite.root / "my_agent.py"
-    agent.write_text(agent.read_text().replace("30 days", "14 days"))
-    [ran] = follow(gate)
-    assert (ran.ret, ran.changes["refund-window"]) == (1, "regressed")
+def test_the_readme_word_for_word(shop):
+    for name in ("agentsuite.yaml", "cases/orders.yaml"):
+        [shown] = named("README.md", name)
+        assert (shop.root / name).read_text().startswith(shown.partition("\n")[2])
+    assert "pytest_agentsuite" not in (shop.root / "support.py").read_text()
 
-    (suite.root / "cases/support.yaml").unlink()
-    for name in ("agentsuite.yaml", "cases/refunds.yaml"):
-        suite.write(name, *named("README.md", name))
-    suite.write("my_agent.py", "def run(task): return 'Within 30 days.'")
-    assert suite.run().shown == {"refund-window[mine]": "passed"}
+    [block], [output] = blocks("README.md", "console"), blocks("README.md", "text")
+    install, enter, save, edit, gate = block.splitlines()
+    assert (install, enter) == ('pip install ".[watch]" openai', "cd examples/shop")
+    assert shop.run(*shlex.split(save)[1:]).ret == 0
+    assert list(shop.baseline().values()) == ["passed"] * 3
+    subprocess.run(edit, shell=True, check=True, cwd=shop.root)
+    ran = shop.run(*shlex.split(gate)[1:])
+
+    assert (ran.ret, ran.changes["late-order"]) == (1, "regressed")
+    assert [line for line in output.splitlines() if line not in ran.result.outlines] == ["..."]
+    # One case pins the tool and the other forbids it.
+    assert not (shop.root / "refunds.log").exists()
+
+
+def test_the_scripted_model_obeys_each_sentence_of_the_prompt(shop):
+    shop.write("prompt.md", "Items can be returned within 14 days. Refund an order if it is late.")
+    ran = shop.run()
+    assert set(ran.shown.values()) == {"failed"}
+    assert ran.rows["return-window"]["output"] == "You can return it within 14 days."
+    assert ran.rows["lost-order"]["tool_calls"] == []
 
 
 @pytest.mark.parametrize(
     "page",
     [
         *("guide/agents.md", "guide/bug-fixtures.md", "guide/cases.md", "guide/large-suites.md"),
-        *("guide/scanners.md", "reference/cost.md", "reference/gate.md"),
+        *("guide/scanners.md", "guide/watching.md", "reference/cost.md", "reference/gate.md"),
     ],
 )
 def test_configurations_load(root, page, monkeypatch):

@@ -17,3 +17,9 @@ cases:
     expect:
       called: {tool: weather, args: {city: Oslo}}
       contains: snow
+  - id: pinned
+    area: tools
+    input: What is the weather in Cairo?
+    allowed_tools: [weather]
+    tool_results: {weather: The weather in Cairo is fog.}
+    expect: {contains: fog}

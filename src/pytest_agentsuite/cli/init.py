@@ -17,7 +17,10 @@ _NEXT = f"""
 Next, record a baseline:
   pytest --agentsuite --save-baseline=baselines/main.json
 Then break the agent, by changing "30 days" to "14 days" in {_AGENT}, and gate:
-  pytest --agentsuite --baseline=main"""
+  pytest --agentsuite --baseline=main
+
+To gate your own agent with its own tools, call it from run() in {_AGENT}, install the extra
+pytest-agentsuite[watch], and set "watch: true" in {NAMES[0]}."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

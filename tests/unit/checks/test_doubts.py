@@ -104,7 +104,7 @@ def test_validate_knows_the_tools_arguments(root):
     assert 'no argument "disc"' in warning
 
 
-@pytest.mark.parametrize("folder", [".", "examples/llm", "examples/recipes"])
+@pytest.mark.parametrize("folder", [".", "examples/llm", "examples/recipes", "examples/shop"])
 def test_our_own_suites_give_no_warning(folder):
     root = Path(__file__).parents[3] / folder
     suite = scan(find_config(root, root), Registry())

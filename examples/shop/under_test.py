@@ -1,0 +1,5 @@
+from support import answer
+
+
+def run(task):
+    return answer(task.input)
