@@ -115,6 +115,7 @@ class ToolServer:
                 config.close()  # Now, as a thread that is stuck may never leave the block.
 
             self._grants[_key(token)] = _Grant(broker, scope.run(copy_context))
+            scope.running = True  # Its tools run in that context, for as long as the attempt.
             try:
                 with attempt.on_stop(end):
                     yield Access(self.url, token, config.name)

@@ -67,7 +67,6 @@ _APIS = (
         ),
         "use Mistral's chat completions",
     ),
-    _Api("Vertex AI's rawPredict", r":(rawPredict|streamRawPredict)", lambda b: "messages" in b),
 )
 _ANY_PATH = re.compile("(" + "|".join(api.path for api in _APIS) + ")/?$")
 _SURE_PATH = re.compile(
