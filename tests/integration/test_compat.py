@@ -199,6 +199,11 @@ def test_raise_in_thread():
     assert caught.wait(30)
 
 
+def test_runs_in_a_given_context():
+    assert compat.runs_in_a_given_context(threading.Thread(target=contextvars.Context().run))
+    assert not compat.runs_in_a_given_context(threading.Thread(target=print))
+
+
 def test_disown_executor_threads(pytester):
     script = pytester.makepyfile(
         """
