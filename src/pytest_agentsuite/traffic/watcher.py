@@ -101,7 +101,8 @@ class Watcher:
             raise ToolError(self.stopped)
 
     def ignores(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self._ignored)
+        ignored = any(fnmatchcase(name, pattern) for pattern in self._ignored)
+        return ignored and name not in self._permit.pinned  # Or the pin would do nothing.
 
     def hide(self, api: Wire, hidden: Hidden) -> None:
         self._hidden.append((api, hidden))
