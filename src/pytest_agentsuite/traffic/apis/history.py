@@ -10,6 +10,8 @@ from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 
+_NOT_SETTINGS = ("name", "description", "headers", "authorization", "cache_control", "container")
+_NOT_A_WORD = re.compile(r"\W+")
 _COUNTED_ID = re.compile(r".{0,9}|.*[\W_]\d{1,4}").fullmatch
 """An id such as ``call_0``, which a server may also use in another turn or conversation."""
 
@@ -99,8 +101,7 @@ def tool_of(given: Json, *schema_keys: str, name: str = "") -> Tool:
     """A provider's own tool has no schema. Its settings stand in, as they belong to its version."""
     schema = next((given[key] for key in schema_keys if isinstance(given.get(key), dict)), None)
     if schema is None:
-        secret_or_said = ("name", "description", "headers", "authorization", "cache_control")
-        schema = {"settings": {k: v for k, v in given.items() if k not in secret_or_said}}
+        schema = {"settings": {k: v for k, v in given.items() if k not in _NOT_SETTINGS}}
     return Tool(name or given.get("name") or given["type"], given.get("description") or "", schema)
 
 
@@ -214,7 +215,9 @@ def _fit(
         same = any(one.args == other.args for one, other in pairs)
         alike = any(one.id == other.id for one, other in pairs)
     else:
-        text, kept = _bare(text), _bare("".join(entry.text for entry in run))
+        # Agents may strip markup from a reply, or write its JSON in another way.
+        said = (text, "".join(entry.text for entry in run))
+        text, kept = (_NOT_A_WORD.sub("", one) or one for one in said)
         same, alike = text == kept and bool(text or not theirs), _overlap(text, kept)
     certain = any(_same_id(one, other) for one, other in pairs)
     # Agents cut old messages, and add to the user's, so what came before need not be equal.

@@ -155,7 +155,10 @@ def sent(url: str, request: Json) -> Sent:
     offered = ({"type": "tool"} | tool for tool in request.get("tools") or ())
     tools = [history.tool_of(tool, "input_schema") for tool in offered]
     model = request.get("model") or url.partition("/models/")[2].partition(":")[0]
-    return history.sent_in(_entries(request), model, text_of(request.get("system")), tools)
+    prompt = text_of(request.get("system"))
+    if prompt.startswith("x-anthropic-billing-header:"):  # Claude Code's, and not for the model.
+        prompt = prompt.partition("\n")[2]
+    return history.sent_in(_entries(request), model, prompt, tools)
 
 
 def _entries(request: Json) -> list[Entry]:

@@ -44,7 +44,9 @@ def received(raw: bytes) -> Received:
         if isinstance(value, list):
             return Received("array", _objects(value))
         return Received("whole", [value])
-    if not text.startswith(_FIELDS) and "\ndata:" not in text and not "data:".startswith(text):
+    if any(field.startswith(text) for field in _FIELDS):
+        raise EOFError
+    if not text.startswith(_FIELDS) and "\ndata:" not in text:
         raise ValueError("neither JSON nor server-sent events")
     found = server_sent(text)
     kept = [(name, data) for name, data in found if data and not data.startswith(_DONE)]

@@ -97,7 +97,8 @@ class _Choice:
         call.add(piece, name, args)
 
     def made(self) -> list[_Call]:
-        return [call for call in self.calls if call.name or call.args]
+        """Some servers send a blank call with each piece of text."""
+        return [c for c in self.calls if c.name or c.args or any(map(_is_unknown, c.pieces))]
 
     def whole(self, index: int) -> Json:
         message = {"role": "assistant", "content": None, **self.fields}
@@ -106,6 +107,10 @@ class _Choice:
         if self.legacy.name or self.legacy.args:
             message["function_call"] = self.legacy.whole()["function"]
         return {"index": index, "message": message, "finish_reason": self.reason or "stop"}
+
+
+def _is_unknown(piece: Json) -> bool:
+    return piece.get("type") not in (None, "", "function")
 
 
 def _name_and_args(function: Json) -> tuple[str, str]:
