@@ -14,7 +14,7 @@ from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiabl
 from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.records.values import as_text, digest
 from pytest_agentsuite.system.endpoint import Endpoint
-from pytest_agentsuite.traffic.apis import Json, Outcome, Step, finish_fault
+from pytest_agentsuite.traffic.apis import Json, Outcome, Step, Unwatchable, finish_fault
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
 from pytest_agentsuite.traffic.watcher import Watcher
 
@@ -179,6 +179,8 @@ def _unavailable(api: Wire, problem: str) -> Response:
 def _reading(request: Request, what: str) -> Generator[None, None, None]:
     try:
         yield
+    except Unwatchable as error:
+        raise Unverifiable(str(error)) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Unverifiable(
             f"a {what} at {Endpoint(request.url, {}).shown} is not in the form of "

@@ -225,3 +225,15 @@ def test_no_key_is_stored_although_the_provider_echoes_it(root):
     result = watch(root, OK, agent)
     assert "HTTP 401" in result.brief.reason
     assert key not in repr(result)
+
+
+def test_a_reply_in_the_background_is_an_error_that_names_the_remedy(root):
+    shop = Shop()
+
+    def agent(task):
+        asked = {"model": "m", "input": "hi", "background": True}
+        shop.client.post(URL.replace("chat/completions", "responses"), json=asked)
+        return "done"
+
+    assert "remove background from its requests" in repr(watch(root, OK, agent).shown)
+    assert not shop.requests

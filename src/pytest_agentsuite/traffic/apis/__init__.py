@@ -42,6 +42,10 @@ def finish_fault(reason: object, text: str = "") -> AgentFailure | Infrastructur
     return AgentFailure(_FAILURES[name], text) if name in _FAILURES else None
 
 
+class Unwatchable(ValueError):
+    """A valid use of an API that we cannot follow. The message gives the remedy."""
+
+
 class Call(NamedTuple):
     id: str
     name: str

@@ -10,6 +10,7 @@ from pytest_agentsuite.traffic.apis import (
     Json,
     Outcome,
     Step,
+    Unwatchable,
     chat_completions,
     counts,
     history,
@@ -86,7 +87,10 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
 
 def sent(url: str, request: Json) -> Sent:
     if request.get("background"):
-        raise ValueError("a reply that is written in the background cannot be watched")
+        raise Unwatchable(
+            "the agent asks for its reply in the background, where its tool calls cannot be "
+            "checked; remove background from its requests, or turn watch off"
+        )
     # Codex, and a search for tools, offer them in the input.
     offers = (i for i in (request, *_input(request)) if i.get("type") != "mcp_list_tools")
     tools = [tool for offer in offers for tool in _tools(offer.get("tools") or ())]
