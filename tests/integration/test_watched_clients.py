@@ -302,6 +302,38 @@ def test_a_call_that_cannot_be_watched_is_stopped(call, how, server, monkeypatch
     assert not server.heard
 
 
+@pytest.mark.parametrize("kind", ["unary_unary", "unary_stream", "stream_stream"])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_call_over_grpc_is_stopped(kind, is_async, server):
+    needs.library("grpc")
+    import grpc
+
+    async def agent():
+        channel = (grpc.aio if is_async else grpc).insecure_channel(server.base[len("http://") :])
+        method = "/google.ai.generativelanguage.v1beta.GenerativeService/GenerateContent"
+        try:
+            getattr(channel, kind)(method)(b"", timeout=1)
+        finally:
+            await channel.close() if is_async else channel.close()
+
+    with Attempt().turn() as attempt, pytest.raises(Exception, match="over gRPC"):
+        asyncio.run(agent())
+    assert 'transport="rest"' in attempt.problem
+
+
+def test_a_call_that_gets_past_us_to_a_mocks_adapter_is_an_error(server):
+    class Mock(requests.adapters.BaseAdapter):
+        def send(self, request, **options):
+            raw = urllib3.HTTPResponse(b"{}", status=200)
+            return requests.adapters.HTTPAdapter.build_response(self, request, raw)
+
+    session = requests.Session()
+    session.get_adapter = lambda url: Mock()
+    with Attempt().turn() as attempt, pytest.raises(Exception, match="cannot be watched"):
+        session.post(server.url, json=question(), stream=True)
+    assert "mount an adapter" in attempt.problem
+
+
 def test_a_tools_own_request_over_urllib_is_sent(server):
     with Attempt().turn() as attempt:
         body = json.dumps({"messages": [{"content": "hello"}]}).encode()

@@ -44,7 +44,7 @@ class _Carrier:
     def __init__(self, done: Callable[[], bool] = lambda: False) -> None:
         self.done = done
 
-    def end(self, _: object = None) -> None:
+    def end(self) -> None:
         self.done = lambda: True
 
 
@@ -98,6 +98,8 @@ def watching(watcher: Watcher) -> Iterator[None]:
     finally:
         with _lock:
             _in_flight.discard(watcher)
+            if not _in_flight:
+                patching.uncover()
         if turn.may_have_been_refused and not watcher.saw_a_call:
             watcher.give_up(Unverifiable(_STRAY))
     if not turn.alone and (_outlived(turn) or turn.answered_late):
@@ -195,8 +197,8 @@ def _here() -> _Origin:
     if job.watcher is origin.watcher:
         more.append(job.carriers[-1])
     if asyncio := sys.modules.get("asyncio"):
-        with contextlib.suppress(RuntimeError, AttributeError):
-            more.append(_Carrier(asyncio.current_task().done))
+        with contextlib.suppress(RuntimeError, AttributeError):  # No loop, or it is half imported.
+            more += [_Carrier(_is_done(task))] if (task := asyncio.current_task()) else []
     return origin._replace(carriers=(*origin.carriers, *more))
 
 
@@ -253,10 +255,14 @@ def _create_task(create: Callable[..., Any], loop: object, /, *args: Any, **opti
     carrier = _Carrier()
     with _coming_from(_through(_here(), carrier)):
         task = create(*args, **options)
-    # Weakly, as the task's context holds the carrier.
-    alive = weakref.ref(task)
-    carrier.done = lambda: (found := alive()) is None or found.done()
+    carrier.done = _is_done(task)
     return task
+
+
+def _is_done(task: Any) -> Callable[[], bool]:
+    """A task that is left on a loop that has stopped serves nobody either."""
+    alive = weakref.ref(task)  # Its context holds the carrier.
+    return lambda: not (found := alive()) or found.done() or not found.get_loop().is_running()
 
 
 PATCHES = (

@@ -18,7 +18,8 @@ class Patch(NamedTuple):
 
 
 class _Applied:
-    def __init__(self, kind: type, name: str, wrapper: Callable[..., Any]) -> None:
+    def __init__(self, kind: type, name: str, wrapper: Callable[..., Any], is_extra: bool) -> None:
+        self.is_extra = is_extra
         self.kind, self.name, self.own, self.active = kind, name, vars(kind).get(name), True
         original = self.own or getattr(kind, name)
 
@@ -79,8 +80,18 @@ def _apply_to(name: str, module: ModuleType) -> None:
             kind = getattr(module, owner, None)
             if not (isinstance(kind, type) and hasattr(kind, method)):
                 continue
-            if not any(a.kind is kind and a.name == method and a.on_top for a in _applied):
-                _applied.append(_Applied(kind, method, patch.wrapper))
+            earlier = [one for one in _applied if one.kind is kind and one.name == method]
+            if not any(one.on_top for one in earlier):
+                _applied.append(_Applied(kind, method, patch.wrapper, is_extra=bool(earlier)))
+
+
+def uncover() -> None:
+    """Take off what `apply` put over another library's wrapper, so that it can remove its own."""
+    with _lock:
+        for applied in _applied[::-1]:
+            if applied.is_extra and applied.on_top:
+                _applied.remove(applied)
+                applied.remove()
 
 
 def remove() -> None:

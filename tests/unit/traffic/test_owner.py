@@ -235,6 +235,25 @@ def test_a_thread_that_calls_no_model_may_outlive_its_attempt():
     assert (attempt.problem, other.problem) == ("", "")
 
 
+@pytest.mark.usefixtures("impatient")
+def test_a_task_may_be_left_on_a_loop_that_has_stopped():
+    async def lingering():
+        ask("a")
+        events.stop()
+        await asyncio.Event().wait()
+
+    def agent():
+        task = events.create_task(lingering())
+        events.run_forever()
+        return task
+
+    with contextlib.closing(asyncio.new_event_loop()) as events, Attempt().turn():
+        attempt = attempted(agent)
+        attempt.answer.cancel()
+        events.run_until_complete(asyncio.wait([attempt.answer]))
+    assert (attempt.said, attempt.problem) == (["a"], "")
+
+
 def test_a_conversation_keeps_its_worker_between_turns():
     attempt = Attempt()
     with contextlib.closing(Worker(as_thread)) as worker:

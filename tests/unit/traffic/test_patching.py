@@ -53,6 +53,17 @@ def test_a_mock_that_covers_ours_is_wrapped_too(load):
     assert kind.send is original
 
 
+def test_between_attempts_a_wrapper_over_ours_is_on_top_again(load):
+    kind = load().Client
+    patching.apply()
+    ours = kind.send
+    kind.send = theirs = lambda self: ours(self)
+    patching.apply()
+    patching.uncover()
+    assert kind.send is theirs
+    assert kind().send() == "ours sent"
+
+
 def test_ours_comes_back_after_a_patch_under_it_is_undone(load):
     kind = load().Client
     with mock.patch.object(kind, "send", return_value="mocked"):

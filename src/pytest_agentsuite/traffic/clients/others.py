@@ -22,7 +22,10 @@ def _stop(problem: Unverifiable | None) -> None:
         raise Unverifiable(str(problem))
 
 
-def _check(library: str, method: str, url: str, body: Any, headers: Mapping[Any, Any]) -> None:
+def check(
+    problem: Unverifiable, method: str, url: str, body: Any, headers: Mapping[Any, Any]
+) -> None:
+    """Raise if it is a model call. ``problem`` is for one in an API that we could read."""
     if not (owner.may_be_watched() and calls.needs_a_look(method, url, {})):
         return
     headers = {_text(name).lower(): _text(value) for name, value in (headers or {}).items()}
@@ -32,8 +35,8 @@ def _check(library: str, method: str, url: str, body: Any, headers: Mapping[Any,
     if isinstance(body, str | bytes | bytearray | memoryview | None):
         found = calls.recognize(url, headers, calls.as_bytes(body or b""))
     elif unreadable.by_path(urlsplit(url).path):  # Reading a stream would use it up.
-        found = unreadable.error(f"with {library}", _CLIENTS)
-    _stop(unreadable.error(f"with {library}", _CLIENTS) if isinstance(found, Request) else found)
+        found = problem
+    _stop(problem if isinstance(found, Request) else found)
 
 
 def _text(value: object) -> str:
@@ -44,7 +47,8 @@ def _http(
     library: str, original: _Method, _: object, method: str, url: str, *args: Any, **options: Any
 ) -> Any:
     given = dict(zip(("body", "headers"), args, strict=False)) | options
-    _check(library, method, url, given.get("body"), given.get("headers", {}))
+    problem = unreadable.error(f"with {library}", _CLIENTS)
+    check(problem, method, url, given.get("body"), given.get("headers", {}))
     return original(method, url, *args, **options)
 
 

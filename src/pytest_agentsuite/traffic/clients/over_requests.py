@@ -11,12 +11,12 @@ from http.client import responses
 from typing import Any
 
 from pytest_agentsuite.traffic import owner
-from pytest_agentsuite.traffic.clients import calls
+from pytest_agentsuite.traffic.clients import calls, others, unreadable
 from pytest_agentsuite.traffic.exchange import Response
 from pytest_agentsuite.traffic.patching import Patch
 
-_sending = contextvars.ContextVar("sending", default=False)
-"""Whether the next adapter that is asked for will send what may be a model call."""
+_waiting = contextvars.ContextVar[list[object] | None]("waiting", default=None)
+"""Holds what may be a model call, until its session asks for an adapter."""
 
 
 class _Adapter:
@@ -73,21 +73,27 @@ def _with_body(request: Any, body: bytes, encoding: str | None = None) -> Any:
 
 
 def _send(original: Callable[..., Any], session: Any, request: Any, **options: Any) -> Any:
-    token = _sending.set(
-        owner.may_be_watched()
-        and calls.needs_a_look(str(request.method), str(request.url), request.headers)
+    looked = owner.may_be_watched() and calls.needs_a_look(
+        str(request.method), str(request.url), request.headers
     )
-    try:
+    if not looked or _waiting.get():
         return original(request, **options)
+    token = _waiting.set(waiting := [request])
+    try:
+        response = original(request, **options)
     finally:
-        _sending.reset(token)
+        _waiting.reset(token)
+    if waiting:
+        how, remedy = "through a replaced get_adapter of requests", "mount an adapter instead"
+        others.check(unreadable.error(how, remedy), "POST", request.url, request.body, {})
+    return response
 
 
 def _get_adapter(original: Callable[..., Any], session: object, url: str) -> Any:
-    if not _sending.get():
-        return original(url=url)
-    _sending.set(False)  # A hook that asks for the adapter gets the real one.
-    return _Adapter(original(url=url))
+    if not (waiting := _waiting.get()):
+        return original(url)
+    waiting.clear()  # A hook that asks for the adapter gets the real one.
+    return _Adapter(original(url))
 
 
 PATCHES = [
