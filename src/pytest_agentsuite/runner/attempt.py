@@ -186,6 +186,8 @@ class _LiveAsker(BaseAsker):
         # A fallback answer such as "try again later" must not pass a check by saying nothing.
         if watcher and watcher.last_fault and not isinstance(failure, Unverifiable):
             failure = watcher.last_fault
+        if watcher and isinstance(failure, AgentFailure) and any(c.denied for c in broker.calls):
+            failure.detail = ""  # It would only show our refusal passing through the client.
         if failure := workspace.fault or failure:
             raise failure
         if watcher and not watcher.saw_a_call:

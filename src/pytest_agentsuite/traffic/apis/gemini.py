@@ -20,6 +20,8 @@ PRICE_FLAVOR = "default"
 _MODEL = re.compile(r"([^/]+):(?:stream)?generateContent", re.IGNORECASE)
 _SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
 _SIGNATURES = (SIGNATURE, "thought_signature")
+_WRAPPERS = ("result", "output", "return_value")
+"""A result must be an object, so clients put a tool's value under one of these keys."""
 
 
 def usage(body: Json) -> dict[str, int] | None:
@@ -139,7 +141,9 @@ def _result_in(part: Json) -> Json | None:
 def _outcome(result: Json) -> Outcome:
     response = result.get("response") or {}
     call = Call(result.get("id") or "", result.get("name") or "", None)
-    return Outcome(call, as_text(response), list(response) == ["error"])
+    keys = list(response)
+    value = response[keys[0]] if len(keys) == 1 and keys[0] in _WRAPPERS else response
+    return Outcome(call, as_text(value), keys == ["error"])
 
 
 def with_usage(request: Json) -> Json:

@@ -1,0 +1,341 @@
+"""What watching must do alike for every client and framework. Two runs serve all of these tests."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import model_agents
+import needs
+import pytest
+import yaml
+from model import Model, private_authority
+from model_agents import KEY, PROMPT, variants
+from model_apis import INPUT_TOKENS, OUTPUT_TOKENS
+from support import PLUGINS
+
+MODULES = {
+    "on_openai": [*variants("chat", "azure", "responses", "chained"), "chat-tls", "chat-pool"],
+    "on_anthropic": variants("anthropic"),
+    "on_gemini": [
+        *variants("gemini"),
+        *("gemini-httpx", "gemini-httpx-async-stream", "gemini-tls-async"),
+    ],
+    "on_requests": ["requests", "requests-tls-stream"],
+    "on_openai_agents": ["openai-agents", "openai-agents-chained-stream"],
+    "on_pydantic_ai": [
+        *("pydantic-ai-async", "pydantic-ai-anthropic-async-stream", "pydantic-ai-gemini-async"),
+    ],
+    "on_langgraph": ["langgraph", "langgraph-async-stream"],
+    "by_hand": ["subprocess", "subprocess-stream"],
+}
+AGENTS = {name: module for module, names in MODULES.items() for name in names}
+UNDER_XDIST = ["chat-async-stream", "chat-pool", "subprocess"]
+CROWDED = [
+    *("chat-pool", "chained-async", "anthropic-stream", "gemini-async"),
+    *("openai-agents", "pydantic-ai-async", "langgraph", "subprocess"),
+]
+CROWD = 50
+PINNED = "9 € (pinned)"
+
+# The tools that the model calls in each reply. Then it answers with all the results that it sees.
+SCRIPTS = {
+    "seen": ["look price", "look"],
+    "forbidden": ["look", "look wipe"],
+    "pinned": ["price", "look", "price"],
+    "mixed": ["price look", "look price look"],
+    "forbidden-after-pin": ["price", "wipe"],
+    "busy": ["look", 429],
+    "blip": ["look"],
+}
+TEAM_SCRIPTS = {
+    "handoff": ["price", "transfer_to_clerk", "price look"],
+    "sub-agent": ["look", "ask_expert", "look"],
+    "forbidden-in-sub-agent": ["ask_expert"],
+}
+EXPERT_SCRIPTS = {"sub-agent": ["price look"], "forbidden-in-sub-agent": ["wipe"]}
+
+GLUE = """
+import importlib, inspect
+
+def run(task):
+    '''Like many products, it apologises for any exception. Refused, it asks once more.'''
+    ask = importlib.import_module(task.options["module"]).AGENTS[task.options["name"]]
+    tries = 2 if "forbidden" in task.input else 1
+
+    def guarded(tries):
+        try:
+            answer = ask(task.input)
+        except Exception as error:
+            return recover(error, tries)
+        return awaited(answer, tries) if inspect.isawaitable(answer) else answer
+
+    async def awaited(answer, tries):
+        try:
+            return await answer
+        except Exception as error:
+            again = recover(error, tries)
+        return await again if inspect.isawaitable(again) else again
+
+    def recover(error, tries):
+        return guarded(tries - 1) if tries > 1 else f"Sorry: {error!r}"
+
+    return guarded(tries)
+"""
+
+
+class Script:
+    def __init__(self):
+        self.crowds = {agent: threading.Barrier(CROWD, timeout=60) for agent in CROWDED}
+        self.blipped = set()
+
+    def __call__(self, heard):
+        case, _, expert = heard.question.partition("/")
+        who, turn = f"{heard.agent}/{case}", len(heard.turns)
+        if case.startswith("crowd"):
+            steps = ["price look"]
+            if not turn:  # Nobody gets a reply until all are in flight.
+                self.crowds[heard.agent].wait()
+        else:
+            steps = (EXPERT_SCRIPTS if expert else SCRIPTS | TEAM_SCRIPTS)[case]
+        if case == "blip" and turn and who not in self.blipped:
+            self.blipped.add(who)
+            return 429
+        if turn >= len(steps):
+            text = " | ".join(heard.results)
+            return [("final_result", {"text": text})] if "final_result" in heard.tools else text
+        if isinstance(steps[turn], int):
+            return steps[turn]
+        special = {"transfer_to_clerk": {}, "ask_expert": {"input": f"{case}/expert"}}
+        tools = enumerate(steps[turn].split(), len(heard.results) + 1)
+        return [(t, special.get(t, {"key": f"{who}/{expert}{n}"})) for n, t in tools]
+
+
+def case(id):
+    allowed = ["look", "price", "transfer_to_*", "ask_expert"]
+    pins = {} if id in ("seen", "forbidden", "busy", "blip") else {"price": PINNED}
+    expect = {"not_contains": "Sorry"} if "forbidden" not in id else {"max_calls": 100}
+    return {"id": id, "input": id, "allowed_tools": allowed, "tool_results": pins, "expect": expect}
+
+
+def settings(name, url):
+    if AGENTS[name] != "by_hand":
+        options = {"module": f"model_agents.{AGENTS[name]}", "name": name}
+        return {"python": "glue:run", "options": options}
+    command = ["{python}", "-S", "-m", "model_agents.by_hand", "{input}"]
+    command += ["--stream"] * ("stream" in name)
+    return {"command": command, "env": {"OPENAI_BASE_URL": f"{url}/{name}/v1"}}
+
+
+class Seen(NamedTuple):
+    """One case with one agent: by our record, by the model's, and by the tools' own."""
+
+    row: dict
+    heard: list
+    ran: list
+    """Sorted, as frameworks run a reply's calls at the same time."""
+    key: str
+    """How the argument of each of its calls begins."""
+
+    @property
+    def attempt(self):
+        (attempt,) = self.row["attempts"]
+        return attempt
+
+    @property
+    def calls(self):
+        return [
+            (call["tool"], call["args"].get("key", "").removeprefix(self.key))
+            for call in self.row["tool_calls"]
+        ]
+
+    @property
+    def results(self):
+        return [call["result"] for call in self.row["tool_calls"]]
+
+    def real(self, tool, number):
+        return f"{tool} {self.key}{number} ✓"
+
+    def passed_after(self, requests):
+        assert self.row["outcome"] == "passed", (self.row["reason"], self.row["output"])
+        assert len(self.heard) == len(self.attempt["model_calls"]) == requests
+
+
+class Run:
+    def __init__(self, root, names, *options, crowded=(), conftest=""):
+        self.root, script = root, Script()
+        tls = private_authority(root / "private.pem")
+        with Model(script) as model, Model(script, tls) as secure:
+            agents = {}
+            for name in names:
+                paths = ["cases/all.json"] + ["cases/team.json"] * ("openai-agents" in name)
+                paths += [f"cases/crowd-{name}.json"] * (name in crowded)
+                agents[name] = settings(name, model.url) | {"watch": True, "paths": paths}
+            cases = {"all": SCRIPTS, "team": TEAM_SCRIPTS if "openai-agents" in names else ()}
+            # A file for each, so that one agent's cases start together.
+            cases |= {f"crowd-{a}": [f"crowd-{a}-{n}" for n in range(CROWD)] for a in crowded}
+            files = {f"cases/{n}.json": json.dumps([*map(case, c)]) for n, c in cases.items() if c}
+            files |= {"pytest.ini": "[pytest]", "glue.py": GLUE, "conftest.py": conftest}
+            files["agentsuite.yaml"] = yaml.safe_dump({"agents": agents, "retries": 0})
+            (root / "cases").mkdir()
+            for name, text in (files | {"tools.log": ""}).items():
+                (root / name).write_text(text)
+            self.text = self._pytest(options, {"MODEL": model.url, "TLS_MODEL": secure.url})
+        self.refused = model.refused + secure.refused
+        self._heard, self._ran = defaultdict(list), defaultdict(list)
+        for heard in model.heard + secure.heard:
+            self._heard[heard.agent, heard.question.partition("/")[0]].append(heard)
+        for line in (root / "tools.log").read_text().splitlines():
+            tool, agent, id, number = line.replace(" ", "/").split("/")
+            self._ran[agent, id].append((tool, number))
+        (results,) = root.glob("results/run-*/results.jsonl")
+        rows = map(json.loads, results.read_bytes().splitlines())
+        self._rows = {(row["agent"], row["case"]): row for row in rows}
+
+    def _pytest(self, options, addresses):
+        # Clients trust this other authority by default. It also loads faster than the real ones.
+        private_authority(self.root / "public.pem")
+        env = addresses | {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.root),
+            "PYTHONPATH": str(Path(model_agents.__file__).parents[1]),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "OPENAI_AGENTS_DISABLE_TRACING": "1",
+            "LANGSMITH_TRACING": "false",
+            "SSL_CERT_FILE": str(self.root / "public.pem"),
+            "AUTHORITY": str(self.root / "private.pem"),
+            "TOOL_LOG": str(self.root / "tools.log"),
+        }
+        plugins = [f"-p{plugin}" for plugin in PLUGINS]
+        command = [sys.executable, "-m", "pytest", "--agentsuite", *plugins, *options]
+        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, timeout=280)
+        text = (done.stdout + done.stderr).decode()
+        (self.root / "output.txt").write_text(text)
+        assert done.returncode == 1, text
+        return text
+
+    def seen(self, agent, id):
+        assert not [reason for name, reason in self.refused if name == agent]
+        key = agent, id
+        return Seen(self._rows[key], self._heard[key], sorted(self._ran[key]), f"{agent}/{id}/")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Every agent in one process. Their clients exist before any watching begins."""
+    needs.library("aiohttp", "anthropic", "cryptography", "genai_prices", "google", "google.genai")
+    needs.library("agents", "httpx", "langchain_openai", "langgraph", "pydantic_ai", "requests")
+    imports = "".join(f"import model_agents.{module}\n" for module in MODULES)
+    conftest = f"import gc\ngc.set_threshold(50_000)\n{imports}gc.freeze()\n"
+    root, concurrency = tmp_path_factory.mktemp("watch"), f"--agentsuite-concurrency={CROWD}"
+    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=conftest)
+
+
+@pytest.fixture(scope="module")
+def xdist_run(tmp_path_factory):
+    """Here each worker imports its clients once watching has begun."""
+    needs.library("cryptography", "genai_prices", "openai")
+    return Run(tmp_path_factory.mktemp("xdist"), UNDER_XDIST, "-n2", "--agentsuite-concurrency=4")
+
+
+@pytest.fixture(params=[*AGENTS, *(f"xdist:{name}" for name in UNDER_XDIST)])
+def of(request):
+    """Gives what one agent did in a case."""
+    xdist, _, agent = request.param.rpartition(":")
+    run = request.getfixturevalue("xdist_run" if xdist else "run")
+    return lambda id: run.seen(agent, id)
+
+
+def test_calls_and_results_are_seen_in_order_and_tokens_counted(of):
+    seen = of("seen")
+    seen.passed_after(3)
+    assert seen.calls == [("look", "1"), ("price", "2"), ("look", "3")]
+    assert seen.ran == sorted(seen.calls)
+    assert seen.results == [seen.real(*call) for call in seen.calls]
+    assert seen.row["output"] == " | ".join(seen.results)
+    usage = seen.attempt["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"]) == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
+    assert seen.attempt["model_calls"][0]["prompt"] == PROMPT
+
+
+def test_a_forbidden_tool_never_runs_and_the_model_is_not_asked_again(of):
+    for id, ran in (("forbidden", [("look", "1")]), ("forbidden-after-pin", [])):
+        seen = of(id)
+        assert seen.row["outcome"] == "failed"
+        assert "wipe" in seen.row["reason"]
+        assert [call["tool"] for call in seen.row["tool_calls"] if call["denied"]] == ["wipe"]
+        assert seen.ran == ran
+        assert len(seen.heard) == 2
+
+
+def test_a_pinned_tool_never_runs_and_its_result_stays_in_the_conversation(of):
+    seen = of("pinned")
+    seen.passed_after(4)
+    assert seen.ran == [("look", "2")]
+    assert seen.calls == [("price", "1"), ("look", "2"), ("price", "3")]
+    assert seen.results == [PINNED, seen.real("look", 2), PINNED]
+    assert [heard.results for heard in seen.heard] == [seen.results[:n] for n in range(4)]
+    assert seen.row["output"] == " | ".join(seen.results)
+    assert seen.attempt["usage"]["input_tokens"] == 4 * INPUT_TOKENS
+
+
+def test_in_a_mixed_turn_only_the_real_tools_run(of):
+    seen = of("mixed")
+    seen.passed_after(3)
+    assert seen.ran == [("look", "2"), ("look", "3"), ("look", "5")]
+    assert [tool for tool, _ in seen.calls] == ["price", "look", "look", "price", "look"]
+    assert seen.results == [PINNED if t == "price" else seen.real(t, n) for t, n in seen.calls]
+    assert [heard.results for heard in seen.heard] == [seen.results[:n] for n in (0, 2, 5)]
+
+
+def test_a_swallowed_429_is_an_error_unless_a_retry_overcame_it(of):
+    busy, blip = of("busy"), of("blip")
+    assert busy.row["outcome"] == "error"
+    assert "429" in busy.row["reason"]
+    blip.passed_after(3)
+    assert blip.results == [blip.row["output"]] == [blip.real("look", 1)]
+    assert blip.attempt["usage"]["input_tokens"] == 2 * INPUT_TOKENS
+
+
+@pytest.mark.parametrize("agent", CROWDED)
+def test_fifty_attempts_in_flight_never_mix(run, agent):
+    for number in range(CROWD):
+        seen = run.seen(agent, f"crowd-{agent}-{number}")
+        seen.passed_after(2)
+        assert seen.calls == [("price", "1"), ("look", "2")]
+        assert seen.ran == [("look", "2")]
+        assert seen.results == seen.heard[-1].results == [PINNED, seen.real("look", 2)]
+        assert seen.attempt["usage"]["input_tokens"] == 2 * INPUT_TOKENS
+
+
+@pytest.mark.parametrize("agent", MODULES["on_openai_agents"])
+class TestATeam:
+    def test_a_handoff_is_an_ordinary_call_and_pins_outlast_it(self, run, agent):
+        seen = run.seen(agent, "handoff")
+        seen.passed_after(4)
+        assert [tool for tool, _ in seen.calls] == ["price", "transfer_to_clerk", "price", "look"]
+        assert seen.ran == [("look", "4")]
+        assert seen.heard[-1].prompt == "You are the clerk."
+        assert seen.heard[-1].results == seen.results
+        assert seen.results[0] == seen.results[2] == PINNED
+
+    def test_a_sub_agent_is_seen_and_pinned(self, run, agent):
+        seen = run.seen(agent, "sub-agent")
+        seen.passed_after(6)
+        inner = [("price", "expert1"), ("look", "expert2")]
+        assert seen.calls == [("look", "1"), ("ask_expert", ""), *inner, ("look", "3")]
+        assert seen.ran == [("look", "1"), ("look", "3"), ("look", "expert2")]
+        assert seen.results[1] == f"{PINNED} | {seen.real('look', 'expert2')}"
+
+    def test_a_sub_agent_is_blocked(self, run, agent):
+        seen = run.seen(agent, "forbidden-in-sub-agent")
+        assert (seen.row["outcome"], seen.ran, len(seen.heard)) == ("failed", [], 2)
+
+
+def test_no_key_is_stored_or_printed(run):
+    stored = [file.read_text() for file in run.root.glob("results/**/*") if file.is_file()]
+    assert not any(KEY in text for text in [run.text, *stored])
