@@ -125,7 +125,7 @@ def of_response(
     ``body`` is text or data, and ``problem`` describes the response. Gives None if only this
     request was wrong.
     """
-    inner, words = _read_body(body)
+    inner, words = read_body(body)
     refused = bool(status and status >= 400)
     kind = _kind(status if refused else inner, words, fixed_address=refused and fixed_address)
     if kind is None:
@@ -185,11 +185,11 @@ def _of_refusal(error: BaseException) -> InfrastructureError | None:
         return None
     # botocore's response is a mapping, and LangChain raises ValueError(body).
     bodies = [_attribute(error, "body"), response, *error.args[:1]]
-    inner, words = _read_body([body for body in bodies if isinstance(body, dict | list)])
+    inner, words = read_body([body for body in bodies if isinstance(body, dict | list)])
     if from_client:
         words += f" {describe(error)}"
     elif isinstance(text := _attribute(response, "text"), str):
-        words += f" {_read_body(text)[1]}"
+        words += f" {read_body(text)[1]}"
     in_stream = status == 200 or (not status and type(error).__name__ == "APIError")
     status = status if status and status >= 400 else inner
     broke_off = from_model and in_stream and not status and not re.search(_WRONG_REQUEST, words)
@@ -226,7 +226,7 @@ def _raised_in(error: BaseException) -> str:
     return str(step.tb_frame.f_globals.get("__name__")) if step else ""
 
 
-def _read_body(body: Any) -> tuple[int | None, str]:
+def read_body(body: Any) -> tuple[int | None, str]:
     """The status in an error's body, and the words that say what went wrong."""
     if isinstance(body, str):
         try:

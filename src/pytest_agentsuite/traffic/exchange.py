@@ -10,17 +10,18 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import NamedTuple
 
+from pytest_agentsuite import faults
 from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiable, describe
-from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.records.values import as_text, digest
 from pytest_agentsuite.system.endpoint import Endpoint
-from pytest_agentsuite.traffic.apis import Json, Outcome, Step, Unwatchable, finish_fault
+from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
 from pytest_agentsuite.traffic.watcher import Watcher
 
 _MOST_PINNED_TURNS = 20
 """In a row. The agent's own limit on steps cannot end a loop that it never sees."""
 _OPTION_REFUSED = (400, 422)
+_JSON = {"content-type": "application/json"}
 
 
 class Request(NamedTuple):
@@ -79,7 +80,7 @@ def exchange(watcher: Watcher, request: Request) -> Exchange:
     except ToolError as error:  # The record is full, or the attempt has ended.
         watcher.stop(str(error))
     refusal = request.api.refusal(f"pytest-agentsuite stopped this attempt: {watcher.stopped}")
-    return Response(400, {"content-type": "application/json"}, json.dumps(refusal).encode())
+    return Response(400, _JSON, json.dumps(refusal).encode())
 
 
 def _exchange(watcher: Watcher, request: Request) -> Exchange:
@@ -89,10 +90,16 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
         sent = api.sent(request.url, data)
         watcher.take_results(sent)
     with _pinning():
-        data = api.restored(data, watcher.hidden_from(api))
-    turns: list[tuple[Step, list[Outcome]]] = []
+        data = api.restored(data, watcher.hidden_from(api, sent))
+    # A retry goes on after the calls that we have answered, or they would be recorded twice.
+    turns, data = watcher.unfinished.pop(request.raw, ([], data))
     while True:
-        response, body, step = yield from _call(watcher, request, sent, data)
+        step = None
+        try:
+            response, body, step = yield from _call(watcher, request, sent, data)
+        finally:
+            if turns and step is None:
+                watcher.unfinished[request.raw] = turns, data
         if step is None:
             return response
         with _pinning():
@@ -133,7 +140,7 @@ def _call(
             response = yield encoded(data)  # Some compatible servers refuse to state the usage.
     except Exception as error:
         # Whatever the client's own name for it, the provider gave no answer.
-        fault = as_infrastructure(error) or InfrastructureError(describe(error))
+        fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))
         failed(str(fault), fault)
         raise
     if 300 <= response.status < 400:
@@ -152,6 +159,9 @@ def _call(
         return _unavailable(api, problem), {}, None
     if step is None:
         problem, known = _fault(request, response, as_text(body))
+        if not known and faults.read_body(body)[0] == 400:  # Groq streams a bad tool call so.
+            failed(problem, None)
+            return Response(400, _JSON, json.dumps({"error": body["error"]}).encode()), {}, None
         failed(problem, known or InfrastructureError(problem))
         return _unavailable(api, problem), {}, None
     broken = finish_fault(step.reason)
@@ -172,7 +182,7 @@ def _fault(
 
 def _unavailable(api: Wire, problem: str) -> Response:
     body = json.dumps(api.refusal(problem)).encode()
-    return Response(502, {"content-type": "application/json"}, body)
+    return Response(502, _JSON, body)
 
 
 @contextlib.contextmanager

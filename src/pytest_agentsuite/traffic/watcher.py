@@ -48,7 +48,8 @@ class Watcher:
         """Whether the agent returned from its last turn, and so should be making no more calls."""
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
-        self._hidden: list[tuple[Wire, Hidden]] = []
+        self._hidden: list[tuple[Wire, int, Hidden]] = []
+        """Each with its API, and the attempt's turn."""
         self._said: set[Said] = set()
         self._prompt: str | None = None
         self._prompt_version = ""
@@ -65,6 +66,8 @@ class Watcher:
         self._uncounted = False
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
         self._waiting: list[_Waiting] = []
+        self.unfinished: dict[bytes, tuple[list[tuple[Step, list[Outcome]]], Json]] = {}
+        """By request that failed after we had answered calls: those calls, and what to send."""
         self._faults: dict[str, InfrastructureError] = {}
         """By request, so that a retry that succeeds clears its fault."""
         self._problem: Unverifiable | None = None
@@ -105,14 +108,23 @@ class Watcher:
         return ignored and name not in self._permit.pinned  # Or the pin would do nothing.
 
     def hide(self, api: Wire, hidden: Hidden) -> None:
-        self._hidden.append((api, hidden))
+        self._hidden.append((api, self._turn, hidden))
 
-    def hidden_from(self, api: Wire) -> list[Hidden]:
+    def hidden_from(self, api: Wire, sent: Sent) -> list[Hidden]:
+        """What may have to be put back into this request.
+
+        An agent that keeps only the text of earlier turns would lose their tool results too. The
+        model must not remember more with a pin than without, so we need a sign that it keeps them.
+        """
         with self._lock:
-            others = (hidden for used, hidden in self._hidden if used is not api)
-            if any(hidden.shown.calls for hidden in others):
+            if any(used is not api and hidden.shown.calls for used, _, hidden in self._hidden):
                 raise ValueError("the agent went on with another API")
-            return [hidden for used, hidden in self._hidden if used is api]
+            return [
+                hidden
+                for used, turn, hidden in self._hidden
+                if used is api
+                and (turn == self._turn or hidden.shown.calls or _keeps_results(sent))
+            ]
 
     def take_results(self, sent: Sent) -> None:
         """Find in a request the results of the calls that are waiting for one."""
@@ -263,6 +275,12 @@ class Watcher:
 
 def _outcomes(sent: Sent) -> list[Outcome]:
     return [item for item in sent.history if isinstance(item, Outcome)]
+
+
+def _keeps_results(sent: Sent) -> bool:
+    """Whether the request has a tool's result from before the user's last message."""
+    kinds = [item.role if isinstance(item, Said) else "tool" for item in sent.history]
+    return "tool" in kinds and "user" in kinds[kinds.index("tool") :]
 
 
 def _same_id(one: Call, other: Call) -> bool:

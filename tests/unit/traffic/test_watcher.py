@@ -28,23 +28,26 @@ def calls(*made, id="call"):
 
 
 class Shop:
-    """An agent with a tool loop. A reply is a message, a text, or the status of a failure."""
+    """An agent with a tool loop. A reply is a message, a text, a body, or a failure's status."""
 
     def __init__(self, *replies, use=lambda task, name, args: f"real {name}", tries=1):
         self.replies, self.use, self.tries = list(replies), use, tries
-        self.requests, self.ran = [], []
+        self.requests, self.ran, self.session = [], [], None
         self.client = httpx2.Client(transport=httpx2.MockTransport(self.answer))
 
     def answer(self, request):
         self.requests.append(json.loads(request.content))
         reply = self.replies.pop(0)
+        if isinstance(reply, bytes):
+            return httpx2.Response(200, content=reply)
         if isinstance(reply, int):
             return httpx2.Response(reply, json={"error": {"message": "no"}})
         message = {"role": "assistant"} | ({"content": reply} if isinstance(reply, str) else reply)
         return httpx2.Response(200, json={"choices": [{"message": message}], "usage": USAGE})
 
     def __call__(self, task):
-        messages = [*task.history, {"role": "user", "content": task.input}]
+        messages = [*task.history] if self.session is None else self.session
+        messages.append({"role": "user", "content": task.input})
         while task.input != "bye":
             for _ in range(self.tries):
                 response = self.client.post(URL, json={"model": "m", "messages": messages})
@@ -53,9 +56,9 @@ class Shop:
             else:
                 return "Sorry, try later."
             message = response.json()["choices"][0]["message"]
+            messages.append(message)
             if not message.get("tool_calls"):
                 return message["content"]
-            messages.append(message)
             for call in message["tool_calls"]:
                 name, args = call["function"]["name"], call["function"]["arguments"]
                 self.ran.append(name)
@@ -146,6 +149,23 @@ def test_a_pin_holds_for_a_tool_that_is_also_ignored(root):
     assert (record(result), shop.ran) == ([("note", "kept")], [])
 
 
+@pytest.mark.parametrize(("session", "remembered"), [(None, []), ([], ["real look", "pinned"])])
+def test_the_model_remembers_a_pinned_result_only_if_it_would_a_real_one(root, session, remembered):
+    shop = Shop(calls("look", id="a"), "one", calls("find", id="b"), "two", "done")
+    shop.session = session
+    case = ANY | {"turns": [{"input": text} for text in "abc"], "tool_results": {"find": "pinned"}}
+    assert watch(root, case, shop).brief.reason == ""
+    messages = shop.requests[-1]["messages"]
+    assert [m["content"] for m in messages if m["role"] == "tool"] == remembered
+
+
+def test_a_retry_after_a_pinned_call_does_not_make_that_call_again(root):
+    shop = Shop(calls("look"), 429, "done", tries=2)
+    result = watch(root, ANY | {"tool_results": {"look": "pinned"}}, shop)
+    assert (result.brief.outcome, record(result)) == ("passed", [("look", "pinned")])
+    assert shop.requests[-1]["messages"][-1]["content"] == "pinned"
+
+
 def test_a_pin_for_other_arguments_lets_the_tool_run(root):
     shop = Shop(calls(("look", '{"n": 1}'), ("look", '{"n": 2}')), "done")
     case = ANY | {"tool_results": {"look": [{"args": {"n": 2}, "result": "pinned"}]}}
@@ -178,6 +198,8 @@ def test_a_pin_that_cannot_be_given_is_an_error_and_the_tool_does_not_run(
         ([401], 1, {"not_contains": "refund"}, "error"),
         ([429, "done"], 2, {"equals": "done"}, "passed"),
         ([429, "wrong"], 2, {"equals": "done"}, "failed"),
+        ([b'data: {"error": {"message": "no"}}\n\n'], 1, {"equals": "done"}, "error"),
+        ([b'data: {"error": {"status_code": 400}}\n\n'], 1, {"equals": "done"}, "failed"),
         ([400], 1, {"equals": "done"}, "failed"),
     ],
 )
