@@ -71,8 +71,11 @@ class Watch(Model):
         "final_result_*",
         "StructuredOutput",
         "json_tool_call",
+        "ToolSearch",
+        "tool_search",
     ]
-    """By default, how pydantic-ai, Claude Code and LiteLLM return a structured answer."""
+    """By default, how pydantic-ai, Claude Code and LiteLLM return a structured answer, and how
+    Claude Code and Codex load the schema of another tool."""
     scrub: Several[Annotated[Text, AfterValidator(_regex)]] = []
 
 

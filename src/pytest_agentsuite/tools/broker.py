@@ -121,6 +121,13 @@ class Broker:
             record.unknown = [part for part in record.unknown if part != "result"]
             record.result, record.error = self._copy(result), result if failed else None
 
+    def correct(self, record: ToolCall, reported: ToolCall) -> None:
+        """Give an announced call what the agent reports of it, as the agent knows what ran."""
+        record.args, record.executed = self._copy(reported.args), reported.executed
+        if "result" not in reported.unknown:
+            record.result, record.error = self._copy(reported.result), reported.error
+            record.unknown = [part for part in record.unknown if part != "result"]
+
     def add_reported(self, reported: Sequence[ToolCall]) -> None:
         """Add the calls that the agent made by itself, and check that they are allowed.
 

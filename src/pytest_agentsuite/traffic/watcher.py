@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -33,6 +33,18 @@ class _Waiting(NamedTuple):
     """How many equal calls already had a result."""
 
 
+class Dialect:
+    """How cases name an agent's calls, where that is not how its model does."""
+
+    def translated(self, call: Call) -> Call | None:
+        """None if it does not count as a call."""
+        return call
+
+    def within(self, call: Call) -> Iterable[tuple[str, bool]]:
+        """The tools that a script names, each with whether the agent reports its calls."""
+        return ()
+
+
 class Watcher:
     """One for each attempt, whose turns each `begin` and `end`. Safe to use from any thread."""
 
@@ -46,6 +58,7 @@ class Watcher:
         """Why no live call may be made now."""
         self.answered = False
         """Whether the agent returned from its last turn, and so should be making no more calls."""
+        self.dialect = Dialect()
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._hidden: list[tuple[Wire, int, Hidden]] = []
@@ -65,6 +78,8 @@ class Watcher:
         self._broker, self._workspace, self._meter = broker, workspace, Meter()
         self._uncounted = False
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
+        self.made: list[tuple[Call, ToolCall]] = []
+        """This turn's calls, as the model made them and as we recorded them."""
         self._waiting: list[_Waiting] = []
         self.unfinished: dict[bytes, tuple[list[tuple[Step, list[Outcome]]], Json]] = {}
         """By request that failed after we had answered calls: those calls, and what to send."""
@@ -150,9 +165,14 @@ class Watcher:
             records = [self._record(done.call, sent, hosted=done) for done in step.hosted]
             made = [(call, self._record(call, sent)) for call in step.calls]
             records += [record for _, record in made]
+            named = [one for call in step.calls for one in self.dialect.within(call)]
+            records += [self._record_named(*one) for one in named]
             if denied := [record.tool for record in records if record and record.denied]:
                 self.stop(f"{denied[0]} is not an allowed tool")
                 return []
+            # A served tool's name still has its prefix here, and the broker pins those.
+            if scripted := [name for name, _ in named if name in self._permit.pinned]:
+                raise ValueError(f"the model calls {scripted[0]} from a script")
             pins = [self._pin(record, sent) if record else None for _, record in made]
             pinned = []
             for (call, record), pin in zip(made, pins, strict=True):
@@ -169,16 +189,28 @@ class Watcher:
             return pinned
 
     def _record(self, call: Call, sent: Sent, hosted: Outcome | None = None) -> ToolCall | None:
-        name = call.name.removeprefix(_SERVED_OVER_MCP)
-        if self.ignores(name := self._names.get(name, name)):
+        shown = self.dialect.translated(call)
+        if shown is None or self.ignores(name := self._name(shown.name)):
             return None
         schema = next((tool.schema for tool in sent.tools if tool.name == call.name), {})
-        record = self._broker.announce(name, call.args, schema)
+        record = self._broker.announce(name, shown.args, schema)
+        self.made.append((call, record))
         if hosted:  # It ran before we could see it, like a call that an agent reports.
             record.executed, record.start, record.unknown = True, None, [*record.unknown, "result"]
             if hosted.text:
                 self._broker.complete(record, hosted.text, failed=hosted.is_error)
         return record
+
+    def _name(self, name: str) -> str:
+        name = name.removeprefix(_SERVED_OVER_MCP)
+        return self._names.get(name, name)
+
+    def _record_named(self, name: str, is_reported: bool) -> ToolCall | None:
+        """A script may never reach a call that it names, so this is not recorded as executed."""
+        name = self._name(name)
+        if self.ignores(name) or (is_reported and self._permit.allows(name)):
+            return None
+        return self._broker.announce(name, None, {})
 
     def _pin(self, record: ToolCall, sent: Sent) -> tuple[Any] | None:
         """The pinned result, in a tuple as it may be None."""

@@ -87,9 +87,12 @@ class CommandAdapter:
             }
             env.update(own)
             if watcher := context_of(task).watcher:
+                from pytest_agentsuite.agents.command.dialects import DIALECTS
                 from pytest_agentsuite.traffic import proxy
 
-                access = stack.enter_context(proxy.serving(watcher, _merged(own), workspace))
+                if dialect := DIALECTS.get(settings.format):
+                    watcher.dialect = dialect(workspace, context_of(task).broker)
+                access = stack.enter_context(proxy.serving(watcher, _with_ours(own), workspace))
                 values["model_url"] = access.url
                 env.update(access.environment)
             for name in settings.env.keys() - own.keys():
@@ -119,10 +122,10 @@ class CommandAdapter:
         if done.code == _TRY_AGAIN and _TRY_AGAIN not in (settings.exit_codes or ()):
             raise InfrastructureError(f"the command asked to be tried again: {done.stderr.strip()}")
         try:
-            return reader(settings.format)(done, settings, workspace)
+            return _each_call_once(reader(settings.format)(done, settings, workspace), task)
         except Unfinished as unfinished:
             # It gave no answer, but it has spent money and made calls, perhaps denied ones.
-            so_far = read_answer(unfinished.so_far)
+            so_far = read_answer(_each_call_once(unfinished.so_far, task))
             context_of(task).meter.add(so_far.usage, so_far.cost)
             context_of(task).broker.add_reported(so_far.tool_calls or ())
             raise unfinished.fault from None
@@ -139,7 +142,17 @@ class CommandAdapter:
         return str((self._root if os.path.isfile(self._root / name) else workspace) / name)
 
 
-def _merged(own: dict[str, str]) -> dict[str, str]:
+def _each_call_once(reply: Reply, task: Task) -> Reply:
+    if not (watcher := context_of(task).watcher):
+        return reply
+    from pytest_agentsuite.agents.command.dialects import Cli
+
+    if not isinstance(watcher.dialect, Cli):
+        return reply
+    return watcher.dialect.merged(reply, watcher.made, watcher.ignores)
+
+
+def _with_ours(own: dict[str, str]) -> dict[str, str]:
     """Our variables and the agent's. Its HTTPS_PROXY comes before our https_proxy too."""
     proxies = {name.lower() for name in own if name.lower().endswith("_proxy")}
     return {name: text for name, text in os.environ.items() if name.lower() not in proxies} | own

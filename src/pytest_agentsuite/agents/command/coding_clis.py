@@ -96,10 +96,16 @@ def text_of(content: Any) -> Any:
 
 
 _CLAUDE_USAGE = "claude -p --output-format stream-json --verbose"
-_PLUMBING = ("StructuredOutput", "ToolSearch")
+PLUMBING = ("StructuredOutput", "ToolSearch")
 """Tools that act on nothing: one hands in the answer, the other loads another tool's schema."""
 _PATHS = ("file_path", "notebook_path", "path")
 _OWN_LIMITS = ("error_max_turns", "error_max_budget_usd", "error_max_structured_output_retries")
+
+
+def with_relative_paths(args: Any, workspace: Path) -> Any:
+    if not isinstance(args, dict):
+        return args
+    return {key: relative(v, workspace) if key in _PATHS else v for key, v in args.items()}
 
 
 def read_claude(done: Completed, settings: CommandSettings, workspace: Path) -> Reply:
@@ -127,25 +133,26 @@ class _ClaudeEvents:
         elif kind == "assistant":
             self.ended, self._api_error = False, event.get("error")
             for block in event["message"]["content"]:
-                if block["type"].endswith("tool_use") and block["name"] not in _PLUMBING:
-                    self._calls.setdefault(block["id"], self._call(block["name"], block["input"]))
+                if block["type"].endswith("tool_use") and block["name"] not in PLUMBING:
+                    self._call(block["id"], block["name"], block["input"])
         elif kind == "user" and not isinstance(content := event["message"]["content"], str):
             for block in content:
                 if block["type"] == "tool_result" and block["tool_use_id"] in self._calls:
                     self._calls[block["tool_use_id"]] |= _outcome(block)
         elif kind == "result":
             for denial in event.get("permission_denials", ()):
-                call = self._call(denial["tool_name"], denial.get("tool_input", {}))
-                self._calls.setdefault(denial["tool_use_id"], call)["executed"] = False
+                args = denial.get("tool_input", {})
+                self._call(denial["tool_use_id"], denial["tool_name"], args)["executed"] = False
             self._usage, self._errors = _usage(event), "; ".join(event.get("errors") or ())
             self._result, self.ended = event, True
 
-    def _call(self, name: str, args: Any) -> dict[str, Any]:
+    def _call(self, id: str, name: str, args: Any) -> dict[str, Any]:
+        """The call with this id, which is added if it is new."""
         if self._serves_mcp and name.startswith(prefix := f"mcp__{MCP_SERVER_NAME}__"):
-            return {"tool": name.removeprefix(prefix), "args": args}
-        if isinstance(args, dict):
-            args = {k: relative(v, self._workspace) if k in _PATHS else v for k, v in args.items()}
-        return {"tool": name, "args": args}
+            name = name.removeprefix(prefix)
+        else:
+            args = with_relative_paths(args, self._workspace)
+        return self._calls.setdefault(id, {"id": id, "tool": name, "args": args})
 
     def reply(self) -> Reply:
         data = self._result.get("structured_output")

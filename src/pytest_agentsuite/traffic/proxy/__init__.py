@@ -15,6 +15,7 @@ from pytest_agentsuite.errors import InfrastructureError, Unverifiable, describe
 from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.endpoint import Endpoint
 from pytest_agentsuite.traffic.apis import wire
+from pytest_agentsuite.traffic.clients import unreadable
 from pytest_agentsuite.traffic.exchange import Request, Response, adrive, exchange
 from pytest_agentsuite.traffic.proxy import routes
 from pytest_agentsuite.traffic.proxy.server import Incoming, Server, plain
@@ -148,15 +149,19 @@ class _Relay:
 
 def _model_call(request: Incoming, url: httpx2.URL) -> Request | None:
     """None if it is no model call. Raises `Unverifiable` for one that we cannot read."""
-    if request.method != "POST":
+    is_upload = request.headers.get("content-type", "").startswith("multipart/")
+    if request.method != "POST" or is_upload or not request.body:
         return None
     # As the provider may read it, so that no spelling of the path gets a call past us.
     path = re.sub("/+", "/", unquote(url.path)).rstrip("/")
     address = str(url.copy_with(path=path or "/"))
-    if wire.may_be_a_model_call(address):
-        raw, data = _parsed(request, url)
-        if api := wire.identify(address, data):
-            return Request(api, address, request.headers, data, raw)
+    if not (wire.may_be_a_model_call(address) or unreadable.may_be_one(path)):
+        return None
+    raw, data = _parsed(request, url)
+    if api := wire.identify(address, data):
+        return Request(api, address, request.headers, data, raw)
+    if isinstance(data, dict) and (problem := unreadable.by_body(path, data)):
+        raise problem
     return None
 
 

@@ -1,0 +1,166 @@
+"""Making one record of a call that we watch and that a coding CLI also reports.
+
+The traffic shows a call before it runs, in the model's words. The CLI's events show what became of
+it, in the format's words, which are the ones that cases are written in.
+"""
+
+import contextlib
+import dataclasses
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_agentsuite.agents.command.coding_clis import PLUMBING, relative, with_relative_paths
+from pytest_agentsuite.agents.reply import Reply, read_answer
+from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
+from pytest_agentsuite.tools.broker import Broker
+from pytest_agentsuite.traffic.apis import Call
+from pytest_agentsuite.traffic.watcher import Dialect
+
+_SERVED = f"mcp__{MCP_SERVER_NAME}__"
+
+
+class Cli(Dialect):
+    def __init__(self, workspace: Path, broker: Broker) -> None:
+        self._workspace, self._broker = workspace, broker
+
+    def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
+        raise NotImplementedError
+
+    def merged(
+        self, reply: Reply, watched: Sequence[tuple[Call, ToolCall]], ignores: Callable[[str], bool]
+    ) -> Reply:
+        """Complete our records from the reply. Its calls then match them, and are not added."""
+        left = [pair for pair in watched if pair[1].executed or pair[1].duration is not None]
+        left = [pair for pair in left if not pair[1].pinned]
+        calls: list[Mapping[str, Any]] = []
+        for given, read in zip(
+            reply.tool_calls or (), read_answer(reply).tool_calls or (), strict=True
+        ):
+            assert isinstance(given, Mapping)
+            place = next((n for n, pair in enumerate(left) if self.is_same(*pair, given)), None)
+            if place is None:
+                calls += [] if ignores(read.tool) else [given]
+                continue
+            record = left.pop(place)[1]
+            if record.duration is None:  # We did not serve it.
+                self._broker.correct(record, read)
+            # It stays in the list to give the calls that are only reported their place.
+            calls.append({"tool": record.tool, "args": record.args})
+        return dataclasses.replace(reply, tool_calls=calls)
+
+
+class Claude(Cli):
+    def translated(self, call: Call) -> Call | None:
+        if call.name in PLUMBING:
+            return None
+        if call.name.startswith(_SERVED):
+            return call
+        return call._replace(args=with_relative_paths(call.args, self._workspace))
+
+    def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
+        return bool(reported["id"] == call.id)
+
+
+_SCRIPT = "exec"
+_SHELLS = ("exec_command", "shell_command", "shell", "local_shell")
+_CODEX_PLUMBING = (
+    *("tool_search", "update_plan", "list_agent_models", "wait", "write_stdin"),
+    *("clock.curr_time", "clock.sleep", "clock__curr_time", "clock__sleep"),
+)
+"""They act on nothing, or only go on with a script or a command that was allowed to start."""
+_REPORTED = re.compile(r"shell|apply_patch|mcp__.*|(list|read)_mcp_resource\w*").fullmatch
+_CHANGE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*?)\s*$", re.MULTILINE)
+
+
+class Codex(Cli):
+    def translated(self, call: Call) -> Call | None:
+        name, args = self._name(call.name), call.args
+        if name in _CODEX_PLUMBING or (name == _SCRIPT and _named_in(call) is not None):
+            return None
+        if args and name == "shell":
+            command = args.get("cmd", args.get("command"))
+            args = {"command": shlex.join(command) if isinstance(command, list) else command}
+        elif args and name == "apply_patch":
+            changes = _CHANGE.findall(str(args.get("input")))
+            args = {
+                "changes": [
+                    {"path": relative(path, self._workspace), "kind": kind.lower()}
+                    for kind, path in changes
+                ]
+            }
+        return Call(call.id, name, args)
+
+    def within(self, call: Call) -> Iterator[tuple[str, bool]]:
+        for name in _named_in(call) or () if call.name == _SCRIPT else ():
+            if name not in _CODEX_PLUMBING:
+                yield self._name(name), bool(_REPORTED(self._name(name)))
+
+    def _name(self, name: str) -> str:
+        if name.startswith(_SERVED):
+            offered = (wire_name(tool.name) for tool in self._broker.offered())
+            known = (own for own in offered if _SERVED + _as_identifier(own) == name)
+            return _SERVED + next(known, name.removeprefix(_SERVED))
+        return "shell" if name in _SHELLS else name.removeprefix("collaboration.")
+
+    def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
+        """Its events have ids of their own."""
+        names = {_as_identifier(name) for name in (record.tool, reported["tool"])}
+        if len(names) > 1 or "args" not in reported:
+            return False
+        key = _KEYS.get(record.tool)
+        if key is None:
+            return not call.name.startswith("mcp__") or record.args == (reported["args"] or {})
+        return key(record.args) == key(reported["args"])
+
+
+def _as_identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name)
+
+
+def _command(args: Mapping[str, Any]) -> object:
+    """Without the shell that Codex puts around it."""
+    command = str(args.get("command"))
+    with contextlib.suppress(ValueError):
+        while len(words := shlex.split(command)) == 3 and words[1] in ("-c", "-lc"):
+            command = words[2]
+    return command
+
+
+def _changed_files(args: Mapping[str, Any]) -> object:
+    return {Path(change["path"]).name for change in args.get("changes", ())}
+
+
+_KEYS: dict[str, Callable[[Mapping[str, Any]], object]] = {
+    "shell": _command,
+    "apply_patch": _changed_files,
+}
+
+_LITERAL = re.compile(
+    r"""  "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `(?:\\.|[^`\\])*`
+        | (?<!\\)//[^\n]* | (?<!\\)/\*.*?\*/""",
+    re.VERBOSE | re.DOTALL,
+)
+_BY_KEY = re.compile(r"""\btools\s*\[\s*(["'])(\w+)\1\s*\]""")
+_USE = re.compile(r"(?<![\w$])tools\b(?:\s*\??\.\s*([\w$]+))?|\b(?:eval|globalThis|Function)\b")
+
+
+def _named_in(script: Call) -> list[str] | None:
+    """The tools that a script names. None if it may reach one without naming it."""
+
+    def blanked(literal: re.Match[str]) -> str:
+        text = literal[0]
+        holds_code = text.startswith("`") and re.search(r"(?<!\\)\$\{", text)
+        return text[holds_code.start() : -1] if holds_code else " "
+
+    source = _BY_KEY.sub(r"tools.\2", str((script.args or {}).get("input", "tools")))
+    code = _LITERAL.sub(blanked, source)
+    # A quote that is left, as in a regular expression, may have made us take code for text.
+    names = _USE.findall(source if re.search("[\"'`]", code) else code)
+    return list(dict.fromkeys(names)) if all(names) else None
+
+
+DIALECTS: dict[str, type[Cli]] = {"claude": Claude, "codex": Codex}
