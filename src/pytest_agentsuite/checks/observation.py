@@ -14,7 +14,7 @@ from pytest_agentsuite.system.workspace import Workspace
 NO_MODEL_CALL = (
     "no model call was seen. If the agent rightly made none, give the case no allowed_tools and no "
     "check on calls; else have it call an OpenAI, Anthropic or Gemini API over HTTP, from its own "
-    "process"
+    "process. A command must take that address from its base-URL variable, or from {model_url}"
 )
 
 

@@ -36,6 +36,9 @@ class _Waiting(NamedTuple):
 class Dialect:
     """How cases name an agent's calls, where that is not how its model does."""
 
+    scrub: Sequence[str] = ()
+    """What differs in its prompt from one attempt to the next."""
+
     def translated(self, call: Call) -> Call | None:
         """None if it does not count as a call."""
         return call
@@ -99,7 +102,10 @@ class Watcher:
             # The agent's own figures lack the calls that we made for it, so ours come first.
             if not self._uncounted:
                 reported.usage = dict(seen.usage)
-            if reported.cost is None or reported.estimated or not (seen.estimated or seen.unpriced):
+            kept_back = self._hidden or self._stopped_for_good
+            too_low = kept_back and (seen.known_cost or 0) > (reported.known_cost or 0)
+            exact = not (seen.estimated or seen.unpriced)
+            if reported.cost is None or reported.estimated or exact or too_low:
                 reported.known_cost, reported.estimated = seen.known_cost, seen.estimated
                 reported.unpriced = seen.unpriced
 
@@ -300,7 +306,7 @@ class Watcher:
         text = self._workspace.hide_path(text)
         for today in (date.today(), datetime.now(timezone.utc).date()):
             text = text.replace(today.isoformat(), "")
-        for pattern in self._scrub:
+        for pattern in (*self.dialect.scrub, *self._scrub):
             text = re.sub(pattern, "", text)
         return digest(text.encode(errors="replace"))
 

@@ -13,7 +13,7 @@ from pytest_agentsuite.agents.command.formats import CommandSettings, json_outpu
 from pytest_agentsuite.agents.command.sandbox import Sandbox
 from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
-from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.redact import credentials
 from pytest_agentsuite.system import process
@@ -149,6 +149,9 @@ def _each_call_once(reply: Reply, task: Task) -> Reply:
 
     if not isinstance(watcher.dialect, Cli):
         return reply
+    if not watcher.saw_a_call and any((reply.usage or {}).values()):
+        problem = "the command called its model at an address that is not watched"
+        watcher.give_up(Unverifiable(f"{problem}; {watcher.dialect.remedy}"))
     return watcher.dialect.merged(reply, watcher.made, watcher.ignores)
 
 

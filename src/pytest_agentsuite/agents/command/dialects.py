@@ -24,6 +24,9 @@ _SERVED = f"mcp__{MCP_SERVER_NAME}__"
 
 
 class Cli(Dialect):
+    remedy: str
+    """For when it has called its model, but not through us."""
+
     def __init__(self, workspace: Path, broker: Broker) -> None:
         self._workspace, self._broker = workspace, broker
 
@@ -54,8 +57,16 @@ class Cli(Dialect):
 
 
 class Claude(Cli):
+    remedy = "move ANTHROPIC_BASE_URL and CLAUDE_CODE_USE_* from its settings to the agent's env"
+
+    def __init__(self, workspace: Path, broker: Broker) -> None:
+        super().__init__(workspace, broker)
+        # A hash of the input, and the workspace's path as the name of a folder for its notes.
+        self.scrub = ("x-anthropic-billing-header:.*", re.sub("[^A-Za-z0-9]", "-", str(workspace)))
+
     def translated(self, call: Call) -> Call | None:
-        if call.name in PLUMBING:
+        # Its WebSearch, which is counted, works by asking a model to use the provider's search.
+        if call.name in (*PLUMBING, "web_search"):
             return None
         if call.name.startswith(_SERVED):
             return call
@@ -66,7 +77,11 @@ class Claude(Cli):
 
 
 _SCRIPT = "exec"
-_SHELLS = ("exec_command", "shell_command", "shell", "local_shell")
+_OWN = ("shell", "apply_patch", "view_image")
+_RENAMED = {
+    **dict.fromkeys(("exec_command", "shell_command", "local_shell"), "shell"),
+    "collaboration.wait_agent": "wait",
+}
 _CODEX_PLUMBING = (
     *("tool_search", "update_plan", "list_agent_models", "wait", "write_stdin"),
     *("clock.curr_time", "clock.sleep", "clock__curr_time", "clock__sleep"),
@@ -77,9 +92,11 @@ _CHANGE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*?)\s*$", re.MULTILIN
 
 
 class Codex(Cli):
+    remedy = """add -c 'openai_base_url="{model_url}"', or make that its provider's base_url"""
+
     def translated(self, call: Call) -> Call | None:
         name, args = self._name(call.name), call.args
-        if name in _CODEX_PLUMBING or (name == _SCRIPT and _named_in(call) is not None):
+        if call.name in _CODEX_PLUMBING or (name == _SCRIPT and _named_in(call) is not None):
             return None
         if args and name == "shell":
             command = args.get("cmd", args.get("command"))
@@ -95,16 +112,23 @@ class Codex(Cli):
         return Call(call.id, name, args)
 
     def within(self, call: Call) -> Iterator[tuple[str, bool]]:
-        for name in _named_in(call) or () if call.name == _SCRIPT else ():
+        names = _named_in(call) if call.name == _SCRIPT else []
+        if names is None:
+            # It counts as a call itself, and may reach a tool that is pinned.
+            yield from ((name, True) for name in _OWN if name in self._offered())
+        for name in names or ():
             if name not in _CODEX_PLUMBING:
                 yield self._name(name), bool(_REPORTED(self._name(name)))
 
+    def _offered(self) -> list[str]:
+        """The tools that are served or pinned."""
+        return [wire_name(tool.name) for tool in self._broker.offered()]
+
     def _name(self, name: str) -> str:
         if name.startswith(_SERVED):
-            offered = (wire_name(tool.name) for tool in self._broker.offered())
-            known = (own for own in offered if _SERVED + _as_identifier(own) == name)
+            known = (own for own in self._offered() if _SERVED + _as_identifier(own) == name)
             return _SERVED + next(known, name.removeprefix(_SERVED))
-        return "shell" if name in _SHELLS else name.removeprefix("collaboration.")
+        return _RENAMED.get(name, name.removeprefix("collaboration."))
 
     def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
         """Its events have ids of their own."""

@@ -65,8 +65,9 @@ class Server:
             event_loop.submit(self._end(key)).result(_CLOSING_SECONDS)
 
     def close(self) -> None:
-        for key in list(self._leases):
-            event_loop.submit(self._end(key)).result(_CLOSING_SECONDS)
+        """At the end of the process. The loop has ended, and so have the connections."""
+        if self._port:
+            self._listener.close()
 
     async def _open(self, key: bytes, handler: Handler) -> int:
         self._leases[key] = _Lease(handler, set())
