@@ -65,7 +65,8 @@ class _Turn:
         self.carriers: set[_Carrier] = set()
         self.overlapped: weakref.WeakSet[Watcher] = weakref.WeakSet()
         self.alone = True
-        self.returned = False
+        self.returned = 0.0
+        """When the agent did, if it has."""
         self.answered_late = False
         self.may_have_been_refused = False
 
@@ -76,6 +77,7 @@ _thread = threading.local()
 """Its ``job`` is the origin of what the thread runs, for when that enters another context."""
 _turns: weakref.WeakKeyDictionary[Watcher, _Turn] = weakref.WeakKeyDictionary()
 _in_flight: set[Watcher] = set()
+_stopping = threading.Event()
 _lock = threading.RLock()
 
 
@@ -94,28 +96,34 @@ def watching(watcher: Watcher) -> Iterator[None]:
     try:
         with _coming_from(_Origin(watcher)):
             yield
-        turn.returned = True
+        turn.returned = time.monotonic()
     finally:
         with _lock:
             _in_flight.discard(watcher)
-            if not _in_flight:
-                patching.uncover()
+            _tidy()
         if turn.may_have_been_refused and not watcher.saw_a_call:
             watcher.give_up(Unverifiable(_STRAY))
-    if not turn.alone and (_outlived(turn) or turn.answered_late):
+    with _lock:
+        others = [_turns[other] for other in turn.overlapped]
+    if not turn.alone and _has_a_worker(turn):
         with _lock:
             spoiled = [watcher, *(other for other in turn.overlapped if other in _in_flight)]
         for other in spoiled:
             other.give_up(Unverifiable(_SHARED))
+    # Another attempt may find its worker out only after this one has been graded.
+    elif any(_has_a_worker(other) for other in others if other.returned):
+        watcher.give_up(Unverifiable(_SHARED))
 
 
-def _outlived(turn: _Turn) -> bool:
-    ends, pause = time.monotonic() + _SECONDS_TO_END, 0.0005
+def _has_a_worker(turn: _Turn) -> bool:
+    """Whether something that called the model runs on after the agent has returned."""
+    ends, pause = turn.returned + _SECONDS_TO_END, 0.0005
     while not all(carrier.done() for carrier in turn.carriers.copy()):
         if time.monotonic() > ends:
             return True
         time.sleep(pause := min(pause * 2, 0.05))
-    return False
+    turn.carriers.clear()  # Settled, even if a later attempt starts their loop again.
+    return turn.answered_late
 
 
 def unwatched() -> contextlib.AbstractContextManager[None]:
@@ -135,10 +143,19 @@ def _coming_from(origin: _Origin) -> Iterator[None]:
 
 
 def stop() -> None:
-    """Take off all patches, unless this session ran inside an attempt of another."""
+    """Take off all patches, once no attempt needs them: one session may run inside another."""
     with _lock:
-        if not _origin.get().watcher:
-            patching.remove()
+        _stopping.set()
+        _tidy()
+
+
+def _tidy() -> None:
+    if _in_flight:
+        return
+    patching.uncover()
+    if _stopping.is_set():
+        _stopping.clear()
+        patching.remove()
 
 
 def may_be_watched() -> bool:
@@ -183,7 +200,7 @@ def claim() -> Watcher | None:
 def note_answer(watcher: Watcher) -> None:
     """A reply that comes after the agent has returned was not for that agent's answer."""
     turn = _turns[watcher]
-    turn.answered_late |= turn.returned
+    turn.answered_late |= bool(turn.returned)
 
 
 def _here() -> _Origin:

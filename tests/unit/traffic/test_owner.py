@@ -254,6 +254,14 @@ def test_a_task_may_be_left_on_a_loop_that_has_stopped():
     assert (attempt.said, attempt.problem) == (["a"], "")
 
 
+def test_a_session_that_ends_inside_another_leaves_its_attempts_watched():
+    with Attempt().turn() as attempt:
+        elsewhere(owner.stop)
+        in_thread(ask, "a")
+    assert attempt.said == ["a"]
+    assert not hasattr(threading.Thread.start, "__wrapped__")
+
+
 def test_a_conversation_keeps_its_worker_between_turns():
     attempt = Attempt()
     with contextlib.closing(Worker(as_thread)) as worker:
