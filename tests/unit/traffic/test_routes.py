@@ -72,7 +72,9 @@ def test_model_url_fits_each_providers_clients(path, headers, expected):
 def test_azures_clients_are_not_given_an_openai_address():
     env = {"AZURE_OPENAI_ENDPOINT": "https://z.test/"}
     assert "OPENAI_BASE_URL" not in routes.variables(routes.routes_in(env), env, OURS)
-    assert through("OPENAI_BASE_URL", "/responses", **env, OPENAI_API_KEY="dummy")
+    env["OPENAI_API_KEY"] = "dummy"
+    assert through("OPENAI_BASE_URL", "/responses", **env)
+    assert "OPENAI_API_BASE" not in routes.variables(routes.routes_in(env), env, OURS)
     assert "AZURE_OPENAI_ENDPOINT" not in routes.routes_in({})
 
 

@@ -143,6 +143,8 @@ def _outcome(result: Json) -> Outcome:
     call = Call(result.get("id") or "", result.get("name") or "", None)
     keys = list(response)
     value = response[keys[0]] if len(keys) == 1 and keys[0] in _WRAPPERS else response
+    if sorted(keys) == ["content", "name"] and response["name"] == call.name:
+        value = response["content"]  # How Vercel's SDK wraps a result.
     return Outcome(call, as_text(value), keys == ["error"])
 
 

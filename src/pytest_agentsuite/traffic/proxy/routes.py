@@ -108,9 +108,11 @@ def routes_in(env: Mapping[str, str]) -> dict[str, Route]:
 def variables(routes: Mapping[str, Route], env: Mapping[str, str], ours: str) -> dict[str, str]:
     """What to set for a command whose attempt has the address ``ours``."""
     changes = {name: f"{ours}/{name}{route.shown}" for name, route in routes.items()}
-    if _has(routes, _AZURE) and not any(map(env.get, ("OPENAI_API_KEY", *_OPENAI.variables))):
+    if _has(routes, _AZURE) and not env.get("OPENAI_API_BASE"):
         # Some of Azure's clients prefer these to their own variable, or refuse to have both.
-        changes = {name: url for name, url in changes.items() if name not in _OPENAI.variables}
+        del changes["OPENAI_API_BASE"]
+        if not (env.get("OPENAI_API_KEY") or env.get("OPENAI_BASE_URL")):
+            del changes["OPENAI_BASE_URL"]
     for name, other in (("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")):
         listed = env.get(name) or env.get(other) or ""
         changes[name] = listed if listed == "*" else f"{listed},127.0.0.1".lstrip(",")
