@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Run the tests at both ends of what we declare that we support.
 #
-#   scripts/matrix.sh [floor] [oldest] [newest] [-- PYTEST ARGUMENTS]
+#   scripts/matrix.sh [floor] [oldest] [openai1] [newest] [-- PYTEST ARGUMENTS]
 #
 #   floor    Python 3.10, each core dependency at its lowest declared version
 #   oldest   Python 3.10 and pytest 8, with all extras that exist for it
+#   openai1  Python 3.10 and the watch extra beside openai<2; only the README's watched agent
 #   newest   Python 3.13, with all extras and the newest of everything
 #
 # OLDEST_PYTHON and NEWEST_PYTHON name the interpreters, if they are not on PATH. UV names uv.
@@ -29,13 +30,13 @@ test_tools=(
 names=()
 while (($#)) && [[ $1 != -- ]]; do
   case $1 in
-    floor | oldest | newest) names+=("$1") ;;
-    *) echo "$0: unknown environment \"$1\"; choose floor, oldest or newest" >&2 && exit 2 ;;
+    floor | oldest | openai1 | newest) names+=("$1") ;;
+    *) echo "$0: unknown environment \"$1\"; choose floor, oldest, openai1 or newest" >&2 && exit 2 ;;
   esac
   shift
 done
 (($#)) && shift
-((${#names[@]})) || names=(floor oldest newest)
+((${#names[@]})) || names=(floor oldest openai1 newest)
 
 # Each step returns by itself, as `set -e` is off in a function whose status is being tested.
 create() {
@@ -63,6 +64,10 @@ build_oldest() {
   create "$oldest_python" OLDEST_PYTHON && install --editable '.[dev]' 'pytest<9'
 }
 
+build_openai1() {
+  create "$oldest_python" OLDEST_PYTHON && install --editable '.[watch]' 'openai<2'
+}
+
 build_newest() {
   create "$newest_python" NEWEST_PYTHON && install --upgrade --editable '.[dev]'
 }
@@ -79,7 +84,9 @@ results=()
 for name in "${names[@]}"; do
   venv=$(cd "$home" && pwd)/$name
   echo "== $name"
-  if "build_$name" && run_tests "$@"; then
+  only=()
+  [[ $name == openai1 ]] && only=(tests/examples/test_docs.py -k 'readme_word or scripted_model')
+  if "build_$name" && run_tests "${only[@]}" "$@"; then
     results+=("$name: passed")
   else
     results+=("$name: FAILED")

@@ -30,7 +30,7 @@ jobs:
       fail-fast: false
       matrix:
         # Python 3.10 with pytest 8.0 and with the last pytest 8. See scripts/matrix.sh.
-        environment: [floor, oldest]
+        environment: [floor, oldest, openai1]
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7

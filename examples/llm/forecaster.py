@@ -19,5 +19,6 @@ agent = Agent(
 
 async def run(task):
     messages = [*task.history, {"role": "user", "content": task.input}]
+    messages = [{"type": "message"} | message for message in messages]  # llama.cpp requires it.
     config = RunConfig(tracing_disabled=True)
     return (await Runner.run(agent, messages, max_turns=4, run_config=config)).final_output

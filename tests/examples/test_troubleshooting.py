@@ -4,12 +4,21 @@ import re
 import subprocess
 from pathlib import Path
 
+import needs
 import pytest
 from servers import Response, Server
 from support import WRONG
 
 PAGE = Path(__file__).parents[2] / "docs/guide/troubleshooting.md"
 AUTOUSE = "import pytest\n@pytest.fixture(autouse=True)\ndef each(): pass"
+POSTS = """
+import _thread, httpx2, threading
+done = threading.Event()
+def post(path):
+    body = {{"model": "m", "messages": [{{"role": "user", "content": "hi"}}]}}
+    httpx2.post("{url}" + path, json=body, trust_env=False)
+    done.set()
+"""
 SPENDS = """
     from pytest_agentsuite import Reply
     return Reply("right", usage={"input_tokens": 9, "output_tokens": 9})
@@ -42,6 +51,20 @@ def answered_with(status):
     def run(suite):
         with Server(lambda request: Response(status)) as server:
             use_agent(suite, http=server.url)
+            return suite.run().text
+
+    return run
+
+
+def watched(code):
+    """A watched agent runs this code. Its ``post`` sends a model call to a path of our server."""
+
+    def run(suite):
+        needs.library("httpx2", "genai_prices")
+        with Server(lambda request: Response(400)) as server:
+            use_agent(suite, python="agent:run", watch=True)
+            suite.cases("a", a={"allowed_tools": ["pay"]})
+            suite.script(a=POSTS.format(url=server.url) + code)
             return suite.run().text
 
     return run
@@ -93,6 +116,11 @@ CAUSES = {
     "this agent's tool calls cannot be seen": after(
         lambda s: (use_agent(s, command=["echo"]), s.cases("a", a={"expect": {"max_calls": 1}}))
     ),
+    "no model call was seen": watched("pass"),
+    "cannot be tied to its attempt": watched(
+        "_thread.start_new_thread(post, ('/v1/chat/completions',)); done.wait(20)"
+    ),
+    "which cannot be watched": watched("post('/model/m/converse')"),
     "the cost is unknown": after(lambda s: s.cases("a", a={"expect": {"max_cost": 1}})),
     "not run: the budget of": after(
         lambda s: (s.configure(budget={"max_tokens": 5}), s.script(a=SPENDS, b=SPENDS))

@@ -19,7 +19,7 @@ cases:
       contains: snow
   - id: pinned
     area: tools
-    input: What is the weather in Cairo?
+    input: What is the weather in Oslo?
     allowed_tools: [weather]
-    tool_results: {weather: The weather in Cairo is fog.}
+    tool_results: {weather: The weather in Oslo is fog.}
     expect: {contains: fog}
