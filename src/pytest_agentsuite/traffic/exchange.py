@@ -141,7 +141,9 @@ def _call(
     except Exception as error:
         # Whatever the client's own name for it, the provider gave no answer.
         fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))
-        failed(str(fault), fault)
+        # The client's message may quote the address with its key, or a header that it refuses.
+        problem = Endpoint(request.url, request.headers).redactor.text(str(fault))
+        failed(problem, InfrastructureError(problem, retry_after=fault.retry_after))
         raise
     if 300 <= response.status < 400:
         return response, {}, None  # The client will follow it, and call again.

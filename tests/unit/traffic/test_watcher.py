@@ -249,6 +249,21 @@ def test_no_key_is_stored_although_the_provider_echoes_it(root):
     assert key not in repr(result)
 
 
+def test_no_key_is_stored_although_the_client_quotes_it_in_an_error(root):
+    def refuse(request):
+        raise httpx2.ConnectError(f"{request.url} with {request.headers['api-key']!r}")
+
+    client = httpx2.Client(transport=httpx2.MockTransport(refuse))
+
+    def agent(task):
+        asked, headers = {"model": "m", "messages": []}, {"api-key": "dummy-in-header\n"}
+        client.post(f"{URL}?key=dummy-in-query", json=asked, headers=headers)
+
+    result = watch(root, OK, agent)
+    assert "ConnectError" in result.brief.reason
+    assert "dummy-in" not in repr(result)
+
+
 def test_a_reply_in_the_background_is_an_error_that_names_the_remedy(root):
     shop = Shop()
 
