@@ -138,7 +138,11 @@ class Watcher:
         model must not remember more with a pin than without, so we need a sign that it keeps them.
         """
         with self._lock:
-            if any(used is not api and hidden.shown.calls for used, _, hidden in self._hidden):
+            # Only if it goes on from that reply. A tool or a sub-agent may use any API.
+            got = [c for used, _, one in self._hidden if used is not api for c in one.passed_on]
+            if any(
+                _same_id(o.call, c) or o.call.name == c.name for o in _outcomes(sent) for c in got
+            ):
                 raise ValueError("the agent went on with another API")
             return [
                 hidden

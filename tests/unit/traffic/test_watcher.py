@@ -166,6 +166,21 @@ def test_a_retry_after_a_pinned_call_does_not_make_that_call_again(root):
     assert shop.requests[-1]["messages"][-1]["content"] == "pinned"
 
 
+@pytest.mark.parametrize(("goes_on", "outcome"), [(False, "passed"), (True, "error")])
+def test_after_a_pin_another_api_may_be_used_but_not_to_go_on(root, goes_on, outcome):
+    def use(task, name, args):
+        call = {"type": "function_call", "call_id": "new", "name": name, "arguments": args}
+        result = {"type": "function_call_output", "call_id": "new", "output": "real"}
+        asked = {"model": "m", "input": [call, result] if goes_on else "Sum it up."}
+        shop.client.post(URL.replace("chat/completions", "responses"), json=asked)
+        return "real"
+
+    summary = b'{"status": "completed", "output": []}'
+    shop = Shop(calls("price", "look"), summary, "done", use=use)
+    brief = watch(root, ANY | {"tool_results": {"price": 1}}, shop).brief
+    assert (brief.outcome, "another API" in brief.reason) == (outcome, goes_on), brief.reason
+
+
 def test_a_pin_for_other_arguments_lets_the_tool_run(root):
     shop = Shop(calls(("look", '{"n": 1}'), ("look", '{"n": 2}')), "done")
     case = ANY | {"tool_results": {"look": [{"args": {"n": 2}, "result": "pinned"}]}}
