@@ -134,6 +134,7 @@ def _call(
     def failed(problem: str, fault: InfrastructureError | None) -> None:
         watcher.note_failure(key, api, sent, time.perf_counter() - began, problem, fault)
 
+    watcher.note_request(api, sent)
     try:
         response = yield encoded(counted := api.with_usage(data))
         if counted is not data and response.status in _OPTION_REFUSED:

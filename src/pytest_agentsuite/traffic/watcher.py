@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -20,8 +21,11 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.traffic import prices
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
+from pytest_agentsuite.traffic.dialect import Dialect
 
 _SERVED_OVER_MCP = f"mcp__{MCP_SERVER_NAME}__"
+_SECONDS_TO_GIVE_UP = 2.0
+"""An agent that leaves a call sooner had no more need of it, as when a guardrail trips."""
 
 
 class _Waiting(NamedTuple):
@@ -31,21 +35,6 @@ class _Waiting(NamedTuple):
     record: ToolCall
     alike: int
     """How many equal calls already had a result."""
-
-
-class Dialect:
-    """How cases name an agent's calls, where that is not how its model does."""
-
-    scrub: Sequence[str] = ()
-    """What differs in its prompt from one attempt to the next."""
-
-    def translated(self, call: Call) -> Call | None:
-        """None if it does not count as a call."""
-        return call
-
-    def within(self, call: Call) -> Iterable[tuple[str, bool]]:
-        """The tools that a script names, each with whether the agent reports its calls."""
-        return ()
 
 
 class Watcher:
@@ -89,12 +78,16 @@ class Watcher:
         self._faults: dict[str, InfrastructureError] = {}
         """By request, so that a retry that succeeds clears its fault."""
         self._problem: Unverifiable | None = None
+        self._unanswered: tuple[Wire, Sent, float] | None = None
+        """The first request since the provider last answered any, and when it was made."""
 
     def end(self, reported: Meter, *, answered: bool) -> None:
         """Hand the turn's faults to its broker, and put its spending in the task's meter."""
         with self._lock:
             self.stopped, self.answered = self.stopped or "the attempt has ended", answered
             broker, seen = self._broker, self._meter
+            if self._unanswered:
+                self._note_silence(*self._unanswered)
             self._earlier_calls += len(broker.calls)
             broker.fault = self._problem or broker.fault or next(iter(self._faults.values()), None)
             if not (seen.usage or self._uncounted):
@@ -233,6 +226,18 @@ class Watcher:
                 return (pin.result,)
         return None
 
+    def note_request(self, api: Wire, sent: Sent) -> None:
+        with self._lock:
+            self._unanswered = self._unanswered or (api, sent, time.perf_counter())
+
+    def _note_silence(self, api: Wire, sent: Sent, began: float) -> None:
+        """A timeout that the agent puts around a call raises nothing that we could see."""
+        if (seconds := time.perf_counter() - began) >= _SECONDS_TO_GIVE_UP:
+            problem = "the model had not replied when the agent stopped waiting"
+            # If the attempt's own time ran out, it fails as it would unwatched.
+            fault = InfrastructureError(problem) if self.answered else self.last_fault
+            self.note_failure("", api, sent, seconds, problem, fault)
+
     def note_failure(
         self,
         key: str,
@@ -271,7 +276,7 @@ class Watcher:
     def _note(
         self, key: str, api: Wire, sent: Sent, seconds: float, fault: InfrastructureError | None
     ) -> ModelCall:
-        self.saw_a_call, self.last_fault = True, fault
+        self.saw_a_call, self.last_fault, self._unanswered = True, fault, None
         if fault:
             self._faults[key] = fault
         else:

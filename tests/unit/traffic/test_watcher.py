@@ -1,5 +1,6 @@
 """What an attempt's model calls add up to, with a model that is a list of replies."""
 
+import asyncio
 import json
 
 import httpx2
@@ -8,7 +9,7 @@ from inprocess import play
 from regrading import regraded
 
 from pytest_agentsuite import Reply
-from pytest_agentsuite.traffic import owner
+from pytest_agentsuite.traffic import owner, watcher
 
 URL = "http://127.0.0.1:9/v1/chat/completions"
 USAGE = {"prompt_tokens": 10, "completion_tokens": 1}
@@ -221,6 +222,29 @@ def test_a_pin_that_cannot_be_given_is_an_error_and_the_tool_does_not_run(
 def test_a_swallowed_fault_of_the_provider(root, replies, tries, check, outcome):
     result = watch(root, ANY | {"expect": check}, Shop(*replies, tries=tries))
     assert result.brief.outcome == outcome, result.brief.reason
+
+
+@pytest.mark.parametrize(
+    ("seconds", "then", "outcome"),
+    [(0, [], "error"), (0, ["done"], "passed"), (60, [], "passed")],
+    ids=["fallback answer", "fallback model", "guardrail"],
+)
+def test_a_call_that_the_agent_stops_waiting_for(root, monkeypatch, seconds, then, outcome):
+    monkeypatch.setattr(watcher, "_SECONDS_TO_GIVE_UP", seconds)
+    shop = Shop("hello", *then)
+
+    async def agent(task):
+        shop(task)
+        asked = asyncio.Event()
+        silent = httpx2.MockTransport(lambda _: asked.set() or asyncio.sleep(60))
+        client = httpx2.AsyncClient(transport=silent)
+        call = asyncio.create_task(client.post(URL, json={"model": "m", "messages": []}))
+        await asked.wait()
+        call.cancel()
+        return shop(task) if then else "Sorry, try later."
+
+    brief = watch(root, {"expect": {"not_called": "wipe"}}, agent).brief
+    assert (brief.outcome, "had not replied" in brief.reason) == (outcome, outcome == "error")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
 from pytest_agentsuite.tools.broker import Broker
 from pytest_agentsuite.traffic.apis import Call
-from pytest_agentsuite.traffic.watcher import Dialect
+from pytest_agentsuite.traffic.dialect import Dialect
 
 _SERVED = f"mcp__{MCP_SERVER_NAME}__"
 
