@@ -30,6 +30,7 @@ from pytest_agentsuite.traffic import proxy
 from pytest_agentsuite.traffic.watcher import Watcher
 
 CHAT = "/chat/completions"
+OPENAI = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 
 
 def asking(text="hi"):
@@ -302,6 +303,45 @@ def test_a_command_is_watched(tmp_path, model, monkeypatch, how):
     [attempt] = result.attempts
     assert (attempt.outcome, attempt.tool_calls) == ("passed", [])
     assert attempt.usage == {"input_tokens": 100, "output_tokens": 10}
+
+
+@pytest.mark.parametrize(
+    ("headers", "dotenv", "said"),
+    [
+        ({"Authorization": "Bearer sk-proj-dummy", "Idempotency-Key": "1"}, "", None),
+        ({"Authorization": "Bearer sk-proj-dummy"}, "OPENAI_BASE_URL=https://api.openai.com", None),
+        ({"Authorization": "Bearer sk-proj-dummy"}, "ANTHROPIC_BASE_URL=http://gate.test", None),
+        ({"Authorization": "Bearer sk-proj-dummy"}, "#OPENAI_BASE_URL=http://gate.test", None),
+        ({"Authorization": "Bearer sk-proj-dummy"}, "export OPENAI_API_BASE = 'a'", "bot/.env has"),
+        ({"Authorization": "Bearer sk-dummy"}, "", "its key does not look"),
+        ({"Authorization": "Bearer sk-proj-dummy", "Gate-Auth": "dummy"}, "", "its key does not"),
+        ({}, "", "its key does not look"),
+    ],
+)
+def test_what_is_meant_for_a_gateway_never_goes_to_the_provider(
+    tmp_path, monkeypatch, headers, dotenv, said
+):
+    sent = []
+
+    async def send(self, method, url, headers, body):  # In place of any connection.
+        sent.append(str(url))
+        return proxy.Response(200, {}, b'{"choices": [{"message": {"content": "hello"}}]}')
+
+    monkeypatch.setattr(proxy.Upstream, "send", send)
+    files = config(
+        "{model_url}", "{rootdir}/bot/main.js", watch=True, env=dict.fromkeys(OPENAI, "")
+    )
+    files["agent.py"] = AGENT.replace(
+        "(url, ", f"(urllib.request.Request(url, headers={headers}), "
+    )
+    (tmp_path / "bot").mkdir()
+    (tmp_path / "bot/.env").write_text(f"A=1\n{dotenv}\n")
+    [attempt] = play(tmp_path, {"expect": {"contains": "hello"}}, None, files=files).attempts
+    if said:
+        assert (attempt.outcome, sent) == ("error", [])
+        assert said in attempt.reason
+    else:
+        assert sent == [f"https://api.openai.com/v1{CHAT}"]
 
 
 def test_a_timeout_is_the_agents_and_releases_the_provider(tmp_path, model):

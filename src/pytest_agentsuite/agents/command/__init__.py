@@ -92,7 +92,8 @@ class CommandAdapter:
 
                 if dialect := DIALECTS.get(settings.format):
                     watcher.dialect = dialect(workspace, context_of(task).broker)
-                access = stack.enter_context(proxy.serving(watcher, _with_ours(own), workspace))
+                serving = proxy.serving(watcher, _with_ours(own), workspace, self._sources())
+                access = stack.enter_context(serving)
                 values["model_url"] = access.url
                 env.update(access.environment)
             for name in settings.env.keys() - own.keys():
@@ -134,6 +135,11 @@ class CommandAdapter:
                 with contextlib.suppress(AgentFailure):
                     context_of(task).meter.add(*spending_of(reply_from(json_output(done))))
             raise
+
+    def _sources(self) -> list[Path]:
+        """The suite's root, and the paths that the command names."""
+        words = (word.replace("{rootdir}", str(self._root)) for word in self._settings.command)
+        return [self._root, *(self._root / word for word in words if os.sep in word)]
 
     def _program(self, name: str, workspace: Path) -> str:
         """Look for ``./agent.sh`` in the suite's root first, and then in the workspace."""

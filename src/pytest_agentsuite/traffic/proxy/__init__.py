@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -17,7 +17,7 @@ from pytest_agentsuite.system.endpoint import Endpoint
 from pytest_agentsuite.traffic.apis import wire
 from pytest_agentsuite.traffic.clients import unreadable
 from pytest_agentsuite.traffic.exchange import Request, Response, adrive, exchange
-from pytest_agentsuite.traffic.proxy import routes
+from pytest_agentsuite.traffic.proxy import defaults, routes
 from pytest_agentsuite.traffic.proxy.server import Incoming, Server, plain
 from pytest_agentsuite.traffic.proxy.upstream import MOST_BYTES, Upstream
 from pytest_agentsuite.traffic.watcher import Watcher
@@ -32,9 +32,14 @@ class Access(NamedTuple):
 
 
 @contextlib.contextmanager
-def serving(watcher: Watcher, env: Mapping[str, str], folder: Path) -> Iterator[Access]:
-    """Serve one run of a command, which would have had these variables, in this folder."""
-    relay = _Relay(watcher, env, folder)
+def serving(
+    watcher: Watcher, env: Mapping[str, str], folder: Path, sources: Sequence[Path] = ()
+) -> Iterator[Access]:
+    """Serve one run of a command, which would have had these variables, in this folder.
+
+    ``sources`` are where its code is.
+    """
+    relay = _Relay(watcher, env, folder, sources)
     with deadline.background.shared("model proxy", Server).serving(relay) as ours:
         relay.ours = ours
         yield Access(f"{ours}/{routes.ANY}", routes.variables(relay.routes, env, ours))
@@ -45,10 +50,13 @@ class _Abandoned(BaseException):
 
 
 class _Relay:
-    def __init__(self, watcher: Watcher, env: Mapping[str, str], folder: Path) -> None:
+    def __init__(
+        self, watcher: Watcher, env: Mapping[str, str], folder: Path, sources: Sequence[Path]
+    ) -> None:
         self.routes = routes.routes_in(env)
         self.ours = ""
         self._watcher = watcher
+        self._near = (folder, *sources)
         self._scope = deadline.current()
         self._upstream = Upstream(env, str(folder), self._scope.remaining)
 
@@ -85,6 +93,8 @@ class _Relay:
         url = httpx2.URL(route.address)
         query = query or ("" if route.exact else url.query.decode())
         url = url.copy_with(raw_path=((path or "/") + (query and f"?{query}")).encode())
+        if route.assumed:
+            defaults.require_meant_for(route.provider, url, request, self._near)
         call = _model_call(request, url)
 
         async def send(body: bytes) -> Response:

@@ -19,19 +19,27 @@ class Provider(NamedTuple):
     """Without one, its variables are only set if one of them already was."""
     version: str = ""
     """The start of the path that some of its clients add, and others expect in the address."""
+    key: str = ""
+    """A pattern for how the keys begin that are valid at its home."""
 
 
-_OPENAI = Provider(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "https://api.openai.com/v1")
+_OPENAI = Provider(
+    ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "https://api.openai.com/v1",
+    key=r"sk-(proj-|svcacct-|admin-|.*T3BlbkFJ)",  # Many gateways' keys begin with "sk-" too.
+)
 _AZURE = Provider(("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"))
 _ANTHROPIC = Provider(
     ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
     "https://api.anthropic.com",
     "/v1",
+    key="sk-ant-",
 )
 _GEMINI = Provider(
     ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
     "https://generativelanguage.googleapis.com",
     "/v1beta",
+    key=r"AIza|AQ\.|ya29\.",
 )
 _VERTEX = Provider(("GOOGLE_VERTEX_BASE_URL",))
 _FOUNDRY = Provider(("ANTHROPIC_FOUNDRY_BASE_URL",))
@@ -59,6 +67,8 @@ class Route(NamedTuple):
     address: str
     exact: bool
     """Whether the variable held this address, so that its clients add the right path to it."""
+    assumed: bool
+    """Whether no variable held an address, so that this is only the provider's default."""
 
     @property
     def shown(self) -> str:
@@ -94,7 +104,7 @@ def routes_in(env: Mapping[str, str]) -> dict[str, Route]:
                 own = held.get(name, address)
                 # Vercel's SDK adds the version to the provider's own address, but not to ours.
                 exact = name in held and own.rstrip("/") != provider.home
-                routes[name] = Route(provider, own, exact)
+                routes[name] = Route(provider, own, exact, assumed=not held)
     for name, cure in _DETOURS.items():
         if env.get(name, "").strip().lower() not in _OFF and not _has(routes, cure):
             first = f"set {cure.variables[0]} to the provider's address, " if cure else ""
