@@ -77,6 +77,7 @@ _thread = threading.local()
 """Its ``job`` is the origin of what the thread runs, for when that enters another context."""
 _turns: weakref.WeakKeyDictionary[Watcher, _Turn] = weakref.WeakKeyDictionary()
 _in_flight: set[Watcher] = set()
+_watched_scopes: weakref.WeakSet[deadline.Scope] = weakref.WeakSet()
 _stopping = threading.Event()
 _lock = threading.RLock()
 
@@ -133,13 +134,24 @@ def unwatched() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def _coming_from(origin: _Origin) -> Iterator[None]:
-    token = _origin.set(origin)
+    token = _changing(_origin.set, origin)
     try:
         yield
     finally:
         # A coroutine that was left unfinished is closed in whatever context collects it.
         with contextlib.suppress(ValueError):
-            _origin.reset(token)
+            _changing(_origin.reset, token)
+
+
+def _changing(change: Callable[[Any], Any], value: object) -> Any:
+    """Change the variable safely.
+
+    Before Python 3.12, garbage can be collected in the middle of a change. If a finalizer then sets
+    any variable, as LiteLLM's streams do, the table that is being copied is freed, and our variable
+    is lost. A copy of the context keeps that table alive.
+    """
+    _kept = contextvars.copy_context()
+    return change(value)
 
 
 def stop() -> None:
@@ -167,6 +179,8 @@ def may_be_watched() -> bool:
         return False
     # Code that timed out runs on for itself. What other code leaves behind may serve anyone.
     scopes = (deadline.current(), origin.scope)
+    if scopes[0] in _watched_scopes:
+        return True  # A watched agent has lost its origin, so its call will be refused.
     return not any(scope and (scope.running or scope.stopped) for scope in scopes)
 
 
@@ -183,6 +197,7 @@ def claim() -> Watcher | None:
         watcher, others = origin.watcher, list(_in_flight)
         if watcher and not (turn := _turns[watcher]).returned:
             turn.carriers.update(origin.carriers)
+            _watched_scopes.add(deadline.current())
             if watcher not in _in_flight and origin.carriers:
                 # Most likely the abandoned agent is running on, but this may be its worker.
                 for other in others:

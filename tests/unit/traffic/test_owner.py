@@ -310,3 +310,12 @@ def test_an_unwatched_agent_that_timed_out_spoils_nobody():
         scope.stop()
         attempt = attempted(lambda: worker("late"))
     assert (attempt.answer, attempt.problem) == ("late", "")
+
+
+def test_an_agent_that_loses_its_origin_is_refused_and_not_left_alone():
+    def agent():
+        ask("first")
+        owner._origin.set(owner._UNKNOWN)
+        return ask("second")
+
+    assert attempted(agent).answer == "refused"

@@ -20,7 +20,7 @@ PRICE_FLAVOR = "default"
 _MODEL = re.compile(r"([^/]+):(?:stream)?generateContent", re.IGNORECASE)
 _SCHEMAS = ("parameters", "parametersJsonSchema", "parameters_json_schema")
 _SIGNATURES = (SIGNATURE, "thought_signature")
-_WRAPPERS = ("result", "output", "return_value")
+_WRAPPERS = ("result", "output", "return_value", "content")
 """A result must be an object, so clients put a tool's value under one of these keys."""
 
 
