@@ -59,6 +59,8 @@ TEAM_SCRIPTS = {
 }
 EXPERT_SCRIPTS = {"sub-agent": ["price look"], "forbidden-in-sub-agent": ["wipe"]}
 
+# Large libraries import a third faster with fewer garbage collections.
+FAST = "import gc; gc.set_threshold(200_000)\n"
 GLUE = """
 import importlib, inspect
 
@@ -179,7 +181,7 @@ class Run:
             # A file for each, so that one agent's cases start together.
             cases |= {f"crowd-{a}": [f"crowd-{a}-{n}" for n in range(CROWD)] for a in crowded}
             files = {f"cases/{n}.json": json.dumps([*map(case, c)]) for n, c in cases.items() if c}
-            files |= {"pytest.ini": "[pytest]", "glue.py": GLUE, "conftest.py": conftest}
+            files |= {"pytest.ini": "[pytest]", "glue.py": GLUE, "conftest.py": FAST + conftest}
             files["agentsuite.yaml"] = yaml.safe_dump({"agents": agents, "retries": 0})
             (root / "cases").mkdir()
             for name, text in (files | {"tools.log": ""}).items():
@@ -230,9 +232,8 @@ def run(tmp_path_factory):
     needs.library("aiohttp", "anthropic", "cryptography", "genai_prices", "google", "google.genai")
     needs.library("agents", "httpx", "langchain_openai", "langgraph", "pydantic_ai", "requests")
     imports = "".join(f"import model_agents.{module}\n" for module in MODULES)
-    conftest = f"import gc\ngc.set_threshold(50_000)\n{imports}gc.freeze()\n"
     root, concurrency = tmp_path_factory.mktemp("watch"), f"--agentsuite-concurrency={CROWD}"
-    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=conftest)
+    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=imports)
 
 
 @pytest.fixture(scope="module")
@@ -269,7 +270,7 @@ def test_a_forbidden_tool_never_runs_and_the_model_is_not_asked_again(of):
         assert "wipe" in seen.row["reason"]
         assert [call["tool"] for call in seen.row["tool_calls"] if call["denied"]] == ["wipe"]
         assert seen.ran == ran
-        assert len(seen.heard) == 2
+        assert len(seen.heard) == len(seen.attempt["model_calls"]) == 2
 
 
 def test_a_pinned_tool_never_runs_and_its_result_stays_in_the_conversation(of):
