@@ -19,7 +19,10 @@ from model_apis import INPUT_TOKENS, OUTPUT_TOKENS
 from support import PLUGINS
 
 MODULES = {
-    "on_openai": [*variants("chat", "azure", "responses", "chained"), "chat-tls", "chat-pool"],
+    "on_openai": [
+        *variants("chat", "responses", "chained"),
+        *("azure", "azure-async-stream", "chat-tls", "chat-pool"),
+    ],
     "on_anthropic": variants("anthropic"),
     "on_gemini": [
         *variants("gemini"),
@@ -34,9 +37,9 @@ MODULES = {
     "by_hand": ["subprocess", "subprocess-stream"],
 }
 AGENTS = {name: module for module, names in MODULES.items() for name in names}
-UNDER_XDIST = ["chat-async-stream", "chat-pool", "subprocess"]
+UNDER_XDIST = ["requests", "subprocess-stream"]
 CROWDED = [
-    *("chat-pool", "chained-async", "anthropic-stream", "gemini-async"),
+    *("chat-pool", "anthropic-async-stream", "gemini-async"),
     *("openai-agents", "pydantic-ai-async", "langgraph", "subprocess"),
 ]
 CROWD = 50
@@ -60,7 +63,7 @@ TEAM_SCRIPTS = {
 EXPERT_SCRIPTS = {"sub-agent": ["price look"], "forbidden-in-sub-agent": ["wipe"]}
 
 # Large libraries import a third faster with fewer garbage collections.
-FAST = "import gc; gc.set_threshold(200_000)\n"
+FAST = "import gc; gc.set_threshold(50_000)\n"
 GLUE = """
 import importlib, inspect
 
@@ -213,7 +216,15 @@ class Run:
             "TOOL_LOG": str(self.root / "tools.log"),
         }
         plugins = [f"-p{plugin}" for plugin in PLUGINS]
-        command = [sys.executable, "-m", "pytest", "--agentsuite", *plugins, *options]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "--agentsuite",
+            "-pno:logging",
+            *plugins,
+            *options,
+        ]
         done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, timeout=280)
         text = (done.stdout + done.stderr).decode()
         (self.root / "output.txt").write_text(text)
@@ -233,13 +244,13 @@ def run(tmp_path_factory):
     needs.library("agents", "httpx", "langchain_openai", "langgraph", "pydantic_ai", "requests")
     imports = "".join(f"import model_agents.{module}\n" for module in MODULES)
     root, concurrency = tmp_path_factory.mktemp("watch"), f"--agentsuite-concurrency={CROWD}"
-    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=imports)
+    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=f"{imports}gc.freeze()")
 
 
 @pytest.fixture(scope="module")
 def xdist_run(tmp_path_factory):
     """Here each worker imports its clients once watching has begun."""
-    needs.library("cryptography", "genai_prices", "openai")
+    needs.library("cryptography", "genai_prices", "requests")
     return Run(tmp_path_factory.mktemp("xdist"), UNDER_XDIST, "-n2", "--agentsuite-concurrency=4")
 
 

@@ -57,6 +57,7 @@ def _post(request):
 
 
 if __name__ == "__main__":
+    sys.modules["ssl"] = None  # It is not needed, and slow to import.
     question = sys.argv[1]
     for _ in range(2 if "forbidden" in question else 1):
         try:

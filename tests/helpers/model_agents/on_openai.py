@@ -79,7 +79,7 @@ def client(name):
 
 
 LOOPS = {
-    **dict.fromkeys([*variants("chat", "azure"), "chat-tls"], chat),
+    **dict.fromkeys([*variants("chat"), "azure", "azure-async-stream", "chat-tls"], chat),
     **dict.fromkeys(variants("responses"), responses),
     **dict.fromkeys(variants("chained"), partial(responses, chained=True)),
     "chat-pool": partial(chat, pool=POOL),
