@@ -180,7 +180,11 @@ def _not_allowed(wanted: list[Call], permit: Permit) -> Iterator[str]:
             )
 
 
-@reads("calls", cell="names", doubts=_count_doubts, problems=_not_allowed)
+def _tools(calls: list[Call]) -> Iterator[str]:
+    return (call.tool for call in calls)
+
+
+@reads("calls", cell="names", doubts=_count_doubts, problems=_not_allowed, tools=_tools)
 def called(seen: Observation, wanted: CountedCalls) -> None:
     index = _Index(seen.tool_calls)
     found = [index.matches(want) for want in wanted]
@@ -234,7 +238,10 @@ def _not_made(want: CountedCall, index: _Index) -> str:
 
 
 @reads(
-    "calls", cell="names", doubts=lambda calls, tools: _name_doubts((c.tool for c in calls), tools)
+    "calls",
+    cell="names",
+    doubts=lambda calls, known: _name_doubts(_tools(calls), known),
+    tools=_tools,
 )
 def not_called(seen: Observation, unwanted: Calls) -> None:
     index = _Index(seen.tool_calls, executed=False)
@@ -243,7 +250,7 @@ def not_called(seen: Observation, unwanted: Calls) -> None:
     index.require_known(unwanted)
 
 
-@reads("calls", cell="names", problems=_not_allowed)
+@reads("calls", cell="names", problems=_not_allowed, tools=_tools)
 def order(seen: Observation, wanted: Calls) -> None:
     calls = seen.tool_calls
     served, own = (_Index([c for c in calls if (c.start is None) == o]) for o in (False, True))
@@ -266,7 +273,7 @@ def order(seen: Observation, wanted: Calls) -> None:
     )
 
 
-@reads(cell="number", doubts=_name_doubts)
+@reads(cell="number", doubts=_name_doubts, tools=list)
 def max_calls(seen: Observation, limits: Limits) -> None:
     by_tool = Counter(call.tool for call in seen.tool_calls)
     for tool, most in limits.items():

@@ -33,6 +33,8 @@ class Traits(NamedTuple):
     """Given its value, says why it cannot fail. These are warnings when the case is loaded."""
     problems: Callable[[Any, Permit], Iterable[str]] | None = None
     """Given its value, says why it cannot pass. Only ``validate`` asks, as it may import code."""
+    tools: Callable[[Any], Iterable[str]] = lambda value: ()
+    """Given its value, the tools that it names. A watched agent's calls of them always count."""
     loads_file: bool = False
     """Its value may come from a file, whose content then belongs to the case's definition."""
 

@@ -93,7 +93,7 @@ class _LiveAsker(BaseAsker):
     def __init__(self, of: Attempts, attempt: Attempt, meter: Meter) -> None:
         self._of = of
         self._outage: InfrastructureError | None = None
-        self._watcher = of.caller.watcher(of.case.permit)
+        self._watcher = of.caller.watcher(of.case)
         # Nothing here refers back to this object: a cycle would keep the answers in memory.
         self._charge = functools.partial(charge_for, meter, of.ledger)
         judge = functools.partial(ask_judge, of.judge, seed=attempt.seed, charge=self._charge)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_agentsuite.agents.reply import Answer, read_answer, spending_of
 from pytest_agentsuite.agents.task import Task, context_of
+from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import (
     AgentFailure,
     InfrastructureError,
@@ -62,14 +63,17 @@ class Caller:
         self._halted: Unverifiable | None = None
         self._lock = threading.Lock()
 
-    def watcher(self, permit: Permit) -> "Watcher | None":
+    def watcher(self, case: Case) -> "Watcher | None":
         """A new watcher for one attempt, if the agent is watched."""
         if not (watch := self.agent.settings.watch):
             return None
         from pytest_agentsuite.traffic.watcher import Watcher
 
         own_tools = getattr(self._adapter, "has_own_tools", True)
-        return Watcher(permit, watch.ignore_tools, watch.scrub, pins=own_tools)
+        named = {name for check in case.kind.checks for name in check.traits.tools(check.value)}
+        return Watcher(
+            case.permit, watch.ignore_tools, watch.scrub, pins=own_tools, checked=named - {"*"}
+        )
 
     def task(
         self,

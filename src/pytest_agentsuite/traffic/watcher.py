@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -41,7 +41,13 @@ class Watcher:
     """One for each attempt, whose turns each `begin` and `end`. Safe to use from any thread."""
 
     def __init__(
-        self, permit: Permit, ignored: Sequence[str], scrub: Sequence[str], *, pins: bool
+        self,
+        permit: Permit,
+        ignored: Sequence[str],
+        scrub: Sequence[str],
+        *,
+        pins: bool,
+        checked: Collection[str] = (),
     ) -> None:
         """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
         self.model_calls: list[ModelCall] = []
@@ -53,6 +59,7 @@ class Watcher:
         self.dialect = Dialect()
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
+        self._checked = checked
         self._hidden: list[tuple[Wire, int, Hidden]] = []
         """Each with its API, and the attempt's turn."""
         self._said: set[Said] = set()
@@ -118,8 +125,9 @@ class Watcher:
             raise ToolError(self.stopped)
 
     def ignores(self, name: str) -> bool:
-        ignored = any(fnmatchcase(name, pattern) for pattern in self._ignored)
-        return ignored and name not in self._permit.pinned  # Or the pin would do nothing.
+        """Never a tool that the case pins or checks, or that pin or check would do nothing."""
+        wanted = name in self._permit.pinned or any(fnmatchcase(name, p) for p in self._checked)
+        return not wanted and any(fnmatchcase(name, pattern) for pattern in self._ignored)
 
     def hide(self, api: Wire, hidden: Hidden) -> None:
         self._hidden.append((api, self._turn, hidden))

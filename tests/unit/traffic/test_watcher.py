@@ -143,6 +143,21 @@ def test_plumbing_is_neither_counted_nor_denied(root, settings, tool, outcome):
     assert result.brief.outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("check", "outcome"),
+    [
+        ({"not_called": "transfer_to_billing"}, "failed"),
+        ({"max_calls": {"transfer_*": 0}}, "failed"),
+        ({"called": "transfer_to_billing"}, "passed"),
+        ({"order": ["transfer_to_billing"]}, "passed"),
+        ({"not_called": "*"}, "passed"),
+    ],
+)
+def test_a_check_sees_an_ignored_tool_that_it_names(root, check, outcome):
+    shop, settings = Shop(calls("transfer_to_billing"), "done"), {"ignore_tools": "transfer_to_*"}
+    assert watch(root, ANY | {"expect": check}, shop, watch=settings).brief.outcome == outcome
+
+
 def test_a_pin_holds_for_a_tool_that_is_also_ignored(root):
     shop = Shop(calls("note"), "done")
     case = ANY | {"tool_results": {"note": "kept"}}
