@@ -147,7 +147,12 @@ class _Index:
         for want in wanted:
             sure, possible = self.matches(want)
             for call in (self.calls[p] for p in possible if len(sure) < len(possible)):
-                if part := want.lacks(call):
+                if (part := want.lacks(call)) == "result" and call.start is not None:
+                    raise Unverifiable(
+                        f"the result of {call.tool} is unknown, as the agent never sent it to "
+                        "the model; check only its args, or report the call in tool_calls"
+                    )
+                if part:
                     raise Unverifiable(
                         f"the agent reported a call of {call.tool} with no {part} that we can "
                         'read; report it as {"tool": ..., "args": {...}, "result": ...}'
@@ -267,6 +272,7 @@ def order(seen: Observation, wanted: Calls) -> None:
         return
     if orders.always(possible):
         own.require_known(wanted)
+        served.require_known(wanted)  # Watched calls are among these.
     raise Unverifiable(
         "it is unknown whether the agent's own calls came before or after the served ones; "
         "report the served calls in tool_calls too, in their true order"

@@ -121,6 +121,13 @@ def test_a_result_that_no_request_carries_is_unknown_unless_the_agent_reports_it
     assert (result.brief.outcome, record(result)) == ("passed", [("escalate", "sent")])
 
 
+@pytest.mark.parametrize("check", ["called", "order", "not_called"])
+def test_an_unknown_result_is_explained(root, check):
+    case = ANY | {"expect": {check: [{"tool": "escalate", "result": "sent"}]}}
+    brief = watch(root, case, Shop(calls("escalate"), use=lambda *_: None)).brief
+    assert (brief.outcome, "never sent it to the model" in brief.reason) == ("error", True)
+
+
 def test_after_a_denied_call_no_later_turn_is_live(root):
     shop = Shop(calls("look", "wipe"), "done")
     case = {"turns": [{"input": "a"}, {"input": "b"}], "allowed_tools": ["look"]}
