@@ -47,7 +47,7 @@ class ToolCall:
     error: str | None = None
     denied: bool = False
     executed: bool = True
-    """False when it was denied, or its arguments did not fit the tool."""
+    """False when it or another call in its reply was denied, or its arguments did not fit."""
     start: float | None = None
     """Seconds into the attempt. None for a call that the agent made by itself and reported."""
     duration: float | None = None

@@ -151,6 +151,8 @@ def _call(call: ToolCall) -> str:
     )
     if call.error:
         ending = f"raised {shorten(call.error, 100)}"
+    elif not call.executed:
+        ending = "(not run)"
     elif "result" in call.unknown:
         ending = "(no result was reported)"
     else:

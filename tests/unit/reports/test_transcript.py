@@ -80,6 +80,13 @@ def test_the_traceback_is_shown_unless_our_refusal_caused_it():
         assert ("Traceback" in failure.explain(one)) != denied
 
 
+def test_a_call_that_was_held_back_with_a_denied_one_has_no_result(tmp_path):
+    one = failed([asked(0)], [ToolCall("look", executed=False)])
+    view = store(tmp_path, [one])
+    assert "look() (not run)" in shown(one)
+    assert "not run" in "".join(cases.evidence(view, view.deltas))
+
+
 def test_calls_that_are_unknown_or_absent():
     assert shown(failed([asked(2, "", text="Hi.")], None)) == "model   [small] Hi."
     assert "tool calls  none" in failure.explain(failed([], []))

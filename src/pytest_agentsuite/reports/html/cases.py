@@ -240,13 +240,15 @@ def _check(check: CheckResult, answer: Any, room: _Room) -> dict[str, Any]:
 
 def _call(call: ToolCall, room: _Room) -> dict[str, Any]:
     args = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.args.items())
-    denied = "not allowed, but ran" if call.executed else "denied"
+    state = "raised" if call.error else None if call.executed else "not run"
+    if call.denied:
+        state = "not allowed, but ran" if call.executed else "denied"
     return _lean(
         {
             "tool": shorten(visible(call.tool[:800]), 100),
             "args": _clip(", ".join(args), room.other),
             "result": _clip(call.error or _text(call.result), room.other),
-            "state": denied if call.denied else "raised" if call.error else None,
+            "state": state,
             "pinned": call.pinned,
             "failed": bool(call.error) or (call.denied and not call.executed),
             "start": call.start and round(call.start, 5),
