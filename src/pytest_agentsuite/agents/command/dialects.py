@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.agents.command.coding_clis import PLUMBING, relative, with_relative_paths
+from pytest_agentsuite.agents.command.scripts import tools_named
 from pytest_agentsuite.agents.reply import Reply, read_answer
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
@@ -163,28 +164,10 @@ _KEYS: dict[str, Callable[[Mapping[str, Any]], object]] = {
     "apply_patch": _changed_files,
 }
 
-_LITERAL = re.compile(
-    r"""  "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | `(?:\\.|[^`\\])*`
-        | (?<!\\)//[^\n]* | (?<!\\)/\*.*?\*/""",
-    re.VERBOSE | re.DOTALL,
-)
-_BY_KEY = re.compile(r"""\btools\s*\[\s*(["'])(\w+)\1\s*\]""")
-_USE = re.compile(r"(?<![\w$])tools\b(?:\s*\??\.\s*([\w$]+))?|\b(?:eval|globalThis|Function)\b")
-
 
 def _named_in(script: Call) -> list[str] | None:
-    """The tools that a script names. None if it may reach one without naming it."""
-
-    def blanked(literal: re.Match[str]) -> str:
-        text = literal[0]
-        holds_code = text.startswith("`") and re.search(r"(?<!\\)\$\{", text)
-        return text[holds_code.start() : -1] if holds_code else " "
-
-    source = _BY_KEY.sub(r"tools.\2", str((script.args or {}).get("input", "tools")))
-    code = _LITERAL.sub(blanked, source)
-    # A quote that is left, as in a regular expression, may have made us take code for text.
-    names = _USE.findall(source if re.search("[\"'`]", code) else code)
-    return list(dict.fromkeys(names)) if all(names) else None
+    source = (script.args or {}).get("input")
+    return tools_named(source) if isinstance(source, str) else None
 
 
 DIALECTS: dict[str, type[Cli]] = {"claude": Claude, "codex": Codex}
