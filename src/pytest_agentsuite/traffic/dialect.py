@@ -15,6 +15,10 @@ class Dialect:
         """None if it does not count as a call."""
         return call
 
+    def is_unreadable(self, call: Call) -> bool:
+        """Whether it is a script that may reach a tool without naming it."""
+        return False
+
     def within(self, call: Call) -> Iterable[tuple[str, bool]]:
         """The tools that a script names, each with whether the agent reports its calls."""
         return ()

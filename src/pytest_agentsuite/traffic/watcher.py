@@ -181,6 +181,13 @@ class Watcher:
             if denied := [record.tool for record in records if record and record.denied]:
                 self.stop(f"{denied[0]} is not an allowed tool")
                 return []
+            for call, record in made:
+                if self.dialect.is_unreadable(call) and (record or self._permit.pinned):
+                    raise Unverifiable(
+                        "a script was not run, as we cannot tell which tools it calls; have the "
+                        f"model write them as tools.NAME(...), or add {call.name} to ignore_tools "
+                        "and pin nothing, to let such scripts run unchecked"
+                    )
             # A served tool's name still has its prefix here, and the broker pins those.
             if scripted := [name for name, _ in named if name in self._permit.pinned]:
                 raise ValueError(f"the model calls {scripted[0]} from a script")

@@ -8,6 +8,7 @@ from pytest_agentsuite.agents.command.dialects import DIALECTS
 from pytest_agentsuite.agents.command.formats import CommandSettings, reader
 from pytest_agentsuite.agents.reply import read_answer
 from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.process import Completed
 from pytest_agentsuite.system.workspace import Workspace
@@ -23,11 +24,11 @@ SERVED = "mcp__agentsuite__get-order"
 @pytest.fixture
 def watch(tmp_path):
     class Watched:
-        def __init__(self, format, allowed=("*",), pinned=()):
+        def __init__(self, format, allowed=("*",), pinned=(), ignored=()):
             permit, workspace = Permit(allowed, {n: [Pin({}, "pin")] for n in pinned}), Workspace()
             tools = {"get-order": from_function("get-order", lambda: "served")}
             self.format, self.broker = format, Broker(permit, tools, workspace)
-            self.watcher = Watcher(permit, [], [], pins=True)
+            self.watcher = Watcher(permit, ignored, [], pins=True)
             self.watcher.begin(self.broker, workspace)
             self.watcher.dialect = DIALECTS[format](tmp_path, self.broker)
             self.task = Task("", [], {}, 0, 1, workspace, self.broker, Meter(), (), self.watcher)
@@ -145,11 +146,17 @@ def test_a_script_is_checked_before_it_runs(watch, script, recorded):
     assert not any(call.executed for call in run.broker.calls)
 
 
-@pytest.mark.parametrize("script", ["tools.exec_command({})", "tools[name]({})"])
-def test_only_a_served_tool_can_be_pinned_in_a_script(watch, script):
+def test_only_a_served_tool_can_be_pinned_in_a_script(watch):
     watch("codex", pinned=["get-order"]).runs("tools.mcp__agentsuite__get_order({})")
     with pytest.raises(ValueError, match="shell from a script"):
-        watch("codex", pinned=["shell"]).runs(script)
+        watch("codex", pinned=["shell"]).runs("tools.exec_command({})")
+
+
+def test_an_unreadable_script_runs_only_if_it_is_ignored_and_nothing_is_pinned(watch):
+    assert watch("codex", ignored=["exec"]).runs("tools[name]({})") == []
+    for run in (watch("codex"), watch("codex", pinned=["mcp__a__b"], ignored=["exec"])):
+        with pytest.raises(Unverifiable, match="cannot tell which tools"):
+            run.runs("tools[name]({})")
 
 
 @pytest.mark.parametrize(("format", "said"), [("codex", "{model_url}"), ("claude", "settings")])

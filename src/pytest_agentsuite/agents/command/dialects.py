@@ -78,7 +78,6 @@ class Claude(Cli):
 
 
 _SCRIPT = "exec"
-_OWN = ("shell", "apply_patch", "view_image")
 _RENAMED = {
     **dict.fromkeys(("exec_command", "shell_command", "local_shell"), "shell"),
     "collaboration.wait_agent": "wait",
@@ -112,12 +111,11 @@ class Codex(Cli):
             }
         return Call(call.id, name, args)
 
+    def is_unreadable(self, call: Call) -> bool:
+        return call.name == _SCRIPT and _named_in(call) is None
+
     def within(self, call: Call) -> Iterator[tuple[str, bool]]:
-        names = _named_in(call) if call.name == _SCRIPT else []
-        if names is None:
-            # It counts as a call itself, and may reach a tool that is pinned.
-            yield from ((name, True) for name in _OWN if name in self._offered())
-        for name in names or ():
+        for name in (_named_in(call) or ()) if call.name == _SCRIPT else ():
             if name not in _CODEX_PLUMBING:
                 yield self._name(name), bool(_REPORTED(self._name(name)))
 
