@@ -68,7 +68,7 @@ class Broker:
         self.calls: list[ToolCall] = []
         self.fault: AgentFailure | Unverifiable | InfrastructureError | None = None
         """An error that decides the attempt. Kept here, as the agent may swallow the exception."""
-        self._permit = permit
+        self.permit = permit
         self._tools = tools
         self._workspace = workspace
         self._began = time.monotonic()
@@ -78,13 +78,13 @@ class Broker:
         self._lock = threading.Lock()
 
     def offered(self) -> list[Tool]:
-        names = dict.fromkeys([*self._tools, *self._permit.pinned])
+        names = dict.fromkeys([*self._tools, *self.permit.pinned])
         return [
             copy.deepcopy(self._tools[name].tool)
             if name in self._tools
             else Tool(name, "", {"type": "object", "properties": {}, "additionalProperties": True})
             for name in names
-            if self._permit.allows(name)
+            if self.permit.allows(name)
         ]
 
     def call(self, name: str, args: dict[str, Any]) -> Any:
@@ -124,6 +124,8 @@ class Broker:
     def correct(self, record: ToolCall, reported: ToolCall) -> None:
         """Give an announced call what the agent reports of it, as the agent knows what ran."""
         record.args, record.executed = self._copy(reported.args), reported.executed
+        if reported.tool.startswith("mcp__"):  # The model may have known it by another spelling.
+            record.tool = reported.tool
         if "result" not in reported.unknown:
             record.result, record.error = self._copy(reported.result), reported.error
             record.unknown = [part for part in record.unknown if part != "result"]
@@ -149,7 +151,7 @@ class Broker:
                     served[twins[index]], call.error or call.result, failed=bool(call.error)
                 )
             if index not in twins:
-                call.denied = not self._permit.allows(call.tool)
+                call.denied = not self.permit.allows(call.tool)
                 # Parallel calls can be reported in another order than we served them in.
                 call.maybe_earlier = abs(high - low)
                 places.append((max(low, high), 0, call))
@@ -169,7 +171,7 @@ class Broker:
         if len(self.calls) >= limits.TOOL_CALLS:
             raise self._give_up(f"made more than {limits.TOOL_CALLS:,} tool calls")
         start = round(time.monotonic() - self._began, 6)
-        record = ToolCall(name, denied=not self._permit.allows(name), executed=False, start=start)
+        record = ToolCall(name, denied=not self.permit.allows(name), executed=False, start=start)
         self.calls.append(record)
         return record
 
@@ -187,7 +189,7 @@ class Broker:
             record = self._claim(str(name), args) or self._new(str(name))
         record.args = self._copy(args)
         if record.denied:
-            allowed = ", ".join(self._permit.allowed) or "none"
+            allowed = ", ".join(self.permit.allowed) or "none"
             raise ToolDenied(f"{name} is not an allowed tool (allowed: {allowed})")
         return record
 
@@ -215,13 +217,13 @@ class Broker:
         if real:
             converted = real.args if isinstance(real, Converted) else {}
             record.received = _received(self._tools[name].tool, converted, record.args)
-        for pin in self._permit.pinned.get(name, ()):
+        for pin in self.permit.pinned.get(name, ()):
             if args_match(pin.args, record):
                 record.pinned = bool(self._announced)
                 return lambda: copy.deepcopy(pin.result)
         if real:
             return real
-        if name in self._permit.pinned:
+        if name in self.permit.pinned:
             raise ToolError(f"{name} has no result for these arguments")
         raise ToolError(f"there is no tool called {name}")
 

@@ -106,6 +106,18 @@ def test_codexs_direct_calls_count_once_in_the_formats_words(watch, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("allowed", ["*", "mcp__my-shop__*", "mcp__my-shop__pay-now"])
+def test_another_servers_tool_keeps_the_hyphens_that_codex_hides(watch, allowed):
+    name, call = "mcp__my-shop__pay-now", ("1", "mcp__my_shop__pay_now", {})
+    assert watch("codex", [allowed], [name]).model_calls(call)
+    assert watch("codex", [allowed]).runs("tools.mcp__my_shop__pay_now({})") == []
+    run = watch("codex", [allowed])
+    run.model_calls(call)
+    ran = events.item("1", "mcp_tool_call", server="my-shop", tool="pay-now", arguments={})
+    assert [tool for tool, *_ in run.prints(ran)] == [name]
+    assert not run.watcher.stopped
+
+
 def test_a_scripts_calls_come_from_the_events(watch):
     run = watch("codex", ["shell"])
     assert run.runs("await tools.exec_command({cmd: 'ls tools'})") == []

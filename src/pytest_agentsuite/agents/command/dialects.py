@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -119,15 +119,13 @@ class Codex(Cli):
             if name not in _CODEX_PLUMBING:
                 yield self._name(name), bool(_REPORTED(self._name(name)))
 
-    def _offered(self) -> list[str]:
-        """The tools that are served or pinned."""
-        return [wire_name(tool.name) for tool in self._broker.offered()]
-
     def _name(self, name: str) -> str:
+        if not name.startswith("mcp__"):
+            return _RENAMED.get(name, name.removeprefix("collaboration."))
+        offered = [wire_name(tool.name) for tool in self._broker.offered()]
         if name.startswith(_SERVED):
-            known = (own for own in self._offered() if _SERVED + _as_identifier(own) == name)
-            return _SERVED + next(known, name.removeprefix(_SERVED))
-        return _RENAMED.get(name, name.removeprefix("collaboration."))
+            return _respelled(name, [_SERVED + own for own in offered])
+        return _respelled(name, [*self._broker.permit.pinned, *self._broker.permit.allowed])
 
     def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
         """Its events have ids of their own."""
@@ -142,6 +140,15 @@ class Codex(Cli):
 
 def _as_identifier(name: str) -> str:
     return re.sub(r"\W", "_", name)
+
+
+def _respelled(name: str, patterns: Iterable[str]) -> str:
+    """An MCP tool's name as the case writes it. Codex shows its model "_" for "-" and the like."""
+    for pattern in patterns:
+        parts = pattern.split("*")
+        if any(parts) and (found := re.fullmatch("(.*)".join(map(_as_identifier, parts)), name)):
+            return "".join(a + b for a, b in zip(parts, [*found.groups(), ""], strict=True))
+    return name
 
 
 def _command(args: Mapping[str, Any]) -> object:
