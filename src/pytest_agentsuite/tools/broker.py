@@ -126,6 +126,8 @@ class Broker:
         record.args, record.executed = self._copy(reported.args), reported.executed
         if reported.tool.startswith("mcp__"):  # The model may have known it by another spelling.
             record.tool = reported.tool
+        if self.permit.bypassed([reported]):  # A pin fits it only in the form that is reported.
+            record.start = None
         if "result" not in reported.unknown:
             record.result, record.error = self._copy(reported.result), reported.error
             record.unknown = [part for part in record.unknown if part != "result"]

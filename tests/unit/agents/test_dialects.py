@@ -118,6 +118,14 @@ def test_another_servers_tool_keeps_the_hyphens_that_codex_hides(watch, allowed)
     assert not run.watcher.stopped
 
 
+def test_a_pin_that_fits_only_the_reported_call_is_known_to_have_failed(watch):
+    run, typed = watch("codex", pinned=["shell"]), "/bin/bash -lc ls"
+    run.broker.permit.pinned["shell"] = [Pin({"command": typed}, "pin")]
+    assert not run.model_calls(("a", "exec_command", {"cmd": "ls"}))
+    run.prints(events.item("1", "command_execution", command=typed, aggregated_output=""))
+    assert run.broker.permit.bypassed(run.broker.calls) == ["shell"]
+
+
 def test_a_scripts_calls_come_from_the_events(watch):
     run = watch("codex", ["shell"])
     assert run.runs("await tools.exec_command({cmd: 'ls tools'})") == []
