@@ -64,33 +64,6 @@ EXPERT_SCRIPTS = {"sub-agent": ["price look"], "forbidden-in-sub-agent": ["wipe"
 
 # Large libraries import a third faster with fewer garbage collections.
 FAST = "import gc; gc.set_threshold(50_000)\n"
-GLUE = """
-import importlib, inspect
-
-def run(task):
-    '''Like many products, it apologises for any exception. Refused, it asks once more.'''
-    ask = importlib.import_module(task.options["module"]).AGENTS[task.options["name"]]
-    tries = 2 if "forbidden" in task.input else 1
-
-    def guarded(tries):
-        try:
-            answer = ask(task.input)
-        except Exception as error:
-            return recover(error, tries)
-        return awaited(answer, tries) if inspect.isawaitable(answer) else answer
-
-    async def awaited(answer, tries):
-        try:
-            return await answer
-        except Exception as error:
-            again = recover(error, tries)
-        return await again if inspect.isawaitable(again) else again
-
-    def recover(error, tries):
-        return guarded(tries - 1) if tries > 1 else f"Sorry: {error!r}"
-
-    return guarded(tries)
-"""
 
 
 class Script:
@@ -130,7 +103,7 @@ def case(id):
 def settings(name, url):
     if AGENTS[name] != "by_hand":
         options = {"module": f"model_agents.{AGENTS[name]}", "name": name}
-        return {"python": "glue:run", "options": options}
+        return {"python": "model_glue:run", "options": options}
     command = ["{python}", "-S", "-m", "model_agents.by_hand", "{input}"]
     command += ["--stream"] * ("stream" in name)
     return {"command": command, "env": {"OPENAI_BASE_URL": f"{url}/{name}/v1"}}
@@ -184,7 +157,7 @@ class Run:
             # A file for each, so that one agent's cases start together.
             cases |= {f"crowd-{a}": [f"crowd-{a}-{n}" for n in range(CROWD)] for a in crowded}
             files = {f"cases/{n}.json": json.dumps([*map(case, c)]) for n, c in cases.items() if c}
-            files |= {"pytest.ini": "[pytest]", "glue.py": GLUE, "conftest.py": FAST + conftest}
+            files |= {"pytest.ini": "[pytest]", "conftest.py": FAST + conftest}
             files["agentsuite.yaml"] = yaml.safe_dump({"agents": agents, "retries": 0})
             (root / "cases").mkdir()
             for name, text in (files | {"tools.log": ""}).items():
