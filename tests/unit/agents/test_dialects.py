@@ -126,6 +126,13 @@ def test_a_pin_that_fits_only_the_reported_call_is_known_to_have_failed(watch):
     assert run.broker.permit.bypassed(run.broker.calls) == ["shell"]
 
 
+def test_a_scripts_call_that_codex_leaves_out_counts_as_tried(watch):
+    run = watch("codex", ["shell"])
+    run.runs("await tools.exec_command({cmd: 'rm a'})")
+    assert run.prints() == [("shell", {}, None, False)]
+    assert "args" in run.broker.calls[0].unknown
+
+
 def test_a_scripts_calls_come_from_the_events(watch):
     run = watch("codex", ["shell"])
     assert run.runs("await tools.exec_command({cmd: 'ls tools'})") == []

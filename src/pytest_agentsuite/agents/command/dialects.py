@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,20 @@ _CHANGE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*?)\s*$", re.MULTILIN
 class Codex(Cli):
     remedy = """add -c 'openai_base_url="{model_url}"', or make that its provider's base_url"""
 
+    def __init__(self, workspace: Path, broker: Broker) -> None:
+        super().__init__(workspace, broker)
+        self._scripted: Counter[str] = Counter()
+        """For each tool that its sandbox can stop, how many scripts have named it."""
+
+    def merged(
+        self, reply: Reply, watched: Sequence[tuple[Call, ToolCall]], ignores: Callable[[str], bool]
+    ) -> Reply:
+        """Codex does not report a call that its sandbox stopped, but the model did try it."""
+        reported = Counter(call.tool for call in read_answer(reply).tool_calls or ())
+        tried = [{"tool": n, "executed": False} for n in (self._scripted - reported).elements()]
+        reply = dataclasses.replace(reply, tool_calls=[*(reply.tool_calls or ()), *tried])
+        return super().merged(reply, watched, ignores)
+
     def translated(self, call: Call) -> Call | None:
         name, args = self._name(call.name), call.args
         if call.name in _CODEX_PLUMBING or (name == _SCRIPT and _named_in(call) is not None):
@@ -115,9 +130,11 @@ class Codex(Cli):
         return call.name == _SCRIPT and _named_in(call) is None
 
     def within(self, call: Call) -> Iterator[tuple[str, bool]]:
-        for name in (_named_in(call) or ()) if call.name == _SCRIPT else ():
-            if name not in _CODEX_PLUMBING:
-                yield self._name(name), bool(_REPORTED(self._name(name)))
+        named = (_named_in(call) or ()) if call.name == _SCRIPT else ()
+        for name in (self._name(name) for name in named if name not in _CODEX_PLUMBING):
+            if name in ("shell", "apply_patch") and self._broker.permit.allows(name):
+                self._scripted[name] += 1
+            yield name, bool(_REPORTED(name))
 
     def _name(self, name: str) -> str:
         if not name.startswith("mcp__"):
