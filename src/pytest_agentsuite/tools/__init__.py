@@ -15,6 +15,8 @@ from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.system.workspace import Escape, Workspace, inside
 
 MCP_SERVER_NAME = "agentsuite"
+MCP_PREFIX = f"mcp__{MCP_SERVER_NAME}__"
+"""What clients put before the names of the tools that we serve."""
 _LONGEST_NAME = 64
 
 

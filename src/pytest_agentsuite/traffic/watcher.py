@@ -16,14 +16,13 @@ from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import args_match, as_text, digest
 from pytest_agentsuite.system.endpoint import is_local
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
+from pytest_agentsuite.tools import MCP_PREFIX, wire_name
 from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.traffic import prices
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
 
-_SERVED_OVER_MCP = f"mcp__{MCP_SERVER_NAME}__"
 _SECONDS_TO_GIVE_UP = 2.0
 """An agent that leaves a call sooner had no more need of it, as when a guardrail trips."""
 
@@ -220,7 +219,7 @@ class Watcher:
         return record
 
     def _name(self, name: str) -> str:
-        name = name.removeprefix(_SERVED_OVER_MCP)
+        name = name.removeprefix(MCP_PREFIX)
         return self._names.get(name, name)
 
     def _record_named(self, name: str, is_reported: bool) -> ToolCall | None:

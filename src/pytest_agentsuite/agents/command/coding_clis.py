@@ -16,7 +16,7 @@ from pytest_agentsuite.errors import (
     describe,
 )
 from pytest_agentsuite.system.process import Completed
-from pytest_agentsuite.tools import MCP_SERVER_NAME
+from pytest_agentsuite.tools import MCP_PREFIX, MCP_SERVER_NAME
 from pytest_agentsuite.traffic.apis import finish_fault
 
 Event = dict[str, Any]
@@ -148,8 +148,8 @@ class _ClaudeEvents:
 
     def _call(self, id: str, name: str, args: Any) -> dict[str, Any]:
         """The call with this id, which is added if it is new."""
-        if self._serves_mcp and name.startswith(prefix := f"mcp__{MCP_SERVER_NAME}__"):
-            name = name.removeprefix(prefix)
+        if self._serves_mcp and name.startswith(MCP_PREFIX):
+            name = name.removeprefix(MCP_PREFIX)
         else:
             args = with_relative_paths(args, self._workspace)
         return self._calls.setdefault(id, {"id": id, "tool": name, "args": args})

@@ -17,12 +17,10 @@ from pytest_agentsuite.agents.command.coding_clis import PLUMBING, relative, wit
 from pytest_agentsuite.agents.command.scripts import tools_named
 from pytest_agentsuite.agents.reply import Reply, read_answer
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.tools import MCP_SERVER_NAME, wire_name
+from pytest_agentsuite.tools import MCP_PREFIX, wire_name
 from pytest_agentsuite.tools.broker import Broker
 from pytest_agentsuite.traffic.apis import Call
 from pytest_agentsuite.traffic.dialect import Dialect
-
-_SERVED = f"mcp__{MCP_SERVER_NAME}__"
 
 
 class Cli(Dialect):
@@ -70,7 +68,7 @@ class Claude(Cli):
         # Its WebSearch, which is counted, works by asking a model to use the provider's search.
         if call.name in (*PLUMBING, "web_search"):
             return None
-        if call.name.startswith(_SERVED):
+        if call.name.startswith(MCP_PREFIX):
             return call
         return call._replace(args=with_relative_paths(call.args, self._workspace))
 
@@ -140,8 +138,8 @@ class Codex(Cli):
         if not name.startswith("mcp__"):
             return _RENAMED.get(name, name.removeprefix("collaboration."))
         offered = [wire_name(tool.name) for tool in self._broker.offered()]
-        if name.startswith(_SERVED):
-            return _respelled(name, [_SERVED + own for own in offered])
+        if name.startswith(MCP_PREFIX):
+            return _respelled(name, [MCP_PREFIX + own for own in offered])
         return _respelled(name, [*self._broker.permit.pinned, *self._broker.permit.allowed])
 
     def is_same(self, call: Call, record: ToolCall, reported: Mapping[str, Any]) -> bool:
