@@ -65,7 +65,7 @@ class Attempt:
 
     @property
     def said(self):
-        return [call.text for call in self.watcher.model_calls]
+        return [call.text for call in self.watcher.log.calls]
 
     @property
     def problem(self):

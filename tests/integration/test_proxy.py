@@ -154,7 +154,7 @@ def test_other_requests_pass_through(model, path):
     with Attempt(model.url) as attempt:
         reply = attempt.ask(path)
     assert (reply.status, reply.text, reply.headers["X-Id"]) == (404, "as it is", "7")
-    assert (attempt.watcher.model_calls, attempt.broker.fault) == ([], None)
+    assert (attempt.watcher.log.calls, attempt.broker.fault) == ([], None)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_one_connection_takes_every_kind_of_request(model):
         attempt.ask(body=gzip.compress(asking()), headers={"Content-Encoding": "gzip"})
         attempt.ask(body=asking("x" * 1_000_000), headers={"Expect": "100-continue"})
         assert attempt.connection.sock is first
-    assert [call.text for call in attempt.watcher.model_calls] == ["hello"] * 3
+    assert [call.text for call in attempt.watcher.log.calls] == ["hello"] * 3
     assert not any("content-encoding" in seen.headers for seen in model.requests)
 
 
@@ -217,7 +217,7 @@ def test_a_client_that_hangs_up_releases_the_provider(model, on_the_side):
                 attempt.ask()
             waiting.close()
             assert model.hung_up.wait(10)
-            wait_until(lambda: attempt.watcher.model_calls)
+            wait_until(lambda: attempt.watcher.log.calls)
     assert ("stopped waiting" in str(attempt.broker.fault)) is not on_the_side
 
 

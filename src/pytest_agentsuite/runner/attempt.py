@@ -124,8 +124,8 @@ class _LiveAsker(BaseAsker):
         check_permit(attempt, case.permit)
         self._check_for_leaks()
         if watcher := self._watcher:
-            attempt.model_calls = list(watcher.model_calls)
-            attempt.versions = list(watcher.versions)
+            attempt.model_calls = list(watcher.log.calls)
+            attempt.versions = list(watcher.log.versions)
         # A part of the calls must not be taken for all of them. A denied one decides by itself.
         if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
             attempt.tool_calls = None

@@ -13,7 +13,7 @@ from pytest_agentsuite import limits
 from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiable
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
-from pytest_agentsuite.records.values import args_match, as_text, digest
+from pytest_agentsuite.records.values import args_match, as_text
 from pytest_agentsuite.system.endpoint import is_local
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import MCP_PREFIX, wire_name
@@ -22,6 +22,7 @@ from pytest_agentsuite.traffic import prices
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
+from pytest_agentsuite.traffic.log import Log
 
 _SECONDS_TO_GIVE_UP = 2.0
 """An agent that leaves a call sooner had no more need of it, as when a guardrail trips."""
@@ -49,8 +50,7 @@ class Watcher:
         checked: Collection[str] = (),
     ) -> None:
         """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
-        self.model_calls: list[ModelCall] = []
-        self.versions: list[dict[str, str]] = []
+        self.log = Log()
         self.stopped: str | None = "the agent is not being asked"
         """Why no live call may be made now."""
         self.answered = False
@@ -61,9 +61,6 @@ class Watcher:
         self._checked = checked
         self._hidden: list[tuple[Wire, int, Hidden]] = []
         """Each with its API, and the attempt's turn."""
-        self._said: set[Said] = set()
-        self._prompt: str | None = None
-        self._prompt_version = ""
         self._earlier_calls = self._turn = 0
         self._lock = threading.RLock()
 
@@ -283,9 +280,7 @@ class Watcher:
             if usage is None:
                 self._uncounted = True
                 self._meter.unpriced |= cost is None
-            call = self._note(key, api, sent, seconds, fault)
-            call.text, call.usage = step.text, usage
-            self._said.add(Said("assistant", step.text))
+            self.log.add_reply(self._note(key, api, sent, seconds, fault), step.text, usage)
 
     def _note(
         self, key: str, api: Wire, sent: Sent, seconds: float, fault: InfrastructureError | None
@@ -295,43 +290,20 @@ class Watcher:
             self._faults[key] = fault
         else:
             self._faults.pop(key, None)
-        new = [item for item in sent.history if isinstance(item, Said) and item not in self._said]
-        self._said.update(new)
-        call = ModelCall(
-            api.NAME,
-            sent.model,
-            self._earlier_calls + len(self._broker.calls),
-            round(seconds, 6),
-            None if sent.prompt == self._prompt else sent.prompt,
-            [{"role": role, "content": text} for role, text in new],
-            turn=self._turn,
-        )
-        if call.prompt is not None:
-            self._prompt_version = self._fingerprint(sent.prompt)
-        self._prompt = sent.prompt
-        tools = sorted((vars(tool) for tool in sent.tools), key=lambda tool: tool["name"])
-        versions = {
-            "prompt": self._prompt_version,
-            "model": sent.model or "unnamed",
-            "tools": self._fingerprint(as_text(tools) if tools else ""),
-        }
-        if versions not in self.versions:
-            self.versions.append(versions)
-        self.model_calls.append(call)
-        if len(self.model_calls) > limits.TOOL_CALLS:
+        before = self._earlier_calls + len(self._broker.calls)
+        call = self.log.add(api.NAME, sent, before, seconds, self._turn, self._scrubbed)
+        if len(self.log.calls) > limits.TOOL_CALLS:
             self.give_up(Unverifiable(f"the agent made over {limits.TOOL_CALLS:,} model calls"))
         return call
 
-    def _fingerprint(self, text: str) -> str:
-        """The same on another day and in another workspace."""
-        if not text:
-            return "none"
+    def _scrubbed(self, text: str) -> str:
+        """The text as it would be on another day and in another workspace."""
         text = self._workspace.hide_path(text)
         for today in (date.today(), datetime.now(timezone.utc).date()):
             text = text.replace(today.isoformat(), "")
         for pattern in (*self.dialect.scrub, *self._scrub):
             text = re.sub(pattern, "", text)
-        return digest(text.encode(errors="replace"))
+        return text
 
 
 def _outcomes(sent: Sent) -> list[Outcome]:

@@ -113,7 +113,7 @@ class _Relay:
 
     async def _unless_hung_up(self, request: Incoming, url: httpx2.URL, body: bytes) -> Response:
         """A reply that the command never gets must not be recorded, nor paid for to its end."""
-        calls_before = len(self._watcher.model_calls)
+        calls_before = len(self._watcher.log.calls)
         sending = asyncio.ensure_future(
             self._upstream.send(request.method, url, request.headers, body)
         )
@@ -129,7 +129,7 @@ class _Relay:
                 self._watcher.give_up(error)
             return sending.result()
         # If other calls were answered meanwhile, this was one on the side, such as for a title.
-        if self._scope.stopped or len(self._watcher.model_calls) > calls_before:
+        if self._scope.stopped or len(self._watcher.log.calls) > calls_before:
             raise _Abandoned
         raise InfrastructureError(f"the command stopped waiting for {_shown(url)}")
 
