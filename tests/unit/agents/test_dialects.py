@@ -80,7 +80,7 @@ def test_a_pin_matches_a_relative_path(watch, tmp_path):
 
 def test_claudes_prompt_has_one_version_in_every_workspace(watch, tmp_path):
     slug = str(tmp_path).replace("/", "-").replace("_", "-")
-    version = watch("claude").watcher._fingerprint
+    version = watch("claude").watcher._scrubbed
     assert version(f"x-anthropic-billing-header: 8c9;\nin {slug}/") == version("\nin /")
 
 
