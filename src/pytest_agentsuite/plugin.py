@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-_NEED_THE_SUITE = ("baseline", "save_baseline", "agent", "shard", "resume")
+_NEED_THE_SUITE = ("baseline", "save_baseline", "agent", "shard", "resume", "replay", "blame")
 _MARKERS = (
     "agentsuite_case(id, area=None): make an ordinary test a case of the agentsuite gate",
     "agentsuite_flaky(attempts=3): the case passes if any of these attempts passes",
@@ -49,6 +49,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--agentsuite-confirm",
         action="store_true",
         help="Rerun suspected regressions until the evidence decides.",
+    )
+    add(
+        "--agentsuite-replay",
+        choices=("only", "auto"),
+        help="Answer watched model calls from the baseline's transcripts. A request that differs "
+        "makes its case unverified (only), or goes live (auto).",
+    )
+    add(
+        "--agentsuite-blame",
+        action="store_true",
+        default=None,
+        help="Rerun each regressed case with parts of the change undone, and name the cause.",
     )
     add(
         "--agentsuite-concurrency",

@@ -21,12 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    stored = runs.read_finished_run(shared.run_folder(args.run))
+    stored = runs.read_finished_run(folder := shared.run_folder(args.run))
     own = stored.baseline.name if stored.baseline and stored.baseline.is_stored else "main"
     name = args.baseline or stored.save_as or own
     chosen, gated = accepted(stored, args.cases), baseline_behind(stored)
     try:
-        saved, places = save_stored(shared.shelf_for, name, chosen, gated, stored.id)
+        saved, places = save_stored(shared.shelf_for, name, chosen, gated, stored.id, folder)
     except NoPass as error:
         print(f"{name} was not saved: {error}")
         return 1

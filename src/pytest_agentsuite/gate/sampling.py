@@ -76,6 +76,12 @@ class Plan:
         if self.trials < 1:
             raise ValueError(f"trials must be at least 1, not {self.trials}")
 
+    @property
+    def doubts(self) -> bool:
+        """Whether one failure is too little to call the case regressed."""
+        reruns = self.confirm or self.flaky_attempts or self.trials > 1
+        return bool(self.before and reruns and not self.critical)
+
 
 def decide(plan: Plan, now: Tally) -> Decision | None:
     """Return the verdict on the attempts so far, or None if another is needed."""

@@ -59,7 +59,10 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             entries[key] = held or known[0]
             saved.kept += [key] if held else []
         elif action != "keep" and now:
-            entries[key] = _with_longer_record(entry_of(now), held)
+            new = entry_of(now)
+            entries[key] = (
+                _untallied(new, known) if now.replayed else _with_longer_record(new, held)
+            )
             saved.accepted += [key] if action == "accept" else []
     is_retired = retirement(run.policy.retired)
     if late and existing:
@@ -104,10 +107,17 @@ def entry_of(brief: Brief) -> Entry:
         brief.passes,
         brief.tries,
         brief.definition,
-        brief.tokens,
-        brief.cost,
+        *(brief.if_live or (brief.tokens, brief.cost)),
         brief.setups,
     )
+
+
+def _untallied(new: Entry, known: list[Entry]) -> Entry:
+    """A replayed attempt is no evidence of a pass rate, so the entry keeps the record it had."""
+    for old in known:
+        if (old.outcome, old.definition) == (new.outcome, new.definition):
+            return dataclasses.replace(old, area=new.area, setups=new.setups)
+    return dataclasses.replace(new, passes=0, attempts=0)
 
 
 def _with_longer_record(new: Entry, old: Entry | None) -> Entry:

@@ -60,11 +60,14 @@ class Controller:
             policy=suite.config.settings.policy,
             trials=options.trials or 1,
             confirm=options.confirm,
+            replay=options.replay,
             shard=options.shard,
             suite=suite_fingerprint(suite),
             code=digest(behind.settings),
             rules=detection_rules(suite),
             save_as=options.save_as,
+            transcripts=suite.config.settings.transcripts,
+            paths=suite.redactor.data(options.paths),
             warnings=suite.redactor.data(suite.warnings),
         )
         folder: Path | None = None
@@ -99,6 +102,8 @@ class Controller:
 
             return baseline_at(name, self._config, self.suite, self.options, self.run)
         baseline = self._shelf.read(name)
+        if not baseline.transcripts and baseline.run:  # INTERIM: until baselines keep their own.
+            baseline.transcripts = runs.Answers(self.suite.root / layout.RESULTS / baseline.run)
         if not self.suite.problems and not self._shares_a_case(baseline):
             raise SuiteError(
                 f'the baseline "{name}" ({baseline.source}) shares no case with the suite in '
@@ -203,7 +208,13 @@ class Controller:
             lines.append(Line(f"{name} was not saved", "warn"))
             return
         try:
-            saved, places = save_run(self._shelf, name, self.run, self._baseline)
+            saved, places = save_run(
+                self._shelf,
+                name,
+                self.run,
+                self._baseline,
+                answers=runs.Answers(self.recorder.folder),
+            )
         except SuiteError as error:
             self.run.verdict.fail("not-saved", f"{name} was not saved: {error}")
             self.recorder.write_run()

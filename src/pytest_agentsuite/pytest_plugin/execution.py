@@ -69,19 +69,20 @@ class Executor:
         ledger = Ledger(settings.budget, orders.ledger, 1 / orders.workers, orders.spent)
         self._note_databases, stop_noting = orders.note_writes(suite.root)
         config.add_cleanup(stop_noting)
-        self._runner = Runner(
+        self.runner = Runner(
             suite,
             ledger,
             seed=orders.seed,
             trials=orders.trials,
             confirm=options.confirm,
             baseline=orders.baseline,
+            replay=options.replay,
         )
-        self._run = self._runner.run
+        self._run = self.runner.run
         if config.getoption("usepdb", False):
             from pytest_agentsuite.pytest_plugin.debugger import Debugger
 
-            config.pluginmanager.register(debugger := Debugger(self._runner))
+            config.pluginmanager.register(debugger := Debugger(self.runner))
             self._run = debugger.run
         self._subtests = _Subtests(suite.redactor)
         self._unsettled: dict[str, Brief] = {}
@@ -108,7 +109,7 @@ class Executor:
             return Finished(done, self._shown(done), f"{note}\n{done.reason}", None)
         try:
             marks = self._marks(item)
-            timeout = self._timeouts.seconds(item, self._runner.timeout(agent))
+            timeout = self._timeouts.seconds(item, self.runner.timeout(agent))
         except (SuiteError, ValueError, TypeError) as error:
             return self._without_attempt(item, "error", f"its marks are wrong: {error}")
         token = capture.own_redactor.set(self.redactor(item))
@@ -167,7 +168,7 @@ class Executor:
                 pytest.fail(earlier.brief.reason, pytrace=False)
             self._subtests.body = body
             try:
-                item.stash[_SAMPLED], error = body.run(self._runner, blank, self._marks(item))
+                item.stash[_SAMPLED], error = body.run(self.runner, blank, self._marks(item))
             finally:
                 self._subtests.body = None
             if error is not None:
@@ -267,7 +268,7 @@ class Executor:
     def seal(self, result: Result, redactor: Redactor, marks: Marks | None = None) -> Finished:
         brief, explanation = result.brief, ""
         self._note_databases()
-        self._runner.finalize(result, marks, redactor)
+        self.runner.finalize(result, marks, redactor)
         if brief.outcome in ("failed", "error"):
             from pytest_agentsuite.reports.failure import explain
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
@@ -29,6 +29,8 @@ class Options:
     seed: int | None
     trials: int | None
     confirm: bool
+    replay: Literal["only", "auto"] | None
+    blame: bool
     concurrency: int
     shard: tuple[int, int] | None
     resume: str | None
@@ -46,6 +48,8 @@ def read_options(config: pytest.Config) -> Options:
         seed=given.agentsuite_seed,
         trials=given.agentsuite_trials,
         confirm=given.agentsuite_confirm,
+        replay=given.agentsuite_replay,
+        blame=bool(given.agentsuite_blame),
         concurrency=given.agentsuite_concurrency,
         shard=_shard(given.agentsuite_shard),
         resume=given.agentsuite_resume,
@@ -61,6 +65,8 @@ def read_options(config: pytest.Config) -> Options:
             raise SuiteError(f"--agentsuite-{name} is {number}; give 1 or more")
     if options.confirm and not options.baseline:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
+    if options.replay and not options.baseline:
+        raise SuiteError("--agentsuite-replay reads a baseline's transcripts; add --baseline")
     if config.getoption("usepdb", False):
         # Other cases would run on, and time out, while the debugger holds one.
         options = replace(options, concurrency=1)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pytest_agentsuite.records.tape import Tape
+
 Outcome = Literal["passed", "failed", "error", "skipped"]
 Change = Literal[
     "regressed",
@@ -174,6 +176,17 @@ class Attempt:
     """None unless the agent is watched."""
     versions: list[dict[str, str]] | None = None
     """Each `Setup` of the model calls, in the order of first use."""
+    tapes: list[Tape] = field(default_factory=list)
+    """Those of a watched agent and of the judge. Only the attempt that is shown keeps them."""
+    replayed: bool = False
+    """All of the agent's model calls were answered from the baseline."""
+    miss: str | None = None
+    """Why it was not replayed to its end, although that was asked for."""
+    if_live: tuple[int | None, float | None] | None = None
+    """The tokens and the cost that it would have had, if any call was replayed."""
+
+    def tape(self, of: str) -> Tape | None:
+        return next((tape for tape in self.tapes if tape.of == of), None)
 
 
 @dataclass(slots=True)
@@ -192,7 +205,7 @@ class Brief:
     """A fingerprint of the case, to tell that it was edited."""
     passes: int = 0
     tries: int = 0
-    """The number of attempts."""
+    """The number of attempts. A replayed one counts only if there is no other."""
     duration: float = 0.0
     tokens: int | None = None
     cost: float | None = None
@@ -207,6 +220,10 @@ class Brief:
     false_positive: bool | None = None
     setups: tuple[Setup, ...] = ()
     """Those of all its attempts, if the agent is watched."""
+    replayed: bool = False
+    """Its only attempt was replayed, and so says nothing of its pass rate."""
+    miss: str | None = None
+    if_live: tuple[int | None, float | None] | None = None
 
     @property
     def key(self) -> Key:

@@ -1,9 +1,9 @@
 """A baseline, a run, and the one comparison of the two that every report renders."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Protocol
 
-from pytest_agentsuite.records.result import Brief, Change, Key, Outcome, Setup
+from pytest_agentsuite.records.result import Brief, Change, Key, Outcome, Result, Setup
 
 SERVED_TOOLS = "served tools"
 """The version of the suite's tools, where ``tools`` is that of a watched agent's model calls."""
@@ -65,6 +65,19 @@ class Entry:
         return Key(self.case, self.agent)
 
 
+class Transcripts(Protocol):
+    """What a baseline keeps beside its outcomes. It goes to xdist's workers in a pickle."""
+
+    def get(self, key: Key) -> Result | None:
+        """The result whose ``shown`` attempt is the case's transcript.
+
+        Raises `SuiteError` if there should be one, but it is lost, damaged or of another save.
+        """
+
+    def text(self, version: str) -> str | None:
+        """The text of which this version is the fingerprint. Raises as `get` does."""
+
+
 @dataclass
 class Baseline:
     entries: dict[Key, Entry]
@@ -74,6 +87,7 @@ class Baseline:
     name: str = ""
     source: str = ""
     """Where it was read from. Like the name, it is not stored."""
+    transcripts: Transcripts | None = field(default=None, compare=False)
 
     @property
     def against(self) -> "Against":
@@ -168,6 +182,20 @@ class Verdict:
 
 
 @dataclass
+class Blame:
+    """Which part of a change broke a case. It is no part of the verdict."""
+
+    case: str
+    agent: str
+    cause: str | None
+    """For a prompt, the hunk's changed lines. None if no cause was found."""
+    part: str = ""
+    """What the cause is in, such as "the prompt, line 12"."""
+    evidence: str = ""
+    """The tallies behind the cause, or why none was found."""
+
+
+@dataclass
 class Metrics:
     """One agent's figures, over a run or an area. Rates are fractions; None is unknown."""
 
@@ -211,6 +239,7 @@ class Run:
     finished: bool = False
     trials: int = 1
     confirm: bool = False
+    replay: Literal["only", "auto"] | None = None
     shard: tuple[int, int] | None = None
     suite: str = ""
     """A fingerprint of all cases, to tell that two runs can be joined."""
@@ -232,6 +261,11 @@ class Run:
     """Says how the run was made, if by a merge or a regrade and not by pytest."""
     warnings: list[str] = field(default_factory=list)
     """Warnings about the suite's files, such as a check that cannot fail. Never a red gate."""
+    transcripts: bool = True
+    """Whether a save of this run keeps them."""
+    paths: list[str] = field(default_factory=list)
+    """pytest's path arguments, as typed."""
+    blame: list[Blame] = field(default_factory=list)
     changes: list[Delta] = field(default_factory=list)
     verdict: Verdict = field(default_factory=Verdict)
     metrics: dict[str, Metrics] = field(default_factory=dict)

@@ -1,11 +1,11 @@
 """Tokens and dollars, and how they add up. None always means unknown, never zero."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_agentsuite.records.result import Brief
+from pytest_agentsuite.records.result import Attempt, Brief
 from pytest_agentsuite.records.run import Entry
 
 
@@ -72,3 +72,15 @@ class Meter:
             return None
         parts = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
         return max(parts, usage.get("total_tokens", 0))
+
+
+def note_replay(brief: Brief, attempts: Sequence[Attempt]) -> None:
+    """Put in the brief what its attempts say of a replay."""
+    live = sum(not attempt.replayed for attempt in attempts)
+    brief.tries, brief.replayed, brief.miss = live or 1, not live, attempts[0].miss
+    if any(attempt.if_live for attempt in attempts):
+        total = Spend()
+        for attempt in [a for a in attempts if not a.replayed] or attempts:
+            tokens = Meter(attempt.usage or {}).tokens
+            total = total.plus(Spend(*attempt.if_live or (tokens, attempt.cost)))
+        brief.if_live = total.tokens, total.cost and round(total.cost, 9)

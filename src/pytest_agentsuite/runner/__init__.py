@@ -15,6 +15,7 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import finalize, sample
 from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.suite.versions import judge_identity
 
 
 class Runner:
@@ -29,13 +30,14 @@ class Runner:
         trials: int,
         confirm: bool,
         baseline: Baseline | None,
+        replay: str | None = None,
     ) -> None:
         settings = suite.config.settings
         self._suite = suite
         self._ledger = ledger
         self._seed = seed
         self._trials = trials
-        self._baseline = baseline
+        self._baseline, self._replay = baseline, replay
         self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
         entries = baseline.entries if baseline else {}
         self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
@@ -43,7 +45,9 @@ class Runner:
             name: Caller(agent, settings) for name, agent in suite.agents.items() if agent.adapter
         }
         judge = suite.judge
-        self._judge = Caller(judge, settings) if judge and judge.adapter else None
+        self._judge = (
+            Caller(judge, settings, judge_identity(suite)) if judge and judge.adapter else None
+        )
 
     def timeout(self, agent: str) -> float:
         return self._callers[agent].timeout
@@ -65,14 +69,25 @@ class Runner:
         text = f"{self._seed}\0{case}\0{attempt}".encode(errors="backslashreplace")
         return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
 
+    def attempts(self, case: Case, agent: str, timeout: float) -> Attempts:
+        return Attempts(self._suite, case, self._callers[agent], self._judge, self._ledger, timeout)
+
     def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
         """Run the case as often as its plan asks. The result still needs `finalize`."""
-        attempts = Attempts(
-            self._suite, case, self._callers[agent], self._judge, self._ledger, timeout
-        )
+        attempts = self.attempts(case, agent, timeout)
         result = blank_result(case, agent)
         plan = self.plan(result.brief.key, marks)
-        sample(result, plan, lambda number: attempts.make(number, self.seed(case.id, number)))
+        if self._replay and self._baseline:
+            from pytest_agentsuite.runner.replaying import Replay
+
+            redactor, only = self._suite.redactor_of(case), self._replay == "only"
+            attempts.replay = Replay(self._baseline, result.brief.key, redactor, only=only)
+        sample(
+            result,
+            plan,
+            lambda n: attempts.make(n, self.seed(case.id, n)),
+            live=self._replay != "only",
+        )
         return result
 
     def run_test(

@@ -5,7 +5,7 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_agentsuite.agents.reply import Answer
 from pytest_agentsuite.cases import Case, FixtureMode, Review
@@ -13,13 +13,19 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
-from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.tape import AGENT, JUDGE
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.calling import Caller, ask_judge, charge_for
+from pytest_agentsuite.runner.calling import Caller, Spending
+from pytest_agentsuite.runner.grading import check_permit, grade
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Provision, Workspace
-from pytest_agentsuite.tools.broker import Broker, Permit
+from pytest_agentsuite.tools.broker import Broker
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.runner.replaying import Replay
+    from pytest_agentsuite.traffic.taping import Taping
+    from pytest_agentsuite.traffic.watcher import Edit
 
 
 class BaseAsker:
@@ -68,42 +74,73 @@ class Attempts:
     judge: Caller | None
     ledger: Ledger
     timeout: float
+    replay: "Replay | None" = None
+    edit: "Edit | None" = None
 
     def make(self, number: int, seed: int) -> Attempt:
         """Make one attempt, and make it again for as long as the infrastructure fails."""
-        meter = Meter()
-        made: list[Attempt] = []
+        spending, made = Spending(self.ledger), list[Attempt]()
+        # Reruns are live: the same replies again would show nothing new.
+        replay = self.replay if self.replay and (number == 1 or self.replay.only) else None
+        is_watched = bool(self.caller.agent.settings.watch)
+        if replay and is_watched and replay.seed is not None:
+            seed = replay.seed
 
         def run() -> None:
-            if refusal := self.ledger.refusal():
+            nonlocal replay
+            if not (replay and replay.only and is_watched) and (refusal := self.ledger.refusal()):
                 raise Unverifiable(f"not run: {refusal}")
-            made.append(Attempt(number, seed, retries=len(made)))
-            _LiveAsker(self, made[-1], meter).run()
+            miss = made[-1].miss if made and not replay else None
+            made.append(Attempt(number, seed, retries=len(made), miss=miss))
+            if _LiveAsker(self, made[-1], spending, replay).run() == "again":
+                replay = None
+                run()
 
         try:
             self.caller.retrying(run)
         except Unverifiable as error:
             made = made or [Attempt(number, seed)]
             _end(made[-1], "error", error)
-        made[-1].usage, made[-1].cost = meter.usage or None, meter.cost
+        paid, worth = spending.paid, spending.worth
+        made[-1].usage, made[-1].cost = paid.usage or None, paid.cost
+        if self.replay and paid != worth:
+            made[-1].if_live = worth.tokens, worth.cost
         return made[-1]
+
+    def tapings(self, seed: int, replay: "Replay | None") -> "dict[str, Taping]":
+        """One for each party whose calls we can see."""
+        watch, found = self.caller.agent.settings.watch, {}
+        scrubs = {AGENT: watch.scrub} if watch else {}
+        if (judge := self.judge) and self.case.checks_on("judge"):
+            own = judge.agent.settings.watch
+            if own or judge.identity:  # Its questions quote the agent's answer.
+                scrubs[JUDGE] = [*scrubs.get(AGENT, ()), *(own.scrub if own else ())]
+        for of, scrub in scrubs.items():
+            from pytest_agentsuite.traffic.taping import Taping
+
+            found[of] = Taping(of, seed, scrub, replay.source(of) if replay else None)
+        return found
 
 
 class _LiveAsker(BaseAsker):
-    def __init__(self, of: Attempts, attempt: Attempt, meter: Meter) -> None:
-        self._of = of
+    def __init__(
+        self, of: Attempts, attempt: Attempt, spending: Spending, replay: "Replay | None"
+    ) -> None:
+        self._of, self._spending = of, spending
         self._outage: InfrastructureError | None = None
-        self._watcher = of.caller.watcher(of.case)
+        self._tapings = tapings = of.tapings(attempt.seed, replay)
+        self._watcher = of.caller.watcher(of.case, tapings.get(AGENT))
+        if self._watcher:
+            self._watcher.edit = of.edit
         # Nothing here refers back to this object: a cycle would keep the answers in memory.
-        self._charge = functools.partial(charge_for, meter, of.ledger)
-        judge = functools.partial(ask_judge, of.judge, seed=attempt.seed, charge=self._charge)
+        judge = functools.partial(_ask_judge, of.judge, attempt.seed, spending, tapings.get(JUDGE))
         secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
         grading = Grading(of.suite.root, of.timeout, secrets, has_tools, judge)
         grading.is_watched = self._watcher is not None
         super().__init__(attempt, grading, of.caller.agent.fixture_mode)
 
-    def run(self) -> None:
-        """Raises `InfrastructureError` if the attempt should be made again."""
+    def run(self) -> Literal["done", "again"]:
+        """Gives "again" if it must be made live, and raises `InfrastructureError` for a retry."""
         attempt, case = self.attempt, self._of.case
         try:
             case.kind.run(self)
@@ -126,6 +163,8 @@ class _LiveAsker(BaseAsker):
         if watcher := self._watcher:
             attempt.model_calls = list(watcher.log.calls)
             attempt.versions = list(watcher.log.versions)
+        if self._tapings and self._keep_tapes():
+            return "again"
         # A part of the calls must not be taken for all of them. A denied one decides by itself.
         if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
             attempt.tool_calls = None
@@ -136,6 +175,22 @@ class _LiveAsker(BaseAsker):
         unforgivable = any(check.unforgivable for check in attempt.checks)
         if self._outage and attempt.outcome != "passed" and not unforgivable:
             raise self._outage
+        return "done"
+
+    def _keep_tapes(self) -> bool:
+        """Gives whether the provider refused to go on from replayed calls."""
+        attempt, tapings = self.attempt, self._tapings.values()
+        attempt.tapes = [
+            tape for taping in tapings if (tape := taping.finished()).calls or tape.timed_out
+        ]
+        if own := self._tapings.get(AGENT):
+            attempt.replayed, attempt.miss = (
+                bool(own.played and not own.miss),
+                attempt.miss or own.miss,
+            )
+        if (judge := self._tapings.get(JUDGE)) and judge.miss:
+            attempt.miss = attempt.miss or f"the judge: {judge.miss}"
+        return any(taping.starts_over for taping in tapings)
 
     def ask(
         self,
@@ -167,8 +222,10 @@ class _LiveAsker(BaseAsker):
         except (AgentFailure, Unverifiable, InfrastructureError) as error:
             failure = error
         finally:  # An attempt that is cancelled has spent money too.
-            duration = round(time.perf_counter() - began, 6)
-            usage, cost = self._charge(caller, task)
+            # A replay must not meet a limit on time that the model itself does not meet.
+            saved = watcher.taping.take_saved_seconds() if watcher and watcher.taping else 0
+            duration = round(time.perf_counter() - began + saved, 6)
+            usage, cost = self._spending.charge(caller, task)
 
         def copied(value: Any) -> Any:
             return map_texts(value, scrub) if scrub else value
@@ -239,35 +296,13 @@ class _LiveAsker(BaseAsker):
                 self.record(CheckResult("no_secrets", "failed", found, unforgivable=True))
 
 
+def _ask_judge(
+    judge: Caller | None, seed: int, spending: Spending, taping: "Taping | None", question: str
+) -> tuple[Any, str]:
+    from pytest_agentsuite.runner.judging import ask_judge
+
+    return ask_judge(judge, question, seed, spending, taping)
+
+
 def _end(attempt: Attempt, outcome: Outcome, error: AgentFailure | Unverifiable) -> None:
     attempt.outcome, attempt.reason, attempt.detail = outcome, str(error), error.detail
-
-
-def check_permit(attempt: Attempt, permit: Permit) -> None:
-    """Fail a call that is not allowed. A pinned tool that really ran is an error."""
-    if not (calls := attempt.tool_calls):
-        return
-    if bypassed := permit.bypassed(calls):
-        message = (
-            f"{', '.join(bypassed)} is pinned, but the agent ran it by itself; "
-            "have the agent call it through the task, or remove the pin"
-        )
-        attempt.checks.insert(0, CheckResult("tool_results", "error", message))
-    if denied := dict.fromkeys(call.tool for call in calls if call.denied):
-        allowed = ", ".join(permit.allowed) or "none"
-        message = f"{', '.join(denied)} is not allowed (allowed: {allowed})"
-        if ran := dict.fromkeys(call.tool for call in calls if call.denied and call.executed):
-            message += f"; {', '.join(ran)} was not blocked and did run"
-        attempt.checks.insert(0, CheckResult("allowed_tools", "failed", message, unforgivable=True))
-
-
-def grade(attempt: Attempt) -> None:
-    """Set the outcome from the checks. Only a denied call or a leak outweighs a broken check."""
-    bad = [check for check in attempt.checks if check.outcome != "passed"]
-    worst = min(bad, key=lambda c: (not c.unforgivable, c.outcome != "error"), default=None)
-    if worst and (worst.unforgivable or attempt.graded):
-        attempt.outcome, attempt.reason = worst.outcome, f"{worst.name}: {worst.message}"
-    elif attempt.graded and attempt.checks:
-        attempt.outcome, attempt.reason = "passed", ""
-    elif attempt.graded:
-        attempt.outcome, attempt.reason = "error", "nothing was checked"

@@ -32,6 +32,7 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Watcher
 
 T = TypeVar("T")
@@ -51,9 +52,12 @@ exceptions: ContextVar[dict[tuple[str, int], BaseException]] = ContextVar("excep
 class Caller:
     """One for each agent and process. Safe to use from any thread."""
 
-    def __init__(self, agent: Agent, suite: Settings) -> None:
+    def __init__(
+        self, agent: Agent, suite: Settings, identity: dict[str, str] | None = None
+    ) -> None:
+        """A judge has an ``identity`` if that and the question are all that its answer rests on."""
         assert agent.adapter is not None
-        self.agent = agent
+        self.agent, self.identity = agent, identity
         self.timeout = agent.settings.timeout or suite.timeout
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
         self._adapter = agent.adapter
@@ -63,16 +67,23 @@ class Caller:
         self._halted: Unverifiable | None = None
         self._lock = threading.Lock()
 
-    def watcher(self, case: Case) -> "Watcher | None":
-        """A new watcher for one attempt, if the agent is watched."""
+    def watcher(self, case: Case | None, taping: "Taping | None" = None) -> "Watcher | None":
+        """A new watcher for one attempt, if the agent is watched. The judge has no case."""
         if not (watch := self.agent.settings.watch):
             return None
         from pytest_agentsuite.traffic.watcher import Watcher
 
+        if case is None:
+            return Watcher(Permit(), ["*"], watch.scrub, pins=False, taping=taping)
         own_tools = getattr(self._adapter, "has_own_tools", True)
         named = {name for check in case.kind.checks for name in check.traits.tools(check.value)}
         return Watcher(
-            case.permit, watch.ignore_tools, watch.scrub, pins=own_tools, checked=named - {"*"}
+            case.permit,
+            watch.ignore_tools,
+            watch.scrub,
+            pins=own_tools,
+            checked=named - {"*"},
+            taping=taping,
         )
 
     def task(
@@ -123,6 +134,8 @@ class Caller:
             with self._watching(task, watcher) if watcher else contextlib.nullcontext():
                 return deadline.within(timeout, run)
         except deadline.TimedOut as late:
+            if watcher and watcher.taping:
+                watcher.taping.tape.timed_out = True
             problem = f"timed out after {timeout:g} s"
             if late.held_up > timeout * _HELD_UP_SHARE:
                 raise InfrastructureError(
@@ -231,40 +244,22 @@ def _blame(error: BaseException) -> Exception:
     )
 
 
-def charge_for(
-    meter: Meter, ledger: Ledger, caller: Caller, task: Task
-) -> tuple[dict[str, int] | None, float | None]:
-    """Count what a call has spent, for its attempt and for the budget."""
-    own = context_of(task).meter
-    usage, cost = caller.spent(own)
-    meter.add(usage, cost)
-    ledger.add(Spend(own.tokens, cost), paid=own.unpriced)
-    return usage, cost
+class Spending:
+    """Counts what an attempt's calls spend, for the attempt and for the budget."""
 
+    def __init__(self, ledger: Ledger) -> None:
+        self.paid = Meter()
+        self.worth = Meter()
+        """With the replayed calls, at what they cost when they were recorded."""
+        self._ledger = ledger
 
-def ask_judge(
-    judge: Caller | None,
-    question: str,
-    seed: int,
-    charge: Callable[[Caller, Task], object] | None = None,
-) -> tuple[Any, str]:
-    """The judge's answer and its thinking. Whatever goes wrong with a judge is `Unverifiable`."""
-    if judge is None:
-        raise Unverifiable("there is no judge, or a variable that it requires is not set")
-
-    def ask() -> tuple[Any, str]:
-        workspace = Workspace()
-        task = judge.task(question, Broker(Permit(), {}, workspace), workspace, seed=seed)
-        try:
-            answer = judge.call(task, judge.timeout)
-            answer.require_finished()
-            return answer.output, answer.thinking or ""
-        finally:
-            workspace.close()
-            if charge:
-                charge(judge, task)
-
-    try:
-        return judge.retrying(ask)
-    except (AgentFailure, Unverifiable) as error:
-        raise Unverifiable(f"the judge: {error}", error.detail) from None
+    def charge(self, caller: Caller, task: Task) -> tuple[dict[str, int] | None, float | None]:
+        """Gives the call's usage and cost as if it were live, which is what checks must see."""
+        context = context_of(task)
+        worth = paid = caller.spent(own := context.meter)
+        if context.watcher and context.watcher.paid:
+            paid = caller.spent(own := context.watcher.paid)
+        self.worth.add(*worth)
+        self.paid.add(*paid)
+        self._ledger.add(Spend(own.tokens, paid[1]), paid=own.unpriced)
+        return worth

@@ -10,7 +10,7 @@ from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, Tally, decide
 from pytest_agentsuite.records.result import Attempt, Result, setups_of
 from pytest_agentsuite.records.run import Baseline
-from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.spend import Meter, note_replay
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import shorten
@@ -19,20 +19,29 @@ _LONGEST_REASON = 400
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
-    *("turn", "calls", "maybe_earlier", "calls_before"),
+    *("turn", "maybe_earlier", "calls_before"),
+    *("of", "days", "head", "kept", "back", "status", "gist"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 
 
-def sample(result: Result, plan: Plan, attempt: Callable[[int], Attempt]) -> None:
-    """Make attempts, numbered from 1, until the plan has a verdict, and record it in the result."""
+def sample(
+    result: Result, plan: Plan, attempt: Callable[[int], Attempt], *, live: bool = True
+) -> None:
+    """Make attempts, numbered from 1, until the plan has a verdict, and record it in the result.
+
+    A replayed attempt decides alone, unless it fails and ``live`` ones are to confirm that.
+    """
     brief, decision = result.brief, None
     while decision is None:
         last = attempt(len(result.attempts) + 1)
         result.attempts.append(last)
+        is_final = last.outcome == "error" or any(check.unforgivable for check in last.checks)
+        if last.replayed and last.outcome == "failed" and live and plan.doubts and not is_final:
+            continue
         brief.tries += 1
         brief.passes += last.outcome == "passed"
-        if last.outcome == "error" or any(check.unforgivable for check in last.checks):
+        if is_final or last.replayed:
             brief.outcome, brief.reason = last.outcome, last.reason
             break
         decision = decide(plan, Tally(brief.passes, brief.tries))
@@ -63,6 +72,11 @@ def _add_up(result: Result) -> None:
         meter.add(attempt.usage, attempt.cost)
     brief.tokens, brief.cost = meter.tokens, meter.cost and round(meter.cost, 9)
     brief.duration = round(sum(attempt.duration for attempt in attempts) / len(attempts), 6)
+    if attempts[0].replayed or attempts[0].miss or attempts[0].if_live:
+        note_replay(brief, attempts)
+    for attempt in attempts:
+        if attempt.tapes and attempt is not shown:
+            attempt.tapes = []
     if shown:
         brief.confidence = shown.confidence
         brief.detected, brief.false_positive = shown.detected, shown.false_positive
@@ -82,7 +96,10 @@ def finalize(
             brief.reason = f"its quarantine expired after {marks.quarantine.until}; {brief.reason}"
     for attempt in result.attempts:
         attempt.decimals = _decimals(attempt)
+    replies = [(c, c.reply) for a in result.attempts for tape in a.tapes for c in tape.calls]
     _redact(result, redactor)
+    for call, reply in replies:
+        call.redacted |= call.reply != reply
     brief.setups = setups_of(attempt.versions for attempt in result.attempts)
     # Only now: a secret that was cut in half would no longer be recognised.
     brief.reason = brief.reason and shorten(brief.reason, _LONGEST_REASON)
@@ -107,7 +124,7 @@ def _redact(record: Any, redactor: Redactor) -> None:
         if hasattr(parts[0], "__dataclass_fields__"):
             for part in parts:
                 _redact(part, redactor)
-        else:
+        elif name != "calls":  # In a turn, that is a count.
             setattr(record, name, redactor.data(value))
 
 

@@ -1,7 +1,6 @@
 """Grading a stored attempt again: the case runs as usual, but its answers come from the record."""
 
 import dataclasses
-import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,12 +11,13 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
-from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
-from pytest_agentsuite.runner.attempt import BaseAsker, check_permit, grade
+from pytest_agentsuite.runner.attempt import BaseAsker
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.calling import Caller, ask_judge, charge_for
+from pytest_agentsuite.runner.calling import Caller, Spending
+from pytest_agentsuite.runner.grading import check_permit, grade
+from pytest_agentsuite.runner.judging import ask_judge
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Workspace
 
@@ -48,15 +48,14 @@ class StoredAsker(BaseAsker):
         self.kept: Counter[str] = Counter()
         """By name, the checks that kept their stored results."""
         self._old, self._case, self._stale = old, case, stale
-        self._meter = meter = Meter()
-        meter.add(old.usage, old.cost)
+        spending = Spending(ledger)
+        self._meter = spending.paid
+        self._meter.add(old.usage, old.cost)
 
         def ask(question: str) -> tuple[Any, str]:
             if refusal := ledger.refusal():
                 raise Unverifiable(f"the judge was not asked: {refusal}")
-            return ask_judge(
-                judge, question, old.seed, functools.partial(charge_for, meter, ledger)
-            )
+            return ask_judge(judge, question, old.seed, spending)
 
         calls = old.tool_calls and [
             dataclasses.replace(call, denied=call.denied or not case.permit.allows(call.tool))

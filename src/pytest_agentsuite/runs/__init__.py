@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from pytest_agentsuite import wording
 from pytest_agentsuite.errors import SuiteError, suggest
@@ -12,6 +13,7 @@ from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Policy, Run, Verdict
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf, save_run
+from pytest_agentsuite.storage.runs import Answers
 
 ShelfFor = Callable[[str], Shelf]
 """Gives the shelf that holds the baseline of a name."""
@@ -114,7 +116,7 @@ def _is_named(delta: Delta, names: Sequence[str]) -> bool:
 
 
 def save_stored(
-    shelf_for: ShelfFor, name: str, run: Run, gated: Baseline | None, began: str
+    shelf_for: ShelfFor, name: str, run: Run, gated: Baseline | None, began: str, folder: Path
 ) -> tuple[Saved, list[str]]:
     """`save_run` for a run from the past. ``began`` is the id of the run that gave its results."""
     shelf = shelf_for(name)
@@ -130,4 +132,4 @@ def save_stored(
             ) from None
     # A gated run lists the cases that were gone. Any other that it lacks may have been added since.
     late = gated is not None or bool(existing and (existing.run or "") > began)
-    return save_run(shelf, name, run, gated, late=late)
+    return save_run(shelf, name, run, gated, late=late, answers=Answers(folder))

@@ -50,7 +50,7 @@ def merge(
     if save_as is not None and merged.verdict.passed:
         began = min(shard.id for shard in shards.values())
         try:
-            return merged, target, save_stored(shelf_for, save_as, merged, baseline, began)
+            return merged, target, save_stored(shelf_for, save_as, merged, baseline, began, target)
         except SuiteError as error:
             merged.verdict.fail("not-saved", f"{save_as} was not saved: {error}")
             runs.write_run(target, merged)

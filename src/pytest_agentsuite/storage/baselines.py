@@ -11,7 +11,7 @@ from pytest_agentsuite import limits, storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import Saved, updated
 from pytest_agentsuite.parsing.text import decode, read_bytes
-from pytest_agentsuite.records.run import Baseline, Run
+from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
@@ -149,7 +149,13 @@ class NoPass(SuiteError):
 
 
 def save_run(
-    shelf: Shelf, name: str, run: Run, gated: Baseline | None = None, *, late: bool = False
+    shelf: Shelf,
+    name: str,
+    run: Run,
+    gated: Baseline | None = None,
+    *,
+    late: bool = False,
+    answers: Transcripts | None = None,
 ) -> tuple[Saved, list[str]]:
     """Save a concluded run into the named baseline. Gives what changed, and where it is.
 

@@ -24,6 +24,8 @@ from pytest_agentsuite.records.result import (
     setups_of,
 )
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
+from pytest_agentsuite.records.spend import note_replay
+from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.storage import document, encode
 
@@ -160,8 +162,12 @@ def decode_baseline(text: str, name: str) -> Baseline:
     )
 
 
-_BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in ("tries", "setups")]
-"""The other two are worked out from the row's attempts."""
+_IF_SET = ("tapes", "replayed", "miss", "if_live")
+"""An attempt has these keys only if they say something."""
+_BRIEF_KEYS = [
+    f.name for f in dataclasses.fields(Brief) if f.name not in ("tries", "setups", *_IF_SET)
+]
+"""The others are worked out from the row's attempts."""
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
 _EVIDENCE = ("output", "tool_calls", "checks")
 """For the attempt that is shown, these are stored at the top of the row and not in the attempt."""
@@ -185,6 +191,11 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
         "checks": [vars(check) for check in attempt.checks],
         "turns": [vars(turn) for turn in attempt.turns],
     }
+    for key in _IF_SET:
+        if not data[key]:
+            del data[key]
+    if attempt.tapes:
+        data["tapes"] = [tape_data(tape) for tape in attempt.tapes]
     if attempt.model_calls is None:
         del data["model_calls"], data["versions"]
         if calls:
@@ -194,12 +205,30 @@ def _attempt_data(attempt: Attempt) -> dict[str, Any]:
     return data
 
 
+def tape_data(tape: Tape) -> dict[str, Any]:
+    return vars(tape) | {"heads": [*map(vars, tape.heads)], "calls": [*map(vars, tape.calls)]}
+
+
+def tape_from(data: dict[str, Any]) -> Tape:
+    nested: dict[str, Any] = {
+        "heads": [Head(**head) for head in data["heads"]],
+        "calls": [Taped(**call) for call in data["calls"]],
+    }
+    return Tape(**(data | nested))
+
+
 def brief_from(row: dict[str, Any]) -> Brief:
     brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
     brief.setups = setups_of(attempt.get("versions") for attempt in row["attempts"])
+    if (first := row["attempts"][:1]) and not first[0].keys().isdisjoint(_IF_SET[1:]):
+        note_replay(brief, [Attempt(0, 0, **_replay_data(one)) for one in row["attempts"]])
     if brief.outcome not in ("passed", "failed", "error", "skipped"):
         raise ValueError(f"its outcome is {brief.outcome!r}")
     return brief
+
+
+def _replay_data(attempt: dict[str, Any]) -> dict[str, Any]:
+    return {key: attempt[key] for key in ("usage", "cost", *_IF_SET[1:]) if key in attempt}
 
 
 def result_from(row: dict[str, Any]) -> Result:
@@ -219,4 +248,8 @@ def _attempt(data: dict[str, Any]) -> Attempt:
     }
     if "model_calls" in data:
         nested["model_calls"] = [ModelCall(**call) for call in data["model_calls"]]
+    if "tapes" in data:
+        nested["tapes"] = [tape_from(tape) for tape in data["tapes"]]
+    if "if_live" in data:
+        nested["if_live"] = tuple(data["if_live"])
     return Attempt(**(data | nested))

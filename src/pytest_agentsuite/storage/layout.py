@@ -16,6 +16,10 @@ BASELINES = "baselines"
 RUN = "run.json"
 ROWS = "results.jsonl"
 SOURCES = "sources.json"
+TEXTS = "texts.json"
+"""The text behind each version that is a fingerprint, for this run and for its baseline."""
+BEFORE = "before.jsonl"
+"""The baseline's transcripts of the cases that changed, as rows."""
 WRITTEN = "written.jsonl"
 """The project's files that the run wrote, one name a line."""
 SPENDING = "spending.txt"
@@ -31,7 +35,7 @@ def is_baseline_path(name: str) -> bool:
 def is_run_file(name: str) -> bool:
     """Whether we put a file of this name in a run's folder, or a draft of one."""
     name = name.removeprefix(".").removesuffix(".tmp")
-    return name in (ROWS, RUN, SOURCES, WRITTEN, SPENDING, MERGED)
+    return name in (ROWS, RUN, SOURCES, TEXTS, BEFORE, WRITTEN, SPENDING, MERGED)
 
 
 def began(run_id: str) -> float | None:

@@ -105,7 +105,10 @@ def read_results(folder: Path) -> Iterator[Result]:
 
 
 class Answers:
-    """Looks up single results in a run, without holding its answers in memory."""
+    """Looks up single results in a run, without holding its answers in memory.
+
+    It serves as the `Transcripts` of a baseline that is a run.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / ROWS
@@ -118,6 +121,12 @@ class Answers:
         with self._path.open("rb") as file:
             file.seek(start)
             return result_from(json.loads(file.read(length)))
+
+    def text(self, version: str) -> str | None:
+        path = self._path.with_name(layout.TEXTS)
+        with _reading(path):
+            found = json.loads(path.read_bytes()).get(version) if path.exists() else None
+        return found if isinstance(found, str) else None
 
 
 def _spans(folder: Path) -> dict[Key, tuple[int, int]]:

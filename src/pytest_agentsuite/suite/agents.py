@@ -89,7 +89,7 @@ def load_agent(
     selected: bool = True,
     function: Callable[..., Any] | None = None,
 ) -> Agent:
-    common, is_judge = keys_of(AgentSettings), raw is config.raw.get("judge") and name == "judge"
+    common = keys_of(AgentSettings)
     if function is None:
         adapter_name = _adapter_name(name, raw, place, registry)
         common_keys = common = common - own_keys(adapter_name, registry)
@@ -109,7 +109,7 @@ def load_agent(
         agent.adapter = FunctionAdapter(function)
         return agent
     kind = catalog(registry).adapters[adapter_name]
-    if agent.settings.watch and (refusal := _unwatchable(adapter_name, is_judge)):
+    if agent.settings.watch and (refusal := _unwatchable(adapter_name)):
         where = place._replace(line=line_of(raw, ["watch"], place.line))
         raise SuiteError(Problem(where, refusal))
     own = _only(raw, raw.keys() - common, place)
@@ -127,9 +127,7 @@ def load_agent(
     return agent
 
 
-def _unwatchable(adapter: str, is_judge: bool) -> str | None:
-    if is_judge:
-        return "only an agent can be watched, and not the judge; remove it here"
+def _unwatchable(adapter: str) -> str | None:
     if adapter == "http":
         return (
             "an http agent calls its model from another machine or process, so it cannot be "

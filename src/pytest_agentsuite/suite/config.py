@@ -152,6 +152,7 @@ class Settings(Model):
     acceptance: dict[str, AcceptanceSettings] = {}
     purity: Purity | None = None
     keep_runs: PositiveInt | None = None
+    transcripts: bool = True
 
     @property
     def policy(self) -> Policy:

@@ -73,6 +73,17 @@ def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> tuple[dict[str, 
     return versions | declared, watched
 
 
+def judge_identity(suite: Suite) -> dict[str, str] | None:
+    """What the judge's answers rest on, if it has no code in the project and is not watched."""
+    judge, raw = suite.judge, suite.config.raw["judge"]
+    if not judge or judge.settings.watch or raw.keys().isdisjoint(("chat", "http")):
+        return None
+    # As it is typed, without the values of variables, which a fork may lack.
+    settings = {"request": digest(raw["http"])} if "http" in raw else {"api": raw["chat"]["api"]}
+    options = {"options": digest(judge.settings.options)} if judge.settings.options else {}
+    return settings | options | _declared(suite, judge)
+
+
 def _declared(suite: Suite, agent: Agent) -> dict[str, str]:
     """The adapter's own versions, overridden by what the user wrote under ``versions``."""
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -14,6 +15,9 @@ from pytest_agentsuite.errors import SuiteError, Unverifiable
 
 LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"})
 """Folders that tools leave behind, which are neither copied nor compared."""
+
+_PREFIX = "agentsuite-"
+_MARK = "⟨workspace⟩"
 
 Provision = Callable[[Path], None]
 
@@ -42,7 +46,7 @@ class Workspace:
             if self._path is None and self.fault is None:
                 try:
                     # Inside a private folder, so that nobody can plant a file in its parent.
-                    self._path = Path(tempfile.mkdtemp(prefix="agentsuite-")).resolve() / "work"
+                    self._path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve() / "work"
                     self._path.mkdir()
                     if self._provision:
                         self._provision(self._path)
@@ -63,6 +67,12 @@ class Workspace:
     def hide_path(self, text: str) -> str:
         """The text without this workspace's random path. It makes no folder."""
         return portable(text, self._path) if self._path else text
+
+    def fill_path(self, text: str) -> str:
+        """Undo `mark_paths`, with this workspace's path."""
+        if _MARK not in text:
+            return text
+        return text.replace(f"{_MARK}/..", str(self.path.parent)).replace(_MARK, str(self.path))
 
     def close(self) -> None:
         self._closed = True
@@ -92,6 +102,15 @@ def portable(text: str, workspace: Path) -> str:
     ):
         text = text.replace(long, short)
     return text
+
+
+def mark_paths(text: str) -> str:
+    """The text with a mark in place of the path of any workspace."""
+    if _PREFIX not in text:
+        return text
+    start = re.escape(os.path.join(os.path.realpath(tempfile.gettempdir()), _PREFIX))
+    pattern = rf"{start}\w{{8}}\b([\\/]work\b)?"
+    return re.sub(pattern, lambda found: _MARK if found[1] else f"{_MARK}/..", text)
 
 
 def walk(root: Path) -> Iterator[Path]:

@@ -11,16 +11,25 @@ from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import NamedTuple
 
 from pytest_agentsuite import faults
-from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiable, describe
-from pytest_agentsuite.records.values import as_text, digest
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    ToolError,
+    Unverifiable,
+    describe,
+)
+from pytest_agentsuite.records.tape import Taped
+from pytest_agentsuite.records.values import as_text, digest, map_texts
 from pytest_agentsuite.system.endpoint import Endpoint
-from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault
+from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault, parts
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
 from pytest_agentsuite.traffic.watcher import Watcher
 
 _MOST_PINNED_TURNS = 20
 """In a row. The agent's own limit on steps cannot end a loop that it never sees."""
 _OPTION_REFUSED = (400, 422)
+_STATE_REFUSED = (400, 404, 409, 422)
+"""How a provider answers an id or a signature that it no longer knows."""
 _JSON = {"content-type": "application/json"}
 
 
@@ -75,7 +84,7 @@ def exchange(watcher: Watcher, request: Request) -> Exchange:
     """Gives the response for the agent: the model's last one itself, unless it had to change."""
     try:
         return (yield from _exchange(watcher, request))
-    except Unverifiable as error:
+    except (Unverifiable, AgentFailure) as error:
         watcher.give_up(error)
     except ToolError as error:  # The record is full, or the attempt has ended.
         watcher.stop(str(error))
@@ -125,7 +134,7 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
 def _call(
     watcher: Watcher, request: Request, sent: Sent, data: Json
 ) -> Generator[bytes, Response, tuple[Response, Json, Step | None]]:
-    """Make one live call. There is no step if the provider gave no reply."""
+    """Make one call, or replay it. There is no step if the provider gave no reply."""
     api, began, key = request.api, time.perf_counter(), digest(request.raw)
 
     def encoded(data: Json) -> bytes:
@@ -134,11 +143,28 @@ def _call(
     def failed(problem: str, fault: InfrastructureError | None) -> None:
         watcher.note_failure(key, api, sent, time.perf_counter() - began, problem, fault)
 
+    data = watcher.edit.body(api, request.url, data) if watcher.edit else data
+    taping, played = watcher.taping, None
+    if taping:
+        taping.add_scrub(watcher.dialect.scrub)
+        asked = parts.split(api.NAME, request.url, sent.model, data)
+        played = taping.answer(asked)
+
+    def tape(status: int, body: Json, step: Step | None = None) -> None:
+        if taping:
+            gist = digest([step.text, [call[1:] for call in step.calls]])[:6] if step else ""
+            call = played or Taped(0, [], body, status=status, gist=gist)
+            taping.add(asked, call, None if played else began)
+
     watcher.note_request(api, sent)
     try:
-        response = yield encoded(counted := api.with_usage(data))
-        if counted is not data and response.status in _OPTION_REFUSED:
-            response = yield encoded(data)  # Some compatible servers refuse to state the usage.
+        if played:
+            reply = map_texts(played.reply, watcher.workspace.fill_path)
+            response = _replayed(request, api.with_usage(data), played.status, reply)
+        else:
+            response = yield encoded(counted := api.with_usage(data))
+            if counted is not data and response.status in _OPTION_REFUSED:
+                response = yield encoded(data)  # Some compatible servers refuse to state the usage.
     except Exception as error:
         # Whatever the client's own name for it, the provider gave no answer.
         fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))
@@ -149,7 +175,16 @@ def _call(
     if 300 <= response.status < 400:
         return response, {}, None  # The client will follow it, and call again.
     if response.status >= 400:
-        failed(*_fault(request, response, response.body.decode(errors="replace")))
+        if taping and taping.played and not played and response.status in _STATE_REFUSED:
+            taping.starts_over = True
+            raise Unverifiable("the provider would not go on from replayed calls")
+        problem, known = _fault(request, response, text := response.body.decode(errors="replace"))
+        failed(problem, known)
+        if not known:  # The agent may go on from it, as by shortening its request.
+            tape(
+                response.status,
+                {"text": Endpoint(request.url, request.headers).redactor.text(text)},
+            )
         return response, {}, None
     try:
         with _reading(request, "response"):
@@ -169,8 +204,17 @@ def _call(
         return _unavailable(api, problem), {}, None
     broken = finish_fault(step.reason)
     outage = broken if isinstance(broken, InfrastructureError) else None
-    watcher.note_reply(key, api, request.url, sent, time.perf_counter() - began, body, step, outage)
+    seconds = time.perf_counter() - began
+    watcher.note_reply(
+        key, api, request.url, sent, seconds, body, step, outage, played=bool(played)
+    )
+    if not outage:
+        tape(200, body, step)
     return response, body, step
+
+
+def _replayed(request: Request, data: Json, status: int, reply: Json) -> Response:
+    return Response(status, _JSON, (json.dumps(reply) if status == 200 else reply["text"]).encode())
 
 
 def _fault(

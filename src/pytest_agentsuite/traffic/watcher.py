@@ -6,11 +6,11 @@ import time
 from collections.abc import Collection, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.errors import InfrastructureError, ToolError, Unverifiable
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, ToolError, Unverifiable
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import args_match, as_text
@@ -23,9 +23,17 @@ from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
 from pytest_agentsuite.traffic.log import Log
+from pytest_agentsuite.traffic.taping import Taping
 
 _SECONDS_TO_GIVE_UP = 2.0
 """An agent that leaves a call sooner had no more need of it, as when a guardrail trips."""
+
+
+class Edit(Protocol):
+    """Changes what an attempt sends to its model. The agent does not notice."""
+
+    def body(self, api: Wire, url: str, request: Json) -> Json:
+        """The request itself, if there is nothing to change."""
 
 
 class _Waiting(NamedTuple):
@@ -48,14 +56,16 @@ class Watcher:
         *,
         pins: bool,
         checked: Collection[str] = (),
+        taping: Taping | None = None,
     ) -> None:
         """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
-        self.log = Log()
+        self.log, self.taping = Log(), taping
         self.stopped: str | None = "the agent is not being asked"
         """Why no live call may be made now."""
         self.answered = False
         """Whether the agent returned from its last turn, and so should be making no more calls."""
         self.dialect = Dialect()
+        self.edit: Edit | None = None
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._checked = checked
@@ -70,7 +80,9 @@ class Watcher:
         self.last_fault: InfrastructureError | None = None
         """The provider's fault in the latest call. With one, the model never gave its answer."""
         self._turn += 1
-        self._broker, self._workspace, self._meter = broker, workspace, Meter()
+        self._broker, self.workspace, self._meter = broker, workspace, Meter()
+        self.paid: Meter | None = None
+        """What this turn's live calls have spent, if it also had replayed ones."""
         self._uncounted = False
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
         self.made: list[tuple[Call, ToolCall]] = []
@@ -80,7 +92,7 @@ class Watcher:
         """By request that failed after we had answered calls: those calls, and what to send."""
         self._faults: dict[str, InfrastructureError] = {}
         """By request, so that a retry that succeeds clears its fault."""
-        self._problem: Unverifiable | None = None
+        self.problem: Unverifiable | AgentFailure | None = None
         self._unanswered: tuple[Wire, Sent, float] | None = None
         """The first request since the provider last answered any, and when it was made."""
 
@@ -92,7 +104,7 @@ class Watcher:
             if self._unanswered:
                 self._note_silence(*self._unanswered)
             self._earlier_calls += len(broker.calls)
-            broker.fault = self._problem or broker.fault or next(iter(self._faults.values()), None)
+            broker.fault = self.problem or broker.fault or next(iter(self._faults.values()), None)
             if not (seen.usage or self._uncounted):
                 return
             # The agent's own figures lack the calls that we made for it, so ours come first.
@@ -109,11 +121,11 @@ class Watcher:
         if not self.stopped:
             self.stopped = self._stopped_for_good = why
 
-    def give_up(self, error: Unverifiable) -> None:
-        """Make the attempt an error, as what its verdict depends on cannot be seen or done."""
+    def give_up(self, error: Unverifiable | AgentFailure) -> None:
+        """End the attempt, as what its verdict depends on cannot be seen or done."""
         with self._lock:
             if not self.stopped:
-                self._problem = error
+                self.problem = error
                 self.stop(str(error))
 
     def require_live(self) -> None:
@@ -271,11 +283,18 @@ class Watcher:
         body: Json,
         step: Step,
         fault: InfrastructureError | None,
+        *,
+        played: bool = False,
     ) -> None:
         usage, cost, estimate = api.usage(body), prices.stated(body), None
         if usage and cost is None and not is_local(urlsplit(url).hostname or ""):
             estimate = prices.listed(body, url, api.PRICE_FLAVOR, usage["output_tokens"])
         with self._lock:
+            if played:  # No call is played after a live one, so nothing has been paid for yet.
+                self.paid = self.paid or Meter({"input_tokens": 0, "output_tokens": 0}, 0.0)
+            elif self.paid:
+                self.paid.add(usage, cost, estimate)
+                self.paid.unpriced |= usage is None and cost is None
             self._meter.add(usage, cost, estimate)
             if usage is None:
                 self._uncounted = True
@@ -298,7 +317,7 @@ class Watcher:
 
     def _scrubbed(self, text: str) -> str:
         """The text as it would be on another day and in another workspace."""
-        text = self._workspace.hide_path(text)
+        text = self.workspace.hide_path(text)
         for today in (date.today(), datetime.now(timezone.utc).date()):
             text = text.replace(today.isoformat(), "")
         for pattern in (*self.dialect.scrub, *self._scrub):

@@ -63,15 +63,9 @@ def test_any_other_adapter_can_be_watched(root):
     assert opened(root, "agents: {bot: {mine: x, watch: true}}").agents["bot"].settings.watch
 
 
-@pytest.mark.parametrize(
-    ("config", "problem"),
-    [
-        ("agents:\n  bot:\n    http: http://127.0.0.1:9/\n    watch: true", ":4: .*http agent"),
-        (f"agents: {{bot: {{mine: x}}}}\njudge:\n  {CHAT}\n  watch: true", ":4: .*not the judge"),
-    ],
-)
-def test_what_cannot_be_watched_says_so(root, config, problem):
-    with pytest.raises(SuiteError, match=problem):
+def test_what_cannot_be_watched_says_so(root):
+    config = "agents:\n  bot:\n    http: http://127.0.0.1:9/\n    watch: true"
+    with pytest.raises(SuiteError, match=r":4: .*http agent"):
         opened(root, config)
     opened(root, config.replace("true", "false"))
 

@@ -1,0 +1,58 @@
+"""Taking a request of any of the APIs apart: prompt, tools, parameters and conversation."""
+
+from collections.abc import Callable
+from itertools import takewhile
+from typing import Any
+
+from pytest_agentsuite.records.tape import Asked, Head
+from pytest_agentsuite.traffic.apis import Json
+
+_CONVERSATION = ("messages", "input", "contents")
+_PROMPT = ("system", "instructions", "systemInstruction", "system_instruction")
+_TOOLS = ("tools", "functions")
+_TEXT = ("content", "text", "parts")
+_SETTINGS = ("generationConfig", "generation_config")
+_LABELS = ("metadata", "client_metadata", "labels", "user", "safety_identifier", "prompt_cache_key")
+"""The provider files a call under these, and no model sees them. They often hold a session's id."""
+
+
+def split(api: str, url: str, model: str, request: Json) -> Asked:
+    """Nothing is lost but the seed and the labels."""
+    rest = {k: v for k, v in request.items() if k not in (*_LABELS, "seed", "model")}
+    for key in _SETTINGS:
+        if isinstance(rest.get(key), dict):
+            rest[key] = {name: value for name, value in rest[key].items() if name != "seed"}
+    # With Azure, the address chooses the model, whatever the body says.
+    if (deployment := url.partition("/deployments/")[2].partition("/")[0]) not in ("", model):
+        model = f"{deployment} ({model})"
+    key = next((key for key in _CONVERSATION if key in rest), "")
+    said = rest.pop(key, [])
+    messages = said if isinstance(said, list) else [said]
+    opening = list(takewhile(_is_system, messages))
+    holders = {name: rest.pop(name) for name in _PROMPT if name in rest}
+    holders |= {key: opening} if opening else {}
+    prompt: list[str] = []
+
+    def take(text: str) -> str:
+        prompt.append(text)
+        return ""
+
+    frame = {name: _with_texts(holder, take) for name, holder in holders.items()}
+    key = next((key for key in _TOOLS if isinstance(rest.get(key), list)), "")
+    tools = rest.pop(key, [])
+    return Asked(Head(api, model, prompt, tools, rest, frame), messages[len(opening) :])
+
+
+def _is_system(message: Any) -> bool:
+    return isinstance(message, dict) and message.get("role") in ("system", "developer")
+
+
+def _with_texts(holder: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a text, a message or a list of parts, with each of its texts changed."""
+    if isinstance(holder, str):
+        return change(holder)
+    if isinstance(holder, list):
+        return [_with_texts(item, change) for item in holder]
+    if isinstance(holder, dict):
+        return {k: _with_texts(v, change) if k in _TEXT else v for k, v in holder.items()}
+    return holder
