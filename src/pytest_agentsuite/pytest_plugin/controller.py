@@ -53,10 +53,11 @@ class Controller:
         self._collect_errors = 0
         status = git.status(suite.root)
         behind = sources.record(suite, status)
+        self._texts: dict[str, str] = {}
         self.run = run = Run(
             id="",
             seed=random.SystemRandom().randrange(10**6) if options.seed is None else options.seed,
-            versions=current_versions(suite, status),
+            versions=current_versions(suite, status, self._texts),
             policy=suite.config.settings.policy,
             trials=options.trials or 1,
             confirm=options.confirm,
@@ -83,10 +84,13 @@ class Controller:
         parallel = options.concurrency > 1 or config.getoption("dist", "no") != "no"
         durations = read_durations(shelf.cache) if parallel else {}
         self.recorder = recorder = Recorder(suite.root, run, behind, folder, done)
-        in_use = contextlib.ExitStack()  # The lock keeps another session from pruning this run.
-        config.add_cleanup(in_use.close)
-        with contextlib.suppress(OSError):
-            in_use.enter_context(storage.locked(recorder.folder, wait=False))
+        with recorder.writing():
+            runs.write_texts(recorder.folder, self._texts)
+        if suite.config.settings.keep_runs:  # The lock keeps another session from pruning this run.
+            in_use = contextlib.ExitStack()
+            config.add_cleanup(in_use.close)
+            with contextlib.suppress(OSError):
+                in_use.enter_context(storage.locked(recorder.folder, wait=False))
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record
@@ -164,6 +168,7 @@ class Controller:
         conclude(run, recorder.briefs.values(), self._baseline)
         # A run that cannot be stored fails, so store it before saving a baseline.
         stored = recorder.fault is None
+        self._keep_before()
         recorder.write_run()
         if stored and recorder.fault:
             self.run.verdict.fail("fault", recorder.fault)
@@ -178,6 +183,18 @@ class Controller:
         if keep := self.suite.config.settings.keep_runs:
             with contextlib.suppress(OSError):
                 runs.prune(self._shelf, keep)
+
+    def _keep_before(self) -> None:
+        run, suite, baseline = self.run, self.suite, self._baseline
+        if not (baseline and baseline.transcripts):
+            return
+        same = run.versions.declared.agents.items() <= baseline.versions.declared.agents.items()
+        if same and not self.orders.done and all(d.change == "passing" for d in run.changes):
+            return
+        from pytest_agentsuite.runs.before import keep_before
+
+        with self.recorder.writing():
+            keep_before(run, baseline, self.recorder.folder, self._texts, suite)
 
     def _faults(self, session: pytest.Session) -> list[str]:
         faults, suite = [], self.suite

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pytest_agentsuite import storage
@@ -103,8 +103,14 @@ class Recorder:
                 self._note(error)
 
     def write_run(self) -> None:
-        try:
+        with self.writing():
             runs.write_run(self.folder, self._run)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """A failure to write to the run's folder becomes its `fault`."""
+        try:
+            yield
         except OSError as error:
             self._note(error)
 
@@ -139,6 +145,7 @@ def resume(
         ("--save-baseline", earlier.save_as, run.save_as),
         ("--agentsuite-shard", old_shard, shard),
         ("--agentsuite-confirm", earlier.confirm or None, run.confirm or None),
+        ("--agentsuite-replay", earlier.replay, run.replay),
         ("--agentsuite-trials", earlier.trials, trials or earlier.trials),
         ("--agentsuite-seed", earlier.seed, earlier.seed if seed is None else seed),
     ):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -96,12 +97,12 @@ class RowWriter:
 
 
 def read_briefs(folder: Path) -> dict[Key, Brief]:
-    return {brief.key: brief for brief, _ in _indexed(folder, brief_from)}
+    return {brief.key: brief for brief, _ in _indexed(folder / ROWS, brief_from)}
 
 
 def read_results(folder: Path) -> Iterator[Result]:
     """Each row in turn, with its answers. Only an unfinished run can hold a key twice."""
-    return (result for result, _ in _indexed(folder, result_from))
+    return (result for result, _ in _indexed(folder / ROWS, result_from))
 
 
 class Answers:
@@ -115,29 +116,79 @@ class Answers:
         self._spans = _spans(folder)
 
     def get(self, key: Key) -> Result | None:
-        if key not in self._spans:
-            return None
-        start, length = self._spans[key]
-        with self._path.open("rb") as file:
-            file.seek(start)
-            return result_from(json.loads(file.read(length)))
+        return _row_at(self._path, self._spans.get(key))
 
     def text(self, version: str) -> str | None:
-        path = self._path.with_name(layout.TEXTS)
-        with _reading(path):
-            found = json.loads(path.read_bytes()).get(version) if path.exists() else None
-        return found if isinstance(found, str) else None
+        return self._texts.get(version)
+
+    @functools.cached_property
+    def _texts(self) -> dict[str, str]:
+        return read_texts(self._path.parent)
+
+
+class Earlier:
+    """Looks up what a run kept of its baseline's transcripts. Damage shows only as a `problem`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / layout.BEFORE
+        self._spans: dict[Key, tuple[int, int]] = {}
+        self._problems: dict[Key, str] = {}
+        self._damage: str | None = None
+        try:
+            with _reading(self._path):
+                for (key, problem), span in _indexed(self._path, _key_and_problem):
+                    if problem:
+                        self._problems[key] = problem
+                    else:
+                        self._spans[key] = span
+        except SuiteError as error:
+            self._damage = str(error)
+
+    def get(self, key: Key) -> Result | None:
+        try:
+            return _row_at(self._path, self._spans.get(key))
+        except SuiteError as error:
+            self._problems[key] = str(error)
+            return None
+
+    def problem(self, key: Key) -> str | None:
+        """Why a transcript that should be there could not be used, with the remedy."""
+        return None if self.get(key) else self._problems.get(key, self._damage)
+
+
+def _key_and_problem(row: dict[str, Any]) -> tuple[Key, str]:
+    return Key(row["case"], row["agent"]), str(row.get("problem", ""))
+
+
+def _row_at(path: Path, span: tuple[int, int] | None) -> Result | None:
+    if span is None:
+        return None
+    with _reading(path), path.open("rb") as file:
+        file.seek(span[0])
+        return result_from(json.loads(file.read(span[1])))
+
+
+def write_texts(folder: Path, texts: dict[str, str]) -> None:
+    if texts:
+        content = json.dumps(texts, indent=2, sort_keys=True)
+        storage.replace(folder / layout.TEXTS, [f"{content}\n".encode()])
+
+
+def read_texts(folder: Path) -> dict[str, str]:
+    path = folder / layout.TEXTS
+    with _reading(path):
+        return validated(dict[str, str], json.loads(path.read_bytes())) if path.exists() else {}
 
 
 def _spans(folder: Path) -> dict[Key, tuple[int, int]]:
     """The start and the length of each row."""
-    return {brief.key: span for brief, span in _indexed(folder, brief_from)}
+    return {brief.key: span for brief, span in _indexed(folder / ROWS, brief_from)}
 
 
 def _indexed(
-    folder: Path, convert: Callable[[dict[str, Any]], T]
+    path: Path, convert: Callable[[dict[str, Any]], T]
 ) -> Iterator[tuple[T, tuple[int, int]]]:
-    path, start = folder / ROWS, 0
+    start = 0
     if not path.is_file():
         return
     with path.open("rb") as file:

@@ -1,31 +1,56 @@
 """What produced a run: each agent's prompt, model, tools and permissions, and the commit."""
 
+import contextlib
 import dataclasses
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pytest_agentsuite._version import __version__
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, describe
-from pytest_agentsuite.parsing.text import read_bytes
+from pytest_agentsuite.parsing.text import decode, read_bytes, read_text
 from pytest_agentsuite.records.run import SERVED_TOOLS, Versions
-from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.records.values import digest, parsed
 from pytest_agentsuite.suite.agents import Agent
+from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.system.git import Status
+from pytest_agentsuite.system.git import Status, git
 from pytest_agentsuite.system.workspace import fingerprints
 from pytest_agentsuite.tools.broker import Permit
 
+Behind = dict[str, Callable[[], Any]]
+"""By fingerprint, what gives the text or the data behind it.
 
-def current_versions(suite: Suite, status: Status) -> Versions:
+``permissions`` and ``rubrics`` have none. They span the suite, so any two branches that add a case
+would conflict in them, and a failed check shows its own rubric.
+"""
+_MOST_TEXT = 256 * 1024
+"""Bytes of one version's files."""
+
+
+def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None = None) -> Versions:
+    """``texts`` is filled with the redacted text behind each fingerprint that has one."""
+    behind: Behind = {}
     cases: dict[str, list[Case]] = {name: [] for name in suite.agents}
     for _, case, agent in suite.pairs():
         cases[agent.name].append(case)
     versions = Versions(__version__, status.commit, status.dirty)
     for name, agent in suite.agents.items():
         if agent.adapter:
-            own, watched = _of_agent(suite, agent, cases[name])
+            own, watched = _of_agent(suite, agent, cases[name], behind)
             versions.agents[name] = suite.redactor.data(own)
             versions.watched |= {name: watched} if watched else {}
+    used = {version for own in versions.agents.values() for version in own.values()}
+    if texts is not None and (used := used & behind.keys()):
+        # A prompt may hold a canary that only its case names.
+        redactor = suite.redactor.plus(secret for case in suite.cases for secret in case.secrets)
+        for version in used:
+            value = redactor.data(behind[version]())
+            texts[version] = value if isinstance(value, str) else "".join(_outline(value))
     return versions
 
 
@@ -47,25 +72,30 @@ def detection_rules(suite: Suite) -> dict[str, str]:
     return {name: mode.rule for name, mode in modes.items() if mode.mode == "detect"}
 
 
-def _of_agent(suite: Suite, agent: Agent, cases: list[Case]) -> tuple[dict[str, str], list[str]]:
+def _of_agent(
+    suite: Suite, agent: Agent, cases: list[Case], behind: Behind
+) -> tuple[dict[str, str], list[str]]:
     """The versions that are known before the run, and the names of those that watching gives."""
     permitted = {case.id: sorted(case.permit.allowed) for case in cases if case.permit.allowed}
     versions = {
-        "tools": _tools(suite, Permit(sorted({p for ps in permitted.values() for p in ps}))),
+        "tools": _tools(
+            suite, Permit(sorted({p for ps in permitted.values() for p in ps})), behind
+        ),
         "permissions": digest(permitted) if permitted else "none",
     }
     if agent.settings.options:
         versions["options"] = digest(agent.settings.options)
+        behind[versions["options"]] = lambda: _typed(suite, agent).get("options")
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
     judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
     rubrics = {name: [check.value for check in checks] for name, checks in judged if checks}
     if suite.judge and rubrics:
-        judge = _declared(suite, suite.judge)
+        judge = _declared(suite, suite.judge, behind)
         versions["rubrics"] = digest(rubrics)
         versions["judge"] = judge.pop("model", "unnamed")
         versions |= {f"judge {name}": value for name, value in judge.items()}
-    declared = _declared(suite, agent)
+    declared = _declared(suite, agent, behind)
     seen = ["prompt", "model"] + ["tools"] * getattr(agent.adapter, "has_own_tools", True)
     watched = [name for name in seen if agent.settings.watch and name not in declared]
     if "tools" in watched and (served := versions.pop("tools")) != "none":
@@ -81,10 +111,10 @@ def judge_identity(suite: Suite) -> dict[str, str] | None:
     # As it is typed, without the values of variables, which a fork may lack.
     settings = {"request": digest(raw["http"])} if "http" in raw else {"api": raw["chat"]["api"]}
     options = {"options": digest(judge.settings.options)} if judge.settings.options else {}
-    return settings | options | _declared(suite, judge)
+    return settings | options | _declared(suite, judge, {})
 
 
-def _declared(suite: Suite, agent: Agent) -> dict[str, str]:
+def _declared(suite: Suite, agent: Agent, behind: Behind) -> dict[str, str]:
     """The adapter's own versions, overridden by what the user wrote under ``versions``."""
     try:
         versions = {str(k): str(v) for k, v in getattr(agent.adapter, "versions", dict)().items()}
@@ -92,20 +122,98 @@ def _declared(suite: Suite, agent: Agent) -> dict[str, str]:
         raise SuiteError(
             f"{agent.place}: the adapter's versions() broke: {describe(error)}"
         ) from None
+    _note_adapter(suite, agent, versions, behind)
     for name, version in agent.settings.versions.items():
         if version.file is None:
             versions[name] = version.value or ""
         elif (path := suite.root / version.file).is_dir():
-            versions[name] = digest(fingerprints(path))
+            files = fingerprints(path)
+            versions[name] = digest(files)
+            behind[versions[name]] = functools.partial(_folder_text, path, files)
         else:
             content = read_bytes(path, f'{agent.place}: versions.{name}: "{version.file}"')
             versions[name] = digest(content.replace(b"\r\n", b"\n"))
+            if (text := _text_of(path, _MOST_TEXT)) is not None:
+                behind[versions[name]] = functools.partial(str, text)
     return versions
 
 
-def _tools(suite: Suite, permit: Permit) -> str:
+def _note_adapter(suite: Suite, agent: Agent, versions: dict[str, str], behind: Behind) -> None:
+    """Note what lies behind the fingerprints of the ``chat`` and ``http`` adapters."""
+    if not versions:
+        return
+    typed = _typed(suite, agent)
+    if isinstance(chat := typed.get("chat"), dict) and {"prompt", "parameters"} <= versions.keys():
+        if re.fullmatch("[0-9a-f]{12}", versions["parameters"]):
+            steps = {key: chat[key] for key in ("max_steps",) if key in chat}
+            behind[versions["parameters"]] = lambda: chat.get("parameters", {}) | steps
+        if file := expand(chat.get("prompt_file"), agent.place, 0):
+            behind[versions["prompt"]] = lambda: read_text(suite.root / file, file)
+    elif isinstance(http := typed.get("http"), dict) and "request" in versions:
+        behind[versions["request"]] = lambda: http.get("request")
+
+
+def _typed(suite: Suite, agent: Agent) -> dict[str, Any]:
+    """An agent's settings without the values of variables, which must not be committed."""
+    raw = suite.config.raw
+    if agent is suite.judge:
+        return dict(parsed(raw["judge"]))
+    if agent.name in suite.config.settings.agents:
+        return dict(parsed(raw["agents"][agent.name]))
+    return {"options": agent.settings.options}
+
+
+def _text_of(path: Path, most: int) -> str | None:
+    """None for a file that is binary or too large, or that is made to hold secrets."""
+    if path.name.startswith(".env"):
+        return None
+    try:
+        text = decode(read_bytes(path, "", most), "")
+    except SuiteError:
+        return None
+    return None if "\0" in text else text.replace("\r\n", "\n")
+
+
+def _folder_text(folder: Path, files: dict[str, str]) -> str:
+    """Each file under its name. One that is not to be copied shows as its fingerprint."""
+    shown = {name for name in files if not re.search(r"(^|/)\.", name)}
+    with contextlib.suppress(SuiteError):  # Outside git, nothing is ignored.
+        shown &= set(git(folder, "ls-files", "-zco", "--exclude-standard").split("\0"))
+    parts, room = [], _MOST_TEXT
+    for name, content in files.items():
+        path = folder / name
+        text = _text_of(path, room) if name in shown and not path.is_symlink() else None
+        room -= len(text or "")
+        parts.append(f"==> {name} <==\n{f'({digest(content)})' if text is None else text}")
+    return "".join(part.removesuffix("\n") + "\n" for part in parts)
+
+
+def _outline(value: Any, label: str = "", indent: str = "") -> Iterator[str]:
+    """Data as lines that diff well: one for each value, and for each line of a text."""
+    if isinstance(value, dict | list) and value:
+        yield f"{indent}{label}\n" if label else ""
+        keys = sorted(value, key=str) if isinstance(value, dict) else range(len(value))
+        for key in keys:
+            inner = f"{key}:" if isinstance(value, dict) else "-"
+            yield from _outline(value[key], inner, indent + "  " * bool(label))
+    elif isinstance(value, str) and "\n" in value:
+        yield f"{indent}{label} |\n"
+        yield from (f"{indent}  {line}\n" for line in value.split("\n"))
+    else:
+        yield f"{indent}{label} {json.dumps(value, ensure_ascii=False, default=str)}\n"
+
+
+def _tools(suite: Suite, permit: Permit, behind: Behind) -> str:
     try:
         tools = suite.toolbox.serving(permit)
     except (Unverifiable, InfrastructureError):
         return "unavailable"  # Each case that needs them says why.
-    return digest({n: dataclasses.asdict(s.tool) for n, s in tools.items()}) if tools else "none"
+    if not tools:
+        return "none"
+    told = {name: dataclasses.asdict(served.tool) for name, served in tools.items()}
+    version = digest(told)
+    behind[version] = lambda: {
+        name: {key: value for key, value in tool.items() if key != "name"}
+        for name, tool in told.items()
+    }
+    return version
