@@ -155,7 +155,7 @@ class Terminal:
 
     def _summary(self, width: int) -> list[Line]:
         has_cache = hasattr(self._config, "cache")
-        return summarise(self._view(), width, self._options.paths, has_cache=has_cache)
+        return summarise(self._view(), width, has_cache=has_cache)
 
     def concluded(self, session: pytest.Session) -> None:
         run = self._run

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ class Step(NamedTuple):
         return f"{self.words}:  {self.typed}" if self.typed else self.words
 
 
-def next_steps(view: View, paths: Sequence[str] = (), *, has_cache: bool = True) -> Iterator[Step]:
-    """The commands repeat the path arguments ``paths``. Without pytest's cache there is no --lf."""
-    run, against = view.run, view.run.baseline
+def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
+    """The commands repeat the run's paths. Without pytest's cache there is no --lf."""
+    run, against, paths = view.run, view.run.baseline, view.run.paths
     prefix = "--agentsuite-" if run.long_options else "--"
     gate = ["pytest", "--agentsuite", *([f"{prefix}baseline={against.name}"] if against else [])]
     gate += [f"--agentsuite-trials={run.trials}"] if run.trials > 1 else []

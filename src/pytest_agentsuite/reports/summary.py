@@ -32,12 +32,11 @@ _KINDS = {
 def summarise(
     view: View,
     width: int = 100,
-    paths: Sequence[str] = (),
     *,
     has_cache: bool = True,
     see: str = "; see agentsuite report",
 ) -> list[Line]:
-    """``paths`` and ``has_cache`` are for the advice. ``see`` follows a list that was cut short."""
+    """``has_cache`` is for the advice. ``see`` follows a list that was cut short."""
     run, lines = view.run, []
     # When the session broke before any case ran, a list of all that did not run says nothing.
     if run.briefs or not run.coverage.faults:
@@ -45,7 +44,7 @@ def summarise(
         lines += _cases(view, max(width, 100), see) if run.finished else []
     lines += view.notes(view.rules(run.metrics))
     lines.append(Line(str(view.headline), "good" if run.verdict.passed else "bad"))
-    lines += (Line(str(step)) for step in next_steps(view, paths, has_cache=has_cache))
+    lines += (Line(str(step)) for step in next_steps(view, has_cache=has_cache))
     return [Line(inert(line.text), line.tone) for line in lines]
 
 

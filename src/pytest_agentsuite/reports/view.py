@@ -1,23 +1,24 @@
 """What every report shows of a run, as data: the verdict, cases by kind, versions and notes."""
 
-import contextlib
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.statistics import paired_p, pass_power, wilson
 from pytest_agentsuite.gate.verdict import shown_as
-from pytest_agentsuite.records.result import Result
-from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Run, Versions
+from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Versions
 from pytest_agentsuite.records.spend import spend
-from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.reports.stored import Stored
+from pytest_agentsuite.storage import runs
 from pytest_agentsuite.wording import count, inert, some
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.reports.contrast import Contrast
+    from pytest_agentsuite.reports.edits import Edit
 
 Tone = Literal["plain", "bad", "warn", "good"]
 
@@ -107,13 +108,11 @@ class Version(NamedTuple):
 
 
 @dataclass
-class View:
-    """A run as the reports see it. The summary needs no paths; the answers are read from them."""
+class View(Stored):
+    """A run as the reports see it."""
 
-    run: Run
-    folder: Path = Path()
-    root: Path = Path()
-    """The suite's root. If the folder is a copy, the baseline's run may still be there."""
+    _declared: "dict[str, list[Edit]]" = field(default_factory=dict, init=False)
+    _seen: "dict[object, Edit]" = field(default_factory=dict, init=False)
 
     @cached_property
     def deltas(self) -> list[Delta]:
@@ -283,37 +282,37 @@ class View:
             )
         yield Version("", "plugin", before.plugin if before else None, now.plugin)
 
-    def result(self, delta: Delta) -> Result | None:
-        return self._answers.get(delta.key) if delta.now and self._answers else None
+    def contrast(self, delta: Delta) -> "Contrast | None":
+        """A case beside the baseline's transcript. None for one that has nothing to compare."""
+        from pytest_agentsuite.reports.contrast import contrast
 
-    def earlier(self, delta: Delta) -> Result | None:
-        """The result behind the baseline's entry, if the baseline's run is still on disk."""
-        before, answers = delta.before, self.baseline_answers
-        if not (before and answers and (result := answers.get(delta.key))):
+        if not (delta.before and delta.now) or delta.agent == TESTS:
             return None
-        # A save may have kept the entry of a still earlier run. Then this is not its result.
-        same = (result.brief.outcome, result.brief.definition)
-        return result if same == (before.outcome, before.definition) else None
+        problem = self.transcripts.problem(delta.key)
+        found = contrast(
+            self.result(delta), self.earlier(delta), self.declared(delta.agent), problem
+        )
+        return found._replace(edits=[self._seen.setdefault(e.key, e) for e in found.edits])
 
     @cached_property
-    def _answers(self) -> runs.Answers | None:
-        return _answers_in(self.folder)
+    def edits(self) -> "dict[Edit, list[Delta]]":
+        """Each changed text behind a regression, with its cases. The most widely shared first."""
+        found = defaultdict(list)
+        for delta in self.by_kind.get("regressed", ()):
+            for edit in told.edits if (told := self.contrast(delta)) else ():
+                found[edit].append(delta)
+        return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
-    @cached_property
-    def baseline_answers(self) -> runs.Answers | None:
-        if not (self.run.baseline and self.run.baseline.run):
-            return None
-        name = os.path.basename(self.run.baseline.run)
-        beside, in_suite = self.folder.parent / name, self.root / layout.RESULTS / name
-        return _answers_in(beside) or _answers_in(in_suite)
+    def declared(self, agent: str) -> "list[Edit]":
+        """The agent's changed texts that are not taken from its model calls."""
+        from pytest_agentsuite.reports.edits import of_versions
 
-
-def _answers_in(folder: Path) -> runs.Answers | None:
-    """None if they cannot be read. The verdict does not need them, so the report goes on."""
-    with contextlib.suppress(SuiteError, OSError):
-        if (folder / layout.ROWS).is_file():
-            return runs.Answers(folder)
-    return None
+        if agent not in self._declared:
+            watched = self.run.versions.watched.get(agent, ())
+            versions = (v for v in self.versions_of(agent) if v.changed and v.name not in watched)
+            changed = [(v.name, v.before or "", v.now) for v in versions]
+            self._declared[agent] = list(of_versions(agent, changed, lambda v: self.texts.get(v)))
+        return self._declared[agent]
 
 
 def commit_of(versions: Versions) -> str:
