@@ -109,3 +109,7 @@ def require_extra(extra: str) -> None:
                 f'{module} is missing or too old; run: pip install "pytest-agentsuite[{extra}]"',
                 describe(error),
             ) from None
+
+
+def no_key(variable: str) -> str:
+    return f"live calls are needed, but {variable} is not set; set it to the API key"

@@ -19,6 +19,8 @@ from urllib.parse import quote, quote_plus, unquote
 from pytest_agentsuite import compat
 
 MASK = "[redacted]"
+DUMMY = "dummy0key0"
+"""How the keys begin that a replay makes up. They are masked as the real ones were."""
 
 Variables = tuple[tuple[str, str], ...]
 """The name and value of each variable that holds a secret."""
@@ -57,6 +59,7 @@ _SHAPES = {
     "gh": _START + r"gh[pousr]_[A-Za-z0-9]{30,}",
     "github_pat_": r"github_pat_\w{22,}",
     "agentsuite_mcp_": r"agentsuite_mcp_[0-9a-f]{8,}",
+    DUMMY: DUMMY + "[0-9a-f]{22}",
     "glpat-": r"glpat-[\w-]{20,}",
     "hf_": _START + r"hf_[A-Za-z0-9]{30,}",
     "npm_": _START + r"npm_[A-Za-z0-9]{30,}",

@@ -19,8 +19,9 @@ class Adapter(Protocol):
     - ``serves_tools``, true if the agent calls its tools through ``task.call``, so that an empty
       record means that it made no calls rather than that they cannot be seen.
 
-    Ours may also set ``has_own_tools = False``, and ``runs_apart = True`` if the agent is another
-    process, so that the adapter has to pass its model calls to the task's watcher.
+    Ours may also set ``has_own_tools = False``; ``calls_a_model = True`` if the model calls are our
+    own; and ``runs_apart = True`` if the agent is another process, so that the adapter has to pass
+    its model calls to the task's watcher.
     """
 
     def run(self, task: Task) -> object:

@@ -67,6 +67,13 @@ def read_options(config: pytest.Config) -> Options:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
     if options.replay and not options.baseline:
         raise SuiteError("--agentsuite-replay reads a baseline's transcripts; add --baseline")
+    if options.blame and not options.baseline:
+        raise SuiteError("--agentsuite-blame explains regressions, and so needs --baseline; add it")
+    if options.blame and options.replay == "only":
+        raise SuiteError(
+            "--agentsuite-blame makes live calls, which --agentsuite-replay=only forbids; "
+            "use --agentsuite-replay=auto, or remove one of them"
+        )
     if config.getoption("usepdb", False):
         # Other cases would run on, and time out, while the debugger holds one.
         options = replace(options, concurrency=1)

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
@@ -28,8 +28,12 @@ from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.user_code import ExitGuard
 from pytest_agentsuite.wording import inert
 
+if TYPE_CHECKING:
+    pass
+
 LONG_OPTIONS = pytest.StashKey[bool]()
 RUN = pytest.StashKey[Run]()
+_KEYS = pytest.StashKey["Keys"]()
 
 _NO_SUITE = ("help", "markers", "version")
 _ONLY_LOOKING = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -70,6 +74,12 @@ def find_suite(config: pytest.Config) -> None:
         *config.known_args_namespace.file_or_dir,
         *map(str, conftest_folders(root, file)),
     ]
+    if replay := config.known_args_namespace.agentsuite_replay:
+        from pytest_agentsuite.suite.keys import Keys
+
+        # Now, as a conftest may import an agent that builds its client at once.
+        keys = config.stash[_KEYS] = Keys(root, file, only=replay == "only")
+        config.add_cleanup(keys.install())
 
 
 class SessionGuard(ExitGuard):
@@ -146,8 +156,11 @@ def configure(config: pytest.Config) -> None:
         options = read_options(config)
         registry = Registry()
         config.hook.pytest_agentsuite_register(registry=registry)
-        settings = find_config(config.invocation_params.dir, config.rootpath)
-        suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
+        keys = config.stash.get(_KEYS, None)
+        with keys.showing(False) if keys else contextlib.nullcontext():
+            settings = find_config(config.invocation_params.dir, config.rootpath)
+            settings.keys = keys
+            suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
         register(Redaction(config, suite.redactor), "agentsuite-redaction")
         selection = Selection(config, suite, options)
         register(Collection(config, suite), "agentsuite-collection")

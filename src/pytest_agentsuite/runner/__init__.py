@@ -41,12 +41,13 @@ class Runner:
         self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
         entries = baseline.entries if baseline else {}
         self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
-        self._callers = {
-            name: Caller(agent, settings) for name, agent in suite.agents.items() if agent.adapter
-        }
+        keys, agents = suite.config.keys, suite.agents.values()
+        self._callers = {a.name: Caller(a, settings, keys=keys) for a in agents if a.adapter}
         judge = suite.judge
         self._judge = (
-            Caller(judge, settings, judge_identity(suite)) if judge and judge.adapter else None
+            Caller(judge, settings, judge_identity(suite), keys)
+            if judge and judge.adapter
+            else None
         )
 
     def timeout(self, agent: str) -> float:

@@ -97,7 +97,8 @@ class Attempts:
                 run()
 
         try:
-            self.caller.retrying(run)
+            with self.caller.dummies(False):
+                self.caller.retrying(run)
         except Unverifiable as error:
             made = made or [Attempt(number, seed)]
             _end(made[-1], "error", error)
@@ -126,7 +127,7 @@ class _LiveAsker(BaseAsker):
     def __init__(
         self, of: Attempts, attempt: Attempt, spending: Spending, replay: "Replay | None"
     ) -> None:
-        self._of, self._spending = of, spending
+        self._of, self._spending, self._is_replay = of, spending, replay is not None
         self._outage: InfrastructureError | None = None
         self._tapings = tapings = of.tapings(attempt.seed, replay)
         self._watcher = of.caller.watcher(of.case, tapings.get(AGENT))
@@ -215,7 +216,8 @@ class _LiveAsker(BaseAsker):
         answer, failure = Answer(None), None
         began = time.perf_counter()
         try:
-            answer = caller.call(task, self.timeout)
+            with caller.dummies(self._is_replay):
+                answer = caller.call(task, self.timeout)
             reported = answer.tool_calls or ()
             broker.add_reported([c for c in reported if not (watcher and watcher.ignores(c.tool))])
             answer.require_finished()

@@ -19,6 +19,7 @@ from pytest_agentsuite.errors import (
     SuiteError,
     Unverifiable,
     describe,
+    no_key,
     require_watch_extra,
 )
 from pytest_agentsuite.faults import as_infrastructure
@@ -32,6 +33,7 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.suite.keys import Keys
     from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Watcher
 
@@ -53,11 +55,15 @@ class Caller:
     """One for each agent and process. Safe to use from any thread."""
 
     def __init__(
-        self, agent: Agent, suite: Settings, identity: dict[str, str] | None = None
+        self,
+        agent: Agent,
+        suite: Settings,
+        identity: dict[str, str] | None = None,
+        keys: "Keys | None" = None,
     ) -> None:
         """A judge has an ``identity`` if that and the question are all that its answer rests on."""
         assert agent.adapter is not None
-        self.agent, self.identity = agent, identity
+        self.agent, self.identity, self.keys = agent, identity, keys
         self.timeout = agent.settings.timeout or suite.timeout
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
         self._adapter = agent.adapter
@@ -74,17 +80,21 @@ class Caller:
         from pytest_agentsuite.traffic.watcher import Watcher
 
         if case is None:
-            return Watcher(Permit(), ["*"], watch.scrub, pins=False, taping=taping)
-        own_tools = getattr(self._adapter, "has_own_tools", True)
-        named = {name for check in case.kind.checks for name in check.traits.tools(check.value)}
-        return Watcher(
-            case.permit,
-            watch.ignore_tools,
-            watch.scrub,
-            pins=own_tools,
-            checked=named - {"*"},
-            taping=taping,
-        )
+            watcher = Watcher(Permit(), ["*"], watch.scrub, pins=False)
+        else:
+            pins = getattr(self._adapter, "has_own_tools", True)
+            named = {name for check in case.kind.checks for name in check.traits.tools(check.value)}
+            watcher = Watcher(
+                case.permit, watch.ignore_tools, watch.scrub, pins=pins, checked=named - {"*"}
+            )
+        watcher.taping, watcher.find_dummy = taping, self.keys.dummy_in if self.keys else None
+        return watcher
+
+    def dummies(self, shown: bool) -> contextlib.AbstractContextManager[None]:
+        """Show or hide a replay's dummy keys. An agent that is not watched never sees them."""
+        if not self.keys:
+            return contextlib.nullcontext()
+        return self.keys.showing(shown and bool(self.agent.settings.watch))
 
     def task(
         self,
@@ -203,14 +213,26 @@ class Caller:
 
     def _start(self) -> None:
         if not self._started:
-            with self._lock:
+            with self._lock, self.dummies(True):
                 if not self._started and self.agent.settings.watch:
                     self._halted = self._try_start(self._start_watching)
+                elif not self._started and self.keys:
+                    self._halted = self._unwatched_fault(self.keys)
                 if not self._started and (start := getattr(self._adapter, "start", None)):
                     self._halted = self._halted or self._try_start(start)
                 self._started = True
         if self._halted:
             raise Unverifiable(str(self._halted), self._halted.detail)
+
+    def _unwatched_fault(self, keys: "Keys") -> Unverifiable | None:
+        """Why an agent or judge that is not watched must not be started under a replay."""
+        if keys.only and getattr(self._adapter, "calls_a_model", False):
+            return Unverifiable(
+                "cannot be replayed: this chat agent is not watched; add watch: true to it, "
+                "and save the baseline with a key"
+            )
+        dummy = keys.dummy_in(getattr(self._adapter, "secrets", ()))
+        return Unverifiable(no_key(dummy)) if dummy else None
 
     def _start_watching(self) -> None:
         require_watch_extra()

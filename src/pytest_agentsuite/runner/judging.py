@@ -61,7 +61,8 @@ def _ask(
     broker = Broker(Permit(), {}, workspace)
     task = judge.task(question, broker, workspace, seed=seed, watcher=watcher)
     try:
-        answer = judge.call(task, judge.timeout)
+        with judge.dummies(True):
+            answer = judge.call(task, judge.timeout)
         answer.require_finished()
     except AgentFailure:
         _require_sound_traffic(task)  # It explains more than the judge's own exception.

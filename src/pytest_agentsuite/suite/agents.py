@@ -98,12 +98,17 @@ def load_agent(
     scope = expand(_only(raw, {"paths", "requires_env"}, place), place, place.line)
     settings = validate(AgentSettings.model_validate, scope, place)
     agent = Agent(name, place, settings, _paths(settings, raw, place, config), selected)
-    agent.absent_env = next((v for v in settings.requires_env if not os.environ.get(v)), None)
+    made_up: dict[str, str] = {}
+    if config.keys and selected:
+        is_judge = place.key == "judge"
+        made_up = config.keys.supply(raw) if config.keys.is_replayed(raw, judge=is_judge) else {}
+    lacking = (v for v in settings.requires_env if not (os.environ.get(v) or v in made_up))
+    agent.absent_env = next(lacking, None)
     if agent.absent_env or not selected:
         return agent
 
     remedy = ", or list it in the agent's requires_env to skip the agent without it"
-    raw = expand(raw, place, place.line, remedy)
+    raw = expand(raw, place, place.line, remedy, made_up.get)
     agent.settings = validate(AgentSettings.model_validate, _only(raw, common_keys, place), place)
     if function is not None:
         agent.adapter = FunctionAdapter(function)

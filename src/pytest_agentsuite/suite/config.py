@@ -4,9 +4,10 @@ import contextlib
 import os
 import re
 import stat
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
@@ -30,6 +31,9 @@ from pytest_agentsuite.parsing.validation import (
 from pytest_agentsuite.records.run import Acceptance, Policy
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.system.git import top_of
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.suite.keys import Keys
 
 NAMES = ("agentsuite.yaml", "agentsuite.yml", "agentsuite.YAML", "agentsuite.YML")
 _PATHS = ["cases", "fixtures"]
@@ -170,6 +174,8 @@ class Config:
     """The file's name, whether or not it exists."""
     raw: Table
     settings: Settings
+    keys: "Keys | None" = None
+    """Set under ``--agentsuite-replay``."""
 
     def place(self, *path: str | int) -> Place:
         key = ".".join(step for step in path if isinstance(step, str))
@@ -261,13 +267,30 @@ def _read(path: Path) -> Config:
     return config
 
 
-def expand(node: Any, place: Place, line: int, remedy: str = "") -> Any:
+def needed_variables(node: Any) -> Iterator[str]:
+    """Each ``${VAR}`` that has no default."""
+    if isinstance(node, str):
+        yield from (found[1] for found in _VARIABLE.finditer(node) if found[1] and found[2] is None)
+    elif isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from needed_variables(item)
+
+
+def expand(
+    node: Any,
+    place: Place,
+    line: int,
+    remedy: str = "",
+    made_up: Callable[[str], str | None] = lambda name: None,
+) -> Any:
     """A copy with ``${VAR}`` and ``${VAR:-default}`` filled in. ``$${`` is a literal ``${``."""
     if isinstance(node, Table):
         items = ((key, value, node.lines[key]) for key, value in node.items())
-        return table(node.line, ((k, expand(v, place, at, remedy), at) for k, v, at in items))
+        filled = ((k, expand(v, place, at, remedy, made_up), at) for k, v, at in items)
+        return table(node.line, filled)
     if isinstance(node, Row):
-        row = Row(expand(v, place, at, remedy) for v, at in zip(node, node.lines, strict=True))
+        pairs = zip(node, node.lines, strict=True)
+        row = Row(expand(v, place, at, remedy, made_up) for v, at in pairs)
         row.line, row.lines = node.line, node.lines
         return row
     if not isinstance(node, str) or "${" not in node:
@@ -277,7 +300,7 @@ def expand(node: Any, place: Place, line: int, remedy: str = "") -> Any:
         if match[1] is None:
             return "${"
         found = os.environ.get(match[1]) or match[2]
-        if found is None:
+        if found is None and (found := made_up(match[1])) is None:
             raise SuiteError(
                 f"{place.file}:{line}: the variable {match[1]} is not set; set it, "
                 f"or give a default as ${{{match[1]}:-default}}{remedy}"

@@ -156,6 +156,7 @@ def _call(
             call = played or Taped(0, [], body, status=status, gist=gist)
             taping.add(asked, call, None if played else began)
 
+    watcher.note_key(request.url, request.headers, live=not played)
     watcher.note_request(api, sent)
     try:
         if played:

@@ -3,14 +3,20 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.errors import AgentFailure, InfrastructureError, ToolError, Unverifiable
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    ToolError,
+    Unverifiable,
+    no_key,
+)
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import args_match, as_text
@@ -66,6 +72,11 @@ class Watcher:
         """Whether the agent returned from its last turn, and so should be making no more calls."""
         self.dialect = Dialect()
         self.edit: Edit | None = None
+        self.find_dummy: Callable[[Iterable[str]], str | None] | None = None
+        self.dummy: str | None = None
+        """The variable whose dummy key was in a request."""
+        self.lacks_key = False
+        """That request had to go live."""
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._checked = checked
@@ -248,6 +259,13 @@ class Watcher:
             if matches:
                 return (pin.result,)
         return None
+
+    def note_key(self, url: str, headers: Mapping[str, str], *, live: bool) -> None:
+        """Raises `Unverifiable` rather than let a dummy key go out."""
+        if self.find_dummy and (dummy := self.find_dummy([url, *headers.values()])):
+            self.dummy, self.lacks_key = dummy, self.lacks_key or live
+            if live:
+                raise Unverifiable(no_key(dummy))
 
     def note_request(self, api: Wire, sent: Sent) -> None:
         with self._lock:

@@ -132,6 +132,7 @@ class ChatSettings(Model):
 class ChatAdapter:
     serves_tools = True
     has_own_tools = False
+    calls_a_model = True
     _provider: "Provider"
 
     def __init__(self, settings: ChatSettings, root: Path) -> None:
