@@ -15,6 +15,8 @@ from pytest_agentsuite.parsing.validation import Argv
 from pytest_agentsuite.records.values import as_text
 
 WHOLE = "."
+VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+"""``${VAR}``, ``${VAR:-default}``, or the ``$${`` that stands for a literal ``${``."""
 OF_A_COMMAND = frozenset({"input", "workspace", "rootdir", "python", "seed"})
 OF_MCP = frozenset({"mcp_url", "mcp_token", "mcp_config"})
 _ALL = OF_A_COMMAND | OF_MCP | {"history", "conversation", "tools", "options"}
@@ -56,6 +58,15 @@ def _is_mistyped(name: str, known: Collection[str]) -> bool:
     from difflib import get_close_matches
 
     return bool(get_close_matches(name.lower(), known, cutoff=0.8))
+
+
+def needed_variables(node: Any) -> Iterator[str]:
+    """Each ``${VAR}`` that has no default."""
+    if isinstance(node, str):
+        yield from (found[1] for found in VARIABLE.finditer(node) if found[1] and found[2] is None)
+    elif isinstance(node, dict | list):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from needed_variables(item)
 
 
 def check_arguments(arguments: Collection[str], known: Collection[str]) -> None:

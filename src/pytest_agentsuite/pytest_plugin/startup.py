@@ -29,11 +29,11 @@ from pytest_agentsuite.system.user_code import ExitGuard
 from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
-    pass
+    from pytest_agentsuite.suite.keys import Keys
 
 LONG_OPTIONS = pytest.StashKey[bool]()
 RUN = pytest.StashKey[Run]()
-_KEYS = pytest.StashKey["Keys"]()
+_KEYS: "pytest.StashKey[Keys]" = pytest.StashKey()
 
 _NO_SUITE = ("help", "markers", "version")
 _ONLY_LOOKING = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -182,6 +182,10 @@ def configure(config: pytest.Config) -> None:
     register(controller, "agentsuite-controller")
     executor = Executor(config, suite, options, controller.orders, controller.record)
     register(executor, "agentsuite-executor")
+    if options.blame:
+        from pytest_agentsuite.pytest_plugin.blame import register_blame
+
+        register_blame(config, suite, options, executor, controller)
     if config.pluginmanager.has_plugin("xdist"):
         from pytest_agentsuite.pytest_plugin.workers import Workers
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -16,6 +16,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.sampling import Confirm
 from pytest_agentsuite.parsing import Row, Table, line_of, table, unquoted
 from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.parsing.placeholders import VARIABLE
 from pytest_agentsuite.parsing.validation import (
     Argv,
     Data,
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
 NAMES = ("agentsuite.yaml", "agentsuite.yml", "agentsuite.YAML", "agentsuite.YML")
 _PATHS = ["cases", "fixtures"]
 _PROJECT_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml")
-_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -267,15 +267,6 @@ def _read(path: Path) -> Config:
     return config
 
 
-def needed_variables(node: Any) -> Iterator[str]:
-    """Each ``${VAR}`` that has no default."""
-    if isinstance(node, str):
-        yield from (found[1] for found in _VARIABLE.finditer(node) if found[1] and found[2] is None)
-    elif isinstance(node, dict | list):
-        for item in node.values() if isinstance(node, dict) else node:
-            yield from needed_variables(item)
-
-
 def expand(
     node: Any,
     place: Place,
@@ -307,7 +298,7 @@ def expand(
             )
         return found
 
-    text = _VARIABLE.sub(value, node)
+    text = VARIABLE.sub(value, node)
     # A default shows the type: ${STEPS:-3} is a number, and ${PIN} is text.
-    whole = _VARIABLE.fullmatch(node)
+    whole = VARIABLE.fullmatch(node)
     return unquoted(text) if whole and isinstance(unquoted(whole[2] or ""), Bare) else text

@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.redact import DUMMY, names_a_credential
-from pytest_agentsuite.suite.config import needed_variables
 from pytest_agentsuite.system.dummies import Dummies, names_in, showing
 
 _OTHERS = "AI_GATEWAY CEREBRAS DEEPSEEK FIREWORKS GROQ MISTRAL OPENROUTER TOGETHER TOGETHERAI XAI"
@@ -99,7 +99,7 @@ class Keys:
 
     @staticmethod
     def is_replayed(settings: dict[str, Any], *, judge: bool) -> bool:
-        watched = settings.get("watch") not in (None, False, "false")
+        watched = str(settings.get("watch")).lower() not in ("none", "false", "no", "off", "0")
         return watched or (judge and not settings.keys().isdisjoint(("chat", "http")))
 
 

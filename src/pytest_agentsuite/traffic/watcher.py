@@ -41,6 +41,9 @@ class Edit(Protocol):
     def body(self, api: Wire, url: str, request: Json) -> Json:
         """The request itself, if there is nothing to change."""
 
+    def url(self, api: Wire, url: str, request: Json) -> str:
+        """Where the request is to go. With Gemini and Azure, the address names the model."""
+
 
 class _Waiting(NamedTuple):
     """A call that the agent has got, and whose result we have yet to see."""
