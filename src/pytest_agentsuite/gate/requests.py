@@ -1,13 +1,23 @@
 """Comparing taped requests: whether two are the same, and where they are not."""
 
+import difflib
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.records.tape import SCRUBBED, Asked, Head, Tape, changed
+from pytest_agentsuite.gate.messages import calls_given, is_said, plain_id, tool_name, tool_of
+from pytest_agentsuite.records.tape import (
+    LOOK_BACK,
+    SCRUBBED,
+    Asked,
+    Head,
+    Tape,
+    changed,
+    shared,
+)
 from pytest_agentsuite.records.values import as_text
 
 TODAY, SEED = "⟨today⟩", "⟨seed⟩"
@@ -15,14 +25,20 @@ _SHORTEST_SEED = 100_000
 """A smaller number in a text is more likely to be something else."""
 _LINKS = ("previous_response_id", "conversation", "container")
 """Parameters that name something which the provider has kept for this attempt."""
+_GROUPS = ("functionDeclarations", "function_declarations", "tools")
+_Path = tuple[str | int, ...]
 
 
 def _spellings(day: date) -> Iterator[str]:
-    yield from (day.isoformat(), f"{day:%Y/%m/%d}", f"{day:%m/%d/%Y}", f"{day:%d/%m/%Y}")
-    yield f"{day:%d.%m.%Y}"
-    for month, number in itertools.product((f"{day:%B}", f"{day:%b}"), (day.day, f"{day:%d}")):
+    yield from (day.isoformat(), f"{day:%Y/%m/%d}")
+    for month, number in ((f"{day:%m}", f"{day:%d}"), (str(day.month), str(day.day))):
+        yield from (f"{month}/{number}/{day.year}", f"{number}/{month}/{day.year}")
+        yield f"{number}.{month}.{day.year}"
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(day.day % 20 if day.day < 30 else day.day - 30, "th")
+    numbers = (str(day.day), f"{day:%d}", f"{day.day:2}", f"{day.day}{ending}")
+    for month, number in itertools.product((f"{day:%B}", f"{day:%b}"), numbers):
         yield from (f"{month} {number}, {day.year}", f"{month} {number} {day.year}")
-        yield f"{number} {month} {day.year}"
+        yield f"{number.strip()} {month} {day.year}"
 
 
 def _dates(tapes: Iterable[Tape]) -> str:
@@ -38,9 +54,19 @@ class Difference(NamedTuple):
 
     part: str
     """"API", "model", "prompt", "tools", "parameters", "frame" or "messages"."""
-    path: tuple[str | int, ...]
+    path: _Path
+    """It starts with a tool's name, or a message's place: the old one only if it is gone."""
     before: Any
     now: Any
+
+
+class _Conversation(NamedTuple):
+    """A request's messages in plain form. The next request mostly goes on from them."""
+
+    raw: list[Any]
+    plain: list[Any]
+    ids: list[tuple[int, str, str]]
+    """The place of each message that brings in an id, that id, and its plain form."""
 
 
 class Comparer:
@@ -52,8 +78,12 @@ class Comparer:
         self._dates = re.compile(_dates((old, new)))
         self._years = {day[:4] for day in (*old.days, *new.days)}
         self._seeds = [str(tape.seed) for tape in (old, new) if tape.seed >= _SHORTEST_SEED]
+        self._given = calls_given(new) | calls_given(old)
         self._texts: dict[str, str] = {}
+        self._recent: dict[bool, list[_Conversation]] = {False: [], True: []}
+        # These two keep each object alive, so that its id is not reused.
         self._heads: dict[int, tuple[Head, dict[str, Any]]] = {}
+        self._keys: dict[int, tuple[Any, str]] = {}
 
     def text(self, text: str) -> str:
         """The text as it would be on any day and with any seed."""
@@ -63,60 +93,71 @@ class Comparer:
         if any(year in plain for year in self._years):
             plain = self._dates.sub(TODAY, plain)
         for seed in self._seeds:
-            plain = plain.replace(seed, SEED)
+            if seed in plain:
+                plain = re.sub(rf"(?<!\d)(?<!\d\.){seed}(?!\.?\d)", SEED, plain)
         self._texts[text] = plain
         return plain
 
-    def plain(self, asked: Asked, given: Iterable[str] = ()) -> dict[str, Any]:
+    def plain(self, asked: Asked) -> dict[str, Any]:
         """The request by parts, ready to compare.
 
-        Call ids become numbers, so that each result still belongs to its call. Ids that the model
-        has ``given`` stay, as their calls may not be in the request.
+        A call's id becomes its tool's name and a number, so that each result still belongs to its
+        call. Ids that the model gave stand for that number, as the call may not be in the request.
         """
-        ids = {id: id for id in given}
-        messages = changed(
-            asked.messages, self.text, lambda id: ids.setdefault(id, f"⟨id {len(ids)}⟩")
-        )
-        return self.head(asked.head) | {"messages": messages}
+        return self.head(asked.head) | {"messages": self._messages(asked.messages, own=False)}
 
     def own(self, asked: Asked) -> dict[str, Any]:
         """`plain`, with only what the agent wrote. The rest differs between two live attempts."""
-        parts = self.plain(asked._replace(messages=[m for m in asked.messages if not _is_said(m)]))
+        parts = self.head(asked.head)
         parameters = {k: v for k, v in parts["parameters"].items() if k not in _LINKS}
-        return parts | {"parameters": parameters}
+        messages = [one for one in self._messages(asked.messages, own=True) if one is not None]
+        return parts | {"parameters": parameters, "messages": messages}
+
+    def _messages(self, raw: list[Any], *, own: bool) -> list[Any]:
+        recent = self._recent[own]
+        starts = ((shared(raw, one.raw), one) for one in recent)
+        kept, base = max(starts, key=lambda pair: pair[0], default=(0, _Conversation([], [], [])))
+        made = _Conversation(raw, base.plain[:kept], [one for one in base.ids if one[0] < kept])
+        forms = {id: form for _, id, form in made.ids}
+
+        def numbered(id: str, holder: dict[str, Any]) -> str:
+            tool = tool_name(holder)
+            if id not in forms or tool not in ("", tool_of(forms[id])):  # Some servers reuse ids.
+                # Between two live attempts, the model's own ids differ too.
+                number = id if id in self._given and not own else len(made.ids)
+                forms[id] = plain_id(tool or self._given.get(id, ""), number)
+                made.ids.append((len(made.plain), id, forms[id]))
+            return forms[id]
+
+        for message in raw[kept:]:
+            if own and isinstance(message, dict) and "id" in message:
+                message = {key: value for key, value in message.items() if key != "id"} or message
+            plain = changed(message, self.text, numbered)
+            made.plain.append(None if own and is_said(message) else plain)
+        others = [one for one in recent if one is not base or kept < len(base.raw)]
+        recent[:] = [*others[1 - LOOK_BACK :], made]
+        return made.plain
+
+    def key(self, parts: dict[str, Any]) -> Hashable:
+        """Like `fingerprint`, but it reads only what is new in a conversation."""
+        head = (value for name, value in parts.items() if name != "messages")
+        return tuple(map(self._key, (*head, *parts["messages"])))
+
+    def _key(self, value: Any) -> str:
+        if id(value) not in self._keys:
+            self._keys[id(value)] = value, fingerprint(value)
+        return self._keys[id(value)][1]
 
     def head(self, head: Head) -> dict[str, Any]:
         if id(head) not in self._heads:
             parts = {"API": head.api, "model": head.model}
             for name in ("prompt", "tools", "parameters", "frame"):
                 parts[name] = changed(getattr(head, name), self.text)
-            self._heads[id(head)] = head, parts  # Keeps it alive, so that its id is not reused.
+            self._heads[id(head)] = head, parts
         return self._heads[id(head)][1]
 
 
-def _is_said(message: Any) -> bool:
-    """Whether the message repeats a reply of the model."""
-    if not isinstance(message, dict):
-        return False
-    if "role" in message:
-        return message["role"] in ("assistant", "model")
-    return not str(message.get("type", "_output")).endswith(("_output", "_response"))
-
-
-def call_ids(tape: Tape) -> list[str]:
-    """The ids that the model gave to its calls."""
-    found: list[str] = []
-
-    def note(id: str) -> str:
-        found.append(id)
-        return id
-
-    for call in tape.calls:  # In a Responses reply, "output" is no tool's data.
-        changed(list(call.reply.values()), str, note)
-    return found
-
-
-def fingerprint(parts: dict[str, Any]) -> str:
+def fingerprint(parts: Any) -> str:
     """Equal for two plain requests if and only if they have no `differences`."""
     return json.dumps(_ordered(parts), sort_keys=True)
 
@@ -131,11 +172,61 @@ def _ordered(value: Any, key: str = "") -> Any:
 def differences(before: dict[str, Any], now: dict[str, Any]) -> Iterator[Difference]:
     """Every value that differs between two plain requests, the head's first."""
     for part in before:
-        for path, old, new in _unequal(before[part], now[part], ()):
+        compare = {"tools": _unequal_tools, "messages": _unequal_messages}.get(part, _unequal)
+        for path, old, new in compare(before[part], now[part], ()):
             yield Difference(part, path, old, new)
 
 
-def _unequal(old: Any, new: Any, path: tuple[str | int, ...]) -> Iterator[tuple[Any, Any, Any]]:
+def _unequal_tools(old: Any, new: Any, path: _Path) -> Iterator[tuple[Any, Any, Any]]:
+    if fingerprint(old) != fingerprint(new):
+        named = _named(old), _named(new)
+        yield from list(_unequal(*named, path)) or [(path, *map(", ".join, named))]
+
+
+def _named(tools: list[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for tool in (tool if isinstance(tool, dict) else {"name": tool} for tool in tools):
+        group = next((key for key in _GROUPS if isinstance(tool.get(key), list)), "")
+        rest = {key: value for key, value in tool.items() if key not in (group, "function")}
+        if isinstance(function := tool.get("function"), dict):
+            rest |= function
+        name = tool_name(tool) or str(rest.get("type") or next(iter(rest), ""))
+        inner = _named(tool[group]) if group else {}
+        for key, one in [*([(name, rest)] if rest else []), *inner.items()]:
+            found[f"{key} ({len(found) + 1})" if key in found else key] = one
+    return found
+
+
+def _unequal_messages(old: Any, new: Any, path: _Path) -> Iterator[tuple[Any, Any, Any]]:
+    """Messages are paired by their roles, so that an added one does not shift the others."""
+    pairs: list[tuple[int | None, int | None]] = [(at, at) for at in range(len(new))]
+    if len(old) != len(new):
+        start = shared(old, new)
+        end = shared(old[start:][::-1], new[start:][::-1])
+        was_by, is_by = (
+            [_role(one) for one in side[start : len(side) - end]] for side in (old, new)
+        )
+        pairs = []
+        for tag, a, b, c, d in difflib.SequenceMatcher(None, was_by, is_by, False).get_opcodes():
+            gone, come = range(start + a, start + b), range(start + c, start + d)
+            if tag == "equal":
+                pairs += zip(gone, come, strict=True)
+            else:
+                pairs += [*((at, None) for at in gone), *((None, at) for at in come)]
+    for was, at in pairs:
+        if was is not None and at is not None:
+            yield from _unequal(old[was], new[at], (*path, at))
+        elif was is not None:
+            yield (*path, was), old[was], None
+        elif at is not None:
+            yield (*path, at), None, new[at]
+
+
+def _role(message: Any) -> str:
+    return str(message.get("role") or message.get("type")) if isinstance(message, dict) else "user"
+
+
+def _unequal(old: Any, new: Any, path: _Path) -> Iterator[tuple[Any, Any, Any]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             if key in old and key in new:
@@ -169,11 +260,11 @@ def first_change(old: Tape, new: Tape) -> Parting | None:
     """Where the agent itself sent something else. None also if the model went another way first."""
     comparer = Comparer(old, new)
     left = [
-        (fingerprint(parts), parts, call.gist)
+        (comparer.key(parts), parts, call.gist)
         for call, parts in zip(old.calls, map(comparer.own, old.requests()), strict=True)
     ]
     for at, (call, asked) in enumerate(zip(new.calls, new.requests(), strict=True)):
-        key = fingerprint(now := comparer.own(asked))
+        key = comparer.key(now := comparer.own(asked))
         if not (same := [one for one in left if one[0] == key]):
             return Parting(at, nearest([parts for _, parts, _ in left], now), now)
         if not (agreed := [one for one in same if one[2] == call.gist]):
@@ -185,8 +276,19 @@ def first_change(old: Tape, new: Tape) -> Parting | None:
 def nearest(candidates: list[dict[str, Any]], now: dict[str, Any]) -> dict[str, Any] | None:
     """The plain request that differs least from this one."""
 
-    def distance(before: dict[str, Any]) -> tuple[int, int]:
-        found = list(differences(before, now))
-        return len(found), sum(abs(len(as_text(d.before)) - len(as_text(d.now))) for d in found)
+    def gap(before: dict[str, Any]) -> int:
+        return abs(len(before["messages"]) - len(now["messages"]))
 
-    return min(candidates, key=distance, default=None)
+    best, least = None, (float("inf"), 0.0)
+    for before in sorted(candidates, key=gap):
+        if gap(before) > least[0]:  # Each message that only one of them has is a difference.
+            break
+        found = list(differences(before, now))
+        distance = len(found), sum(_unlikeness(as_text(d.before), as_text(d.now)) for d in found)
+        if distance < least:
+            best, least = before, distance
+    return best
+
+
+def _unlikeness(old: str, new: str) -> float:
+    return 1 - difflib.SequenceMatcher(None, old.split(), new.split(), False).quick_ratio()

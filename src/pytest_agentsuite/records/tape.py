@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 AGENT, JUDGE = "agent", "judge"
 SCRUBBED = "⟨scrubbed⟩"
 """Stands in a taped request for what ``scrub`` matched."""
-_CALL_IDS = ("tool_call_id", "tool_use_id", "call_id")
-_CONTENTS = ("input", "args", "arguments", "response", "output", "result")
-"""A tool's own data, in which an ``id`` is not that of a call."""
+LOOK_BACK = 8
+"""A request goes on from one of the last few, as sub-agents take turns."""
+CALL_IDS = ("tool_call_id", "tool_use_id", "call_id")
+_TO_CALLS = {
+    *("tool_calls", "content", "parts"),
+    *("functionCall", "function_call", "functionResponse", "function_response"),
+}
+"""The keys that lead from a message to its calls and results. Any other ``id`` is data."""
+
+CallId = Callable[[str, dict[str, Any]], str]
+"""Is given an id, and the object that holds it."""
 
 
 @dataclass
@@ -71,30 +79,59 @@ class Tape:
         """The whole request of each call."""
         found: list[Asked] = []
         for call in self.calls:
-            shared = found[-call.back].messages[: call.kept] if call.kept else []
-            found.append(Asked(self.heads[call.head], shared + call.messages))
+            kept = found[-call.back].messages[: call.kept] if call.kept else []
+            found.append(Asked(self.heads[call.head], kept + call.messages))
         return found
 
 
+def shared(messages: list[Any], earlier: list[Any]) -> int:
+    """How many messages at the start are the same."""
+    if messages[: len(earlier)] == earlier:
+        return len(earlier)
+    pairs = enumerate(zip(messages, earlier, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), len(messages))
+
+
 def changed(
-    value: Any, text: Callable[[str], str], call_id: Callable[[str], str] | None = None
+    value: Any, text: Callable[[str], str], call_id: CallId | None = None, under: str = ""
 ) -> Any:
     """A copy of messages with each text changed, and each id of a call by ``call_id`` instead."""
     if isinstance(value, str):
         return text(value)
     if isinstance(value, list):
-        return [changed(item, text, call_id) for item in value]
+        return [changed(item, text, call_id, under) for item in value]
     if not isinstance(value, dict):
         return value
-    return {
-        key: call_id(item)
-        if call_id and isinstance(item, str) and _is_call_id(key, value)
-        else changed(item, text, None if key in _CONTENTS else call_id)
-        for key, item in value.items()
-    }
+    if under == "content" and not str(value.get("type")).endswith(("tool_use", "tool_result")):
+        call_id = None
+    copy = {}
+    for key, item in value.items():
+        if isinstance(item, str):
+            copy[key] = (
+                call_id(item, value) if call_id and _is_id(key, value, under) else text(item)
+            )
+        elif key == "response" and call_id:
+            copy[key] = _with_numbers(item, text, key)
+        else:
+            leads_on = key in _TO_CALLS and under != "content"
+            copy[key] = changed(item, text, call_id if leads_on else None, key)
+    return copy
 
 
-def _is_call_id(key: str, holder: dict[str, Any]) -> bool:
-    if key != "id":
-        return key in _CALL_IDS
-    return not holder.keys().isdisjoint(("function", "custom", "name", "call_id"))
+def _is_id(key: str, holder: dict[str, Any], under: str) -> bool:
+    if key == "id":  # An item with nothing else stands for one that the provider has stored.
+        return bool(under) or "call_id" in holder or "role" in holder
+    return key in CALL_IDS
+
+
+def _with_numbers(data: Any, text: Callable[[str], str], key: str | int) -> Any:
+    """Gemini takes a tool's result as data. A number in it is changed as it would be in JSON."""
+    if isinstance(data, dict):
+        return {name: _with_numbers(item, text, name) for name, item in data.items()}
+    if isinstance(data, list):
+        return [_with_numbers(item, text, at) for at, item in enumerate(data)]
+    if type(data) in (int, float):
+        label = f'"{key}": '
+        now = text(written := f"{label}{data}")
+        return data if now == written else now.removeprefix(label)
+    return text(data) if isinstance(data, str) else data

@@ -1,9 +1,10 @@
 """Finding the recorded reply to a request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any
 
-from pytest_agentsuite.gate.misses import describe
-from pytest_agentsuite.gate.requests import Comparer, call_ids, fingerprint, nearest
+from pytest_agentsuite.gate.misses import Change, change
+from pytest_agentsuite.gate.requests import Comparer, nearest
 from pytest_agentsuite.records.tape import Asked, Tape, Taped
 
 
@@ -11,20 +12,18 @@ class Player:
     """Gives out each recorded call once, in any order, as sub-agents may run side by side."""
 
     def __init__(self, old: Tape, new: Tape, clean: Callable[[str], str]) -> None:
-        self._comparer = Comparer(old, new, clean)
-        self._given = call_ids(old)
-        plain = (self._comparer.plain(asked, self._given) for asked in old.requests())
-        self._left = [(fingerprint(p), p, call) for p, call in zip(plain, old.calls, strict=True)]
+        self._comparer = comparer = Comparer(old, new, clean)
+        self._left: dict[Hashable, list[tuple[dict[str, Any], Taped]]] = {}
+        for plain, call in zip(map(comparer.plain, old.requests()), old.calls, strict=True):
+            self._left.setdefault(comparer.key(plain), []).append((plain, call))
 
     @property
     def is_done(self) -> bool:
-        return not self._left
+        return not any(self._left.values())
 
-    def take(self, asked: Asked) -> Taped | str:
+    def take(self, asked: Asked) -> Taped | Change:
         """The recorded call with this request, or else how the nearest one differs."""
-        key = fingerprint(now := self._comparer.plain(asked, self._given))
-        for at, (recorded, _, call) in enumerate(self._left):
-            if recorded == key:
-                del self._left[at]
-                return call
-        return describe(nearest([plain for _, plain, _ in self._left], now), now)
+        now = self._comparer.plain(asked)
+        if equal := self._left.get(self._comparer.key(now)):
+            return equal.pop(0)[1]
+        return change(nearest([equal[0][0] for equal in self._left.values() if equal], now), now)

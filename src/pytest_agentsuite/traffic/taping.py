@@ -9,16 +9,25 @@ from datetime import date, datetime, timezone
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
-from pytest_agentsuite.records.tape import SCRUBBED, Asked, Head, Tape, Taped, changed
+from pytest_agentsuite.records.tape import (
+    LOOK_BACK,
+    SCRUBBED,
+    Asked,
+    Head,
+    Tape,
+    Taped,
+    changed,
+    shared,
+)
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.system.workspace import mark_paths
 
 if TYPE_CHECKING:
     from pytest_agentsuite.traffic.player import Player
 
-_LOOK_BACK = 8
-"""A request goes on from one of the last few, as sub-agents take turns."""
-_SAVE = "run with a key and --agentsuite-replay=auto, and save the baseline"
+_SAVE = "someone with a key must run --agentsuite-replay=auto and save the baseline"
+_HELD = "\ue000"
+"""Stands for `SCRUBBED` while patterns are applied, so that none matches a part of that word."""
 
 
 class Source(NamedTuple):
@@ -87,7 +96,12 @@ class Taping:
             if isinstance(found, Taped):
                 secret = "the recorded reply held a secret, and was redacted"
                 return self._missed(secret, "this case needs live calls")
-            return self._missed(f"model call {self.played + 1} differs: {found}")
+            why = f"in model call {self.played + 1}, {found}"
+            if found.hint:
+                return self._missed(
+                    f"{why}; {found.hint}", "otherwise save the baseline, with a key"
+                )
+            return self._missed(why, f"if that is intended, {_SAVE}")
 
     def _missed(self, why: str, remedy: str = _SAVE) -> Taped | None:
         self.miss = self.miss or why
@@ -104,11 +118,12 @@ class Taping:
                 call.seconds, call.reply = round(seconds, 2), map_texts(call.reply, mark_paths)
             if asked.head not in self._heads:
                 self._heads.append(asked.head)
-                self.tape.heads.append(Head(**changed(vars(asked.head), self._cleaned)))
-            shared = (_shared(asked.messages, earlier) for earlier in reversed(self._recent))
-            back, kept = max(enumerate(shared, 1), key=lambda pair: pair[1], default=(1, 0))
-            self._recent = [*self._recent[1 - _LOOK_BACK :], asked.messages]
-            messages = changed(asked.messages[kept:], self._cleaned, str)
+                names = {"api": asked.head.api, "model": asked.head.model}
+                self.tape.heads.append(Head(**changed(vars(asked.head), self._cleaned) | names))
+            same = (shared(asked.messages, earlier) for earlier in reversed(self._recent))
+            back, kept = max(enumerate(same, 1), key=lambda pair: pair[1], default=(1, 0))
+            self._recent = [*self._recent[1 - LOOK_BACK :], asked.messages]
+            messages = changed(asked.messages[kept:], self._cleaned, lambda id, _: id)
             head = self._heads.index(asked.head)
             self.tape.calls.append(
                 dataclasses.replace(call, head=head, messages=messages, kept=kept, back=back)
@@ -128,12 +143,9 @@ class Taping:
 
     def _cleaned(self, text: str) -> str:
         text = mark_paths(text)
+        if not self._scrub:
+            return text
+        text = text.replace(SCRUBBED, _HELD)
         for pattern in self._scrub:
-            text = re.sub(pattern, lambda found: found[0] and SCRUBBED, text)
-        return text
-
-
-def _shared(messages: list[Any], earlier: list[Any]) -> int:
-    """How many messages at the start are the same."""
-    pairs = enumerate(zip(messages, earlier, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(messages), len(earlier)))
+            text = re.sub(pattern, lambda found: found[0] and _HELD, text)
+        return text.replace(_HELD, SCRUBBED)
