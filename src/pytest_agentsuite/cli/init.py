@@ -78,7 +78,10 @@ def _workflow(service: str, notes: list[str]) -> dict[str, str]:
     name = {"github": ".github/workflows/agentsuite.yml", "gitlab": ".gitlab-ci.yml"}[service]
     if service == "gitlab" and Path(name).is_file() and Path(name).read_bytes() != text.encode():
         name = ".gitlab/agentsuite.yml"
-        notes.append(f'Add "include: [{name}]" to your .gitlab-ci.yml.')
+        notes.append(
+            f'Add "include: [{name}]" to your .gitlab-ci.yml. The job runs in merge request '
+            "pipelines: have your other jobs run there too, as GitLab then checks only those."
+        )
     here = Path.cwd()
     top = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     if top != here:
@@ -87,7 +90,8 @@ def _workflow(service: str, notes: list[str]) -> dict[str, str]:
             f"and have it work in {here.relative_to(top).as_posix()}."
         )
     notes.append(
-        "For CI, commit baselines/main.json, and set the CI variable AGENTSUITE_SOURCE to the "
-        "git+ URL or path from which pip installs pytest-agentsuite."
+        "For CI, commit baselines/, and set the CI variable AGENTSUITE_SOURCE to the git+ URL or "
+        "path from which pip installs pytest-agentsuite. The workflow replays a watched agent's "
+        "model calls where it can, and makes them all live in its scheduled run."
     )
     return {name: text}

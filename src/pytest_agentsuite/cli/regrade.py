@@ -5,8 +5,7 @@ import argparse
 from pytest_agentsuite.cli import shared
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.startup import open_suite
-from pytest_agentsuite.runs import baseline_behind
-from pytest_agentsuite.runs.regrade import regraded
+from pytest_agentsuite.runs.regrade import own_baseline, regraded
 from pytest_agentsuite.storage import layout, runs
 
 EXAMPLE = "agentsuite regrade --baseline=main"
@@ -24,6 +23,7 @@ def run(args: argparse.Namespace) -> int:
         raise SuiteError(*problems)
     source = layout.find_run(suite.root, opened.shelf.cwd, args.run)
     old = runs.read_finished_run(source)
-    baseline = baseline_behind(old) if args.baseline is None else opened.shelf.read(args.baseline)
+    name, shelf = args.baseline, opened.shelf
+    baseline = own_baseline(old, source, shelf) if name is None else shelf.read(name)
     new, folder = regraded(suite, old, source, baseline)
     return shared.show(new, folder=folder)

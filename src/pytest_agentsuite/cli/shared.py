@@ -73,16 +73,17 @@ def _suite_shelf(cwd: Path) -> Shelf:
     return open_suite().shelf
 
 
-def show(run: Run, *more: Line, folder: Path | None = None) -> int:
+def show(run: Run, *more: Line, folder: Path, is_kept: bool = True) -> int:
     """Print the summary, and give the exit status that the gate would."""
+    view = View(run, folder, suite_root())
     width = shutil.get_terminal_size().columns
-    print(f" {View(run).title} ".center(width, "="))
-    for line in (*summarise(View(run), width), *more):
+    print(f" {view.title} ".center(width, "="))
+    for line in (*summarise(view, width), *more):
         print(line.text)
-    if folder:
+    if is_kept:
         print(f"results in {os.path.relpath(folder)}")
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from pytest_agentsuite.reports.github import publish
 
-            print(*publish(View(run, folder, suite_root())), sep="\n")
+            print(*publish(view), sep="\n")
     return 0 if run.verdict.passed else 1

@@ -86,6 +86,7 @@ class Controller:
         self.recorder = recorder = Recorder(suite.root, run, behind, folder, done)
         with recorder.writing():
             runs.write_texts(recorder.folder, self._texts)
+        self._keep_before()  # No case has changed yet, but a failure's report needs the texts.
         if suite.config.settings.keep_runs:  # The lock keeps another session from pruning this run.
             in_use = contextlib.ExitStack()
             config.add_cleanup(in_use.close)
@@ -189,7 +190,8 @@ class Controller:
         if not (baseline and baseline.transcripts):
             return
         same = run.versions.declared.agents.items() <= baseline.versions.declared.agents.items()
-        if same and not self.orders.done and all(d.change == "passing" for d in run.changes):
+        is_new = self.options.resume is None
+        if same and is_new and all(delta.change == "passing" for delta in run.changes):
             return
         from pytest_agentsuite.runs.before import keep_before
 

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -84,6 +85,10 @@ class Scheduler:
         raise NotImplementedError("only work stealing takes tests back")
 
 
+def _is_remote(spec: Any) -> bool:
+    return bool(spec.via or not spec.popen)
+
+
 class Workers:
     def __init__(self, config: pytest.Config, controller: Controller, executor: Executor) -> None:
         self._config = config
@@ -91,11 +96,10 @@ class Workers:
         self._executor = executor
         self._concurrent = controller.options.concurrency > 1
         self._started: dict[str, dict[str, Any]] = {}
-        self._wire = b""
+        self._wires: dict[bool, bytes] = {}
+        """The orders, by whether the worker is remote."""
 
     def pytest_xdist_setupnodes(self, specs: Sequence[object]) -> None:
-        import pickle
-
         orders = self._controller.orders
         orders.workers = len(specs)
         if self._concurrent and self._config.option.maxfail:
@@ -105,10 +109,21 @@ class Workers:
         if orders.durations and self._config.option.maxschedchunk is None:
             # Otherwise the first worker would get all of the longest cases in one chunk.
             self._config.option.maxschedchunk = 1
-        self._wire = pickle.dumps(orders)
+        self._wires = {remote: self._wire(remote) for remote in set(map(_is_remote, specs))}
+
+    def _wire(self, remote: bool) -> bytes:
+        import pickle
+
+        orders, options = self._controller.orders, self._controller.options
+        if remote and (baseline := orders.baseline) and baseline.transcripts:
+            # It may lack the files, or have those of another save.
+            pack = getattr(baseline.transcripts, "packed", None)
+            sent = pack() if pack and (options.replay or options.blame) else None
+            orders = replace(orders, baseline=replace(baseline, transcripts=sent))
+        return pickle.dumps(orders)
 
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["agentsuite"] = self._wire
+        node.workerinput["agentsuite"] = self._wires[_is_remote(node.gateway.spec)]
         node.workerinput["agentsuite_dist"] = self._config.option.dist  # xdist resets a worker's.
 
     @pytest.hookimpl(tryfirst=True)

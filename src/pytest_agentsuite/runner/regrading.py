@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_agentsuite.cases import Case, FixtureMode
 from pytest_agentsuite.checks.bounds import leak
@@ -11,6 +11,8 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
+from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.tape import JUDGE
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner.attempt import BaseAsker
@@ -20,6 +22,9 @@ from pytest_agentsuite.runner.grading import check_permit, grade
 from pytest_agentsuite.runner.judging import ask_judge
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.traffic.taping import Taping
 
 GIVEN_CHANGED = "what the agent is given has changed"
 
@@ -51,11 +56,12 @@ class StoredAsker(BaseAsker):
         spending = Spending(ledger)
         self._meter = spending.paid
         self._meter.add(old.usage, old.cost)
+        self._taping = taping = _judge_taping(old, case, judge)
 
         def ask(question: str) -> tuple[Any, str]:
             if refusal := ledger.refusal():
                 raise Unverifiable(f"the judge was not asked: {refusal}")
-            return ask_judge(judge, question, old.seed, spending)
+            return ask_judge(judge, question, old.seed, spending, taping)
 
         calls = old.tool_calls and [
             dataclasses.replace(call, denied=call.denied or not case.permit.allows(call.tool))
@@ -89,7 +95,17 @@ class StoredAsker(BaseAsker):
         check_permit(attempt, case.permit)
         grade(attempt)
         attempt.usage, attempt.cost = self._meter.usage or None, self._meter.cost
+        self._replace_judge_tape()
         return attempt
+
+    def _replace_judge_tape(self) -> None:
+        """The tape must hold what the judge said of today's rubrics, and nothing else."""
+        attempt, new = self.attempt, self._taping and self._taping.finished()
+        if (new and new.calls) or not any(
+            c.name in self.kept for c in self._case.checks_on("judge")
+        ):
+            attempt.tapes = [tape for tape in attempt.tapes if tape.of != JUDGE]
+            attempt.tapes += [new] if new and new.calls else []
 
     def ask(
         self,
@@ -107,7 +123,7 @@ class StoredAsker(BaseAsker):
             turn.output,
             old.findings,
             old.confidence,
-            old.usage,
+            _usage_if_live(old),
             turn.cost,
             turn.duration,
             old.seed,
@@ -131,6 +147,28 @@ class StoredAsker(BaseAsker):
                 return kept[0]
             problem = f"{stale}, and {'it ' * bool(kept)}{lack}"
         return CheckResult(check.name, "error", f"{problem}; run the case again", turn=turn)
+
+
+def _judge_taping(old: Attempt, case: Case, judge: Caller | None) -> "Taping | None":
+    watch = judge and judge.agent.settings.watch
+    if not (judge and (watch or judge.identity) and case.checks_on("judge")):
+        return None
+    from pytest_agentsuite.traffic.taping import Taping
+
+    taping = Taping(JUDGE, old.seed, watch.scrub if watch else (), None)
+    if old.tapes:  # Its questions quote an answer of that day.
+        taping.tape.days = old.tapes[0].days
+    return taping
+
+
+def _usage_if_live(old: Attempt) -> dict[str, int] | None:
+    """A replayed call is not in the attempt's usage, but a check must still count it."""
+    if not (old.if_live and old.model_calls):
+        return old.usage
+    meter = Meter()
+    for call in old.model_calls:
+        meter.add(call.usage, None)
+    return meter.usage or None
 
 
 def refused(number: int, why: str) -> Attempt:

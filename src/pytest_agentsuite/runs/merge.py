@@ -12,6 +12,7 @@ from pytest_agentsuite.gate.saving import Saved
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.run import Coverage, Run, Sources
 from pytest_agentsuite.runs import ShelfFor, baseline_behind, difference, save_stored
+from pytest_agentsuite.runs.before import Copies, keep_before, keep_blame
 from pytest_agentsuite.runs.sources import differences
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.formats import encode_row
@@ -34,12 +35,18 @@ def merge(
     merged.save_as = save_as
     briefs = [brief for shard in shards.values() for brief in shard.briefs]
     baseline = baseline_behind(*shards.values())
+    if baseline:
+        baseline.transcripts = Copies(folders)
     if against is not None:
         baseline = shelf_for(against).read(against)
         if {key.case for key in baseline.entries}.isdisjoint(brief.case for brief in briefs):
             raise SuiteError(f"{against} shares no case with the shards; check its name")
+    gated = merged.baseline
     conclude(merged, briefs, baseline)
+    keep_blame(merged, gated)
+    texts = {version: text for f in folders for version, text in runs.read_texts(f).items()}
     target = layout.new_folder(root)
+    keep_before(merged, baseline, target, texts)
     _store(merged, folders, target)
     if sources:
         sources[0].outputs = sorted({name for found in sources for name in found.outputs})
@@ -116,6 +123,12 @@ def joined(shards: Mapping[str, Run]) -> Run:
     merged = dataclasses.replace(
         first, shard=None, coverage=coverage, remarks=[remark], save_as=None
     )
+    merged.blame = sorted(
+        (blame for run in shards.values() for blame in run.blame), key=lambda b: (b.agent, b.case)
+    )
+    merged.transcripts = all(run.transcripts for run in shards.values())
+    paths = [run.paths for run in shards.values()]  # None at all stands for the whole suite.
+    merged.paths = list(dict.fromkeys(itertools.chain(*paths))) if all(paths) else []
     tokens = [run.other_tokens for run in shards.values()]
     costs = [run.other_cost for run in shards.values()]
     merged.other_tokens = None if None in tokens else sum(filter(None, tokens))
@@ -130,6 +143,7 @@ def _other_setup(one: Run, other: Run) -> str | None:
         "its agents' code, or the release that stored it": (one.code, other.code),
         "its gate settings": (one.policy, other.policy),
         "its trials": ((one.trials, one.confirm), (other.trials, other.confirm)),
+        "its --agentsuite-replay": (one.replay, other.replay),
         # A git:REF baseline is run again for each shard, so only its versions are the same.
         "its baseline": tuple(  # type: ignore[dict-item]
             run.baseline and (run.baseline.name, run.baseline.versions.declared)

@@ -4,15 +4,17 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 from collections import Counter
 from pathlib import Path
 
 from pytest_agentsuite.cases import Case, DependsOn, Marks, read_marks
 from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Key, Result
-from pytest_agentsuite.records.run import Baseline, Run
+from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner import Runner, blank_result
@@ -20,12 +22,35 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import sample
 from pytest_agentsuite.runner.regrading import GIVEN_CHANGED, Staleness, StoredAsker, refused
+from pytest_agentsuite.runs import baseline_behind
+from pytest_agentsuite.runs.before import Copies, keep_before, keep_blame
 from pytest_agentsuite.runs.sources import Changes, Reach, changed_since
 from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.suite.versions import suite_fingerprint
+from pytest_agentsuite.suite.versions import judge_identity, rejudged, suite_fingerprint
 from pytest_agentsuite.wording import count, some
+
+
+def own_baseline(run: Run, folder: Path, shelf: Shelf) -> Baseline | None:
+    """The baseline that a run was gated against, with what is left of its transcripts."""
+    if (baseline := baseline_behind(run)) is None:
+        return None
+
+    @functools.cache
+    def rest() -> Transcripts | None:
+        """A case that passed in the run may regress now, and the run kept nothing of it."""
+        with contextlib.suppress(SuiteError):
+            if not baseline.against.is_stored:
+                return runs.Answers(folder.parent / os.path.basename(baseline.run or ""))
+            is_file = layout.is_baseline_path(baseline.name)
+            stored = shelf.read(str(shelf.root / baseline.source) if is_file else baseline.name)
+            return stored.transcripts if stored.run == baseline.run else None
+        return None
+
+    baseline.transcripts = Copies([folder], rest)
+    return baseline
 
 
 def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) -> tuple[Run, Path]:
@@ -40,6 +65,8 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
     )
     regrader = Regrader(suite, runner, old, source)
     cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
+    texts = runs.read_texts(source)
+    versions = rejudged(suite, old.versions, texts)
     target = layout.new_folder(suite.root)
     briefs, flipped = [], []
     with contextlib.closing(runs.RowWriter(target)) as rows:
@@ -77,12 +104,16 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
         coverage=coverage,
         remarks=remarks,
         save_as=None,
+        versions=versions,
+        transcripts=suite.config.settings.transcripts,
     )
     conclude(new, briefs, baseline)
     if baseline and old.baseline and baseline.versions is old.baseline.versions:
         new.baseline = old.baseline  # Compared with all of its entries, of which a run keeps some.
     if sources := runs.read_sources(source):
         runs.write_sources(target, sources)
+    keep_blame(new, old.baseline)
+    keep_before(new, baseline, target, texts, suite)
     runs.write_run(target, new)
     return new, target
 
@@ -95,8 +126,10 @@ class Regrader:
         self._runner = runner
         if any(case.checks_on("judge") for case in suite.cases):
             suite.judge = suite.load_judge()
-        judge = suite.judge
-        self._judge = Caller(judge, suite.config.settings) if judge and judge.adapter else None
+        self._judge = None
+        if (judge := suite.judge) and judge.adapter:
+            self._judge = Caller(judge, suite.config.settings, judge_identity(suite))
+        self._may_go_live = run.replay != "only"
         self._ledger = Ledger(suite.config.settings.budget)
         self.changed = changed_since(suite, run, folder)
         """The files and settings that have changed since the run. None if that is unknown."""
@@ -136,7 +169,7 @@ class Regrader:
                 return refused(number, "it now needs more attempts")
             return self._attempt(stored.attempts[number - 1], stored.brief, case)
 
-        sample(result, self._runner.plan(result.brief.key, marks), attempt)
+        sample(result, self._runner.plan(result.brief.key, marks), attempt, live=self._may_go_live)
         return result
 
     def _keep(self, stored: Result, kind: str, stale: str | None) -> Result:

@@ -35,23 +35,50 @@ _MOST_TEXT = 256 * 1024
 def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None = None) -> Versions:
     """``texts`` is filled with the redacted text behind each fingerprint that has one."""
     behind: Behind = {}
-    cases: dict[str, list[Case]] = {name: [] for name in suite.agents}
-    for _, case, agent in suite.pairs():
-        cases[agent.name].append(case)
+    cases = _cases_by_agent(suite)
     versions = Versions(__version__, status.commit, status.dirty)
     for name, agent in suite.agents.items():
         if agent.adapter:
             own, watched = _of_agent(suite, agent, cases[name], behind)
             versions.agents[name] = suite.redactor.data(own)
             versions.watched |= {name: watched} if watched else {}
-    used = {version for own in versions.agents.values() for version in own.values()}
-    if texts is not None and (used := used & behind.keys()):
-        # A prompt may hold a canary that only its case names.
-        redactor = suite.redactor.plus(secret for case in suite.cases for secret in case.secrets)
-        for version in used:
-            value = redactor.data(behind[version]())
-            texts[version] = value if isinstance(value, str) else "".join(_outline(value))
+    if texts is not None:
+        texts |= _texts(suite, versions, behind)
     return versions
+
+
+def rejudged(suite: Suite, versions: Versions, texts: dict[str, str]) -> Versions:
+    """A stored run's versions, with today's judge and rubrics. Adds to ``texts``."""
+    if not (suite.judge and suite.judge.adapter):
+        return versions
+    behind: Behind = {}
+    agents, cases = {}, _cases_by_agent(suite)
+    for agent, own in versions.agents.items():
+        today = suite.redactor.data(_of_judge(suite, cases.get(agent, []), behind))
+        kept = {n: v for n, v in own.items() if n in today or not n.startswith("judge ")}
+        agents[agent] = kept | today if today else own
+    versions = dataclasses.replace(versions, agents=agents)
+    texts |= _texts(suite, versions, behind)
+    return versions
+
+
+def _cases_by_agent(suite: Suite) -> dict[str, list[Case]]:
+    cases: dict[str, list[Case]] = {name: [] for name in suite.agents}
+    for _, case, agent in suite.pairs():
+        cases[agent.name].append(case)
+    return cases
+
+
+def _texts(suite: Suite, versions: Versions, behind: Behind) -> dict[str, str]:
+    used = behind.keys() & {version for own in versions.agents.values() for version in own.values()}
+    if not used:
+        return {}
+    # A prompt may hold a canary that only its case names.
+    redactor = suite.redactor.plus(secret for case in suite.cases for secret in case.secrets)
+    found = {version: redactor.data(behind[version]()) for version in used}
+    return {
+        v: data if isinstance(data, str) else "".join(_outline(data)) for v, data in found.items()
+    }
 
 
 def suite_fingerprint(suite: Suite) -> str:
@@ -88,19 +115,23 @@ def _of_agent(
         behind[versions["options"]] = lambda: _typed(suite, agent).get("options")
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
-    judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
-    rubrics = {name: [check.value for check in checks] for name, checks in judged if checks}
-    if suite.judge and rubrics:
-        judge = _declared(suite, suite.judge, behind)
-        versions["rubrics"] = digest(rubrics)
-        versions["judge"] = judge.pop("model", "unnamed")
-        versions |= {f"judge {name}": value for name, value in judge.items()}
+    versions |= _of_judge(suite, cases, behind)
     declared = _declared(suite, agent, behind)
     seen = ["prompt", "model"] + ["tools"] * getattr(agent.adapter, "has_own_tools", True)
     watched = [name for name in seen if agent.settings.watch and name not in declared]
     if "tools" in watched and (served := versions.pop("tools")) != "none":
         versions[SERVED_TOOLS] = served  # The agent need not show them to a model.
     return versions | declared, watched
+
+
+def _of_judge(suite: Suite, cases: list[Case], behind: Behind) -> dict[str, str]:
+    judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
+    rubrics = {name: [check.value for check in checks] for name, checks in judged if checks}
+    if not (suite.judge and rubrics):
+        return {}
+    judge = _declared(suite, suite.judge, behind)
+    versions = {"rubrics": digest(rubrics), "judge": judge.pop("model", "unnamed")}
+    return versions | {f"judge {name}": value for name, value in judge.items()}
 
 
 def judge_identity(suite: Suite) -> dict[str, str] | None:

@@ -33,7 +33,9 @@ from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
 from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run
+from pytest_agentsuite.runner.finalize import finalize
 from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.git import git
@@ -124,6 +126,11 @@ def baseline_at(
     if suite.problems:  # Before the old side is paid for.
         raise SuiteError(*map(suite.redactor.text, suite.problems))
     try:
+        if options.replay == "only":
+            raise SuiteError(
+                "that commit is run live, which --agentsuite-replay=only forbids; "
+                "use a saved baseline, or --agentsuite-replay=auto"
+            )
         top = checkout.top_of(suite.root)
         commit = checkout.resolve(top, name.removeprefix("git:"))
         if any("popen" not in spec for spec in config.getoption("tx", None) or ()):
@@ -198,7 +205,8 @@ class _OldSide:
         old.versions.commit, old.versions.dirty = commit, False
         kept = self._keep(folder, old)
         self._require_a_pass(old, kept)
-        return Baseline(reading.entries, old.versions, kept)
+        answers = runs.Answers(suite.root / layout.RESULTS / kept)
+        return Baseline(reading.entries, old.versions, kept, transcripts=answers)
 
     def _require_a_pass(self, old: Run, kept: str) -> None:
         """Refuse a baseline with no pass, unless only a part of the suite is selected."""
@@ -275,9 +283,9 @@ class _OldSide:
         kept, redactor = self._suite.root / layout.RESULTS / old.id, self._suite.redactor
         kept.mkdir(parents=True)
         # Redacted again, for the secrets that only today's configuration names.
-        with (folder / layout.ROWS).open("rb") as rows:
-            cleaned = (storage.encode(redactor.data(json.loads(row))) for row in rows)
-            storage.replace(kept / layout.ROWS, (f"{row}\n".encode() for row in cleaned))
+        results = (finalize(result, None, redactor, None) for result in runs.read_results(folder))
+        storage.replace(kept / layout.ROWS, (f"{encode_row(r)}\n".encode() for r in results))
+        runs.write_texts(kept, {v: redactor.text(t) for v, t in runs.read_texts(folder).items()})
         for delta in old.changes:
             delta.reason = redactor.text(delta.reason)
         runs.write_run(kept, old)

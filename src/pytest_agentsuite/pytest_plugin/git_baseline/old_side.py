@@ -232,11 +232,13 @@ _SECONDS_TO_TEAR_DOWN = 10
 _LINES_SHOWN = 15
 
 # No gate, no early end, no prompt, and none of the files that the user expects from today's side.
-_ALWAYS: dict[str, Any] = {
+SIDE_OPTIONS: dict[str, Any] = {
     "agentsuite_baseline": None,
     "agentsuite_save_baseline": None,
     "agentsuite_confirm": False,
     "agentsuite_resume": None,
+    "agentsuite_replay": None,
+    "agentsuite_blame": False,
     "continue_on_collection_errors": True,
     "maxfail": 0,
     "stepwise": False,
@@ -279,7 +281,7 @@ class Launcher:
         file, log = self._scratch / "request.json", self._scratch / "log"
         answer = file.with_suffix(".response")
         answer.unlink(missing_ok=True)
-        file.write_text(json.dumps({**request, "options": _ALWAYS | request["options"]}))
+        file.write_text(json.dumps({**request, "options": SIDE_OPTIONS | request["options"]}))
         # As it was before today's conftest.py and plugins could put today's settings in it.
         env = self._config.stash[ENVIRONMENT] | {"GITHUB_STEP_SUMMARY": os.devnull}
         cwd, args = str(self._config.invocation_params.dir), self._config.invocation_params.args
