@@ -30,6 +30,8 @@ class Saved:
     """Passes that stay, although this run did not see them pass."""
     changed: dict[Key, tuple[Outcome | None, Outcome | None]] = field(default_factory=dict)
     """Every outcome that is not as it was. None is for an absent case."""
+    written: set[Key] = field(default_factory=set)
+    """The entries that stand for this run's results."""
 
     @property
     def passes(self) -> int:
@@ -63,6 +65,7 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             entries[key] = (
                 _untallied(new, known) if now.replayed else _with_longer_record(new, held)
             )
+            saved.written.add(key)
             saved.accepted += [key] if action == "accept" else []
     is_retired = retirement(run.policy.retired)
     if late and existing:
@@ -99,13 +102,14 @@ def _state(delta: Delta, *, gated: bool) -> str:
 
 
 def entry_of(brief: Brief) -> Entry:
+    """A replayed attempt is no evidence of a pass rate, so it gives no tally."""
     return Entry(
         brief.case,
         brief.agent,
         brief.area,
         brief.outcome,
-        brief.passes,
-        brief.tries,
+        0 if brief.replayed else brief.passes,
+        0 if brief.replayed else brief.tries,
         brief.definition,
         *(brief.if_live or (brief.tokens, brief.cost)),
         brief.setups,
@@ -113,11 +117,11 @@ def entry_of(brief: Brief) -> Entry:
 
 
 def _untallied(new: Entry, known: list[Entry]) -> Entry:
-    """A replayed attempt is no evidence of a pass rate, so the entry keeps the record it had."""
+    """After a replay, the entry keeps the tally and the spend that it had."""
     for old in known:
         if (old.outcome, old.definition) == (new.outcome, new.definition):
             return dataclasses.replace(old, area=new.area, setups=new.setups)
-    return dataclasses.replace(new, passes=0, attempts=0)
+    return new
 
 
 def _with_longer_record(new: Entry, old: Entry | None) -> Entry:

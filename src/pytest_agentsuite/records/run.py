@@ -83,11 +83,15 @@ class Baseline:
     entries: dict[Key, Entry]
     versions: Versions
     run: str | None = None
-    """The run that last saved it, whose folder may still hold the answers."""
+    """The run that last changed it, whose folder may still hold the answers."""
     name: str = ""
     source: str = ""
     """Where it was read from. Like the name, it is not stored."""
     transcripts: Transcripts | None = field(default=None, compare=False)
+    fingerprints: dict[Key, str] = field(default_factory=dict)
+    """Of each transcript, which ties it to this save."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """For a version, the name of the file among the transcripts that holds its text."""
 
     @property
     def against(self) -> "Against":

@@ -121,15 +121,19 @@ def save_stored(
     """`save_run` for a run from the past. ``began`` is the id of the run that gave its results."""
     shelf = shelf_for(name)
     existing = shelf.check_writable(name)
-    if not existing and gated and gated.against.is_stored and run.coverage.left_out:
+    source = None
+    if gated and gated.against.is_stored:
         # A run stores the baseline's entries only for its own cases. A new baseline needs all.
+        needs_all = not existing and run.coverage.left_out
         try:
             home, is_file = shelf_for(gated.name), layout.is_baseline_path(gated.name)
-            gated = home.read(str(home.root / gated.source) if is_file else gated.name)
+            source = home.read(str(home.root / gated.source) if is_file else gated.name)
         except SuiteError as error:
-            raise SuiteError(
-                f'a partial run starts a new baseline from "{gated.name}", but {error}'
-            ) from None
+            if needs_all:
+                raise SuiteError(
+                    f'a partial run starts a new baseline from "{gated.name}", but {error}'
+                ) from None
+        gated = source if needs_all else gated
     # A gated run lists the cases that were gone. Any other that it lacks may have been added since.
     late = gated is not None or bool(existing and (existing.run or "") > began)
-    return save_run(shelf, name, run, gated, late=late, answers=Answers(folder))
+    return save_run(shelf, name, run, gated, late=late, answers=Answers(folder), source=source)

@@ -9,16 +9,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+TRANSCRIPTS = ".transcripts"
+"""How the name of a baseline's folder of transcripts ends."""
+
 encode = json.JSONEncoder(allow_nan=False).encode
 """ASCII only: a lone surrogate in an answer must not stop a file from being written."""
 
 
-def replace(path: Path, chunks: Iterable[bytes], *, durable: bool = False) -> None:
+def replace(
+    path: Path, chunks: Iterable[bytes], *, durable: bool = False, follow: bool = True
+) -> None:
     """Write a file so that a reader sees either all of the old content or all of the new.
 
-    The caller must be the only writer: it owns the folder, or has `locked` it.
+    The caller must be the only writer: it owns the folder, or has `locked` it. With ``follow``,
+    a link stays and its target is written.
     """
-    path = Path(os.path.realpath(path))
+    path = Path(os.path.realpath(path)) if follow else path
     # Always the same name, so that the next write removes a draft that a killed run left.
     draft = path.with_name(f".{path.name}.tmp")
     try:

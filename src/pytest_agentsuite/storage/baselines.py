@@ -4,8 +4,9 @@ import contextlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_agentsuite import limits, storage
 from pytest_agentsuite.errors import SuiteError
@@ -15,6 +16,10 @@ from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.storage.transcripts import Stored
+    from pytest_agentsuite.storage.transcripts.writing import Origins
 
 _NOT_A_NAME = re.compile(r"\.\.|^/|/$|[\\:\x00-\x1f]")
 
@@ -47,22 +52,33 @@ class Shelf:
         return self._existing(name, path, whole=True)
 
     def save(
-        self, name: str, update: Callable[[Baseline | None], Baseline], *, whole: bool
+        self,
+        name: str,
+        update: Callable[[Baseline | None], Baseline],
+        *,
+        whole: bool,
+        origins: Callable[[], "Origins"] | None = None,
     ) -> list[str]:
         """Replace the baseline by ``update(existing)``, and say where it was written.
 
-        A corrupt baseline counts as absent if the update comes from a ``whole`` run.
+        A corrupt baseline counts as absent if the update comes from a ``whole`` run. ``origins``
+        is called after ``update``. Without it, the baseline keeps no transcripts.
         """
+        from pytest_agentsuite.storage.transcripts.writing import Origins
+
         first, *copies = self._places(name)
         try:
             with storage.locked(first.parent):
-                content = list(encode_baseline(update(self._existing(name, first, whole=whole))))
-                storage.replace(first, content, durable=True)
+                baseline = update(existing := self._existing(name, first, whole=whole))
+                own = existing if existing and existing.source == self._label(first) else None
+                write_baseline(first, baseline, origins() if origins else None, own)
                 written = [self._label(first)]
+                kept = _transcripts(baseline, first, self.root)
                 for copy in copies:
                     # The committed file is the one that is read, so a failed copy does no harm.
                     with contextlib.suppress(OSError), storage.locked(copy.parent):
-                        storage.replace(copy, content, durable=True)
+                        same = Origins(lambda _: kept, [kept])
+                        write_baseline(copy, replace(baseline), same, self._readable(name, copy))
                         written.append(self._label(copy))
         except OSError as error:
             raise SuiteError(
@@ -107,6 +123,12 @@ class Shelf:
                 return None
             raise
 
+    def _readable(self, name: str, path: Path) -> Baseline | None:
+        try:
+            return self._read(name, path)
+        except SuiteError:
+            return None
+
     def _looks_like_ours(self, path: Path) -> bool:
         """Whether it may be overwritten. A mistyped path must not destroy another JSON file."""
         ours = path.parent == self.cache or path.is_relative_to(self.root / layout.BASELINES)
@@ -117,6 +139,8 @@ class Shelf:
         text = decode(read_bytes(path, shown, 8 * limits.FILE_BYTES), shown, fallback="utf-8")
         baseline = decode_baseline(text, shown)
         baseline.name, baseline.source = name, self._label(path)
+        if baseline.fingerprints or baseline.texts:
+            baseline.transcripts = _transcripts(baseline, path, self.root)
         return baseline
 
     def _absence(self, name: str, path: Path) -> str:
@@ -124,7 +148,8 @@ class Shelf:
             shown = self._shown(path)
             return f"there is no baseline at {shown}; record it with --save-baseline={name}"
         folder = self.root / layout.BASELINES
-        others = sorted(p.relative_to(folder).as_posix()[:-5] for p in folder.rglob("*.json"))
+        names = (path.relative_to(folder).as_posix() for path in folder.rglob("*.json"))
+        others = sorted(name[:-5] for name in names if f"{storage.TRANSCRIPTS}/" not in name)
         return (
             f'there is no baseline "{name}", in the pytest cache or at baselines/{name}.json'
             + (f" (there is {', '.join(others[:5])})" if others else "")
@@ -136,7 +161,53 @@ class Shelf:
         return "pytest cache" if path.parent == self.cache else self._shown(path)
 
     def _shown(self, path: Path) -> str:
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        return _shown(path, self.root)
+
+
+def _shown(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _transcripts(baseline: Baseline, path: Path, root: Path) -> "Stored":
+    from pytest_agentsuite.storage.transcripts import OnDisk, Stored, folder_of
+
+    folder = folder_of(path)
+    return Stored.of(baseline, OnDisk(folder), _shown(folder, Path(os.path.realpath(root))))
+
+
+def write_baseline(
+    path: Path, baseline: Baseline, origins: "Origins | None", existing: Baseline | None = None
+) -> None:
+    """Write a baseline and its transcripts. The caller has `locked` its folder.
+
+    If it says no more than the ``existing`` one in that file, the file is left as it is.
+    """
+    from pytest_agentsuite.storage.transcripts import folder_of
+    from pytest_agentsuite.storage.transcripts.writing import Origins, Writer
+
+    writer = Writer(folder_of(path))
+    try:
+        writer.stage(baseline, origins or Origins(lambda _: None))
+        if existing and _says_the_same(baseline, existing):
+            baseline.run, baseline.versions = existing.run, existing.versions
+        else:
+            storage.replace(path, encode_baseline(baseline), durable=True)
+    except OSError:
+        with contextlib.suppress(OSError):
+            if existing or not path.exists():
+                writer.settle(existing or Baseline({}, baseline.versions))
+        raise
+    with contextlib.suppress(OSError):  # The save is made, and the next one tidies.
+        writer.settle(baseline, existing)
+
+
+def _says_the_same(new: Baseline, old: Baseline) -> bool:
+    """Whether they differ only in when, where and by which release they were saved."""
+    versions = replace(old.versions, agents=new.versions.agents, watched=new.versions.watched)
+    if versions != old.versions:
+        return False
+    stamped = replace(new, run=old.run, versions=old.versions)
+    return b"".join(encode_baseline(stamped)) == b"".join(encode_baseline(old))
 
 
 def _cached_name(name: str) -> str:
@@ -156,16 +227,20 @@ def save_run(
     *,
     late: bool = False,
     answers: Transcripts | None = None,
+    source: Baseline | None = None,
 ) -> tuple[Saved, list[str]]:
     """Save a concluded run into the named baseline. Gives what changed, and where it is.
 
     A new baseline starts from the one that the run was ``gated`` against, so that a partial run
-    loses none of its passes.
+    loses none of its passes. ``answers`` has the run's results and the texts of its versions.
+    ``source`` is the baseline on disk that ``gated`` was taken from, for its transcripts.
     """
     start = gated if gated and gated.against.is_stored else None
     outcome: list[Saved] = []
+    earlier = [one for one in (source, gated) if one]
 
     def update(existing: Baseline | None) -> Baseline:
+        earlier[:0] = [existing] if existing else []
         outcome.append(updated(existing or start, run, late=late))
         if not outcome[0].passes:
             raise NoPass(
@@ -174,5 +249,11 @@ def save_run(
             )
         return outcome[0].baseline
 
-    places = shelf.save(name, update, whole=not run.verdict.partial)
+    def origins() -> "Origins":
+        from pytest_agentsuite.storage.transcripts import choosing
+
+        return choosing.origins(outcome[0], run, answers, earlier)
+
+    whole = not run.verdict.partial
+    places = shelf.save(name, update, whole=whole, origins=origins if run.transcripts else None)
     return outcome[0], places

@@ -96,6 +96,14 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
             {"agent": agent, **setup._asdict(), "cases": users[agent, setup]}
             for agent, setup in sorted(users, key=lambda key: (key[0], users[key][0], key[1]))
         )
+    if ties := baseline.fingerprints:
+        tied = (entry for entry in entries if entry.key in ties)
+        lists["transcripts"] = (
+            {"case": entry.case, "agent": entry.agent, "fingerprint": ties[entry.key]}
+            for entry in tied
+        )
+    if baseline.texts:
+        lists["texts"] = ({"version": v, "file": f} for v, f in sorted(baseline.texts.items()))
     return document(head, lists)
 
 
@@ -126,6 +134,20 @@ class _BaselineFile:
     run: str | None = None
 
 
+def _ties(data: dict[str, Any], baseline: Baseline) -> None:
+    """Read which transcripts are the baseline's. Their names become paths, so they are checked."""
+    try:
+        ties = {(t["case"], t["agent"]): t["fingerprint"] for t in data.get("transcripts", ())}
+        texts = {text["version"]: text["file"] for text in data.get("texts", ())}
+        names = [*ties.values(), *(name.removeprefix("text-") for name in texts.values())]
+        if not "".join(names).isalnum() and names:
+            raise TypeError
+    except (TypeError, KeyError, AttributeError):
+        raise ValueError("its list of transcripts or of texts is not valid") from None
+    baseline.fingerprints = {key: ties[key] for key in baseline.entries if key in ties}
+    baseline.texts = texts
+
+
 def decode_baseline(text: str, name: str) -> Baseline:
     try:
         data = json.loads(text)
@@ -149,7 +171,8 @@ def decode_baseline(text: str, name: str) -> Baseline:
             for case in used.cases:
                 if user := entries.get(Key(case, used.agent)):
                     user.setups = setups_from([*user.setups, setup])
-        return Baseline(entries, file.versions, file.run)
+        _ties(data, baseline := Baseline(entries, file.versions, file.run))
+        return baseline
     except json.JSONDecodeError as error:
         conflict = re.search(r"(?m)^<<<<<<< ", text)
         name += f":{error.lineno}"
@@ -177,14 +200,14 @@ def encode_row(result: Result) -> str:
     brief, shown = result.brief, result.shown
     row = stored(brief, *_BRIEF_KEYS)
     row |= stored(result, "input", "given") | {"output": None, "tool_calls": None, "checks": []}
-    row["attempts"] = attempts = [_attempt_data(attempt) for attempt in result.attempts]
+    row["attempts"] = attempts = [attempt_data(attempt) for attempt in result.attempts]
     for attempt, data in zip(result.attempts, attempts, strict=True):
         if attempt is shown:
             row.update({key: data.pop(key) for key in _EVIDENCE})
     return encode(row)
 
 
-def _attempt_data(attempt: Attempt) -> dict[str, Any]:
+def attempt_data(attempt: Attempt) -> dict[str, Any]:
     calls = attempt.tool_calls
     data = vars(attempt) | {
         "tool_calls": None if calls is None else [vars(call) for call in calls],
@@ -233,11 +256,11 @@ def _replay_data(attempt: dict[str, Any]) -> dict[str, Any]:
 
 def result_from(row: dict[str, Any]) -> Result:
     shown = {key: row[key] for key in _EVIDENCE}
-    attempts = [_attempt(shown | attempt) for attempt in row["attempts"]]
+    attempts = [attempt_from(shown | attempt) for attempt in row["attempts"]]
     return Result(brief_from(row), row["input"], attempts, row["given"])
 
 
-def _attempt(data: dict[str, Any]) -> Attempt:
+def attempt_from(data: dict[str, Any]) -> Attempt:
     if decimals := set(data.get("decimals", ())):
         data = map_texts(data, lambda text: Bare(text) if text in decimals else text)
     calls = data["tool_calls"]

@@ -1,0 +1,167 @@
+"""The transcripts beside a baseline. This file finds and verifies them.
+
+``X.transcripts/`` has a file for each agent and case, and the files that they share. The baseline
+holds the fingerprint of each, so a file that was edited, or is of another save, is never used.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_agentsuite import limits, storage
+from pytest_agentsuite.errors import SuiteError, describe
+from pytest_agentsuite.records.result import Key, Result
+from pytest_agentsuite.records.run import Baseline, Entry
+from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.storage import layout
+from pytest_agentsuite.storage.formats import check_format
+
+FORMAT = 1
+SHARED, PENDING = "_shared", "_pending"
+"""Folders that no agent can have. A file is pending until its baseline has been written."""
+SHARED_NAME = r"(?:text|tools|form)-[0-9a-f]{12}"
+_REMEDY = "restore the folder from version control, or save the baseline again"
+
+Read = Callable[[str], bytes | None]
+"""Gives the content of a file, by its path in the folder. None if there is no such file."""
+
+
+def folder_of(baseline: Path) -> Path:
+    path = Path(os.path.realpath(baseline))
+    stem = path.name[:-5] if layout.is_baseline_path(path.name) else path.name
+    return path.with_name(stem + storage.TRANSCRIPTS)
+
+
+def file_of(key: Key) -> str:
+    return f"{_safe(key.agent)}/{_safe(key.case)}.json"
+
+
+def _safe(name: str) -> str:
+    """A file name that no other name has, also where case is ignored, and that Windows allows."""
+    is_device = re.match(r"(con|prn|aux|nul|com\d|lpt\d)$", name)
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name) and not is_device:
+        return name
+    words = re.sub(r"[^a-z0-9]+", "-", name.lower())[:48].strip("-")
+    return f"{words or 'x'}+{digest(name)}"
+
+
+def fingerprint(data: Any) -> str:
+    """It ignores a file's layout and line ends. The order of keys counts, as it does to a model."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:12]
+
+
+def shared_in(content: bytes) -> set[str]:
+    """The shared files that a transcript names. This also works on a damaged one."""
+    return {name.decode() for name in re.findall(f'"@({SHARED_NAME})'.encode(), content)}
+
+
+class OnDisk(NamedTuple):
+    folder: Path
+
+    def __call__(self, name: str) -> bytes | None:
+        path = os.path.join(self.folder, name)
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb") as file:
+            return file.read(16 * limits.FILE_BYTES)
+
+
+class Transcript(NamedTuple):
+    result: Result
+    versions: dict[str, str]
+    """The agent's own, when this was recorded."""
+
+
+@dataclass
+class Stored:
+    """A baseline's `Transcripts`. No file is read before it is asked for."""
+
+    entries: dict[Key, Entry]
+    fingerprints: dict[Key, str]
+    texts: dict[str, str]
+    read: Read
+    place: str
+    """The folder, as messages name it."""
+    _shared: dict[str, tuple[bytes, Any]] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, baseline: Baseline, read: Read, place: str) -> "Stored":
+        return cls(baseline.entries, baseline.fingerprints, baseline.texts, read, place)
+
+    def get(self, key: Key) -> Result | None:
+        return self.transcript(key).result if key in self.fingerprints else None
+
+    def text(self, version: str) -> str | None:
+        return self._value(self.texts[version]) if version in self.texts else None
+
+    def transcript(self, key: Key) -> Transcript:
+        from pytest_agentsuite.storage.transcripts.document import decode
+
+        data, entry, shown = self.file(key)[1], self.entries[key], f"{self.place}/{file_of(key)}"
+        try:
+            check_format({"format": data["transcript"]}, shown, FORMAT)
+            of = Key(data["case"], data["agent"]), data["outcome"], data["definition"]
+            if of != (key, entry.outcome, entry.definition):
+                raise SuiteError(f"{shown}: is of another save than the baseline's entry; {_REMEDY}")
+            return decode(data, entry, self._value)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise SuiteError(f"{shown}: is damaged ({describe(error)}); {_REMEDY}") from None
+
+    def file(self, key: Key) -> tuple[bytes, Any]:
+        """A case's file, and its data. A save that was killed may have left it pending."""
+        expected = self.fingerprints[key]
+        try:
+            return self.verified(file_of(key), expected)
+        except SuiteError:
+            with contextlib.suppress(SuiteError):
+                return self.verified(f"{PENDING}/{expected}.json", expected)
+            raise
+
+    def shared(self, name: str) -> tuple[bytes, Any]:
+        if name not in self._shared:
+            self._shared[name] = self.verified(f"{SHARED}/{name}.json", name[-12:])
+        return self._shared[name]
+
+    def _value(self, name: str) -> Any:
+        data = self.shared(name)[1]
+        return "\n".join(data) if name.startswith("text") else data
+
+    def verified(self, name: str, expected: str) -> tuple[bytes, Any]:
+        content = None
+        try:
+            if (content := self.read(name)) is None:
+                problem = "is missing"
+            elif fingerprint(data := json.loads(content)) == expected:
+                return content, data
+            else:
+                problem = "was edited, or is of another save"
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror})"
+        except (ValueError, RecursionError):
+            conflict = re.search(rb"(?m)^<<<<<<< ", content or b"")
+            problem = "holds a merge conflict" if conflict else "is damaged (it is not JSON)"
+        raise SuiteError(f"{self.place}/{name}: {problem}; {_REMEDY}")
+
+    def packed(self) -> "Stored":
+        """A copy that holds its files, for a worker on another machine."""
+        files: dict[str, bytes] = {}
+        shared = set(self.texts.values())
+
+        def take(name: str) -> None:
+            with contextlib.suppress(OSError):
+                if (content := self.read(name)) is not None:
+                    files[name] = content
+                    shared.update(shared_in(content))
+
+        for key, expected in self.fingerprints.items():
+            take(file_of(key))
+            take(f"{PENDING}/{expected}.json")
+        for name in sorted(shared):
+            take(f"{SHARED}/{name}.json")
+        return Stored(self.entries, self.fingerprints, self.texts, files.get, self.place)

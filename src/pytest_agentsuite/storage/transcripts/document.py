@@ -1,0 +1,140 @@
+"""One transcript as a file: the conversation, the checks, and then what only replay needs."""
+
+import dataclasses
+import itertools
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Result, setups_of
+from pytest_agentsuite.records.run import Entry
+from pytest_agentsuite.records.tape import Head, Tape, Taped
+from pytest_agentsuite.storage.formats import attempt_data, attempt_from
+from pytest_agentsuite.storage.transcripts import FORMAT, Transcript
+from pytest_agentsuite.storage.transcripts.forms import Forms, filled
+from pytest_agentsuite.storage.transcripts.references import STEPS, Packer, unpack
+from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, unusual
+
+_NOT_KEPT = ("number", "detail", "duration", "retries", "replayed", "miss", "if_live")
+"""They say how one run went, and not what the agent did."""
+_IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes")
+_spaced = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_UNSEEN = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+"""UTF-8 cannot hold these, or they would break or reorder a line in a review."""
+
+
+def encode(
+    result: Result, attempt: Attempt, versions: dict[str, str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The data of the transcript's file, and of each shared file that it refers to."""
+    brief, packer = result.brief, Packer()
+    about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS)
+    lists = {"tool_calls": attempt.tool_calls, "model_calls": attempt.model_calls}
+    about |= {name: len(calls) for name, calls in lists.items() if calls is not None}
+    if attempt.turns:
+        about |= {"input": result.input, "output": attempt.output}
+    sections = {
+        "reason": brief.reason,
+        "versions": versions,
+        "given": result.given,
+        STEPS: list(to_steps(result.input, attempt)),
+        "checks": [_check(check) for check in attempt.checks],
+        "attempt": about,
+        **(_tapes(attempt.tapes, packer) if attempt.tapes else {}),
+    }
+    for call in attempt.model_calls or ():
+        packer.share_variant(call.prompt or "")
+    head = {"transcript": FORMAT, "case": brief.case, "agent": brief.agent}
+    head |= {"outcome": brief.outcome, "definition": brief.definition}
+    return head | packer.pack({k: v for k, v in sections.items() if v}), packer.files
+
+
+def _check(check: CheckResult) -> dict[str, Any]:
+    passed = ("expected", "actual") if check.outcome == "passed" else ()
+    return unusual(check, "detail", "definition", *passed)
+
+
+def _tapes(tapes: list[Tape], packer: Packer) -> dict[str, Any]:
+    forms, heads, calls = Forms(), [], []
+    for tape in tapes:
+        for head in tape.heads:
+            for text in head.prompt:
+                packer.share("text", text)
+            packer.share("tools", head.tools)
+            heads.append(unusual(head))
+        length = 0
+        for call in tape.calls:
+            packer.share("tools", call.reply.get("tools"))  # Responses repeats them.
+            line = {"sent": [*map(forms.use, call.messages)], "reply": forms.use(call.reply)}
+            line |= unusual(call, "messages", "reply", "head", "kept")
+            usual = {"head": 0, "kept": length}
+            calls.append(line | {k: v for k in usual if (v := getattr(call, k)) != usual[k]})
+            length = call.kept + len(call.messages)
+    for form in forms.forms:
+        packer.share("form", form)
+    counted = [unusual(t) | {"heads": len(t.heads), "calls": len(t.calls)} for t in tapes]
+    return {"tapes": counted, "heads": heads, "forms": forms.forms, "calls": calls}
+
+
+def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> Transcript:
+    data = unpack({k: v for k, v in data.items() if k not in ("case", "agent")}, shared)
+    about = dict(data["attempt"])
+    turns, asked, tools = from_steps(data[STEPS])
+    if "input" in about:
+        input = about.pop("input")
+        about["turns"] = turns
+    else:
+        input, about["output"] = turns[0].input, turns[0].output
+    about |= {k: v for k, v in (("tool_calls", tools), ("model_calls", asked)) if k in about}
+    checks = [CheckResult(**check) for check in data.get("checks", ())]
+    attempt = Attempt(1, **about, checks=checks, tapes=_tapes_from(data))
+    if attempt.decimals:
+        tapes, attempt = attempt.tapes, attempt_from(attempt_data(attempt))
+        attempt = dataclasses.replace(attempt, tapes=tapes)
+    brief = Brief(
+        *(entry.case, entry.agent, entry.area, entry.outcome),
+        reason=data.get("reason", ""),
+        definition=entry.definition,
+        passes=entry.passes,
+        tries=entry.attempts,
+        tokens=entry.tokens,
+        cost=entry.cost,
+        confidence=attempt.confidence,
+        detected=attempt.detected,
+        false_positive=attempt.false_positive,
+        setups=setups_of([attempt.versions]),
+    )
+    result = Result(brief, input, [attempt], data.get("given", ""))
+    return Transcript(result, data.get("versions", {}))
+
+
+def _tapes_from(data: dict[str, Any]) -> list[Tape]:
+    heads, lines, tapes = iter(data.get("heads", ())), iter(data.get("calls", ())), []
+    for tape in data.get("tapes", ()):
+        calls, length = [], 0
+        for line in map(dict, itertools.islice(lines, tape["calls"])):
+            messages = [filled(use, data["forms"]) for use in line.pop("sent")]
+            line["reply"] = filled(line["reply"], data["forms"])
+            calls.append(Taped(**{"head": 0, "kept": length} | line, messages=messages))
+            length = calls[-1].kept + len(messages)
+        own = [Head(**head) for head in itertools.islice(heads, tape["heads"])]
+        tapes.append(Tape(**tape | {"heads": own, "calls": calls}))
+    return tapes
+
+
+def laid_out(data: Any) -> bytes:
+    """A transcript or a shared file, with a line for each step, tool or line of text."""
+    if isinstance(data, dict) and "transcript" in data:
+        lines = (f'"{key}": {_rows(value, key == "calls")}' for key, value in data.items())
+        text = "{\n" + ",\n".join(lines) + "\n}"
+    else:
+        text = _rows(data, False)
+    return (_UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n").encode()
+
+
+def _rows(value: Any, compact: bool) -> str:
+    if not isinstance(value, list):
+        return _spaced(value)
+    return "[\n  " + ",\n  ".join(map(_compact if compact else _spaced, value)) + "\n]"

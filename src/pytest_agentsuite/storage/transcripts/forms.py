@@ -1,0 +1,59 @@
+"""Messages and replies as a form and its values, as most of an API's JSON is the same each time.
+
+A form is the JSON with ``"?"`` for each value that varies. A use of it is a list: the form's
+number, and then those values in order.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_agentsuite.storage import encode
+
+_BLANK = "?"
+_FIXED = {
+    *("role", "type", "object", "status", "model", "modelVersion", "service_tier"),
+    *("finish_reason", "finishReason", "stop_reason"),
+}
+"""These have one of a few words as their value."""
+_WHOLE = {"input", "args", "arguments", "response", "tools", "logprobs", "metadata"}
+"""These hold data of any shape."""
+_LONGEST_LIST = 8
+
+
+class Forms:
+    def __init__(self) -> None:
+        self.forms: list[Any] = []
+        self._numbers: dict[str, int] = {}
+
+    def use(self, value: Any) -> list[Any]:
+        values: list[Any] = []
+        form = _form(value, "", values)
+        number = self._numbers.setdefault(encode(form), len(self.forms) + 1)
+        if number > len(self.forms):
+            self.forms.append(form)
+        return [number, *values]
+
+
+def _form(value: Any, key: str, values: list[Any]) -> Any:
+    if key not in _WHOLE:
+        if isinstance(value, dict):
+            return {name: _form(item, name, values) for name, item in value.items()}
+        if isinstance(value, list) and len(value) <= _LONGEST_LIST:
+            return [_form(item, "", values) for item in value]
+        is_word = key in _FIXED and isinstance(value, str) and value != _BLANK
+        if is_word or not value or value is True:
+            return value
+    values.append(value)
+    return _BLANK
+
+
+def filled(use: list[Any], forms: list[Any]) -> Any:
+    return _filled(forms[use[0] - 1], iter(use[1:]))
+
+
+def _filled(form: Any, values: Iterator[Any]) -> Any:
+    if isinstance(form, dict):
+        return {name: _filled(item, values) for name, item in form.items()}
+    if isinstance(form, list):
+        return [_filled(item, values) for item in form]
+    return next(values, None) if form == _BLANK else form

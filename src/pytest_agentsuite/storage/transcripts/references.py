@@ -1,0 +1,184 @@
+"""Storing each text of a transcript once. A later use refers to the first.
+
+| written | stands for |
+|---|---|
+| ``"@7"``, ``"@above"`` | the first value of step 7 of the conversation, or of the step before |
+| ``"@7.args"``, ``"@calls.2.reply.1"`` | the value at that path, where lists count from 1 |
+| ``"@7.args as json"`` | the same, as text in one of the `_STYLES` |
+| ``"@text-0123456789ab"`` | a shared file |
+| ``{"@json": DATA}`` | that data as text, which saves escaping it |
+| ``{"@lines": [...]}`` | lines, among them ranges such as ``"@text-0123456789ab:3-40"`` |
+
+A text or key of the user's that starts with ``@`` gets a second one.
+"""
+
+import contextlib
+import difflib
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pytest_agentsuite.storage.transcripts import SHARED_NAME, fingerprint
+
+_STYLES: dict[str, Callable[[Any], str]] = {
+    "json": json.JSONEncoder(ensure_ascii=False).encode,
+    "compact": json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode,
+    "ascii": json.JSONEncoder().encode,
+    "compact-ascii": json.JSONEncoder(separators=(",", ":")).encode,
+    "indented": json.JSONEncoder(ensure_ascii=False, indent=2).encode,
+    "python": repr,
+}
+_SHORTEST = 20
+"""A shorter text reads better than a reference to it."""
+_SHORTEST_SHARED = 80
+_DEEPEST = 4
+"""Data that lies deeper than this is not looked up whole. Its texts still are."""
+_MOST_LINES = 2000
+"""Comparing longer prompts line by line could take seconds."""
+STEPS = "conversation"
+
+
+def _path(parent: str, step: str | int, is_first: bool) -> str:
+    if parent in ("", STEPS):
+        return str(step)
+    return parent if is_first and parent.isdigit() else f"{parent}.{step}"
+
+
+def _escaped(text: str) -> str:
+    return f"@{text}" if text.startswith("@") else text
+
+
+def _identity(value: Any) -> tuple[bool, str]:
+    return (True, value) if isinstance(value, str) else (False, _STYLES["json"](value))
+
+
+def shared_file(kind: str, value: Any) -> tuple[str, Any]:
+    """Its name and its data. A text is a list of lines, so that an edit reads as a diff."""
+    data = value.split("\n") if kind == "text" else value
+    return f"{kind}-{fingerprint(data)}", data
+
+
+class Packer:
+    """Packs one transcript."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Any] = {}
+        """The shared files that it refers to."""
+        self._known: dict[tuple[bool, str], Any] = {}
+        self._step = 0
+
+    def share(self, kind: str, value: Any) -> None:
+        """Keep a value that other transcripts are likely to have too in a file of its own."""
+        identity = _identity(value)
+        if len(identity[1]) >= _SHORTEST_SHARED and identity not in self._known:
+            name, data = shared_file(kind, value)
+            self.files[name], self._known[identity] = data, f"@{name}"
+
+    def share_variant(self, text: str) -> None:
+        """`share` a text, unless it is mostly lines of shared ones, as a prompt with a clock is."""
+        if (True, text) in self._known:
+            return
+        lines = text.split("\n")
+        parts: list[str | None] = [*map(_escaped, lines)]
+        for name, shared in self.files.items():
+            if name.startswith("text") and max(len(lines), len(shared)) <= _MOST_LINES:
+                matcher = difflib.SequenceMatcher(None, shared, lines, autojunk=False)
+                for start, at, size in matcher.get_matching_blocks():
+                    block = lines[at : at + size]
+                    if sum(map(len, block)) > 2 * _SHORTEST and parts[at : at + size] == block:
+                        span = f"@{name}:{start + 1}-{start + size}"
+                        parts[at : at + size] = [span, *[None] * (size - 1)]
+        left = [part for part in parts if part is not None]
+        if sum(map(len, left)) < len(text) / 2:
+            self._known[True, text] = {"@lines": left}
+        else:
+            self.share("text", text)
+
+    def pack(self, value: Any, path: str = "", depth: int = 0) -> Any:
+        if not value or not isinstance(value, str | dict | list):
+            return value
+        # The sections and their lines stay in place, and so does a repeated step.
+        if not isinstance(value, str) and not 2 < depth <= _DEEPEST:
+            return self._inside(value, path, depth)
+        identity = _identity(value)
+        if len(identity[1]) < _SHORTEST:
+            return self._inside(value, path, depth)
+        if (known := self._known.get(identity)) is not None:
+            return "@above" if known == f"@{self._step - 1}" else known
+        packed = self._inside(value, path, depth)
+        if len(path) < len(identity[1]) and "?" not in path:
+            self._known[identity] = f"@{path}"
+            if not isinstance(value, str):
+                for style, write in _STYLES.items():
+                    self._known.setdefault((True, write(value)), f"@{path} as {style}")
+        return packed
+
+    def _inside(self, value: Any, path: str, depth: int) -> Any:
+        if isinstance(value, str):
+            return _as_data(value) or _escaped(value)
+        if isinstance(value, dict):
+            return {
+                _escaped(key): self.pack(item, _path(path, _named(key), not at), depth + 1)
+                for at, (key, item) in enumerate(value.items())
+            }
+        items = []
+        for number, item in enumerate(value, 1):
+            self._step = number if path == STEPS else self._step
+            items.append(self.pack(item, _path(path, number, False), depth + 1))
+        self._step = 0 if path == STEPS else self._step
+        return items
+
+
+def _named(key: str) -> str:
+    """A key as part of a path. Nothing refers to what lies under a key that could be misread."""
+    return key if key.isidentifier() else "?"
+
+
+def _as_data(text: str) -> dict[str, Any] | None:
+    if len(text) >= _SHORTEST and text[0] in "{[" and text[-1] in "}]" and '"@' not in text:
+        with contextlib.suppress(ValueError, RecursionError):
+            data = json.loads(text)
+            json.dumps(data, allow_nan=False)
+            for style, write in _STYLES.items():
+                if write(data) == text:
+                    return {f"@{style}": data}
+    return None
+
+
+def unpack(data: Any, shared: Callable[[str], Any]) -> Any:
+    """The data that was packed. ``shared`` gives the value of a shared file."""
+    seen: dict[str, Any] = {}
+
+    def referred(name: str, path: str) -> Any:
+        name, _, style = name.partition(" as ")
+        if name == "above":
+            name = str(int(path.partition(".")[0]) - 1)
+        value = shared(name) if re.fullmatch(SHARED_NAME, name) else seen[name]
+        return _STYLES[style](value) if style else value
+
+    def lines(part: str) -> str:
+        if not (span := re.fullmatch(rf"@({SHARED_NAME}):(\d+)-(\d+)", part)):
+            return part.removeprefix("@")
+        return "\n".join(shared(span[1]).split("\n")[int(span[2]) - 1 : int(span[3])])
+
+    def walk(value: Any, path: str) -> Any:
+        if isinstance(value, str) and value.startswith("@"):
+            value = value[1:] if value.startswith("@@") else referred(value[1:], path)
+        elif isinstance(value, list):
+            value = [walk(item, _path(path, at, False)) for at, item in enumerate(value, 1)]
+        elif isinstance(value, dict):
+            first = next(iter(value), "")
+            if first == "@lines":
+                value = "\n".join(map(lines, value[first]))
+            elif first.startswith("@") and not first.startswith("@@"):
+                value = _STYLES[first[1:]](value[first])
+            else:
+                value = {
+                    key.removeprefix("@"): walk(item, _path(path, _named(key), not at))
+                    for at, (key, item) in enumerate(value.items())
+                }
+        seen.setdefault(path, value)  # A step's first value comes before the step itself.
+        return value
+
+    return walk(data, "")

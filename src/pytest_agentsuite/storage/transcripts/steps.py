@@ -1,0 +1,100 @@
+"""An attempt's turns, model calls and tool calls as one conversation, and back.
+
+A step says only what its place does not. The API and the model are named when they change.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_agentsuite.records.result import Attempt, ModelCall, ToolCall, Turn
+
+Step = dict[str, Any]
+_TOKENS = ["input_tokens", "output_tokens"]
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {
+        f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory()
+        for f in dataclasses.fields(kind)
+    }
+
+
+def unusual(record: object, *but: str) -> dict[str, Any]:
+    """The fields of a record that do not have their default."""
+    usual = _defaults(record.__class__)
+    return {k: v for k, v in vars(record).items() if v != usual[k] and k not in but}
+
+
+def to_steps(input: Any, attempt: Attempt) -> Iterator[Step]:
+    tools, asked = attempt.tool_calls or [], attempt.model_calls or []
+    turns = attempt.turns or [Turn(input, attempt.output, len(tools))]
+    done = at = end = 0
+    last: Step = {}
+    for number, turn in enumerate(turns, 1):
+        is_last, began = number == len(turns), done
+        end = len(tools) if is_last else end + turn.calls
+        yield {"input": turn.input}
+        while at < len(asked) and (is_last or asked[at].turn <= number):
+            call, at = asked[at], at + 1
+            yield from map(_tool_step, before := tools[done : call.calls_before])
+            done += len(before)
+            for message in call.messages:
+                is_plain = message == {"role": "user", "content": message.get("content")}
+                yield {"user": message["content"]} if is_plain else {"message": message}
+            if call.prompt is not None:
+                yield {"prompt": call.prompt}
+            known = last | {"turn": number, "calls_before": done}
+            last = {"api": call.api, "model": call.model}
+            now = last | {"turn": call.turn, "calls_before": call.calls_before}
+            yield _model_step(call) | {k: v for k, v in now.items() if known.get(k) != v}
+        yield from map(_tool_step, rest := tools[done:end])
+        done += len(rest)
+        counted = {} if turn.calls == done - began else {"calls": turn.calls}
+        more = unusual(turn, "input", "output", "calls", "duration")
+        yield {"answer": turn.output} | more | counted
+
+
+def _tool_step(call: ToolCall) -> Step:
+    served = {} if call.start is None else {"served": True}
+    return unusual(call, "start", "duration") | served
+
+
+def _model_step(call: ModelCall) -> Step:
+    placed = ("api", "model", "turn", "calls_before", "duration", "prompt", "messages", "text")
+    step = {"assistant": call.text} | unusual(call, *placed)
+    if list(call.usage or ()) == _TOKENS:
+        step["tokens"] = list(step.pop("usage").values())
+    return step
+
+
+def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[ToolCall]]:
+    turns: list[Turn] = []
+    asked: list[ModelCall] = []
+    tools: list[ToolCall] = []
+    sent: Step = {"prompt": None, "messages": []}
+    input, began = None, 0
+    for step in steps:
+        kind, *others = step
+        value, more = step[kind], {key: step[key] for key in others}
+        if kind == "input":
+            input, began = value, len(tools)
+        elif kind == "answer":
+            turns.append(Turn(input, value, **{"calls": len(tools) - began} | more))
+        elif kind == "tool":
+            start = 0.0 if more.pop("served", False) else None
+            tools.append(ToolCall(value, **more, start=start))
+        elif kind == "prompt":
+            sent["prompt"] = value
+        elif kind == "assistant":
+            if "tokens" in more:
+                more["usage"] = dict(zip(_TOKENS, more.pop("tokens"), strict=True))
+            known = {"api": asked[-1].api, "model": asked[-1].model} if asked else {}
+            place = {"turn": len(turns) + 1, "calls_before": len(tools), "duration": 0.0}
+            asked.append(ModelCall(text=value, **known | place | sent | more))
+            sent = {"prompt": None, "messages": []}
+        else:
+            sent["messages"].append({"role": kind, "content": value} if kind == "user" else value)
+    return turns, asked, tools
