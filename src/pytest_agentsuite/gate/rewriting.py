@@ -130,7 +130,9 @@ def _outcome(call: ToolCall) -> list[Any]:
 
 def _was_scrubbed(call: ToolCall, tape: Tape) -> bool:
     """Whether ``scrub`` seems to have matched in the result, which the tape then lacks."""
-    sent = [as_text(value) for c in tape.calls for _, value in leaves(c.messages) if _is_leaf(value)]
+    sent = [
+        as_text(value) for c in tape.calls for _, value in leaves(c.messages) if _is_leaf(value)
+    ]
     if not any(SCRUBBED in text for text in sent):
         return False
     values = (as_text(value) for _, value in leaves(_outcome(call)) if _is_leaf(value))

@@ -137,7 +137,7 @@ class _BaselineFile:
 def _ties(data: dict[str, Any], baseline: Baseline) -> None:
     """Read which transcripts are the baseline's. Their names become paths, so they are checked."""
     try:
-        ties = {(t["case"], t["agent"]): t["fingerprint"] for t in data.get("transcripts", ())}
+        ties = {Key(t["case"], t["agent"]): t["fingerprint"] for t in data.get("transcripts", ())}
         texts = {text["version"]: text["file"] for text in data.get("texts", ())}
         names = [*ties.values(), *(name.removeprefix("text-") for name in texts.values())]
         if not "".join(names).isalnum() and names:

@@ -58,10 +58,12 @@ def fingerprint(data: Any) -> str:
 
 def shared_in(content: bytes) -> set[str]:
     """The shared files that a transcript names. This also works on a damaged one."""
-    return {name.decode() for name in re.findall(f'"@({SHARED_NAME})'.encode(), content)}
+    found = re.findall(rf'(?<!\\)"@({SHARED_NAME})'.encode(), content)
+    return {name.decode() for name in found}
 
 
-class OnDisk(NamedTuple):
+@dataclass
+class OnDisk:
     folder: Path
 
     def __call__(self, name: str) -> bytes | None:
@@ -108,7 +110,9 @@ class Stored:
             check_format({"format": data["transcript"]}, shown, FORMAT)
             of = Key(data["case"], data["agent"]), data["outcome"], data["definition"]
             if of != (key, entry.outcome, entry.definition):
-                raise SuiteError(f"{shown}: is of another save than the baseline's entry; {_REMEDY}")
+                raise SuiteError(
+                    f"{shown}: is of another save than the baseline's entry; {_REMEDY}"
+                )
             return decode(data, entry, self._value)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise SuiteError(f"{shown}: is damaged ({describe(error)}); {_REMEDY}") from None

@@ -117,7 +117,9 @@ def _tapes_from(data: dict[str, Any]) -> list[Tape]:
         for line in map(dict, itertools.islice(lines, tape["calls"])):
             messages = [filled(use, data["forms"]) for use in line.pop("sent")]
             line["reply"] = filled(line["reply"], data["forms"])
-            calls.append(Taped(**{"head": 0, "kept": length} | line, messages=messages))
+            calls.append(
+                Taped(line.pop("head", 0), messages, kept=line.pop("kept", length), **line)
+            )
             length = calls[-1].kept + len(messages)
         own = [Head(**head) for head in itertools.islice(heads, tape["heads"])]
         tapes.append(Tape(**tape | {"heads": own, "calls": calls}))

@@ -98,8 +98,9 @@ class Packer:
     def pack(self, value: Any, path: str = "", depth: int = 0) -> Any:
         if not value or not isinstance(value, str | dict | list):
             return value
-        # The sections and their lines stay in place, and so does a repeated step.
-        if not isinstance(value, str) and not 2 < depth <= _DEEPEST:
+        # The sections stay in place, and so does a repeated step or check.
+        shallowest = 2 if path.startswith("forms.") else 3
+        if not isinstance(value, str) and not shallowest <= depth <= _DEEPEST:
             return self._inside(value, path, depth)
         identity = _identity(value)
         if len(identity[1]) < _SHORTEST:

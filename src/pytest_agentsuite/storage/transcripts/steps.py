@@ -22,7 +22,7 @@ def _defaults(kind: Any) -> dict[str, Any]:
     }
 
 
-def unusual(record: object, *but: str) -> dict[str, Any]:
+def unusual(record: Any, *but: str) -> dict[str, Any]:
     """The fields of a record that do not have their default."""
     usual = _defaults(record.__class__)
     return {k: v for k, v in vars(record).items() if v != usual[k] and k not in but}
@@ -64,7 +64,7 @@ def _tool_step(call: ToolCall) -> Step:
 
 def _model_step(call: ModelCall) -> Step:
     placed = ("api", "model", "turn", "calls_before", "duration", "prompt", "messages", "text")
-    step = {"assistant": call.text} | unusual(call, *placed)
+    step: Step = {"assistant": call.text} | unusual(call, *placed)
     if list(call.usage or ()) == _TOKENS:
         step["tokens"] = list(step.pop("usage").values())
     return step
@@ -82,7 +82,8 @@ def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[Too
         if kind == "input":
             input, began = value, len(tools)
         elif kind == "answer":
-            turns.append(Turn(input, value, **{"calls": len(tools) - began} | more))
+            more.setdefault("calls", len(tools) - began)
+            turns.append(Turn(input, value, **more))
         elif kind == "tool":
             start = 0.0 if more.pop("served", False) else None
             tools.append(ToolCall(value, **more, start=start))
@@ -91,8 +92,8 @@ def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[Too
         elif kind == "assistant":
             if "tokens" in more:
                 more["usage"] = dict(zip(_TOKENS, more.pop("tokens"), strict=True))
-            known = {"api": asked[-1].api, "model": asked[-1].model} if asked else {}
-            place = {"turn": len(turns) + 1, "calls_before": len(tools), "duration": 0.0}
+            known: Step = {"api": asked[-1].api, "model": asked[-1].model} if asked else {}
+            place: Step = {"turn": len(turns) + 1, "calls_before": len(tools), "duration": 0.0}
             asked.append(ModelCall(text=value, **known | place | sent | more))
             sent = {"prompt": None, "messages": []}
         else:

@@ -67,8 +67,8 @@ class Writer:
                 if origin.read != self._disk.read:
                     self._copy(key, origin)
         for version in _versions(baseline):
-            if name := self._text(version, origins.texts):
-                texts[version] = name
+            if file := self._text(version, origins.texts):
+                texts[version] = file
         baseline.fingerprints, baseline.texts = fingerprints, texts
 
     def _copy(self, key: Key, origin: Stored) -> None:
@@ -161,7 +161,7 @@ class Writer:
         if re.fullmatch(drafts, name):
             return True
         with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
-            data = json.loads(name.endswith(".json") and self._disk.read(name) or b"")
+            data = json.loads(self._disk.read(name) or b"") if name.endswith(".json") else {}
             return "transcript" in data and file_of(Key(data["case"], data["agent"])) == name
         return False
 
