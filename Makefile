@@ -7,7 +7,7 @@ TOOL ?= all
 # The tests start hundreds of interpreters, and without bytecode each would compile pytest anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-llm test test-unit lint bench speed noise mutate matrix clean
+.PHONY: demo demo-llm test test-unit lint bench speed noise blame mutate matrix clean
 
 demo: $(VENV)/.examples
 	$(BIN)/pytest --agentsuite --baseline=main cases $(ARGS)
@@ -41,6 +41,9 @@ speed: $(VENV)/.dev
 
 noise: $(VENV)/.examples
 	$(BIN)/python benchmarks/noise.py $(ARGS)
+
+blame: $(VENV)/.examples
+	$(BIN)/python benchmarks/blame.py $(ARGS)
 
 mutate: $(VENV)/.dev
 	$(BIN)/python scripts/mutate.py $(ARGS)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 _NEED_THE_SUITE = ("baseline", "save_baseline", "agent", "shard", "resume", "replay", "blame")
+_BLAME_SIDE = "pytest_agentsuite.pytest_plugin.blame_side"
 _MARKERS = (
     "agentsuite_case(id, area=None): make an ordinary test a case of the agentsuite gate",
     "agentsuite_flaky(attempts=3): the case passes if any of these attempts passes",
@@ -131,7 +132,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.agentsuite:
         from pytest_agentsuite.pytest_plugin import startup
 
-        startup.configure(config)
+        # The pytest that makes blame's attempts has no gate.
+        (config.pluginmanager.get_plugin(_BLAME_SIDE) or startup).configure(config)
         return
     for name in _NEED_THE_SUITE:
         if config.getoption(f"agentsuite_{name}") is not None:

@@ -23,6 +23,8 @@ class ModelCall:
     def __init__(self, watcher: Watcher, request: Request | None) -> None:
         """Without a request, the watcher has given up and the call is refused."""
         self._watcher, self._request = watcher, request
+        self.url: str | None = None
+        """Where to send it, if not to the agent's own address. Set before ``send`` is called."""
 
     def run(self, send: Callable[[bytes | None], Response]) -> Response:
         if self._request is None:
@@ -45,12 +47,17 @@ class ModelCall:
     def _new(self, body: bytes) -> bytes | None:
         request = self._request
         assert request is not None
+        if edit := self._watcher.edit:
+            url = edit.url(request.api, request.url, request.data)
+            self.url = None if url == request.url else url
         if body is request.raw:
             return None
         if not request.headers.get("authorization", "").startswith("AWS4-"):
             return body
         if json.loads(body) == request.api.with_usage(request.data):
             return None  # Better no count of tokens than a signature that does not fit.
+        if edit:
+            raise Unverifiable("a request that AWS credentials have signed cannot be changed")
         raise Unverifiable(
             "a pinned result cannot be put into a request that AWS credentials have signed; "
             "use an API key, remove the pin, or serve that tool from the suite"

@@ -40,7 +40,7 @@ async def _request(
         if body is not None:
             fitting = calls.headers_for(body, headers.items())[:-1]  # aiohttp adds the length.
             sent = {**options, "json": None, "data": body, "headers": fitting}
-        got.append(response := await original(method, str_or_url, **sent))
+        got.append(response := await original(method, call.url or str_or_url, **sent))
         try:
             return Response(response.status, response.headers, await response.content.read())
         except BaseException:

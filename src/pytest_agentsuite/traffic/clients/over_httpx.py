@@ -25,13 +25,13 @@ class _Hop:
         self._began = time.perf_counter()
         self._last: Any = None
 
-    def request(self, body: bytes | None) -> Any:
+    def request(self, body: bytes | None, url: str | None) -> Any:
         old = self._request
         if body is None:
             return old
         headers = calls.headers_for(body, old.headers.multi_items())
         return self._httpx.Request(
-            old.method, old.url, headers=headers, content=body, extensions=old.extensions
+            old.method, url or old.url, headers=headers, content=body, extensions=old.extensions
         )
 
     def took(self, response: Any) -> Response:
@@ -72,7 +72,7 @@ def _send(library: str, original: Callable[[Any], Any], client: object, request:
     hop = _Hop(library, request)
 
     def send(body: bytes | None) -> Response:
-        response = original(hop.request(body))
+        response = original(hop.request(body, call.url))
         try:
             response.read()
         finally:
@@ -90,7 +90,7 @@ async def _asend(library: str, original: Callable[[Any], Any], client: object, r
     hop = _Hop(library, request)
 
     async def send(body: bytes | None) -> Response:
-        response = await original(hop.request(body))
+        response = await original(hop.request(body, call.url))
         try:
             await response.aread()
         finally:

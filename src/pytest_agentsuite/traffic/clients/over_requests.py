@@ -34,6 +34,7 @@ class _Adapter:
 
         def send(body: bytes | None) -> Response:
             sent = request if body is None else _with_body(request, body)
+            sent.url = call.url or sent.url  # With a new address there is a new body too.
             got.append(response := self._real.send(sent, **options))
             return Response(response.status_code, response.headers, response.content or b"")
 

@@ -1,0 +1,248 @@
+"""The parts of a change: what differs between the heads of two tapes, and can be undone alone."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from pytest_agentsuite.gate.blame.hunks import Diff, overlap, words
+from pytest_agentsuite.gate.requests import Comparer, differences
+from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape, changed
+from pytest_agentsuite.wording import shorten
+
+ABSENT = "⟨absent⟩"
+"""The value of a parameter that a request does not have. None is JSON's null."""
+SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_HOLDERS = ("function", "custom", "functionDeclarations", "function_declarations", "tools")
+_GROUPS = ("generationConfig", "generation_config")
+_DELIVERY = (
+    *("stream", "stream_options", "store", "background", "include", "n"),
+    *("previous_response_id", "conversation", "container"),
+)
+"""They say how the reply reaches the agent, whose code would not work with the old value."""
+_SAME_AGENT = 0.5
+"""Two heads that are less alike belong to different sub-agents."""
+_IN_STEP = 0.25
+"""Speaks for two heads that were first used at the same point of the conversation."""
+_KEPT = "\0"
+
+
+class Part(NamedTuple):
+    """Equal parts of several heads, such as a line of a shared prompt, are undone together."""
+
+    kind: Literal["prompt", "description", "schema", "tool", "model", "parameter"]
+    name: tuple[str, ...]
+    lines: str
+    """What changed, each line after "- " or "+ "."""
+    turn: int = 0
+    """Tells equal hunks of one prompt apart."""
+
+
+class Step(NamedTuple):
+    """How to undo a part in one head."""
+
+    part: Part
+    place: str
+    old: Any
+    """For a prompt, the `Hunk`."""
+    new: Any = None
+
+
+@dataclass
+class Pair:
+    """A head of the regressed attempt, with what has changed in it."""
+
+    head: Head
+    diff: Diff | None = None
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass
+class Change:
+    pairs: list[Pair]
+    fixed: list[str]
+    """What has changed too, but cannot be undone in a request."""
+
+    @property
+    def places(self) -> dict[Part, str]:
+        """Each part in the order of the search, with where it is."""
+        places: dict[Part, str] = {}
+        for step in (step for pair in self.pairs for step in pair.steps):
+            places.setdefault(step.part, step.place)
+        return places
+
+    def pair_for(self, live: Head) -> Pair | None:
+        """None for a sub-agent that the regressed attempt did not reach."""
+        heads = [pair.head for pair in self.pairs]
+        scores = [_likeness(head, live, _shared_lines(heads)) for head in heads]
+        best = max(range(len(heads)), key=scores.__getitem__)
+        return self.pairs[best] if scores[best] >= _SAME_AGENT else None
+
+
+def change_between(old: Tape, new: Tape, scrub: Sequence[str] = ()) -> Change:
+    """``scrub`` has today's patterns, which the old tape may have been made without."""
+    comparer = Comparer(old, new)
+
+    def template(text: str) -> str:
+        for pattern in scrub:
+            parts = (re.sub(pattern, lambda m: m[0] and SCRUBBED, p) for p in text.split(SCRUBBED))
+            text = SCRUBBED.join(parts)
+        return comparer.text(text.replace(SCRUBBED, _KEPT)).replace(_KEPT, SCRUBBED)
+
+    olds, news = ([Head(**changed(vars(h), template)) for h in tape.heads] for tape in (old, new))
+    shared = _shared_lines(olds) | _shared_lines(news)
+    ranked = []
+    for at, head in enumerate(news):
+        for earlier, other in enumerate(olds):
+            score = _likeness(other, head, shared)
+            in_step = _said_before(old, earlier) == _said_before(new, at)
+            if score >= _SAME_AGENT or in_step:
+                ranked.append((other != head, -score - _IN_STEP * in_step, at, earlier))
+    change, firsts, paired = Change([Pair(head) for head in news], []), dict[int, Pair](), set()
+    for *_, at, earlier in sorted(ranked):
+        if at in paired:
+            continue
+        paired.add(at)
+        pair, fixed = change.pairs[at], list[str]()
+        _compare(olds[earlier], pair, _name(news, at), fixed)
+        if (first := firsts.setdefault(earlier, pair)) is pair:
+            change.fixed += [what for what in fixed if what not in change.fixed]
+        else:  # The baseline never came to this step, so its other differences may be old.
+            known = {step.part for step in first.steps}
+            pair.steps = [step for step in pair.steps if step.part in known]
+    return change
+
+
+def _said_before(tape: Tape, head: int) -> list[str]:
+    first = next((at for at, call in enumerate(tape.calls) if call.head == head), 0)
+    return [call.gist for call in tape.calls[:first]]
+
+
+def _shared_lines(heads: Sequence[Head]) -> set[str]:
+    """The lines that several prompts have, such as a framework's preamble."""
+    prompts = {"\n".join(head.prompt) for head in heads}
+    counts = Counter(line for prompt in prompts for line in set(prompt.splitlines()))
+    return {line for line, count in counts.items() if count > 1}
+
+
+def _likeness(one: Head, other: Head, shared: set[str]) -> float:
+    """From 0 to about 1. The model and the parameters only break ties."""
+    score = overlap(*(words("\n".join(head.prompt), shared) for head in (one, other)))
+    if one.tools or other.tools:
+        score = 0.6 * score + 0.4 * overlap(*(set(tools_of(head.tools)) for head in (one, other)))
+    ties = (one.model == other.model, one.parameters == other.parameters, one.tools == other.tools)
+    return score + 0.001 * sum(ties)
+
+
+def _name(heads: Sequence[Head], at: int) -> str:
+    """One of several prompts is named by the first line that is its own."""
+    if len({tuple(head.prompt) for head in heads}) == 1:
+        return "the prompt"
+    shared, lines = _shared_lines(heads), "\n".join(heads[at].prompt).splitlines()
+    own = next((line for line in lines if line.strip() and line not in shared), None)
+    return f'the prompt "{shorten(own, 40)}"' if own else "the prompt"
+
+
+def _compare(old: Head, pair: Pair, name: str, fixed: list[str]) -> None:
+    new, steps = pair.head, pair.steps
+    pair.diff = diff = Diff(old.prompt, new.prompt)
+    seen = Counter[str]()
+    for hunk in diff.hunks:
+        part = Part("prompt", (), lines := diff.shown(hunk), seen[lines])
+        seen[lines] += 1
+        steps.append(Step(part, f"{name}, line {diff.line(hunk)}", hunk))
+    if old.api != new.api:
+        fixed.append(f"the API was {old.api}")
+        return
+    steps += _tool_steps(tools_of(old.tools), tools_of(new.tools), fixed)
+    if old.model != new.model:
+        part = Part("model", (), _lines(old.model, new.model))
+        steps.append(Step(part, "the model", old.model, new.model))
+    before, now = settings_of(old.parameters), settings_of(new.parameters)
+    for path in before | now:
+        was, value = before.get(path, ABSENT), now.get(path, ABSENT)
+        if was == value or path[0] in _DELIVERY:
+            continue
+        shown = ("" if one == ABSENT else f"{path[-1]}: {_json(one)}" for one in (was, value))
+        part = Part("parameter", path, _lines(*shown))
+        steps.append(Step(part, f"the parameter {path[-1]}", was, value))
+    if old.frame != new.frame and len(old.prompt) == len(new.prompt):
+        fixed.append("the prompt is sent in another form")
+
+
+def _tool_steps(old: dict[str, Any], new: dict[str, Any], fixed: list[str]) -> Iterator[Step]:
+    # The model would call it, and the agent could not run it.
+    fixed += [f"the tool {name} was removed" for name in old if name not in new]
+    if [name for name in old if name in new] != [name for name in new if name in old]:
+        fixed.append("the tools are in another order")
+    for name, tool in new.items():
+        if name not in old:
+            said = f"{name}: {tool['description']}" if tool.get("description") else name
+            yield Step(Part("tool", (name,), _lines("", said)), f"the new tool {name}", None)
+            continue
+        was, now = (dict(one) for one in (old[name], tool))
+        texts = [str(one.pop("description", None) or "") for one in (was, now)]
+        if (diff := Diff(texts[:1], texts[1:])).hunks:
+            part = Part("description", (name,), "\n".join(map(diff.shown, diff.hunks)))
+            yield Step(part, f"the description of the tool {name}", *texts)
+        if not (found := list(differences({"": was}, {"": now}))):
+            continue
+        if not _still_takes(*(next((t[k] for k in SCHEMAS if k in t), {}) for t in (was, now))):
+            fixed.append(f"the tool {name} takes other arguments")
+            continue
+        lines = (
+            _lines(*("" if v is None else f"{'.'.join(map(str, path))}: {_json(v)}" for v in both))
+            for _, path, *both in found
+        )
+        yield Step(Part("schema", (name,), "\n".join(lines)), f"the schema of the tool {name}", was)
+
+
+def _still_takes(old: Any, new: Any) -> bool:
+    """Whether today's tool takes the arguments that the old schema asks for."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return bool(old == new)
+    if old.get("type") != new.get("type") or not _still_takes(old.get("items"), new.get("items")):
+        return False
+    was, now = old.get("properties") or {}, new.get("properties") or {}
+    return all(name in (old.get("required") or ()) for name in new.get("required") or ()) and all(
+        name in now and _still_takes(schema, now[name]) for name, schema in was.items()
+    )
+
+
+def map_tools(tools: Any, change: Callable[[str, Any], Any]) -> Any:
+    """A copy in which ``change`` has replaced each tool's declaration, or dropped it with None."""
+    if isinstance(tools, list):
+        return [kept for tool in tools if (kept := map_tools(tool, change))]
+    if not isinstance(tools, dict):
+        return tools
+    if key := next((key for key in _HOLDERS if isinstance(tools.get(key), dict | list)), None):
+        inner = map_tools(tools[key], change)
+        return tools | {key: inner} if inner else None
+    name = tools.get("name") or tools.get("server_label") or tools.get("type") or ", ".join(tools)
+    return change(str(name), tools)
+
+
+def tools_of(tools: list[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    map_tools(tools, found.setdefault)
+    return found
+
+
+def settings_of(parameters: dict[str, Any]) -> dict[tuple[str, ...], Any]:
+    """Each parameter by its path. Gemini has most of them in one group."""
+    found: dict[tuple[str, ...], Any] = {}
+    for key, value in parameters.items():
+        grouped = key in _GROUPS and isinstance(value, dict)
+        found |= {(key, name): one for name, one in value.items()} if grouped else {(key,): value}
+    return found
+
+
+def _lines(old: str, new: str) -> str:
+    sides = (("-", old), ("+", new))
+    return "\n".join(f"{sign} {line}" for sign, text in sides for line in text.splitlines())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

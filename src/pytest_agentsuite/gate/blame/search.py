@@ -1,0 +1,162 @@
+"""Finding the fewest parts of a change whose undoing makes a case pass.
+
+Parts are numbers here. Halving is steered by quick tests, which may be wrong. All that is reported
+rests on full tests, and a quick one that misled is made again in full. benchmarks/blame.py
+measures the constants below as a set.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally, decide
+
+Parts = frozenset[int]
+Trial = Callable[[Parts], bool | None]
+"""Makes one attempt with these parts undone. Gives whether it passed, or None for an error."""
+
+_NOTHING = Parts()
+_NEVER = 10**9
+_QUICK = Plan(trials=2, confirm=Confirm(false_reds=0.1, max_attempts=_NEVER))
+_FULL = Plan(trials=6, confirm=Confirm(false_reds=0.01, max_attempts=_NEVER))
+# The search tries many sets, and one may look good by luck. So a cause must also differ from the
+# change as it is, by more than chance would give this often.
+_BY_CHANCE = 0.002
+_ERRORS_IN_A_ROW = 3
+
+
+class Stop(Exception):
+    """A trial raises it when no further attempt may be made."""
+
+
+@dataclass
+class Finding:
+    kind: Literal["found", "chance", "elsewhere", "errors", "stopped"] = "stopped"
+    causes: list[Parts] = field(default_factory=list)
+    """Undoing all parts of any one of these makes the case pass."""
+    suspects: Parts = _NOTHING
+    """The fewest parts whose undoing seemed to help."""
+    tallies: dict[Parts, Tally] = field(default_factory=dict)
+    stopped: str = ""
+    """Why the search ended early. It may have found a cause by then."""
+
+    def tally(self, undone: Parts = _NOTHING) -> Tally:
+        return self.tallies.get(undone, Tally(0, 0))
+
+
+def search(
+    size: int,
+    trial: Trial,
+    before: Tally,
+    *,
+    most: int = Confirm.max_attempts,
+    hints: Iterable[Parts] = (),
+    safe: Parts = _NOTHING,
+) -> Finding:
+    """Search ``size`` parts with at most ``most`` attempts. ``before`` is the baseline's tally.
+
+    ``hints`` are tried first. ``safe`` parts are tried alone if undoing all does not help, as the
+    agent may no longer work with the others undone.
+    """
+    searching = _Search(trial, before, most)
+    everything = Parts(range(size))
+    try:
+        searching.run([s for s in dict.fromkeys([*hints, everything, safe]) if s], everything)
+    except Stop as stop:
+        searching.finding.stopped = str(stop)
+    return searching.finding
+
+
+class _Search:
+    def __init__(self, trial: Trial, before: Tally, most: int) -> None:
+        self.finding = Finding()
+        self._trial, self._most = trial, most
+        self._quick, self._full = replace(_QUICK, before=before), replace(_FULL, before=before)
+        self._made = 0
+        self._errors: dict[Parts, int] = {}
+
+    def run(self, starts: Sequence[Parts], everything: Parts) -> None:
+        finding = self.finding
+        if (unchanged := self._passes(_NOTHING, self._full)) is not False:
+            finding.kind = "chance" if unchanged else "errors"
+            return
+        whole = starts.index(everything)
+        for plan in (self._quick, self._full):
+            for start in starts if plan is self._quick else starts[whole:]:
+                if cause := self._cause_in(start, plan):
+                    finding.kind, finding.causes = "found", [cause]
+                    # If the rest helps too, the parts break the case only together.
+                    left = (start if starts.index(start) > whole else everything) - cause
+                    while left and (cause := self._cause_in(left, self._quick)):
+                        finding.causes.append(cause)
+                        left -= cause
+                    return
+        finding.kind = "errors" if self._passes(everything, self._full) is None else "elsewhere"
+
+    def _cause_in(self, parts: Parts, plan: Plan) -> Parts | None:
+        if not self._passes(parts, plan):
+            return None
+        cause = self._halve(_NOTHING, sorted(parts), plan)
+        if not self._passes(cause, self._full):
+            return self._cause_in(parts, self._full) if plan is self._quick else None
+        for part in sorted(cause):
+            if self._passes(cause - {part}, self._full):
+                cause -= {part}
+        return cause if self._differs(cause) else None
+
+    def _halve(self, kept: Parts, parts: list[int], plan: Plan) -> Parts:
+        """Which of ``parts`` must be undone beside ``kept``, given that all of them are enough."""
+        if len(parts) == 1:
+            return Parts(parts)
+        first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        for half in (first, second):
+            if self._passes(kept.union(half), plan):
+                return self._halve(kept, half, plan)
+        needed = self._halve(kept.union(second), first, plan)
+        return needed | self._halve(kept | needed, second, plan)
+
+    def _passes(self, undone: Parts, plan: Plan) -> bool | None:
+        """The gate's own sequential test. None if the attempts end in errors."""
+        finding = self.finding
+        while (decision := decide(plan, finding.tally(undone))) is None:
+            if not self._attempt(undone):
+                return None
+        if decision == "passed" and len(undone) < (len(finding.suspects) or _NEVER):
+            finding.suspects = undone
+        elif decision != "passed" and undone == finding.suspects:
+            finding.suspects = _NOTHING
+        return decision == "passed"
+
+    def _differs(self, cause: Parts) -> bool:
+        """Whether the case surely passes more often with these parts undone."""
+        tally = self.finding.tally
+        while _chance_of_gap(tally(cause), tally()) > _BY_CHANCE:
+            fewer = cause if tally(cause).attempts < tally().attempts else _NOTHING
+            if not (self._attempt(fewer) and self._passes(cause, self._full)):
+                return False
+        return True
+
+    def _attempt(self, undone: Parts) -> bool:
+        """Add one attempt to the tally. False if there were only errors."""
+        while self._errors.get(undone, 0) < _ERRORS_IN_A_ROW:
+            if self._made >= self._most:
+                raise Stop("that is the cap; raise confirm.max_attempts")
+            self._made += 1
+            if (passed := self._trial(undone)) is not None:
+                passes, attempts = self.finding.tally(undone)
+                self.finding.tallies[undone] = Tally(passes + passed, attempts + 1)
+                self._errors[undone] = 0
+                return True
+            self._errors[undone] = self._errors.get(undone, 0) + 1
+        return False
+
+
+def _chance_of_gap(better: Tally, worse: Tally) -> float:
+    """The chance of so wide a gap if both had one pass rate: Fisher's exact test, one-sided."""
+    passes = better.passes + worse.passes
+    ways = sum(
+        math.comb(better.attempts, own) * math.comb(worse.attempts, passes - own)
+        for own in range(better.passes, passes + 1)
+    )
+    return ways / math.comb(better.attempts + worse.attempts, passes)

@@ -1,0 +1,201 @@
+"""Blaming one regressed case: what may have broken it, the attempts that tell, and the words."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pytest_agentsuite.gate.blame.parts import Change, Part, change_between
+from pytest_agentsuite.gate.blame.search import Finding, Parts, Stop, search
+from pytest_agentsuite.gate.misses import describe
+from pytest_agentsuite.gate.requests import first_change
+from pytest_agentsuite.gate.sampling import Confirm, Tally
+from pytest_agentsuite.records.result import Attempt, Key, Result
+from pytest_agentsuite.records.run import Blame, Delta
+from pytest_agentsuite.records.tape import AGENT, Head, Tape
+from pytest_agentsuite.runner import Runner, blank_result
+from pytest_agentsuite.runner.attempt import Attempts
+from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.traffic.undoing import Undoing
+from pytest_agentsuite.wording import count, shorten, some
+
+_ELSEWHERE = "the cause is then code, a tool or the provider"
+
+
+@dataclass
+class Suspect:
+    """A regressed case, with all that its search needs."""
+
+    key: Key
+    before: Tally
+    tape: Tape
+    """The baseline's."""
+    change: Change
+    refused: bool
+    """The regressed attempt ended with a request that the provider refused."""
+    notes: list[str]
+    """What else has changed."""
+
+
+def suspect(suite: Suite, delta: Delta, old: Result | None, new: Result | None) -> Suspect | Blame:
+    """Gives the `Blame` at once if no attempt could tell more."""
+
+    def none(*why: str) -> Blame:
+        return Blame(delta.case, delta.agent, None, "", "; ".join(why))
+
+    agent = suite.agents.get(delta.agent)
+    if not (agent and (watch := agent.settings.watch)):
+        remedy = "; give it watch: true, and save the baseline" if agent else ""
+        return none(f"the agent is not watched, so its requests cannot be changed{remedy}")
+    if not (delta.before and old and old.shown and (tape := old.shown.tape(AGENT))):
+        return none("the baseline has no model calls of this case; save it again when it passes")
+    if not (new and new.shown and (now := new.shown.tape(AGENT)) and now.calls):
+        return none("the agent failed before the model had replied", _ELSEWHERE)
+    change = change_between(tape, now, watch.scrub)
+    notes = ["the case itself was edited"] if delta.edited else []
+    notes += [f"blame cannot undo that {some(change.fixed, 3)}"] if change.fixed else []
+    if change.places:
+        before = Tally(delta.before.passes, delta.before.attempts)
+        return Suspect(delta.key, before, tape, change, _was_refused(new.shown), notes)
+    if change.fixed:
+        return none("there is nothing to undo", *notes)
+    same = "the prompt, the tools, the model and the parameters are as before"
+    if parting := _parting(tape, now):
+        return none(same, *notes, *parting)
+    return none(same, *(notes or ["the cause is then code, a tool, the provider or chance"]))
+
+
+@dataclass
+class Blamer:
+    """Takes one case after another, and tries the causes that it has found on the next."""
+
+    runner: Runner
+    may_go_on: Callable[[], None]
+    """Called before each attempt. It may raise `Stop`."""
+    _causes: list[set[Part]] = field(default_factory=list)
+
+    def blame(self, suspect: Suspect, attempts: Attempts) -> Blame:
+        """The result is not redacted yet."""
+        parts, trials = list(suspect.change.places), _Trials(self, suspect, attempts)
+        hints = [Parts(map(parts.index, cause)) for cause in self._causes if cause <= set(parts)]
+        finding = search(
+            len(parts),
+            lambda undone: trials.make({parts[at] for at in undone}),
+            suspect.before,
+            most=Confirm(**dict(attempts.suite.config.settings.confirm or {})).max_attempts,
+            hints=hints[:3],
+            safe=Parts(at for at, p in enumerate(parts) if p.kind in ("prompt", "description")),
+        )
+        self._causes[:0] = [{parts[at] for at in cause} for cause in finding.causes]
+        if not finding.causes:
+            return Blame(*suspect.key, None, "", _why_none(finding, suspect, trials))
+        named = [parts[at] for at in sorted(Parts().union(*finding.causes))]
+        cause = "\n".join(part.lines for part in named)
+        return Blame(
+            *suspect.key, cause, _places(suspect, finding.causes), _shown(finding, suspect)
+        )
+
+
+class _Trials:
+    def __init__(self, blamer: Blamer, suspect: Suspect, attempts: Attempts) -> None:
+        self._blamer, self._suspect, self._attempts = blamer, suspect, attempts
+        self._made = self._most_undone = 0
+        self.error = ""
+        """Why the last attempt that was no evidence was none."""
+        self.tape: Tape | None = None
+        """Of a failed attempt with the most parts undone."""
+
+    def make(self, undone: set[Part]) -> bool | None:
+        runner, attempts, suspect = self._blamer.runner, self._attempts, self._suspect
+        self._blamer.may_go_on()
+        if refusal := attempts.ledger.refusal():
+            raise Stop(refusal)
+        self._made += 1
+        seed = runner.seed(f"{attempts.case.id}\0blame", self._made)
+        attempts.edit = edit = Undoing(suspect.change, undone, seed)
+        result = blank_result(attempts.case, suspect.key.agent)
+        result.attempts.append(attempt := attempts.make(self._made, seed))
+        if attempt.outcome == "passed":
+            return True
+        runner.finalize(result, None, attempts.suite.redactor_of(attempts.case))
+        # As for a model that is retired by now. It says nothing of the regression.
+        if attempt.outcome == "error" or (undone and _was_refused(attempt) and not suspect.refused):
+            self.error = attempt.reason
+            return None
+        if edit.missed:
+            self.error = "the prompt differs too much between attempts; add a scrub pattern"
+            return None
+        if len(undone) >= self._most_undone:
+            self.tape, self._most_undone = attempt.tape(AGENT), len(undone)
+        return False
+
+
+def _was_refused(attempt: Attempt) -> bool:
+    return bool(attempt.model_calls and attempt.model_calls[-1].error)
+
+
+def _parting(old: Tape, new: Tape | None) -> list[str]:
+    """The first message or tool result that differs, if the model had said the same so far."""
+
+    def headless(tape: Tape) -> Tape:
+        return dataclasses.replace(tape, heads=[Head("", "", [], [], {})] * len(tape.heads))
+
+    if not (new and (found := first_change(headless(old), headless(new)))):
+        return []
+    return [f"model call {found.call + 1} differs: {describe(found.before, found.now)}"]
+
+
+def _tally(tally: Tally) -> str:
+    return f"{tally.passes}/{tally.attempts}"
+
+
+def _places(suspect: Suspect, causes: list[Parts]) -> str:
+    places = list(suspect.change.places.values())
+    named = list(dict.fromkeys(places[at] for at in sorted(Parts().union(*causes))))
+    # "the prompt, line 2 and line 7"
+    for at in range(len(named) - 1, 0, -1):
+        prompt, comma, line = named[at].rpartition(", ")
+        if comma and named[at - 1].startswith(f"{prompt}, line "):
+            named[at] = line
+    return " and ".join(named) if len(named) < 5 else some(named, 4)
+
+
+def _shown(finding: Finding, suspect: Suspect) -> str:
+    causes, unchanged = sorted(finding.causes, key=min), _tally(finding.tally())
+    if len(causes) > 1:
+        each = ", ".join(
+            f"{_tally(finding.tally(cause))} without {_short(suspect, cause)}" for cause in causes
+        )
+        every = "both" if len(causes) == 2 else "all"
+        return f"they break it only together: passes {each}, {unchanged} with {every}"
+    (cause,) = causes
+    undone = _tally(finding.tally(cause))
+    if len(cause) == 1:
+        return f"passes {undone} without it, {unchanged} with it"
+    every = "both" if len(cause) == 2 else f"all {len(cause)}"
+    return f"{every} must be undone: passes {undone} without them, {unchanged} with them"
+
+
+def _short(suspect: Suspect, cause: Parts) -> str:
+    return _places(suspect, [cause]).replace("the prompt, line", "line")
+
+
+def _why_none(finding: Finding, suspect: Suspect, trials: _Trials) -> str:
+    everything, unchanged = Parts(range(len(suspect.change.places))), _tally(finding.tally())
+    if finding.kind == "chance":
+        return (
+            f"it passes {unchanged} with nothing undone, so it failed by chance, or because of "
+            "another case; --agentsuite-confirm reruns such cases"
+        )
+    if finding.kind == "errors":
+        return f"its attempts ended in errors, which are no evidence: {shorten(trials.error, 200)}"
+    if finding.kind == "elsewhere":
+        undone = f"passes {_tally(finding.tally(everything))} undone, {unchanged} as it is"
+        if finding.suspects:
+            return f"no part makes a clear difference, as the case is too random: {undone}"
+        said = f"undoing the whole change does not help ({undone}); {_ELSEWHERE}"
+        return "; ".join([said, *suspect.notes, *_parting(suspect.tape, trials.tape)])
+    made = count(sum(tally.attempts for tally in finding.tallies.values()), "attempt")
+    said = f"stopped after {made}: {finding.stopped}"
+    if finding.suspects and finding.suspects != everything:
+        said += f"; the cause may be in {_places(suspect, [finding.suspects])}"
+    return said
