@@ -19,7 +19,7 @@ from typing import IO, TYPE_CHECKING
 
 import pytest
 
-from pytest_agentsuite.errors import SuiteError, describe
+from pytest_agentsuite.errors import describe
 from pytest_agentsuite.pytest_plugin import ENVIRONMENT, terminal
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Blame, Delta

@@ -35,7 +35,11 @@ REQUEST = "AGENTSUITE_BLAME"
 _OPTIONS: dict[str, Any] = {
     **SIDE_OPTIONS,
     **dict.fromkeys(("htmlpath", "report_log", "json_report", "allure_report_dir", "lf")),
-    **{"numprocesses": 0, "dist": "no", "distload": False, "tx": [], "log_file": os.devnull},
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "log_file": os.devnull,
 }
 """One process, which writes none of the files that the user expects from the real run."""
 

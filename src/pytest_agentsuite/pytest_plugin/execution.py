@@ -227,6 +227,7 @@ class Executor:
                 item.ihook.pytest_runtest_logreport(report=subtest)
         if brief.change == "regressed":
             report.agentsuite_regressed = tuple(brief.key)  # type: ignore[attr-defined]
+            report.agentsuite_row = finished.row  # type: ignore[attr-defined]
         if isinstance(item, CaseItem) and report.when == "call" and brief.tries:
             report.duration = brief.duration * brief.tries
 

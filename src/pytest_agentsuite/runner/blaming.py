@@ -188,9 +188,9 @@ def _why_none(finding: Finding, suspect: Suspect, trials: _Trials) -> str:
         )
     if finding.kind == "errors":
         return f"its attempts ended in errors, which are no evidence: {shorten(trials.error, 200)}"
-    if finding.kind == "elsewhere":
+    if finding.kind in ("elsewhere", "unclear"):
         undone = f"passes {_tally(finding.tally(everything))} undone, {unchanged} as it is"
-        if finding.suspects:
+        if finding.kind == "unclear":
             return f"no part makes a clear difference, as the case is too random: {undone}"
         said = f"undoing the whole change does not help ({undone}); {_ELSEWHERE}"
         return "; ".join([said, *suspect.notes, *_parting(suspect.tape, trials.tape)])

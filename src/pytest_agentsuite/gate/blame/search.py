@@ -20,8 +20,8 @@ _NOTHING = Parts()
 _NEVER = 10**9
 _QUICK = Plan(trials=2, confirm=Confirm(false_reds=0.1, max_attempts=_NEVER))
 _FULL = Plan(trials=6, confirm=Confirm(false_reds=0.01, max_attempts=_NEVER))
-# The search tries many sets, and one may look good by luck. So a cause must also differ from the
-# change as it is, by more than chance would give this often.
+# The search tries many sets, and one may look good by luck. So a cause must also do better than
+# it does without any one of its parts, by more than chance would give this often.
 _BY_CHANCE = 0.002
 _ERRORS_IN_A_ROW = 3
 
@@ -32,11 +32,11 @@ class Stop(Exception):
 
 @dataclass
 class Finding:
-    kind: Literal["found", "chance", "elsewhere", "errors", "stopped"] = "stopped"
+    kind: Literal["found", "chance", "elsewhere", "unclear", "errors", "stopped"] = "stopped"
     causes: list[Parts] = field(default_factory=list)
     """Undoing all parts of any one of these makes the case pass."""
     suspects: Parts = _NOTHING
-    """The fewest parts whose undoing seemed to help."""
+    """If it stopped early: the fewest parts whose undoing seemed to help."""
     tallies: dict[Parts, Tally] = field(default_factory=dict)
     stopped: str = ""
     """Why the search ended early. It may have found a cause by then."""
@@ -65,6 +65,7 @@ def search(
         searching.run([s for s in dict.fromkeys([*hints, everything, safe]) if s], everything)
     except Stop as stop:
         searching.finding.stopped = str(stop)
+        searching.finding.suspects = searching.suspects()
     return searching.finding
 
 
@@ -92,7 +93,11 @@ class _Search:
                         finding.causes.append(cause)
                         left -= cause
                     return
-        finding.kind = "errors" if self._passes(everything, self._full) is None else "elsewhere"
+        if self._passes(_NOTHING, self._full):
+            finding.kind = "chance"
+        else:
+            helps = self._passes(everything, self._full)
+            finding.kind = "errors" if helps is None else "unclear" if helps else "elsewhere"
 
     def _cause_in(self, parts: Parts, plan: Plan) -> Parts | None:
         if not self._passes(parts, plan):
@@ -101,9 +106,9 @@ class _Search:
         if not self._passes(cause, self._full):
             return self._cause_in(parts, self._full) if plan is self._quick else None
         for part in sorted(cause):
-            if self._passes(cause - {part}, self._full):
+            if self._is_needless(part, cause):
                 cause -= {part}
-        return cause if self._differs(cause) else None
+        return cause if cause and self._passes(cause, self._full) else None
 
     def _halve(self, kept: Parts, parts: list[int], plan: Plan) -> Parts:
         """Which of ``parts`` must be undone beside ``kept``, given that all of them are enough."""
@@ -118,24 +123,26 @@ class _Search:
 
     def _passes(self, undone: Parts, plan: Plan) -> bool | None:
         """The gate's own sequential test. None if the attempts end in errors."""
-        finding = self.finding
-        while (decision := decide(plan, finding.tally(undone))) is None:
+        while (decision := decide(plan, self.finding.tally(undone))) is None:
             if not self._attempt(undone):
                 return None
-        if decision == "passed" and len(undone) < (len(finding.suspects) or _NEVER):
-            finding.suspects = undone
-        elif decision != "passed" and undone == finding.suspects:
-            finding.suspects = _NOTHING
         return decision == "passed"
 
-    def _differs(self, cause: Parts) -> bool:
-        """Whether the case surely passes more often with these parts undone."""
-        tally = self.finding.tally
-        while _chance_of_gap(tally(cause), tally()) > _BY_CHANCE:
-            fewer = cause if tally(cause).attempts < tally().attempts else _NOTHING
+    def _is_needless(self, part: int, cause: Parts) -> bool:
+        """Whether the case passes without undoing it. If not, the difference must be clear."""
+        tally, rest = self.finding.tally, cause - {part}
+        while (passes := self._passes(rest, self._full)) is False:
+            if _chance_of_gap(tally(cause), tally(rest)) <= _BY_CHANCE:
+                break
+            fewer = cause if tally(cause).attempts < tally(rest).attempts else rest
             if not (self._attempt(fewer) and self._passes(cause, self._full)):
-                return False
-        return True
+                break
+        return bool(passes)
+
+    def suspects(self) -> Parts:
+        tallies = self.finding.tallies.items()
+        helped = (undone for undone, tally in tallies if decide(self._quick, tally) == "passed")
+        return min(filter(None, helped), key=len, default=_NOTHING)
 
     def _attempt(self, undone: Parts) -> bool:
         """Add one attempt to the tally. False if there were only errors."""
