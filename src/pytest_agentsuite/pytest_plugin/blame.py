@@ -107,10 +107,9 @@ class _Blaming:
 
     def _search(self) -> str:
         """Gives why the cases that are left have no result."""
-        from pytest_agentsuite.pytest_plugin import blame_side
         from pytest_agentsuite.runner.budget import Ledger
 
-        controller, config = self._controller, self._config
+        controller = self._controller
         ledger, orders = controller.recorder.ledger, controller.orders
         # The journal lacks what remote workers have spent.
         ledger.add(spend(controller.run.briefs).beyond(ledger.spent()))
@@ -118,11 +117,28 @@ class _Blaming:
             return f"not run again: {refusal}"
         cases = count(len(self._suspects), "regressed case")
         self._say(f"running {cases} again with parts of the change undone; Ctrl-C skips this")
+        while True:
+            left = {key: one for key, one in self._suspects.items() if key not in self._found}
+            if not left:
+                return ""
+            self._current = None
+            ending, said = self._run_side(left)
+            if self._current is None:
+                return f"the pytest that was to run it again {ending}{said}"
+            # One case's crash is no reason to give up the others.
+            crash = Blame(*self._current, None, "", f"the pytest that ran it again {ending}")
+            self._found.setdefault(self._current, crash)
+
+    def _run_side(self, suspects: "dict[Key, Suspect]") -> tuple[str, str]:
+        """Gives how that pytest ended, and the last error that it printed."""
+        from pytest_agentsuite.pytest_plugin import blame_side
+
+        config, orders = self._config, self._controller.orders
         with tempfile.TemporaryDirectory(prefix="agentsuite-blame-") as made:
             events, file, log = (Path(made, name) for name in ("events", "request", "log"))
-            agents = sorted({key.agent for key in self._suspects})
+            agents = sorted({key.agent for key in suspects})
             orders = dataclasses.replace(orders, baseline=None, done={})
-            request = blame_side.Request(self._suspects, agents, orders, events, os.getpid())
+            request = blame_side.Request(suspects, agents, orders, events, os.getpid())
             file.write_bytes(pickle.dumps(request))
             events.touch()
             tree = process.Tree()
@@ -145,13 +161,10 @@ class _Blaming:
                 finally:
                     tree.kill(child, _SECONDS_TO_TEAR_DOWN)
                     self._listen(told)
-            ending = process.Completed(child.returncode, "", "").ending
-            if self._current:  # Only that process knew the secrets that the agent has loaded.
-                return f"the pytest that ran it again {ending} during {self._current}"
             printed = self._suite.redactor.text(log.read_text("utf-8", "replace")).splitlines()
-            errors = [line for line in printed if "Error" in line or line.startswith("ERROR")]
-            said = f": {shorten(errors[-1], 200)}" if errors else ""
-            return f"the pytest that was to run it again {ending}{said}"
+        errors = [line for line in printed if "Error" in line or line.startswith("ERROR")]
+        said = f": {shorten(errors[-1], 200)}" if errors else ""
+        return process.Completed(child.returncode, "", "").ending, said
 
     def _command(self, plugin: str, scratch: str) -> list[str]:
         """pytest, as the user started it."""

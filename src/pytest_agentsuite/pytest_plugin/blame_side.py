@@ -55,6 +55,12 @@ class Request:
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    early_config.known_args_namespace.agentsuite_replay = None  # Live calls need no dummy keys.
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     vars(config.option).update(_OPTIONS)
     return (yield)
