@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.pytest_plugin import marked_tests
@@ -87,11 +86,7 @@ class Controller:
         with recorder.writing():
             runs.write_texts(recorder.folder, self._texts)
         self._keep_before()  # No case has changed yet, but a failure's report needs the texts.
-        if suite.config.settings.keep_runs:  # The lock keeps another session from pruning this run.
-            in_use = contextlib.ExitStack()
-            config.add_cleanup(in_use.close)
-            with contextlib.suppress(OSError):
-                in_use.enter_context(storage.locked(recorder.folder, wait=False))
+        config.add_cleanup(runs.mark_in_use(recorder.folder).close)
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
         self.record = self.recorder.record
@@ -182,8 +177,10 @@ class Controller:
             self._terminal.after.append(Line(f"{count(in_turn, 'case')} {note}", "warn"))
         write_durations(self._shelf.cache, run.briefs)
         if keep := self.suite.config.settings.keep_runs:
+            from pytest_agentsuite.storage.pruning import prune
+
             with contextlib.suppress(OSError):
-                runs.prune(self._shelf, keep)
+                prune(self._shelf, keep)
 
     def _keep_before(self) -> None:
         run, suite, baseline = self.run, self.suite, self._baseline

@@ -1,12 +1,11 @@
-"""Writing, reading and deleting the files of a run."""
+"""Writing and reading the files of a run."""
 
 import contextlib
 import dataclasses
 import functools
 import json
 import os
-import re
-import shutil
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +15,6 @@ from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Brief, Key, Result
 from pytest_agentsuite.records.run import Delta, Run, Sources
 from pytest_agentsuite.storage import layout
-from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import (
     brief_from,
     check_format,
@@ -25,12 +23,12 @@ from pytest_agentsuite.storage.formats import (
     validated,
     versions_data,
 )
-from pytest_agentsuite.storage.layout import MERGED, ROWS, RUN, SOURCES, WRITTEN
+from pytest_agentsuite.storage.layout import ROWS, RUN, SOURCES, WRITTEN
 
 T = TypeVar("T")
 
 FORMAT = 1
-_DAMAGE = (OSError, ValueError, TypeError, KeyError, RecursionError)
+DAMAGE = (OSError, ValueError, TypeError, KeyError, RecursionError)
 """What reading a damaged file can raise."""
 
 
@@ -197,7 +195,7 @@ def _indexed(
                 return  # The run was killed as it wrote this row, whose case is then unfinished.
             try:
                 converted = convert(json.loads(line))
-            except _DAMAGE as error:
+            except DAMAGE as error:
                 raise SuiteError(
                     f"{path}:{number}: the row is corrupt ({describe(error)}); run the suite again"
                 ) from None
@@ -235,7 +233,7 @@ def write_run(folder: Path, run: Run) -> None:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise SuiteError(
             f"{path}: cannot be read ({describe(error)}); run the suite again"
         ) from None
@@ -284,55 +282,17 @@ def read_finished_run(folder: Path) -> Run:
     return run
 
 
-def prune(shelf: Shelf, keep: int) -> None:
-    """Delete old runs, for ``keep_runs``. The newest stay, and those that are still needed."""
-    results, heads = shelf.root / layout.RESULTS, {}
-    for path in results.glob(f"*/{RUN}"):
-        with contextlib.suppress(*_DAMAGE):
-            heads[path.parent.name] = _head(path)
-    newest = sorted(name for name in heads if name.startswith("run-"))[-keep:]
-    if not newest:
-        return
-    # The run of a git:REF starts first, so a newer one may belong to a run that is not stored yet.
-    kept = {name for name in heads if name[4:] >= newest[0][4:]}
-    kept |= {name for name, head in heads.items() if head["waits"]}
-    kept |= {name for name in heads if _is_in_use(results / name)}
-    kept |= {heads[name]["against"] for name in kept}
-    kept.update(_saved_runs(shelf, [file for head in heads.values() for file in head["files"]]))
-    for name in heads.keys() - kept:
+def mark_in_use(folder: Path) -> contextlib.ExitStack:
+    """Keep other sessions from pruning a run, until what this gives is closed.
+
+    It is the lock of `storage.locked`, without an import that every run would pay for.
+    """
+    held = contextlib.ExitStack()
+    if sys.platform != "win32":
+        import fcntl
+
         with contextlib.suppress(OSError):
-            if all(layout.is_run_file(child) for child in os.listdir(results / name)):
-                shutil.rmtree(results / name)
-
-
-def _is_in_use(folder: Path) -> bool:
-    """A session locks its run's folder. If the lock cannot be tested, we assume that it is held."""
-    with contextlib.suppress(OSError), storage.locked(folder, wait=False) as taken:
-        return not taken
-    return True
-
-
-def _head(path: Path) -> dict[str, Any]:
-    """What `prune` needs from a ``run.json``. Raises unless we wrote it, into this folder."""
-    folder, data = path.parent, json.loads(path.read_bytes())
-    ours = data["format"] == FORMAT and data["id"] == folder.name and layout.began(folder.name)
-    if not ours or folder.is_symlink():
-        raise ValueError(path)
-    against = data["baseline"] or {"run": None, "source": None}
-    is_shard = data["shard"] and folder.name.startswith("run-")
-    return {
-        "waits": is_shard and not (folder / MERGED).exists(),
-        "against": against["run"],
-        "files": [str(name) for name in (data["save_as"], against["source"]) if name],
-    }
-
-
-def _saved_runs(shelf: Shelf, names: list[str]) -> Iterator[str]:
-    """The runs that baselines name. A text search also finds them in a damaged baseline."""
-    paths = {folder / name for name in names for folder in (shelf.root, shelf.cwd)}
-    paths.update(shelf.root.glob("*.json"), (shelf.root / layout.BASELINES).rglob("*.json"))
-    paths.update(shelf.root.glob(".pytest_cache/d/agentsuite-*/*"))
-    paths.update(shelf.cache.glob("*") if shelf.cache else ())
-    for path in filter(os.path.isfile, paths):
-        with path.open(encoding="latin-1") as file:
-            yield from re.findall(r'"run":\s*"([^"]+)"', file.read(1 << 23))
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return held

@@ -6,7 +6,7 @@ from pytest_agentsuite import storage
 from pytest_agentsuite.records.run import Against, Policy, Run, Versions
 from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.storage.runs import prune
+from pytest_agentsuite.storage.pruning import prune
 
 
 def stored(root, day, kind="run", **fields):

@@ -22,13 +22,8 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.git_baseline import checkout, old_side
-from pytest_agentsuite.pytest_plugin.git_baseline.old_side import (
-    PLUGIN,
-    Launcher,
-    Listed,
-    Request,
-    Response,
-)
+from pytest_agentsuite.pytest_plugin.git_baseline.launcher import PLUGIN, Launcher
+from pytest_agentsuite.pytest_plugin.git_baseline.old_side import Listed, Request, Response
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees, within
 from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.records.result import TESTS, Key, Outcome, Result

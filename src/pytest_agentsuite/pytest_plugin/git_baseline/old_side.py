@@ -1,4 +1,4 @@
-"""The pytest that runs in REF's checkout: how it is started, and the plugin that answers in it.
+"""The plugin that answers in the pytest that runs in REF's checkout.
 
 `Launcher` writes a `Request` and loads this module as a plugin. That lists the suite or runs it
 with no gate, and writes a `Response`.
@@ -7,32 +7,23 @@ with no gate, and writes a `Response`.
 import json
 import os
 import re
-import shutil
 import socket
-import subprocess
-import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 import pytest
 
-import pytest_agentsuite
-from pytest_agentsuite import compat
-from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.pytest_plugin import ENVIRONMENT, SUITE
+from pytest_agentsuite.pytest_plugin import SUITE
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
-from pytest_agentsuite.pytest_plugin.git_baseline import checkout, redirect
-from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
+from pytest_agentsuite.pytest_plugin.git_baseline import checkout
 from pytest_agentsuite.pytest_plugin.selection import BLANK, key_of
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.registry import catalog
-from pytest_agentsuite.system import process
 from pytest_agentsuite.system.endpoint import is_local
-from pytest_agentsuite.system.git import REPOSITORY_VARIABLES
 
 _LOCAL = "localhost"
 
@@ -126,6 +117,13 @@ class Response(TypedDict, total=False):
     refusals: list[str]
     folder: str
     """The run's folder."""
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """Dummy keys are made before `pytest_configure` can set the options."""
+    early_config.known_args_namespace.agentsuite_replay = None
+    return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -227,10 +225,6 @@ class _Running:
         ]
 
 
-PLUGIN = os.path.dirname(os.path.realpath(pytest_agentsuite.__file__))
-_SECONDS_TO_TEAR_DOWN = 10
-_LINES_SHOWN = 15
-
 # No gate, no early end, no prompt, and none of the files that the user expects from today's side.
 SIDE_OPTIONS: dict[str, Any] = {
     "agentsuite_baseline": None,
@@ -250,100 +244,3 @@ SIDE_OPTIONS: dict[str, Any] = {
     "basetemp": None,
     "pastebin": None,
 }
-
-
-class Launcher:
-    """Starts pytest as the user did, but in the checkout."""
-
-    def __init__(self, config: pytest.Config, trees: Trees, scratch: Path) -> None:
-        self._config = config
-        self._trees = trees
-        self._scratch = scratch
-        self._site = scratch / "site"
-        self._site.mkdir()
-        shutil.copy(redirect.__file__, self._site / "sitecustomize.py")
-        self.watch([])
-
-    def watch(self, foreign: list[str]) -> None:
-        """Treat these files as today's code, like those of the working tree."""
-        settings = {"trees": vars(self._trees), "plugin": PLUGIN, "foreign": foreign}
-        (self._site / redirect.SETTINGS).write_text(json.dumps(settings), encoding="ascii")
-
-    def strays(self) -> list[list[str]]:
-        file = self._site / redirect.STRAYS
-        return list(map(json.loads, file.read_bytes().splitlines())) if file.exists() else []
-
-    def list_suite(self, *, today: bool = False) -> Response:
-        options = {"collectonly": True, "agentsuite_agent": ["pytest"], "lf": False}
-        return self.ask(Request(options=options), today=today)
-
-    def ask(self, request: Request, *, today: bool = False) -> Response:
-        file, log = self._scratch / "request.json", self._scratch / "log"
-        answer = file.with_suffix(".response")
-        answer.unlink(missing_ok=True)
-        file.write_text(json.dumps({**request, "options": SIDE_OPTIONS | request["options"]}))
-        # As it was before today's conftest.py and plugins could put today's settings in it.
-        env = self._config.stash[ENVIRONMENT] | {"GITHUB_STEP_SUMMARY": os.devnull}
-        cwd, args = str(self._config.invocation_params.dir), self._config.invocation_params.args
-        rootdir = str(self._config.rootpath)
-        if not today:
-            env, args = self._moved_environment(env), tuple(map(self._moved_argument, args))
-            env["PWD"] = cwd = self._trees.moved(cwd)
-            rootdir = self._trees.moved(rootdir)
-            os.makedirs(cwd, exist_ok=True)
-        ours = ["--agentsuite", "-p", __name__, f"--rootdir={rootdir}", "--color=no"]
-        end = args.index("--") if "--" in args else len(args)
-        argv = [sys.executable, "-m", "pytest", *args[:end], *ours, *self._cache(), *args[end:]]
-        tree = process.Tree()
-        with log.open("wb") as output:
-            child = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=env | tree.variable | {REQUEST: str(file)},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                # So it gets one Ctrl-C, from us. A second one would cut its teardown short.
-                start_new_session=True,
-            )
-        try:
-            child.wait()
-        except BaseException:
-            tree.kill(child, _SECONDS_TO_TEAR_DOWN)
-            raise
-        if not answer.exists():
-            raise self.failure("pytest did not start" + ("" if today else " at that commit"))
-        response: Response = json.loads(answer.read_bytes())
-        return response
-
-    def failure(self, what: str) -> SuiteError:
-        """An error that quotes the end of what the last pytest printed."""
-        redactor = self._config.stash[SUITE].redactor
-        printed = redactor.text((self._scratch / "log").read_text("utf-8", "replace"))
-        lines = printed.replace(self._trees.old + os.sep, "").strip().splitlines()[-_LINES_SHOWN:]
-        said = "".join(f"\n    {line}" for line in lines)
-        return SuiteError(f"{what}; choose another, or use a saved baseline. It said:{said}")
-
-    def _cache(self) -> list[str]:
-        """Arguments for a separate cache, which knows what ``--lf`` must rerun."""
-        cache = getattr(self._config, "cache", None)
-        if cache is None:
-            return []
-        file = self._scratch / "cache/v" / compat.LAST_FAILED
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(cache.get(compat.LAST_FAILED, {})))
-        return ["-o", f"cache_dir={self._scratch / 'cache'}"]
-
-    def _moved_argument(self, argument: str) -> str:
-        option, equals, value = argument.rpartition("=") if argument[:1] == "-" else ("", "", "")
-        path, colons, name = (value or argument).partition("::")
-        return option + equals + self._trees.moved(path) + colons + name if path else argument
-
-    def _moved_environment(self, env: dict[str, str]) -> dict[str, str]:
-        moved = {
-            name: os.pathsep.join(map(self._trees.moved_if_there, value.split(os.pathsep)))
-            for name, value in env.items()
-            if name not in REPOSITORY_VARIABLES
-        }
-        search = filter(None, [str(self._site), moved.get("PYTHONPATH")])
-        return moved | {"PYTHONPATH": os.pathsep.join(search)}
