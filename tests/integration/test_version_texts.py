@@ -4,7 +4,7 @@ import yaml
 from git_support import commit
 from inprocess import load
 
-from pytest_agentsuite.suite.versions import current_versions
+from pytest_agentsuite.suite.versions import current_versions, judge_identity
 from pytest_agentsuite.system.git import status
 
 CASE = "{id: a, input: hi, expect: {judge: It is kind.}, secrets: [canary-4711]}"
@@ -41,7 +41,7 @@ def test_a_chat_agent_and_its_judge(root, monkeypatch):
     )
     tools = texts.pop("tools")
     assert tools.startswith("look:\n  description: |\n    Find an order.\n")
-    assert '      order:\n' in tools
+    assert "      order:\n" in tools
     assert {name: text for name, text in texts.items() if text} == {
         "prompt": "Be kind.\nNever say [redacted].\n",
         "parameters": 'stop:\n  - "END"\n  - "STOP"\ntemperature: 0.5\nuser: "${TENANT}"\n',
@@ -81,3 +81,17 @@ def test_files_and_folders_without_what_must_not_be_committed(root):
 def test_the_request_of_an_http_agent(root):
     agent = {"http": "http://127.0.0.1:1/ask", "request": {"q": "{input}"}}
     assert texts_of(root, agent)["request"] == 'q: "{input}"\n'
+
+
+def test_a_judge_is_the_same_with_any_key_and_another_with_any_other_setting(root, monkeypatch):
+    def identity(key="first-key-1234", model="small", **changed):
+        monkeypatch.setenv("JUDGE_API_KEY", key)
+        monkeypatch.setenv("JUDGE_MODEL", model)
+        request = {"q": "{input}", "key": "${JUDGE_API_KEY}", "model": "${JUDGE_MODEL}"}
+        judge = {"http": "http://127.0.0.1:1/a", "request": request} | changed
+        config = yaml.safe_dump({"agents": {"bot": {"command": ["true"]}}, "judge": judge})
+        return judge_identity(load(root, {"agentsuite.yaml": config, "cases/a.yaml": CASE}, None))
+
+    assert identity() == identity(key="second-key-5678")
+    for change in ({"model": "big"}, {"http": "http://127.0.0.1:1/b"}, {"response": "text"}):
+        assert identity(**change) != identity()

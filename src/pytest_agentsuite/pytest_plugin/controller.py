@@ -102,8 +102,6 @@ class Controller:
 
             return baseline_at(name, self._config, self.suite, self.options, self.run)
         baseline = self._shelf.read(name)
-        if not baseline.transcripts and baseline.run:  # INTERIM: until baselines keep their own.
-            baseline.transcripts = runs.Answers(self.suite.root / layout.RESULTS / baseline.run)
         if not self.suite.problems and not self._shares_a_case(baseline):
             raise SuiteError(
                 f'the baseline "{name}" ({baseline.source}) shares no case with the suite in '

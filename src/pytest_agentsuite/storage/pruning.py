@@ -64,7 +64,7 @@ def _saved_runs(shelf: Shelf, names: list[str]) -> Iterator[str]:
     paths = {folder / name for name in names for folder in (shelf.root, shelf.cwd)}
     paths.update(shelf.root.glob("*.json"))
     for folder, folders, files in os.walk(shelf.root / layout.BASELINES):
-        folders[:] = [name for name in folders if not name.endswith(".transcripts")]
+        folders[:] = [name for name in folders if not name.endswith(storage.TRANSCRIPTS)]
         paths.update(Path(folder, name) for name in files if name.endswith(".json"))
     paths.update(shelf.root.glob(".pytest_cache/d/agentsuite-*/*"))
     paths.update(shelf.cache.glob("*") if shelf.cache else ())

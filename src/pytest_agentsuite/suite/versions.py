@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, describe
 from pytest_agentsuite.parsing.text import decode, read_bytes, read_text
 from pytest_agentsuite.records.run import SERVED_TOOLS, Versions
-from pytest_agentsuite.records.values import digest, parsed
+from pytest_agentsuite.records.values import as_text, digest, parsed
+from pytest_agentsuite.redact import names_a_credential
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.loading import Suite
@@ -111,7 +113,7 @@ def _of_agent(
         "permissions": digest(permitted) if permitted else "none",
     }
     if agent.settings.options:
-        versions["options"] = digest(agent.settings.options)
+        versions["options"] = digest(suite.redactor.data(agent.settings.options))
         behind[versions["options"]] = lambda: _typed(suite, agent).get("options")
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
@@ -139,10 +141,19 @@ def judge_identity(suite: Suite) -> dict[str, str] | None:
     judge, raw = suite.judge, suite.config.raw["judge"]
     if not judge or judge.settings.watch or raw.keys().isdisjoint(("chat", "http")):
         return None
-    # As it is typed, without the values of variables, which a fork may lack.
-    settings = {"request": digest(raw["http"])} if "http" in raw else {"api": raw["chat"]["api"]}
-    options = {"options": digest(judge.settings.options)} if judge.settings.options else {}
-    return settings | options | _declared(suite, judge, {})
+    identity, typed = _declared(suite, judge, {}), _typed(suite, judge)
+    if "http" in typed:  # The address counts as it is typed, as a fork may lack its variable.
+        identity["address"] = digest(typed["http"])
+        identity["request"] = _without_keys([typed.get("request"), typed.get("response")])
+    else:
+        identity["api"] = typed["chat"]["api"]
+    return identity | ({"options": _without_keys(typed["options"])} if "options" in typed else {})
+
+
+def _without_keys(typed: Any) -> str:
+    """A fingerprint of settings and their variables, the same with a real key as with a dummy."""
+    names = re.findall(r"\$\{(\w+)", as_text(typed))
+    return digest([typed, [os.environ.get(n, "") for n in names if not names_a_credential(n)]])
 
 
 def _declared(suite: Suite, agent: Agent, behind: Behind) -> dict[str, str]:
@@ -180,8 +191,8 @@ def _note_adapter(suite: Suite, agent: Agent, versions: dict[str, str], behind: 
             behind[versions["parameters"]] = lambda: chat.get("parameters", {}) | steps
         if file := expand(chat.get("prompt_file"), agent.place, 0):
             behind[versions["prompt"]] = lambda: read_text(suite.root / file, file)
-    elif isinstance(http := typed.get("http"), dict) and "request" in versions:
-        behind[versions["request"]] = lambda: http.get("request")
+    elif "http" in typed and "request" in versions:
+        behind[versions["request"]] = lambda: typed.get("request")
 
 
 def _typed(suite: Suite, agent: Agent) -> dict[str, Any]:
