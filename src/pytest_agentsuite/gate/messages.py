@@ -16,6 +16,12 @@ def is_said(message: Any) -> bool:
     return not str(message["type"]).endswith(("_output", "_response"))
 
 
+def is_sealed(item: Any) -> bool:
+    """Whether it is a model's reasoning, in a form that only its provider can read."""
+    is_reasoning = isinstance(item, dict) and item.get("type") == "reasoning"
+    return is_reasoning and bool(item.get("encrypted_content"))
+
+
 def _has_results(message: dict[str, Any]) -> bool:
     """Some of Gemini's clients send a tool's result in the model's role."""
     parts = message.get("parts")

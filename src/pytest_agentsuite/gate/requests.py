@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.gate.messages import calls_given, is_said, plain_id, tool_name, tool_of
+from pytest_agentsuite.gate.messages import calls_given, is_said, is_sealed, plain_id, tool_name, tool_of
 from pytest_agentsuite.records.tape import (
     LOOK_BACK,
     SCRUBBED,
@@ -79,6 +79,8 @@ class Comparer:
         self._years = {day[:4] for day in (*old.days, *new.days)}
         self._seeds = [str(tape.seed) for tape in (old, new) if tape.seed >= _SHORTEST_SEED]
         self._given = calls_given(new) | calls_given(old)
+        # A stream has the same thoughts twice, encrypted differently, and clients keep either.
+        self._seals = any(is_sealed(i) for call in old.calls for i in call.reply.get("output", ()))
         self._texts: dict[str, str] = {}
         self._recent: dict[bool, list[_Conversation]] = {False: [], True: []}
         # These two keep each object alive, so that its id is not reused.
@@ -133,6 +135,8 @@ class Comparer:
             if own and isinstance(message, dict) and "id" in message:
                 message = {key: value for key, value in message.items() if key != "id"} or message
             plain = changed(message, self.text, numbered)
+            if self._seals and is_sealed(message):
+                plain["encrypted_content"] = "⟨thoughts⟩"
             made.plain.append(None if own and is_said(message) else plain)
         others = [one for one in recent if one is not base or kept < len(base.raw)]
         recent[:] = [*others[1 - LOOK_BACK :], made]
@@ -262,8 +266,11 @@ def first_change(old: Tape, new: Tape) -> Parting | None:
     left = [
         (comparer.key(parts), parts, call.gist)
         for call, parts in zip(old.calls, map(comparer.own, old.requests()), strict=True)
+        if not call.is_fault
     ]
     for at, (call, asked) in enumerate(zip(new.calls, new.requests(), strict=True)):
+        if call.is_fault:
+            break
         key = comparer.key(now := comparer.own(asked))
         if not (same := [one for one in left if one[0] == key]):
             return Parting(at, nearest([parts for _, parts, _ in left], now), now)

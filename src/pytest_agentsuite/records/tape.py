@@ -62,6 +62,11 @@ class Taped:
     redacted: bool = False
     """The reply held a secret, so this is not what the model said."""
 
+    @property
+    def is_fault(self) -> bool:
+        """The provider never answered this request, and the agent went on with another."""
+        return self.status != 200 and "fault" in self.reply
+
 
 @dataclass
 class Tape:
@@ -72,7 +77,7 @@ class Tape:
     """The date of the attempt, locally and in UTC."""
     heads: list[Head] = field(default_factory=list)
     calls: list[Taped] = field(default_factory=list)
-    """In the order of their replies. A call that met a provider's fault is left out."""
+    """In the order of their replies. Faults come last, and not if a retry overcame them."""
     timed_out: bool = False
 
     def requests(self) -> list[Asked]:

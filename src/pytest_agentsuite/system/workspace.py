@@ -1,6 +1,7 @@
 """A private folder for one attempt, and the rule that no path leads out of it."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -108,9 +109,13 @@ def mark_paths(text: str) -> str:
     """The text with a mark in place of the path of any workspace."""
     if _PREFIX not in text:
         return text
-    start = re.escape(os.path.join(os.path.realpath(tempfile.gettempdir()), _PREFIX))
-    pattern = rf"{start}\w{{8}}\b([\\/]work\b)?"
-    return re.sub(pattern, lambda found: _MARK if found[1] else f"{_MARK}/..", text)
+    return _paths_in(tempfile.gettempdir()).sub(lambda it: _MARK if it[1] else f"{_MARK}/..", text)
+
+
+@functools.cache
+def _paths_in(folder: str) -> re.Pattern[str]:
+    start = re.escape(os.path.join(os.path.realpath(folder), _PREFIX))
+    return re.compile(rf"{start}\w{{8}}\b([\\/]work\b)?")
 
 
 def walk(root: Path) -> Iterator[Path]:

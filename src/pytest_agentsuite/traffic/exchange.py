@@ -5,6 +5,7 @@ so that every HTTP client, and the proxy, can run it with their own connections.
 """
 
 import contextlib
+import functools
 import json
 import time
 from collections.abc import Awaitable, Callable, Generator, Mapping
@@ -21,6 +22,7 @@ from pytest_agentsuite.errors import (
 from pytest_agentsuite.records.tape import Taped
 from pytest_agentsuite.records.values import as_text, digest, map_texts
 from pytest_agentsuite.system.endpoint import Endpoint
+from pytest_agentsuite.system.workspace import mark_paths
 from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault, parts
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
 from pytest_agentsuite.traffic.watcher import Watcher
@@ -31,6 +33,8 @@ _OPTION_REFUSED = (400, 422)
 _STATE_REFUSED = (400, 404, 409, 422)
 """How a provider answers an id or a signature that it no longer knows."""
 _JSON = {"content-type": "application/json"}
+_EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
+_NO_RETRY = {"x-should-retry": "false"}
 
 
 class Request(NamedTuple):
@@ -50,6 +54,8 @@ class Response(NamedTuple):
 
 
 Exchange = Generator[bytes, Response, Response]
+_Ended = tuple[Response, Json, Step | None]
+"""There is no step if the provider gave no reply."""
 
 
 def drive(steps: Exchange, send: Callable[[bytes], Response]) -> Response:
@@ -105,7 +111,7 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
     while True:
         step = None
         try:
-            response, body, step = yield from _call(watcher, request, sent, data)
+            response, body, step = yield from _Call(watcher, request, sent, data).run()
         finally:
             if turns and step is None:
                 watcher.unfinished[request.raw] = turns, data
@@ -131,106 +137,132 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
     return response if shown is response.body else response._replace(body=shown)
 
 
-def _call(
-    watcher: Watcher, request: Request, sent: Sent, data: Json
-) -> Generator[bytes, Response, tuple[Response, Json, Step | None]]:
-    """Make one call, or replay it. There is no step if the provider gave no reply."""
-    api, began, key = request.api, time.perf_counter(), digest(request.raw)
+class _Call:
+    """One call to the model, which is made or replayed, and noted."""
 
-    def encoded(data: Json) -> bytes:
-        return request.raw if data is request.data else json.dumps(data).encode()
+    def __init__(self, watcher: Watcher, request: Request, sent: Sent, data: Json) -> None:
+        self._watcher, self._request, self._sent, self._api = watcher, request, sent, request.api
+        self._data = watcher.edit.body(self._api, request.url, data) if watcher.edit else data
+        self._played: Taped | None = None
+        if taping := watcher.taping:
+            taping.add_scrub(watcher.dialect.scrub)
+            self._asked = parts.split(
+                self._api.NAME, request.url, sent.model, self._data, request.headers
+            )
+            self._played = taping.answer(self._asked)
+        # All replayed calls share a key, so that the reply of a fallback clears a replayed fault.
+        self._key = "replayed" if self._played else digest(request.raw)
+        self._began = time.perf_counter()
 
-    def failed(problem: str, fault: InfrastructureError | None) -> None:
-        watcher.note_failure(key, api, sent, time.perf_counter() - began, problem, fault)
+    def run(self) -> Generator[bytes, Response, _Ended]:
+        request = self._request
+        self._watcher.note_key(request.url, request.headers, live=not self._played)
+        self._watcher.note_request(self._api, self._sent)
+        response = self._replayed(self._played) if self._played else (yield from self._live())
+        if 300 <= response.status < 400:
+            return response, {}, None  # The client will follow it, and call again.
+        if response.status >= 400:
+            return self._refused(response), {}, None
+        try:
+            with _reading(request, "response"):
+                body = self._api.whole(response.body)
+                step = None if body.get("error") else self._api.read(body)
+        except EOFError:
+            # Half a reply may hold a whole call that we could not check, so none is passed on.
+            problem = f"the stream from {Endpoint(request.url, {}).shown} broke off"
+            return self._unavailable(InfrastructureError(problem)), {}, None
+        if step is None:
+            return self._with_error(response, body), {}, None
+        self._answered(body, step)
+        return response, body, step
 
-    data = watcher.edit.body(api, request.url, data) if watcher.edit else data
-    taping, played = watcher.taping, None
-    if taping:
-        taping.add_scrub(watcher.dialect.scrub)
-        asked = parts.split(api.NAME, request.url, sent.model, data)
-        played = taping.answer(asked)
+    def _live(self) -> Exchange:
+        data, request = self._data, self._request
 
-    def tape(status: int, body: Json, step: Step | None = None) -> None:
-        if taping:
-            gist = digest([step.text, [call[1:] for call in step.calls]])[:6] if step else ""
-            call = played or Taped(0, [], body, status=status, gist=gist)
-            taping.add(asked, call, None if played else began)
+        def encoded(data: Json) -> bytes:
+            return request.raw if data is request.data else json.dumps(data).encode()
 
-    watcher.note_key(request.url, request.headers, live=not played)
-    watcher.note_request(api, sent)
-    try:
-        if played:
-            reply = map_texts(played.reply, watcher.workspace.fill_path)
-            response = _replayed(request, api.with_usage(data), played.status, reply)
-        else:
-            response = yield encoded(counted := api.with_usage(data))
+        try:
+            response = yield encoded(counted := self._api.with_usage(data))
             if counted is not data and response.status in _OPTION_REFUSED:
                 response = yield encoded(data)  # Some compatible servers refuse to state the usage.
-    except Exception as error:
-        # Whatever the client's own name for it, the provider gave no answer.
-        fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))
-        # The client's message may quote the address with its key, or a header that it refuses.
-        problem = Endpoint(request.url, request.headers).redactor.text(str(fault))
-        failed(problem, InfrastructureError(problem, retry_after=fault.retry_after))
-        raise
-    if 300 <= response.status < 400:
-        return response, {}, None  # The client will follow it, and call again.
-    if response.status >= 400:
-        if taping and taping.played and not played and response.status in _STATE_REFUSED:
+        except Exception as error:
+            # Whatever the client's own name for it, the provider gave no answer.
+            fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))
+            # The client's message may quote the address with its key, or a header that it refuses.
+            problem = self._endpoint.redactor.text(str(fault))
+            self._unavailable(InfrastructureError(problem, retry_after=fault.retry_after))
+            raise
+        return response
+
+    def _replayed(self, call: Taped) -> Response:
+        reply = map_texts(call.reply, self._watcher.workspace.fill_path)
+        try:
+            if call.status != 200:
+                return Response(call.status, _JSON | _NO_RETRY, reply["text"].encode())
+            got = self._api.replayed(self._request.url, self._data, reply)
+        except (LookupError, TypeError, AttributeError, ValueError, StopIteration):
+            raise Unverifiable(
+                "cannot be replayed: a reply in its transcript is damaged; restore that file, "
+                "or save the baseline again"
+            ) from None
+        return Response(200, _EVENTS if got.form == "events" else _JSON, got.written(got.events))
+
+    def _refused(self, response: Response) -> Response:
+        taping = self._watcher.taping
+        if taping and taping.played and not self._played and response.status in _STATE_REFUSED:
             taping.starts_over = True
             raise Unverifiable("the provider would not go on from replayed calls")
-        problem, known = _fault(request, response, text := response.body.decode(errors="replace"))
-        failed(problem, known)
-        if not known:  # The agent may go on from it, as by shortening its request.
-            tape(
-                response.status,
-                {"text": Endpoint(request.url, request.headers).redactor.text(text)},
-            )
-        return response, {}, None
-    try:
-        with _reading(request, "response"):
-            body = api.whole(response.body)
-            step = None if body.get("error") else api.read(body)
-    except EOFError:
-        # Half a reply may hold a whole call that we could not check, so none of it is passed on.
-        problem = f"the stream from {Endpoint(request.url, {}).shown} broke off"
-        failed(problem, InfrastructureError(problem))
-        return _unavailable(api, problem), {}, None
-    if step is None:
-        problem, known = _fault(request, response, as_text(body))
-        if not known and faults.read_body(body)[0] == 400:  # Groq streams a bad tool call so.
-            failed(problem, None)
-            return Response(400, _JSON, json.dumps({"error": body["error"]}).encode()), {}, None
-        failed(problem, known or InfrastructureError(problem))
-        return _unavailable(api, problem), {}, None
-    broken = finish_fault(step.reason)
-    outage = broken if isinstance(broken, InfrastructureError) else None
-    seconds = time.perf_counter() - began
-    watcher.note_reply(
-        key, api, request.url, sent, seconds, body, step, outage, played=bool(played)
-    )
-    if not outage:
-        tape(200, body, step)
-    return response, body, step
+        text = response.body.decode(errors="replace")
+        problem = self._endpoint.describe(response.status, text)
+        self._failed(response, problem, self._fault(response, text))
+        return response
 
+    def _with_error(self, response: Response, body: Json) -> Response:
+        """For an error that came with status 200."""
+        text = as_text(body)
+        fault = self._fault(response, text)
+        if not fault and faults.read_body(body)[0] == 400:  # Groq streams a bad tool call so.
+            refusal = json.dumps({"error": body["error"]}).encode()
+            return self._refused(Response(400, _JSON, refusal))
+        return self._unavailable(fault or InfrastructureError(self._endpoint.describe(200, text)))
 
-def _replayed(request: Request, data: Json, status: int, reply: Json) -> Response:
-    return Response(status, _JSON, (json.dumps(reply) if status == 200 else reply["text"]).encode())
+    def _unavailable(self, fault: InfrastructureError) -> Response:
+        response = Response(502, _JSON, json.dumps(self._api.refusal(str(fault))).encode())
+        self._failed(response, str(fault), fault)
+        return response
 
+    def _failed(self, response: Response, problem: str, fault: InfrastructureError | None) -> None:
+        """It is taped, as the agent may go on: with a shorter request, or with another model."""
+        seconds = time.perf_counter() - self._began
+        self._watcher.note_failure(self._key, self._api, self._sent, seconds, problem, fault)
+        text = self._endpoint.redactor.text(response.body.decode(errors="replace"))
+        reply = {"text": text} | ({"fault": problem} if fault else {})
+        self._tape(Taped(0, [], reply, status=response.status))
 
-def _fault(
-    request: Request, response: Response, body: str
-) -> tuple[str, InfrastructureError | None]:
-    endpoint = Endpoint(request.url, request.headers)
-    fault = endpoint.fault(response.status, response.headers, body, "check the agent's API key")
-    # Never an outage, which would end the agent's other cases: they may use another model.
-    fault = fault and InfrastructureError(str(fault), retry_after=fault.retry_after)
-    return endpoint.describe(response.status, body), fault
+    def _answered(self, body: Json, step: Step) -> None:
+        broken = finish_fault(step.reason)
+        outage = broken if isinstance(broken, InfrastructureError) else None
+        call = self._key, self._api, self._request.url, self._sent
+        seconds = time.perf_counter() - self._began
+        self._watcher.note_reply(*call, seconds, body, step, outage, played=bool(self._played))
+        if not outage:
+            said = mark_paths(json.dumps([step.text, [c[1:] for c in step.calls]], sort_keys=True))
+            self._tape(Taped(0, [], parts.without_echo(body), gist=digest(said.encode())[:6]))
 
+    def _tape(self, call: Taped) -> None:
+        if taping := self._watcher.taping:
+            taping.add(self._asked, self._played or call, None if self._played else self._began)
 
-def _unavailable(api: Wire, problem: str) -> Response:
-    body = json.dumps(api.refusal(problem)).encode()
-    return Response(502, _JSON, body)
+    @functools.cached_property
+    def _endpoint(self) -> Endpoint:
+        return Endpoint(self._request.url, self._request.headers)
+
+    def _fault(self, response: Response, body: str) -> InfrastructureError | None:
+        hint = "check the agent's API key"
+        fault = self._endpoint.fault(response.status, response.headers, body, hint)
+        # Never an outage, which would end the agent's other cases: they may use another model.
+        return fault and InfrastructureError(str(fault), retry_after=fault.retry_after)
 
 
 @contextlib.contextmanager

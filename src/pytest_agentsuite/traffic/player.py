@@ -19,11 +19,12 @@ class Player:
 
     @property
     def is_done(self) -> bool:
-        return not any(self._left.values())
+        return all(call.is_fault for equal in self._left.values() for _, call in equal)
 
     def take(self, asked: Asked) -> Taped | Change:
         """The recorded call with this request, or else how the nearest one differs."""
         now = self._comparer.plain(asked)
         if equal := self._left.get(self._comparer.key(now)):
-            return equal.pop(0)[1]
+            # A fault stays, for a client that tries again.
+            return equal[0][1] if equal[0][1].is_fault else equal.pop(0)[1]
         return change(nearest([equal[0][0] for equal in self._left.values() if equal], now), now)

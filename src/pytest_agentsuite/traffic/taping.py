@@ -59,6 +59,8 @@ class Taping:
         self._player: Player | None = None
         self._heads: list[Head] = []
         self._recent: list[list[Any]] = []
+        self._faults: list[tuple[Asked, Taped, int]] = []
+        """Requests that only got a fault so far, each with the number of calls taped by then."""
         self._saved_seconds = self._last_reply = 0.0
         self._lock = threading.Lock()
 
@@ -85,6 +87,8 @@ class Taping:
                     source.tape, self.tape, lambda text: source.redact(self._cleaned(text))
                 )
             found = self._player.take(asked)
+            if isinstance(found, Taped) and found.is_fault and not source.only:
+                return self._missed("the recorded call met a provider's fault")
             if isinstance(found, Taped) and not found.redacted:
                 self.played += 1
                 self._saved_seconds += found.seconds
@@ -116,23 +120,34 @@ class Taping:
                 now = time.perf_counter()
                 seconds, self._last_reply = now - max(began, self._last_reply), now
                 call.seconds, call.reply = round(seconds, 2), map_texts(call.reply, mark_paths)
-            if asked.head not in self._heads:
-                self._heads.append(asked.head)
-                names = {"api": asked.head.api, "model": asked.head.model}
-                self.tape.heads.append(Head(**changed(vars(asked.head), self._cleaned) | names))
-            same = (shared(asked.messages, earlier) for earlier in reversed(self._recent))
-            back, kept = max(enumerate(same, 1), key=lambda pair: pair[1], default=(1, 0))
-            self._recent = [*self._recent[1 - LOOK_BACK :], asked.messages]
-            messages = changed(asked.messages[kept:], self._cleaned, lambda id, _: id)
-            head = self._heads.index(asked.head)
-            self.tape.calls.append(
-                dataclasses.replace(call, head=head, messages=messages, kept=kept, back=back)
-            )
+            self._faults = [one for one in self._faults if one[0] != asked]
+            if call.is_fault:
+                self._faults.append((asked, call, len(self.tape.calls)))
+            else:
+                self._append(asked, call)
+
+    def _append(self, asked: Asked, call: Taped) -> None:
+        if asked.head not in self._heads:
+            self._heads.append(asked.head)
+            names = {"api": asked.head.api, "model": asked.head.model}
+            self.tape.heads.append(Head(**changed(vars(asked.head), self._cleaned) | names))
+        same = (shared(asked.messages, earlier) for earlier in reversed(self._recent))
+        back, kept = max(enumerate(same, 1), key=lambda pair: pair[1], default=(1, 0))
+        self._recent = [*self._recent[1 - LOOK_BACK :], asked.messages]
+        messages = changed(asked.messages[kept:], self._cleaned, lambda id, _: id)
+        head = self._heads.index(asked.head)
+        self.tape.calls.append(
+            dataclasses.replace(call, head=head, messages=messages, kept=kept, back=back)
+        )
 
     def finished(self) -> Tape:
         """A copy, as a thread that was abandoned may still add to the tape."""
         with self._lock:
-            tape = self.tape
+            tape, answered = self.tape, len(self.tape.calls)
+            for asked, call, before in self._faults:
+                if before < answered:  # The agent went on, as with another model.
+                    self._append(asked, call)
+            self._faults = []
             return dataclasses.replace(tape, heads=[*tape.heads], calls=[*tape.calls])
 
     def take_saved_seconds(self) -> float:

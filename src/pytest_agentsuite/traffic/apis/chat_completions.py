@@ -19,7 +19,7 @@ from pytest_agentsuite.traffic.apis import (
 )
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
 from pytest_agentsuite.traffic.apis.streams import chat_completions as stream
-from pytest_agentsuite.traffic.apis.streams import received
+from pytest_agentsuite.traffic.apis.streams import Received, received
 
 NAME = "OpenAI Chat Completions"
 HOME = "https://api.openai.com/v1"
@@ -195,6 +195,12 @@ def with_usage(request: Json) -> Json:
 def whole(raw: bytes) -> Json:
     got = received(raw)
     return got.events[0] if got.form == "whole" else stream.joined(got)
+
+
+def replayed(url: str, request: Json, body: Json) -> Received:
+    if not request.get("stream"):
+        return Received("whole", [body])
+    return Received("events", list(stream.events_of(body)), done=True)
 
 
 def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:

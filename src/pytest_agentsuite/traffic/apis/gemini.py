@@ -11,7 +11,7 @@ from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, arguments, counts, history
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
 from pytest_agentsuite.traffic.apis.streams import gemini as stream
-from pytest_agentsuite.traffic.apis.streams import received
+from pytest_agentsuite.traffic.apis.streams import Received, received
 from pytest_agentsuite.traffic.apis.streams.gemini import SIGNATURE, call_in, parts_of
 
 NAME = "Gemini generateContent"
@@ -155,6 +155,13 @@ def with_usage(request: Json) -> Json:
 def whole(raw: bytes) -> Json:
     got = received(raw)
     return stream.joined(got.events, streamed=got.form != "whole")
+
+
+def replayed(url: str, request: Json, body: Json) -> Received:
+    path, _, query = unquote(url).lower().partition("?")
+    if ":streamgeneratecontent" not in path:
+        return Received("whole", [body | {"candidates": [*map(stream.uncut, body["candidates"])]}])
+    return Received("events" if "alt=sse" in query else "array", list(stream.events_of(body)))
 
 
 def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:

@@ -11,7 +11,7 @@ from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, history, with_parts
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
 from pytest_agentsuite.traffic.apis.streams import messages as stream
-from pytest_agentsuite.traffic.apis.streams import received
+from pytest_agentsuite.traffic.apis.streams import Received, received
 
 NAME = "Anthropic Messages"
 HOME = "https://api.anthropic.com"
@@ -187,6 +187,12 @@ def with_usage(request: Json) -> Json:
 def whole(raw: bytes) -> Json:
     got = received(raw)
     return got.events[0] if got.form == "whole" else stream.joined(got.events)
+
+
+def replayed(url: str, request: Json, body: Json) -> Received:
+    if not request.get("stream"):
+        return Received("whole", [body])
+    return Received("events", list(stream.events_of(body)), named=True)
 
 
 def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:

@@ -17,7 +17,8 @@ from pytest_agentsuite.traffic.apis import (
 )
 from pytest_agentsuite.traffic.apis import response_items as items
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
-from pytest_agentsuite.traffic.apis.streams import received
+from pytest_agentsuite.traffic.apis.parts import ECHOED
+from pytest_agentsuite.traffic.apis.streams import Received, received
 from pytest_agentsuite.traffic.apis.streams import responses as stream
 
 NAME = "OpenAI Responses"
@@ -121,6 +122,13 @@ def with_usage(request: Json) -> Json:
 def whole(raw: bytes) -> Json:
     got = received(raw)
     return got.events[0] if got.form == "whole" else stream.joined(got.events)
+
+
+def replayed(url: str, request: Json, body: Json) -> Received:
+    body = body | {key: request[key] for key in ECHOED if key in body and key in request}
+    if not request.get("stream"):
+        return Received("whole", [body])
+    return Received("events", list(stream.events_of(body)), named=True)
 
 
 def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:

@@ -16,6 +16,7 @@ from pytest_agentsuite.traffic.apis import (
     responses,
 )
 from pytest_agentsuite.traffic.apis.history import Hidden, Said, Sent
+from pytest_agentsuite.traffic.apis.streams import Received
 
 __all__ = ["Hidden", "Said", "Sent", "Wire", "identify", "may_be_a_model_call"]
 
@@ -43,6 +44,9 @@ class Wire(Protocol):
 
         An error in it is under "error". Raises `EOFError` if a stream breaks off.
         """
+
+    def replayed(self, url: str, request: Json, body: Json) -> Received:
+        """Undo `whole`: the response with this body, streamed if the request asks for that."""
 
     def usage(self, body: Json) -> dict[str, int] | None: ...
 

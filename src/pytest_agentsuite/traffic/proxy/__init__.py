@@ -93,11 +93,13 @@ class _Relay:
         url = httpx2.URL(route.address)
         query = query or ("" if route.exact else url.query.decode())
         url = url.copy_with(raw_path=((path or "/") + (query and f"?{query}")).encode())
-        if route.assumed:
-            defaults.require_meant_for(route.provider, url, request, self._near)
-        call = _model_call(request, url)
+        call, taping = _model_call(request, url), self._watcher.taping
+        if call and (edit := self._watcher.edit):
+            url = httpx2.URL(edit.url(call.api, call.url, call.data))
 
         async def send(body: bytes) -> Response:
+            if route.assumed:
+                defaults.require_meant_for(route.provider, url, request, self._near)
             return await self._unless_hung_up(request, url, body)
 
         if call:
@@ -105,6 +107,8 @@ class _Relay:
             response = await adrive(exchange(self._watcher, call), send)
         elif self._watcher.stopped:
             return self._refusal()
+        elif taping and not taping.may_go_live:
+            return _error(404, "pytest-agentsuite replays this attempt, and passes no request on")
         else:
             response = await send(request.body)
         if 300 <= response.status < 400 and "location" in response.headers:

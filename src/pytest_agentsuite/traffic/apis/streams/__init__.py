@@ -1,4 +1,4 @@
-"""Streamed replies. Each API has a module here that joins its events, and takes calls out."""
+"""Streamed replies. Each API has a module here that joins, makes and filters its events."""
 
 import json
 import re

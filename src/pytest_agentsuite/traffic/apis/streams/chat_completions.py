@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from pytest_agentsuite.traffic.apis.streams import Received
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r|\Z")
 _THOUGHTS = ("text", "summary", "thinking")
+_THINK_TAG = re.compile("(</?think>)")
 
 
 def kind_of(call: Json) -> str:
@@ -67,6 +68,16 @@ class _Choice:
     calls: list[_Call] = field(default_factory=list)
     legacy: _Call = field(default_factory=_Call)
     reason: str | None = None
+    beside: Json = field(default_factory=dict)
+    """Its keys other than the message."""
+
+    def add_beside(self, part: Json) -> None:
+        for key, value in part.items():
+            if key == "logprobs" and value:
+                for kind, tokens in value.items():
+                    self.beside.setdefault(key, {}).setdefault(kind, []).extend(tokens or ())
+            elif value and key not in ("delta", "message"):
+                self.beside[key] = value
 
     def add(self, delta: Json) -> None:
         fields = self.fields
@@ -106,7 +117,8 @@ class _Choice:
             message["tool_calls"] = [call.whole() for call in calls]
         if self.legacy.name or self.legacy.args:
             message["function_call"] = self.legacy.whole()["function"]
-        return {"index": index, "message": message, "finish_reason": self.reason or "stop"}
+        ending = {"index": index, "message": message, "finish_reason": self.reason or "stop"}
+        return self.beside | ending
 
 
 def _is_unknown(piece: Json) -> bool:
@@ -149,14 +161,16 @@ def _read(chunks: list[Json]) -> tuple[Json, dict[int, _Choice]]:
         if not body.get("model"):  # Azure's first chunk names none.
             body |= chunk
         if chunk.get("usage"):
-            body["usage"] = chunk["usage"]
+            body = chunk | body | {"usage": chunk["usage"]}
         elif "x_groq" in chunk:
             body["usage"] = (chunk["x_groq"] or {}).get("usage") or body.get("usage")
         for part in chunk.get("choices") or ():
             if (choice := choices.get(index := part.get("index") or 0)) is None:
                 choice = choices[index] = _Choice()
             choice.add(_delta(part))
-            choice.reason = part.get("finish_reason") or choice.reason
+            if part.get("finish_reason") or part.get("logprobs"):
+                choice.add_beside(part)
+                choice.reason = part.get("finish_reason") or choice.reason
     return body, choices
 
 
@@ -173,6 +187,38 @@ def joined(stream: Received) -> Json:
     if not (choices and (stream.done or all(choice.reason for choice in choices.values()))):
         raise EOFError
     return body | {"choices": [choices[index].whole(index) for index in sorted(choices)]}
+
+
+def events_of(body: Json) -> Iterator[Json]:
+    """Chunks that `joined` makes into this body. The last has only the usage."""
+    head = {key: value for key, value in body.items() if not (key == "usage" and value)}
+    for place, choice in enumerate(body["choices"]):
+        going = {"index": choice.get("index", place), "finish_reason": None}
+        for delta in _deltas(choice["message"]):
+            yield head | {"choices": [going | {"delta": delta}]}
+        ending = {key: value for key, value in choice.items() if key != "message"}
+        yield head | {"choices": [going | ending | {"delta": {}}]}
+    if body.get("usage"):
+        yield body | {"choices": []}
+
+
+def _deltas(message: Json) -> Iterator[Json]:
+    """In the order in which a model writes: thoughts, text, calls."""
+    yield {"role": "assistant"}
+    later = ("role", "content", "annotations", "tool_calls", "function_call")
+    yield from ({k: v} for k, v in message.items() if k not in later and v is not None)
+    if isinstance(content := message.get("content"), str) and content:
+        # Clients know these tags only as chunks of their own.
+        yield from ({"content": piece} for piece in _THINK_TAG.split(content) if piece)
+    elif content is not None:
+        yield {"content": content}
+    yield from ({k: message[k]} for k in ("annotations", "function_call") if k in message)
+    for index, call in enumerate(message.get("tool_calls") or ()):
+        key = "input" if (kind := kind_of(call)) == "custom" else "arguments"
+        opening = {k: v for k, v in call.items() if v} | {kind: call[kind] | {key: ""}}
+        yield {"tool_calls": [{"index": index} | opening]}
+        if args := call[kind].get(key):
+            yield {"tool_calls": [{"index": index, kind: {key: as_text(args)}}]}
 
 
 def without(chunks: list[Json], taken: Collection[int]) -> list[Json]:

@@ -1,12 +1,18 @@
 """The chunks of Gemini's generateContent. Each has the form of a whole reply."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pytest_agentsuite.traffic.apis import Json
 
 SIGNATURE = "thoughtSignature"
+CUTS = "streamed_as"
+"""Our own key in a candidate. Google's client keeps each chunk as a message, so the cuts count.
+
+Chunks are separated by "|". In each, "." begins the next part, a number goes on with the last part
+from that place in its text, and "-" is an empty text.
+"""
 
 _STEP = re.compile(r"""\[(\d+)\]|\[['"](.*?)['"]\]|\.([^.\[]+)""")
 _VALUES = ("stringValue", "numberValue", "boolValue", "nullValue")
@@ -25,6 +31,7 @@ def joined(chunks: list[Json], *, streamed: bool) -> Json:
     body: Json = {}
     candidates: dict[int, Json] = {}
     parts: dict[int, list[Json]] = {}
+    cuts: dict[int, list[str]] = {}
     for chunk in chunks:
         if chunk.get("error"):
             return chunk
@@ -33,14 +40,18 @@ def joined(chunks: list[Json], *, streamed: bool) -> Json:
         for place, candidate in enumerate(chunk.get("candidates") or ()):
             index = candidate.get("index", place)
             candidates.setdefault(index, {}).update((k, v) for k, v in candidate.items() if v)
-            for part in parts_of(candidate):
-                _add(parts.setdefault(index, []), part)
+            marks = [_add(parts.setdefault(index, []), part) for part in parts_of(candidate)]
+            if any(marks):
+                cuts.setdefault(index, []).append(" ".join(filter(None, marks)))
     if not (candidates or body.get("usageMetadata") or "promptFeedback" in body):
         raise ValueError("the reply has no candidates")
     blocked = (body.get("promptFeedback") or {}).get("blockReason")
     finished = candidates and all(c.get("finishReason") for c in candidates.values())
     if streamed and not (finished or blocked):
         raise EOFError
+    for index, marks in cuts.items():
+        if streamed and (written := "|".join(marks)).strip(". "):
+            candidates[index][CUTS] = written
     whole = [
         candidates[index] | {"content": {"role": "model", "parts": parts.get(index, [])}}
         for index in sorted(candidates)
@@ -48,7 +59,8 @@ def joined(chunks: list[Json], *, streamed: bool) -> Json:
     return body | {"candidates": whole}
 
 
-def _add(parts: list[Json], part: Json) -> None:
+def _add(parts: list[Json], part: Json) -> str:
+    """Gives the part's mark for `CUTS`."""
     last = parts[-1] if parts else {}
     if (call := call_in(part)) is not None:
         if call.get("name"):
@@ -60,13 +72,15 @@ def _add(parts: list[Json], part: Json) -> None:
             made["args"] = call["args"]
         for piece in call.get("partialArgs") or ():
             _set(made.setdefault("args", {}), piece)
-    elif "text" in part and part.keys() == last.keys() and SIGNATURE not in part:
-        if part.get("thought") == last.get("thought"):
-            parts[-1] = last | {"text": last["text"] + part["text"]}
-        else:
-            parts.append(part)
-    elif part != {"text": ""}:
-        parts.append(part)
+        return "." if call.get("name") else ""
+    goes_on = "text" in part and part.keys() == last.keys() and SIGNATURE not in part
+    if goes_on and part.get("thought") == last.get("thought"):
+        parts[-1] = last | {"text": last["text"] + part["text"]}
+        return str(len(last["text"]))
+    if part == {"text": ""}:
+        return "-"
+    parts.append(part)
+    return "."
 
 
 def _set(args: Json, piece: Json) -> None:
@@ -88,6 +102,43 @@ def _set(args: Json, piece: Json) -> None:
             value = None if kind == "nullValue" else piece[kind]
         place[step] = value
         place = value
+
+
+def events_of(body: Json) -> Iterator[Json]:
+    """Chunks that `joined` makes into this body."""
+    head = {key: value for key, value in body.items() if key != "usageMetadata"}
+    endings = []
+    for place, candidate in enumerate(body["candidates"]):
+        which = {"index": place} if place or "index" in candidate else {}
+        *earlier, last = ({"content": {"role": "model", "parts": p}} for p in _cut(candidate))
+        yield from (head | {"candidates": [which | content]} for content in earlier)
+        endings.append({"finishReason": "STOP"} | uncut(candidate) | last)
+    yield body | {"candidates": endings}
+
+
+def uncut(candidate: Json) -> Json:
+    return {key: value for key, value in candidate.items() if key != CUTS}
+
+
+def _cut(candidate: Json) -> list[list[Json]]:
+    """The parts of each chunk."""
+    if CUTS not in candidate:
+        return [parts_of(candidate)]
+    chunks: list[list[Json]] = []
+    parts, last, start = iter(parts_of(candidate)), Json(), 0
+    for marks in candidate[CUTS].split("|"):
+        chunks.append(chunk := [])
+        for mark in marks.split():
+            if mark == "-":
+                chunk.append({"text": ""})
+                continue
+            if mark == ".":
+                last, start = dict(next(parts)), 0
+            else:
+                size, start = int(mark) - start, int(mark)
+                last["text"], last = last["text"][:size], last | {"text": last["text"][size:]}
+            chunk.append(last)
+    return chunks
 
 
 def without(chunks: list[Json], taken: Collection[int]) -> list[Json]:

@@ -4,7 +4,7 @@ A call is sent up to three times: in pieces, as a finished item, and in the last
 Each of those is what some client acts on, so a call counts if it is in any of them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,22 @@ _ADDS_TO = {
     "response.custom_tool_call_input": "input",
     "response.output_text": "text",
 }
+_WRITTEN = {
+    "function_call": ("arguments", "response.function_call_arguments"),
+    "mcp_call": ("arguments", "response.mcp_call_arguments"),
+    "custom_tool_call": ("input", "response.custom_tool_call_input"),
+    "code_interpreter_call": ("code", "response.code_interpreter_call_code"),
+    "output_text": ("text", "response.output_text"),
+    "refusal": ("refusal", "response.refusal"),
+    "reasoning_text": ("text", "response.reasoning_text"),
+    "summary_text": ("text", "response.reasoning_summary_text"),
+}
+"""For each kind of item or part, the key whose text is streamed, and the events that bring it."""
+_PARTS = {"summary": "response.reasoning_summary_part", "content": "response.content_part"}
+_WITH_PROGRESS = (
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+    *("mcp_call", "mcp_list_tools"),
+)
 
 
 @dataclass
@@ -112,6 +128,59 @@ def joined(events: list[Json]) -> Json:
             raise ValueError("no event is about a response")
         raise EOFError
     return body if body.get("error") else body | {"output": [item.whole() for item in items]}
+
+
+def events_of(body: Json) -> Iterator[Json]:
+    """Events that `joined` makes into this body."""
+    begun = body | {"status": "in_progress", "output": [], "usage": None}
+    events = [{"type": f"response.{step}", "response": begun} for step in ("created", "in_progress")]
+    for index, item in enumerate(body["output"]):
+        events += (event | {"output_index": index} for event in _item_events(item))
+    end = "incomplete" if body.get("status") == "incomplete" else "completed"
+    events.append({"type": f"response.{end}", "response": body})
+    return (event | {"sequence_number": number} for number, event in enumerate(events))
+
+
+def _item_events(item: Json) -> Iterator[Json]:
+    kind, about = item["type"], {"item_id": item.get("id") or ""}
+    lists = [key for key in _PARTS if isinstance(item.get(key), list)]
+    lists = lists if kind in ("message", "reasoning") else []
+    begun = _emptied(item) | {key: [] for key in lists}
+    begun |= {"status": "in_progress"} if item.get("status") else {}
+    yield {"type": "response.output_item.added", "item": begun}
+    if kind in _WITH_PROGRESS:
+        yield {"type": f"response.{kind}.in_progress"} | about
+    yield from _text_events(item, about | ({"name": item["name"]} if "name" in item else {}))
+    for key in lists:
+        for index, part in enumerate(item[key]):
+            place = about | {f"{key}_index": index}
+            yield {"type": f"{_PARTS[key]}.added", "part": _emptied(part)} | place
+            yield from _text_events(part, place)
+            yield {"type": f"{_PARTS[key]}.done", "part": part} | place
+    if kind in _WITH_PROGRESS:
+        has_failed = kind.startswith("mcp_") and item.get("error")
+        yield {"type": f"response.{kind}.{'failed' if has_failed else 'completed'}"} | about
+    yield {"type": "response.output_item.done", "item": item}
+
+
+def _emptied(holder: Json) -> Json:
+    key, _ = _WRITTEN.get(holder.get("type", ""), ("", ""))
+    blank: Json = {key: "", "annotations": []}
+    return holder | {name: value for name, value in blank.items() if holder.get(name)}
+
+
+def _text_events(holder: Json, place: Json) -> Iterator[Json]:
+    key, subject = _WRITTEN.get(holder.get("type", ""), ("", ""))
+    if not isinstance(text := holder.get(key), str):
+        return
+    if holder["type"] == "output_text":
+        place = place | {"logprobs": holder.get("logprobs") or []}
+    if text:
+        yield {"type": f"{subject}.delta", "delta": text} | place
+    for index, note in enumerate(holder.get("annotations") or ()):
+        added = {"annotation_index": index, "annotation": note}
+        yield {"type": f"{subject}.annotation.added"} | added | place
+    yield {"type": f"{subject}.done", key: text} | place
 
 
 def without(events: list[Json], taken: Collection[int]) -> list[Json]:
