@@ -17,9 +17,9 @@ def is_said(message: Any) -> bool:
 
 
 def is_sealed(item: Any) -> bool:
-    """Whether it is a model's reasoning, in a form that only its provider can read."""
-    is_reasoning = isinstance(item, dict) and item.get("type") == "reasoning"
-    return is_reasoning and bool(item.get("encrypted_content"))
+    """Whether it is a model's reasoning or summary, in a form that only its provider can read."""
+    is_kept = isinstance(item, dict) and item.get("type") in ("reasoning", "compaction")
+    return is_kept and bool(item.get("encrypted_content"))
 
 
 def _has_results(message: dict[str, Any]) -> bool:

@@ -8,7 +8,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.gate.messages import calls_given, is_said, is_sealed, plain_id, tool_name, tool_of
+from pytest_agentsuite.gate.messages import (
+    calls_given,
+    is_said,
+    is_sealed,
+    plain_id,
+    tool_name,
+    tool_of,
+)
 from pytest_agentsuite.records.tape import (
     LOOK_BACK,
     SCRUBBED,
@@ -132,9 +139,10 @@ class Comparer:
             return forms[id]
 
         for message in raw[kept:]:
-            if own and isinstance(message, dict) and "id" in message:
-                message = {key: value for key, value in message.items() if key != "id"} or message
             plain = changed(message, self.text, numbered)
+            # An item's own id may change within a stream. It counts only if it is all there is.
+            if isinstance(plain, dict) and plain.keys() - {"id", "type"}:
+                plain.pop("id", None)
             if self._seals and is_sealed(message):
                 plain["encrypted_content"] = "⟨thoughts⟩"
             made.plain.append(None if own and is_said(message) else plain)

@@ -112,21 +112,14 @@ def changed(
     copy = {}
     for key, item in value.items():
         if isinstance(item, str):
-            copy[key] = (
-                call_id(item, value) if call_id and _is_id(key, value, under) else text(item)
-            )
+            is_id = key in CALL_IDS or (key == "id" and under)
+            copy[key] = call_id(item, value) if call_id and is_id else text(item)
         elif key == "response" and call_id:
             copy[key] = _with_numbers(item, text, key)
         else:
             leads_on = key in _TO_CALLS and under != "content"
             copy[key] = changed(item, text, call_id if leads_on else None, key)
     return copy
-
-
-def _is_id(key: str, holder: dict[str, Any], under: str) -> bool:
-    if key == "id":  # An item with nothing else stands for one that the provider has stored.
-        return bool(under) or "call_id" in holder or "role" in holder
-    return key in CALL_IDS
 
 
 def _with_numbers(data: Any, text: Callable[[str], str], key: str | int) -> Any:

@@ -186,6 +186,8 @@ class _Call:
             response = yield encoded(counted := self._api.with_usage(data))
             if counted is not data and response.status in _OPTION_REFUSED:
                 response = yield encoded(data)  # Some compatible servers refuse to state the usage.
+        except Unverifiable:
+            raise  # We did not let it go out.
         except Exception as error:
             # Whatever the client's own name for it, the provider gave no answer.
             fault = faults.as_infrastructure(error) or InfrastructureError(describe(error))

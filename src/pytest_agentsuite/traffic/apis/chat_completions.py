@@ -18,8 +18,8 @@ from pytest_agentsuite.traffic.apis import (
     with_parts,
 )
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
-from pytest_agentsuite.traffic.apis.streams import chat_completions as stream
 from pytest_agentsuite.traffic.apis.streams import Received, received
+from pytest_agentsuite.traffic.apis.streams import chat_completions as stream
 
 NAME = "OpenAI Chat Completions"
 HOME = "https://api.openai.com/v1"

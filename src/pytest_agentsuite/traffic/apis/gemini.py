@@ -10,8 +10,8 @@ from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, arguments, counts, history
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
-from pytest_agentsuite.traffic.apis.streams import gemini as stream
 from pytest_agentsuite.traffic.apis.streams import Received, received
+from pytest_agentsuite.traffic.apis.streams import gemini as stream
 from pytest_agentsuite.traffic.apis.streams.gemini import SIGNATURE, call_in, parts_of
 
 NAME = "Gemini generateContent"

@@ -10,8 +10,8 @@ from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools import Tool
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step, counts, history, with_parts
 from pytest_agentsuite.traffic.apis.history import Entry, Hidden, Sent, text_of
-from pytest_agentsuite.traffic.apis.streams import messages as stream
 from pytest_agentsuite.traffic.apis.streams import Received, received
+from pytest_agentsuite.traffic.apis.streams import messages as stream
 
 NAME = "Anthropic Messages"
 HOME = "https://api.anthropic.com"

@@ -61,7 +61,7 @@ def split(
 
 def _betas(headers: Mapping[str, str]) -> str:
     """Without the one that says how the client has logged in."""
-    given = headers.get(BETAS) or headers.get(BETAS.title()) or ""
+    given = headers.get(BETAS) or ""
     names = {name.strip() for name in given.split(",") if "oauth" not in name}
     return ", ".join(sorted(names - {""}))
 

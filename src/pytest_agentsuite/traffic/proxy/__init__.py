@@ -22,6 +22,9 @@ from pytest_agentsuite.traffic.proxy.server import Incoming, Server, plain
 from pytest_agentsuite.traffic.proxy.upstream import MOST_BYTES, Upstream
 from pytest_agentsuite.traffic.watcher import Watcher
 
+_JSON = {"content-type": "application/json"}
+_COUNTS_TOKENS = re.compile(r"(?i)(count[-_]?tokens(:rawPredict)?|/input_tokens)/*$").search
+
 
 class Access(NamedTuple):
     """What makes a command call its model through us."""
@@ -93,7 +96,7 @@ class _Relay:
         url = httpx2.URL(route.address)
         query = query or ("" if route.exact else url.query.decode())
         url = url.copy_with(raw_path=((path or "/") + (query and f"?{query}")).encode())
-        call, taping = _model_call(request, url), self._watcher.taping
+        call = _model_call(request, url)
         if call and (edit := self._watcher.edit):
             url = httpx2.URL(edit.url(call.api, call.url, call.data))
 
@@ -107,13 +110,32 @@ class _Relay:
             response = await adrive(exchange(self._watcher, call), send)
         elif self._watcher.stopped:
             return self._refusal()
-        elif taping and not taping.may_go_live:
-            return _error(404, "pytest-agentsuite replays this attempt, and passes no request on")
+        elif stand_in := self._instead(request, url):
+            return stand_in
         else:
             response = await send(request.body)
         if 300 <= response.status < 400 and "location" in response.headers:
             return self._redirect(response, route, url, is_call=call is not None)
         return response
+
+    def _instead(self, request: Incoming, url: httpx2.URL) -> Response | None:
+        """Our own answer to a request that is no model call, if a replay must not pass it on."""
+        watcher = self._watcher
+        is_closed = watcher.taping and not watcher.taping.may_go_live
+        find_dummy = watcher.find_dummy
+        if not (is_closed or (find_dummy and find_dummy([str(url), *request.headers.values()]))):
+            return None
+        if _COUNTS_TOKENS(url.path):  # If refused, Claude Code would count with a model call.
+            counts = dict.fromkeys(("input_tokens", "totalTokens"), len(request.body) // 4)
+            return Response(200, _JSON, json.dumps(counts).encode())
+        if request.method in ("GET", "HEAD") or url.path.startswith("/api/"):
+            return _error(404, "pytest-agentsuite is replaying, and does not pass this request on")
+        if not is_closed:
+            watcher.note_key(str(url), request.headers, live=True)
+        raise Unverifiable(
+            f"cannot be replayed: the request to {_shown(url)} is no model call, so it is not "
+            "recorded; pin the tool that makes it, or run with a key and --agentsuite-replay=auto"
+        )
 
     async def _unless_hung_up(self, request: Incoming, url: httpx2.URL, body: bytes) -> Response:
         """A reply that the command never gets must not be recorded, nor paid for to its end."""
@@ -209,4 +231,4 @@ def _shown(url: httpx2.URL) -> str:
 def _error(status: int, message: str) -> Response:
     """In a form from which the clients of every provider take the message."""
     body = {"type": "error", "error": {"type": "api_error", "code": status, "message": message}}
-    return Response(status, {"content-type": "application/json"}, json.dumps(body).encode())
+    return Response(status, _JSON, json.dumps(body).encode())

@@ -212,7 +212,7 @@ def _deltas(message: Json) -> Iterator[Json]:
         yield from ({"content": piece} for piece in _THINK_TAG.split(content) if piece)
     elif content is not None:
         yield {"content": content}
-    yield from ({k: message[k]} for k in ("annotations", "function_call") if k in message)
+    yield from ({k: v} for k, v in message.items() if k in ("annotations", "function_call"))
     for index, call in enumerate(message.get("tool_calls") or ()):
         key = "input" if (kind := kind_of(call)) == "custom" else "arguments"
         opening = {k: v for k, v in call.items() if v} | {kind: call[kind] | {key: ""}}

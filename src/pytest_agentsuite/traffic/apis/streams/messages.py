@@ -65,7 +65,7 @@ def events_of(body: Json) -> Iterator[Json]:
     ending = {key: body[key] for key in _IN_THE_DELTA if key in body}
     # Some clients add up the output that each event counts.
     so_far = usage | {"output_tokens": 0} if "output_tokens" in usage else usage
-    start = body | dict.fromkeys(ending) | {"content": [], "usage": so_far}
+    start: Json = body | dict.fromkeys(ending) | {"content": [], "usage": so_far}
     yield {"type": "message_start", "message": start}
     for index, block in enumerate(body["content"]):
         emptied, deltas = _pieces(block)

@@ -132,8 +132,10 @@ def joined(events: list[Json]) -> Json:
 
 def events_of(body: Json) -> Iterator[Json]:
     """Events that `joined` makes into this body."""
-    begun = body | {"status": "in_progress", "output": [], "usage": None}
-    events = [{"type": f"response.{step}", "response": begun} for step in ("created", "in_progress")]
+    begun: Json = body | {"status": "in_progress", "output": [], "usage": None}
+    events: list[Json] = [
+        {"type": f"response.{step}", "response": begun} for step in ("created", "in_progress")
+    ]
     for index, item in enumerate(body["output"]):
         events += (event | {"output_index": index} for event in _item_events(item))
     end = "incomplete" if body.get("status") == "incomplete" else "completed"
@@ -145,7 +147,7 @@ def _item_events(item: Json) -> Iterator[Json]:
     kind, about = item["type"], {"item_id": item.get("id") or ""}
     lists = [key for key in _PARTS if isinstance(item.get(key), list)]
     lists = lists if kind in ("message", "reasoning") else []
-    begun = _emptied(item) | {key: [] for key in lists}
+    begun: Json = _emptied(item) | {key: [] for key in lists}
     begun |= {"status": "in_progress"} if item.get("status") else {}
     yield {"type": "response.output_item.added", "item": begun}
     if kind in _WITH_PROGRESS:
