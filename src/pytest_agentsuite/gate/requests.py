@@ -191,11 +191,12 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> Iterator[Differe
 
 def _unequal_tools(old: Any, new: Any, path: _Path) -> Iterator[tuple[Any, Any, Any]]:
     if fingerprint(old) != fingerprint(new):
-        named = _named(old), _named(new)
+        named = named_tools(old), named_tools(new)
         yield from list(_unequal(*named, path)) or [(path, *map(", ".join, named))]
 
 
-def _named(tools: list[Any]) -> dict[str, Any]:
+def named_tools(tools: list[Any]) -> dict[str, Any]:
+    """Each tool by its name, without the wrapping that its API demands."""
     found: dict[str, Any] = {}
     for tool in (tool if isinstance(tool, dict) else {"name": tool} for tool in tools):
         group = next((key for key in _GROUPS if isinstance(tool.get(key), list)), "")
@@ -203,7 +204,7 @@ def _named(tools: list[Any]) -> dict[str, Any]:
         if isinstance(function := tool.get("function"), dict):
             rest |= function
         name = tool_name(tool) or str(rest.get("type") or next(iter(rest), ""))
-        inner = _named(tool[group]) if group else {}
+        inner = named_tools(tool[group]) if group else {}
         for key, one in [*([(name, rest)] if rest else []), *inner.items()]:
             found[f"{key} ({len(found) + 1})" if key in found else key] = one
     return found

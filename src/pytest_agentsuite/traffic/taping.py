@@ -50,6 +50,7 @@ class Taping:
         days = {date.today(), datetime.now(timezone.utc).date()}
         self.tape = Tape(of, seed, sorted(day.isoformat() for day in days))
         self._scrub = dict.fromkeys(scrub)
+        self.redact: Callable[[str], str] = str
         self.played = 0
         self.miss: str | None = None
         """How the first request that the source could not answer differs from it."""
@@ -160,7 +161,8 @@ class Taping:
         text = mark_paths(text)
         if not self._scrub:
             return text
-        text = text.replace(SCRUBBED, _HELD)
+        # A secret that a pattern has cut into pieces would no longer be recognised.
+        text = self.redact(text).replace(SCRUBBED, _HELD)
         for pattern in self._scrub:
             text = re.sub(pattern, lambda found: found[0] and _HELD, text)
         return text.replace(_HELD, SCRUBBED)

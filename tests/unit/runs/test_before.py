@@ -91,7 +91,9 @@ def test_blame_holds_only_for_a_regression_against_the_same_baseline(tmp_path):
 
 def test_shards_join_their_blame_and_paths_and_must_replay_alike(tmp_path):
     one, two = (
-        store(tmp_path, [result(case)], shard=(k, 2), paths=paths, blame=[Blame(case, "bot", "x")]).run
+        store(
+            tmp_path, [result(case)], shard=(k, 2), paths=paths, blame=[Blame(case, "bot", "x")]
+        ).run
         for k, case, paths in ((1, "b", ["x"]), (2, "a", ["x", "y"]))
     )
     merged = joined({"one": one, "two": two})
