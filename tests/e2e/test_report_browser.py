@@ -1,11 +1,11 @@
 """The HTML report, in headless Chromium."""
 
-import importlib
 import shutil
 from pathlib import Path
 
+import browsing
 import needs
-import pytest
+from browsing import expect, opened, overflows, texts
 from report_support import HOSTILE, report, result, store
 
 from pytest_agentsuite.records.result import CheckResult, ModelCall, ToolCall, Turn
@@ -13,44 +13,11 @@ from pytest_agentsuite.records.run import Versions
 from pytest_agentsuite.reports import html
 from pytest_agentsuite.reports.view import KINDS
 
-needs.library("playwright")
-sync_api = importlib.import_module("playwright.sync_api")
-expect = sync_api.expect
+browser, visit = browsing.browser, browsing.visit
 
 ROOT = Path(__file__).parents[2]
 OUR_SUITE = ["agentsuite.yaml", "conftest.py", "examples", "cases", "fixtures/apps/billing"]
 OUR_SUITE += ["fixtures/logic/volume-tier-boundary", "fixtures/logic/debtor-listed-twice"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = needs.program("chromium", "chromium-browser", "google-chrome", "chrome")
-    with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a page, and fails the test if it logs anything or asks for anything but itself."""
-    path, contexts, trouble = tmp_path / "report.html", [], []
-
-    def visit(text, link="", **options):
-        path.write_text(text, encoding="utf-8")
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("request", lambda r: r.url.startswith(path.as_uri()) or trouble.append(r.url))
-        page.goto(path.as_uri() + link)
-        return page
-
-    visit.trouble = trouble
-    yield visit
-    for context in contexts:
-        context.close()
-    assert trouble == []
 
 
 def copy(suite, *names):
@@ -59,18 +26,6 @@ def copy(suite, *names):
             shutil.copytree(ROOT / name, suite.root / name)
         else:
             shutil.copy(ROOT / name, suite.root)
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def opened(page):
-    return expect(page.locator("#detail h3"))
-
-
-def overflows(page):
-    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
 def test_a_gain_that_hides_two_regressions(suite, visit, capsys, monkeypatch):
@@ -224,7 +179,8 @@ def test_without_scripts_the_verdict_and_the_failures_show(tmp_path, visit):
     stored = store(tmp_path, [result("a", "failed")], store(tmp_path, [result("a")]))
     shown = visit(html.render(stored), java_script_enabled=False).locator("main").inner_text()
     assert "Gate failed" in shown
-    assert "Regressed\ta\ta went wrong" in shown
+    assert "Regressed a a went wrong" in " ".join(shown.split())
+    assert "the answer to a" in shown
 
 
 def test_ten_thousand_cases_and_huge_answers(tmp_path, visit):

@@ -1,30 +1,28 @@
-"""The HTML report: one file that loads nothing, and runs no script but its own.
-
-Every string that is not `Markup` is escaped, so only `tag` can make an element.
-"""
+"""The HTML report: one file that loads nothing, and runs no script but its own."""
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 
 from pytest_agentsuite.reports.advice import next_steps
+from pytest_agentsuite.reports.html import changes, plain
 from pytest_agentsuite.reports.html.cases import evidence, index, started, worst_first
+from pytest_agentsuite.reports.html.markup import Markup, join, pre, section, table, tag
 from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.tables import Table, before_and_after, side_by_side
-from pytest_agentsuite.reports.view import KINDS, Version, View, reason
+from pytest_agentsuite.reports.view import Version, View
 from pytest_agentsuite.storage import encode
-from pytest_agentsuite.wording import money, number, seconds, shorten, visible
+from pytest_agentsuite.wording import money, number, seconds, shorten
 
-_STYLES = ("page.css", "cases.css")
-_SCRIPTS = ("dom.js", "diff.js", "detail.js", "explorer.js")
+_STYLES = ("page.css", "cases.css", "changes.css")
+_SCRIPTS = ("dom.js", "diff.js", "calls.js", "detail.js", "explorer.js")
 _MOST_ROWS = 200
 
 
 def render(view: View) -> str:
-    """The page. The verdict and the tables need no script, as a CI server may forbid scripts."""
+    """The page. It can be read without its script and its styles, which a CI server may forbid."""
     ordered = worst_first(view)
     style = "".join(map(_asset, _STYLES))
     script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
@@ -37,8 +35,8 @@ def render(view: View) -> str:
         title=join(view.headline.word, " · ", view.title),
         style=style,
         verdict=_verdict(view),
-        above=agents if compared else "",
-        fallback=_without_scripts(view),
+        above=join(changes.blamed(view), changes.changed(view), agents if compared else None),
+        plain=plain.cases(view, ordered),
         below=join(_areas(view), None if compared else agents, _versions(view)),
         index=inert_json(encode(index(view, ordered))),
         evidence=f"[{','.join(evidence(view, ordered))}]",
@@ -52,36 +50,6 @@ def _asset(name: str) -> str:
 
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-class Markup(str):
-    """HTML that is ready, and is not escaped again."""
-
-    __slots__ = ()
-
-
-def join(*parts: str | None) -> Markup:
-    return Markup("".join(p if isinstance(p, Markup) else _text(p) for p in parts if p))
-
-
-def tag(name: str, *children: str | None, **attributes: str | None) -> Markup:
-    """``tag("p.note", ...)`` is a paragraph of that class."""
-    name, *classes = name.split(".")
-    named = {"class": " ".join(filter(None, classes)), **attributes}
-    pairs = "".join(f' {k.replace("_", "-")}="{_text(v)}"' for k, v in named.items() if v)
-    return Markup(f"<{name}{pairs}>{join(*children)}</{name}>")
-
-
-def table(label: str, head: Sequence[str], rows: Iterable[Markup], left: int = 1) -> Markup:
-    """A table in a frame that scrolls sideways on a narrow screen, also by keyboard."""
-    names = (tag("th" if i < left else "th.figure", n, scope="col") for i, n in enumerate(head))
-    whole = tag("table", tag("thead", tag("tr", *names)), tag("tbody", *rows))
-    return tag("div.frame", whole, tabindex="0", role="group", aria_label=label)
-
-
-def _text(text: str) -> str:
-    """Escape text, also for a CI log, where ``##[`` and a leading ``::`` are commands."""
-    return escape(visible(text)).replace("#", "&num;").replace("\n", "&NewLine;")
 
 
 def _verdict(view: View) -> Markup:
@@ -100,13 +68,15 @@ def _verdict(view: View) -> Markup:
     notes += [tag("li", note.text) for note in view.notes()]
     return tag(
         f"header.verdict.{'good' if run.verdict.passed else 'bad'}",
-        tag("p.about", tag("b", view.title), *(tag("span", fact) for fact in facts)),
+        tag("p.about", join(tag("b", view.title), *(tag("span", f) for f in facts), between=" ")),
         tag(
             "h1",
             tag("span.seal", "✓" if run.verdict.passed else "✕", aria_hidden="true"),
+            " ",
             word.capitalize(),
         ),
         tag("p.sentence", sentence[:1].upper() + sentence[1:]),
+        changes.named(view),
         tag("dl.totals", *_totals(view)) if run.briefs else None,
         tag("ul.notes", *notes) if notes else None,
         _advice(view),
@@ -136,7 +106,7 @@ def _totals(view: View) -> Iterator[Markup]:
 
 
 def _advice(view: View) -> Markup | None:
-    steps = [tag("li", words, typed and tag("code", typed)) for words, typed in next_steps(view)]
+    steps = [tag("li", words, pre(typed)) for words, typed in next_steps(view)]
     whole = tag("details.advice", tag("summary", "What to do next"), tag("ul", *steps))
     return whole if steps else None
 
@@ -146,7 +116,7 @@ def _agents(view: View) -> Markup | None:
     if not agents.rows:
         return None
     by_area = tag("summary", "By area"), _figures("Figures by area", areas)
-    return _section(
+    return section(
         "Agents" if len(agents.rows) > 1 else "Latency and cost",
         _figures("Figures by agent", agents),
         tag("ul.notes", *(tag("li", rule) for rule in rules)) if rules else None,
@@ -157,7 +127,7 @@ def _agents(view: View) -> Markup | None:
 def _areas(view: View) -> Markup | None:
     """The before-and-after table, without the totals, which the verdict shows."""
     found = before_and_after(view, _MOST_ROWS, worst_first=True)
-    whole = _section("Before and after", _figures("Areas", found))
+    whole = section("Before and after", _figures("Areas", found))
     return whole if view.run.baseline and found.rows else None
 
 
@@ -180,7 +150,9 @@ def _figures(label: str, figures: Table) -> Markup:
 
 def _bar(rate: float | None) -> Markup | None:
     filled = tag("rect", width=f"{(rate or 0) * 100:.1f}%", height="100%")
-    return None if rate is None else tag("svg.bar", filled, aria_hidden="true")
+    return (
+        None if rate is None else tag("svg.bar", filled, width="68", height="6", aria_hidden="true")
+    )
 
 
 def _versions(view: View) -> Markup:
@@ -198,31 +170,13 @@ def _versions(view: View) -> Markup:
         )
         last = version.agent
     head = ["of", "part", "version", *(["against the baseline"] if run.baseline else [])]
-    return _section("Versions", table("Versions", head, rows, len(head)), tag("p.faint", run.id))
+    return section("Versions", table("Versions", head, rows, len(head)), tag("p.faint", run.id))
 
 
 def _version(version: Version) -> Markup:
     now = tag("code", shorten(version.now, 80))
     before = tag("code", shorten(version.before or "", 80))
     return join(before, " → ", now) if version.changed else now
-
-
-def _without_scripts(view: View) -> Markup:
-    listed = [
-        (KINDS[kind].text, view.name(delta), reason(delta))
-        for kind, deltas in view.by_kind.items()
-        for delta in deltas
-    ]
-    rows = (tag("tr", *(tag("td", cell) for cell in row)) for row in listed[:_MOST_ROWS])
-    return join(
-        tag("p.faint", "Scripts are off. Download the page to see its answers and tool calls."),
-        table("Cases", ["change", "case", "why"], rows, 3) if listed else None,
-        _more(listed),
-    )
-
-
-def _section(title: str, *parts: Markup | None) -> Markup:
-    return tag("section", tag("h2", title), *parts)
 
 
 def _more(rows: Sequence[object]) -> Markup | None:

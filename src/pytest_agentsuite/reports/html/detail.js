@@ -17,28 +17,51 @@ function describeCase(item, evidence, index) {
   const head = el("header",
     el("h3", el("a", { href: item.link, title: "Link to this case" }, item.id)),
     item.kinds.map((kind) => el("span.badge", sign(kind), index.kinds[kind].label)),
+    copyLink(item),
     el("p.about", facts.map((fact) => el("span", fact))));
-  const { now, before, checks = [], turns, attempts, detail, input, thinking } = evidence ?? {};
+  const { now, before, checks = [], turns, attempts, detail, input, thinking, miss } = evidence;
+  const { steps = [], remark, edits = [] } = evidence;
   const explained = checks.some(({ name, message }) => item.reason === `${name}: ${message}`);
+  const texts = edits.map((number) => copyOf(`edit-${number}`)).filter(Boolean);
+  for (const card of texts) card.open = false;
   return [
     head,
     item.reason && !explained && el("p.reason", item.reason),
-    evidence?.leftOut && note(`The answer was ${ELSEWHERE} it.`),
+    item.blame && cause(item.blame),
+    miss && !item.reason.includes(miss) && part("Why it was not replayed", code(miss)),
+    evidence.leftOut && note(`The answer was ${ELSEWHERE} it.`),
     input && part(item.inputHidden ? "Bug report, which the agent did not see" : "Input", code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
-    now && answers(item, evidence),
+    (steps.length > 0 || remark) && part(before ? "Where the runs part" : "Before",
+      steps.map(([words, lines]) => el("div.parting", el("p", words), hunk(lines))),
+      remark && el("p.remark", remark)),
+    now && answers(evidence),
     thinking && part("Thinking, which is not graded", code(thinking)),
     (now?.findings?.length > 0 || before?.findings?.length > 0) &&
       part("Findings", compared(before && listed(before.findings), listed(now.findings))),
     turns && part("Turns", el("ol.turns", some(turns, ([asked, said]) =>
       el("li", asked && el("p", asked), code(said) || note("No text."))))),
-    evidence?.transcript && part("Transcript", transcript(evidence.transcript)),
+    evidence.transcript && part("Transcript", transcript(evidence.transcript)),
     now && toolCalls(before, now),
     detail && part("Standard error or traceback", code(detail)),
+    texts.length > 0 && part("What changed for this case", texts),
     attempts && part("Attempts", el("ol.checks", some(attempts, ([outcome, seed, reason], at) =>
       el("li", el("p", sign(outcome, outcome), el("b", `${at + 1}, ${seed}`), reason))))),
     pastRuns(item, index.runs),
   ];
+}
+
+/** A diff is in the page once, above the cases. Very many are cut short, so it may be absent. */
+function copyOf(id) {
+  const copy = byId(id)?.cloneNode(true);
+  copy?.removeAttribute("id");
+  return copy;
+}
+
+function cause({ cause: number, part: place, evidence }) {
+  const lines = copyOf(`cause-${number}`)?.querySelector(".hunk");
+  return el(lines ? "section.cause" : "section",
+    el("h4", lines ? `Cause: ${place}` : `Blame: ${place}`), lines, el("p.remark", evidence));
 }
 
 const listed = (findings) => (findings?.length ? findings : "");
@@ -47,13 +70,13 @@ function checkList(checks) {
   const passed = checks.filter((check) => check.outcome === "passed");
   const rows = some(checks.filter((check) => !passed.includes(check)), (check) => {
     const { name, outcome, message, expected, actual, detail } = check;
-    const values = expected && actual
+    const short = [expected, actual].every((text = "") => text.length < 200 && !text.includes("\n"));
+    const value = (title, text) => text && [el("dt", title), el("dd", short ? el("code", text) : code(text))];
+    const values = expected && actual && !short
       ? diff("Expected", expected, "Actual", actual)
-      : [expected && [note("Expected"), code(expected)], actual && [note("Actual"), code(actual)]];
+      : (expected || actual) && el("dl.values", value("Expected", expected), value("Actual", actual));
     const line = [sign(outcome, outcome), el("b", name), message];
-    return el("li", expected || actual || detail
-      ? el("details", el("summary", line), values, code(detail))
-      : el("p", line));
+    return el("li", detail ? el("details", el("summary", line), code(detail)) : el("p", line), values);
   });
   const names = passed.map((check) => check.name).join(", ");
   return el("ul.checks", rows, names && el("li", el("p", sign("passed", "passed"), names)));
@@ -64,89 +87,48 @@ function compared(old, now) {
   return code(now) || note("Empty.");
 }
 
-function answers(item, { now, before, beforeLeftOut }) {
+function answers({ now, before, beforeLeftOut }) {
   const old = before?.answered ? before.answer ?? "" : undefined, answer = now.answer ?? "";
-  const compare = item.was && item.was !== "skipped";
   if (!now.answered) {
     return part("Answer", note("The agent gave none."), old && [note("Before:"), code(old)]);
   }
   if (!answer && !old && now.findings !== undefined) return null;
-  let remark = old === answer && "No difference from the baseline's run.";
-  if (beforeLeftOut) remark = `The earlier answer was ${ELSEWHERE} it in the baseline's run.`;
-  else if (compare && !before && item.was !== item.now) {
-    remark = "There is no earlier answer to compare, because the run that saved the baseline was not found. Keep that run's folder in results/.";
-  }
+  const remark = beforeLeftOut
+    ? "The earlier answer was left out to keep the page small."
+    : old === answer && "The same as in the baseline.";
   return part("Answer", compared(old, answer), remark && note(remark));
 }
 
-function transcript(events) {
-  return el("ol.transcript", events.map((event) => {
-    if (typeof event === "number") return el("li.faint", `${figure(event)} more`);
-    const { kind, note: remark, text, call } = event;
-    if (kind === "turn") return el("li.turn", `Turn ${remark}`);
-    const line = call
-      ? [`${remark}. `, called(call), call.result && ` → ${call.result}`]
-      : [kind === "error" && el("span.state", "error"), remark && el("span.faint", `[${remark}] `), text];
-    const head = [el("span.who", kind === "error" ? "model" : kind), el("span.called", line)];
-    return el("li", call || text
-      ? el("details", el("summary", head), call ? callDetails(call) : code(text))
-      : el("p", head));
-  }));
-}
-
-const called = (call) => [
-  call.state && el("span.state", call.state),
-  call.pinned && el("span.state.pinned", "pinned"),
-  el("b", call.tool), `(${call.args ?? ""})`];
-
-const callDetails = (call) => [
-  call.args && [note("Arguments"), code(call.args)],
-  note(call.failed ? "Error" : "Result"), code(call.result) || note("None.")];
-
-function toolCalls(before, now) {
-  if (!now.calls) return null;
-  if (!now.calls.length && !before?.calls?.length) return part("Tool calls", note("None."));
-  const end = (call) => (call.start ?? 0) + (call.seconds ?? 0);
-  const spanOf = (attempt) => Math.max(attempt.seconds, ...attempt.calls.map(end));
-  const names = (attempt) => attempt.calls.map((call) => `${call.tool}(${call.args})`);
-  const runs = before?.calls ? align(names(before), names(now)) : [];
-  if (runs.every((run) => run.same)) return part("Tool calls", timeline("", now, spanOf(now), []));
-  const span = Math.max(spanOf(before), spanOf(now));
-  const marks = (key, mark) => runs.flatMap((run) => run[key].map(() => (run.same ? "" : mark)));
-  return part("Tool calls", el("div.pair",
-    timeline("− Before", before, span, marks("old", "gone")),
-    timeline("+ After", now, span, marks("now", "added"))));
-}
-
-function timeline(title, attempt, span, marks) {
-  const rows = attempt.calls.map((call, index) => {
-    const bar = el("i");
-    bar.style.left = `min(${(100 * call.start) / span}%, 100% - 3px)`;
-    bar.style.width = `${(100 * (call.seconds ?? 0)) / span}%`;
-    const timed = call.start !== undefined && span > 0;
-    const row = el("details",
-      el("summary",
-        el("span.step", { gone: "−", added: "+" }[marks[index]] ?? String(index + 1)),
-        el("span.called", called(call)),
-        timed && el("span.track", { title: `began at ${duration(call.start)}` }, bar),
-        timed && el("span.took", duration(call.seconds ?? 0))),
-      callDetails(call));
-    return el(marks[index] ? `li.${marks[index]}` : "li", row);
-  });
-  return el("div.timeline",
-    title && el("div.side", title, el("span", duration(attempt.seconds))),
-    el("ol", rows,
-      !rows.length && el("li.faint", "None."),
-      attempt.moreCalls && el("li.faint", `and ${figure(attempt.moreCalls)} more`)));
-}
-
+/** A row for each day. A touch screen has no hover, so each run's time is written out. */
 function pastRuns(item, runs) {
-  if (!runs.length) return null;
+  if (runs.length < 2) return null;
   const outcomes = [...[...item.history].map((letter) => OUTCOMES[letter]), item.now ?? "absent"];
   const ran = outcomes.filter((outcome) => outcome !== "absent" && outcome !== "skipped");
   const passed = ran.filter((outcome) => outcome === "passed").length;
-  return part("History", el("p.history",
-    outcomes.map((outcome, index) =>
-      sign(outcome, `${runs[index] ?? "This run"}: ${outcome === "absent" ? "not run" : outcome}`)),
-    el("span.faint", `Passed ${passed} of ${ran.length}. The oldest run is first, and this one last.`)));
+  const days = groups(runs.map((run, at) => ({ ...run, outcome: outcomes[at] })), (run) => run.day);
+  const cell = ({ outcome, time, role }) => el("span.run",
+    sign(outcome, outcome === "absent" ? "not run" : outcome), time, role && el("b", role));
+  return part(`History: passed ${passed} of ${ran.length}`, el("dl.history", days.map(([day, own]) =>
+    [el("dt", day), el("dd", own.map(cell), el("span", "UTC"))])));
+}
+
+/** Browsers refuse the clipboard on plain HTTP and in frames. Then the link is shown, selected. */
+function copyLink(item) {
+  const link = new URL(item.link, location.href).href;
+  const status = el("span", { "aria-live": "polite" });
+  const copy = button(".more", async () => {
+    let copied = await navigator.clipboard?.writeText(link).then(() => true, () => false);
+    if (!copied) {
+      const field = el("input", { readonly: "", value: link, "aria-label": "Link to this case" });
+      fill(status, [field]);
+      field.focus();
+      field.select();
+      copied = document.execCommand("copy");
+    }
+    if (copied) {
+      fill(status, ["Copied"]);
+      copy.focus();
+    }
+  }, "Copy link");
+  return el("span.copy", status, copy);
 }

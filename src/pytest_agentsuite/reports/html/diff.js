@@ -38,18 +38,20 @@ function align(old, now) {
   return runs;
 }
 
-function changedLines(old, now) {
-  const words = (line) => line?.match(/[\p{L}\p{N}_]+|\s+|./gsu) ?? [];
-  const runs = align(words(old), words(now));
-  // Where the lines share nothing but spaces, marking words would only be noise.
+/** The text, with a mark on the words that the other text does not have there. */
+function marked(text = "", other = "") {
+  const words = (line) => line.match(/[\p{L}\p{N}_]+|\s+|./gsu) ?? [];
+  const runs = align(words(text), words(other));
+  // Where the texts share nothing but spaces, marking words would only be noise.
   const related = runs.some((run) => run.same && run.old.join("").trim());
-  const side = (line, key, tag) => {
-    if (line === undefined) return el("div.line.blank");
-    const parts = runs.map(({ same, [key]: part }) =>
-      same || !related || !part.length ? part.join("") : el("mark", part.join("")));
-    return el(`${tag}.line`, parts);
-  };
-  return [side(old, "old", "del"), side(now, "now", "ins")];
+  return runs.filter((run) => run.old.length).map(({ same, old }) =>
+    same || !related ? old.join("") : el("mark", old.join("")));
+}
+
+function changedLines(old, now) {
+  const side = (tag, line, other) =>
+    line === undefined ? el("div.line.blank") : el(`${tag}.line`, marked(line, other));
+  return [side("del", old, now), side("ins", now, old)];
 }
 
 function sameLines(lines, first, last) {
@@ -59,6 +61,14 @@ function sameLines(lines, first, last) {
   const unfold = button(".unfold", () => unfold.replaceWith(...lines.slice(from, to).flatMap(pair)),
     `Show ${figure(to - from)} unchanged lines`);
   return [...lines.slice(0, from).flatMap(pair), unfold, ...lines.slice(to).flatMap(pair)];
+}
+
+/** A diff that was made with the page: each line is its mark, then its same and changed parts. */
+function hunk(lines) {
+  const kinds = { " ": "same", "-": "old", "+": "new", "@": "place" };
+  return lines.length > 0 && el("pre.hunk", { tabindex: 0 }, lines.map(([mark, ...parts]) =>
+    el(`span.${kinds[mark]}`, mark === "@" ? "@@ " : `${mark} `,
+      parts.map((text, at) => (at % 2 && text ? el("mark", text) : text)), "\n")));
 }
 
 function diff(oldName, old, nowName, now) {

@@ -15,7 +15,7 @@ function el(selector, ...children) {
 
 function fill(node, children) {
   node.replaceChildren();
-  for (const child of children.flat(3)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
   return node;
 }
 
@@ -23,6 +23,17 @@ function button(selector, action, ...children) {
   const node = el(`button${selector}`, ...children);
   node.addEventListener("click", action);
   return node;
+}
+
+/** [key, items] for each key, in the order of first use. */
+function groups(items, keyOf) {
+  const found = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!found.has(key)) found.set(key, []);
+    found.get(key).push(item);
+  }
+  return [...found];
 }
 
 const figure = (number) => number.toLocaleString("en-US");
@@ -36,7 +47,7 @@ function duration(seconds) {
 const SIGNS = {
   regressed: "↓", failed: "✕", unverified: "?", error: "?", missing: "∅", "new-failing": "!",
   quarantined: "Q", unstable: "~", fixed: "↑", "new-passing": "+", edited: "≠", failing: "×",
-  passing: "✓", passed: "✓", skipped: "–", absent: "·",
+  passing: "✓", passed: "✓", skipped: "–", absent: "·", replayed: "↻", missed: "»",
 };
 
 /** The sign of a state. Pass a label if no word beside the sign names the state. */

@@ -19,36 +19,61 @@ let evidence;
 const evidenceOf = (item) => (evidence ??= JSON.parse(byId("evidence").textContent))[item.number];
 
 function searchable(item) {
-  const { input, now } = evidenceOf(item) ?? {};
+  const { input, now } = evidenceOf(item);
   const tools = now?.calls?.map((call) => call.tool) ?? [];
-  const texts = [item.id, item.agent, item.area, item.reason, item.facts[0], input, now?.answer];
+  const texts = [`${item.id}[${item.agent}]`, item.area, item.reason, item.facts[0], input, now?.answer];
   return (item.text ??= [...texts, now?.findings, ...tools].join("\n").toLowerCase());
 }
 
-function filter() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+/** 0 for the case's exact id, and more the less its id has to do with what was typed. */
+function distanceFrom(typed, item) {
+  const id = item.id.toLowerCase(), text = typed.toLowerCase();
+  const whole = `${id}[${item.agent.toLowerCase()}]`;
+  const tests = [item.id === typed, id === text || whole === text, id.startsWith(text), id.includes(text)];
+  return [...tests, true].indexOf(true);
+}
+
+function applyFilters() {
+  const typed = byId("search").value.trim(), words = typed.toLowerCase().split(/\s+/);
   const agent = agents[byId("agent").selectedIndex - 1];
   const area = areas[byId("area").selectedIndex - 1];
-  view.shown = cases.filter((item) =>
-    (!view.kind || item.kinds.includes(view.kind)) &&
+  const found = cases.filter((item) =>
     (agent ?? item.agent) === item.agent &&
     (area ?? item.area) === item.area &&
-    words.every((word) => searchable(item).includes(word)));
+    (!typed || words.every((word) => searchable(item).includes(word))));
+  view.shown = found.filter((item) => !view.kind || item.kinds.includes(view.kind));
+  if (typed) {
+    const ranks = groups(view.shown, (item) => distanceFrom(typed, item));
+    view.shown = ranks.sort(([a], [b]) => a - b).flatMap(([, alike]) => alike);
+  }
   Object.assign(view, { first: 0, last: LIST_STEP, areas: AREA_STEP });
   for (const chip of byId("kinds").children) {
-    chip.setAttribute("aria-pressed", chip.dataset.kind === view.kind);
+    const { kind } = chip.dataset, count = found.filter((item) => item.kinds.includes(kind)).length;
+    chip.setAttribute("aria-pressed", kind === view.kind);
+    chip.classList.toggle("none", !count);
+    chip.lastChild.textContent = figure(count);
   }
   const all = `${figure(cases.length)} ${cases.length === 1 ? "result" : "results"}`;
   byId("found").textContent =
     view.shown.length === cases.length ? all : `${figure(view.shown.length)} of ${all}`;
   drawGrid();
   drawList();
-  openCase(view.shown.includes(view.open) ? view.open : view.shown[0]);
+}
+
+/** The open case stays open if it still matches, but a search opens its best match. */
+function filter(event) {
+  applyFilters();
+  const searched = event?.target === byId("search") && byId("search").value.trim();
+  choose(!searched && view.shown.includes(view.open) ? view.open : view.shown[0]);
+}
+
+function clearFilters() {
+  view.kind = byId("search").value = "";
+  byId("agent").selectedIndex = byId("area").selectedIndex = 0;
 }
 
 function showAll() {
-  view.kind = byId("search").value = "";
-  byId("agent").selectedIndex = byId("area").selectedIndex = 0;
+  clearFilters();
   filter();
 }
 
@@ -64,18 +89,9 @@ function anchor(selector, item, attributes, ...children) {
   return el(`a.${selector}`, { ...link, ...attributes }, children);
 }
 
-function groups(items, keyOf) {
-  const found = new Map();
-  for (const item of items) {
-    if (!found.has(keyOf(item))) found.set(keyOf(item), []);
-    found.get(keyOf(item)).push(item);
-  }
-  return [...found];
-}
-
 function drawGrid() {
   const isBad = ([, [worst]]) => index.kinds[worst.kinds[0]].tone === "bad";
-  const byArea = groups(view.shown, (item) => item.area).sort((a, b) =>
+  const byArea = groups(view.shown.toSorted((a, b) => a.number - b.number), (item) => item.area).sort((a, b) =>
     isBad(b) - isBad(a) || b[1].length - a[1].length || (a[0] < b[0] ? -1 : 1));
   const more = byArea.length - view.areas;
   byId("grid").hidden = !byArea.length;
@@ -180,18 +196,26 @@ function reveal() {
 function follow() {
   const wanted = new URLSearchParams(location.hash.slice(1));
   const id = wanted.get("case"), agent = wanted.get("agent");
-  if (id === null) return;
+  if (id === null) return openCase(view.shown[0]);
   const item = cases.find((one) => one.id === id && (agent ?? one.agent) === one.agent);
-  if (item && !view.shown.includes(item)) showAll();
+  if (item && !view.shown.includes(item)) {
+    clearFilters();
+    applyFilters();
+  }
   openCase(item, `This run has no case "${id}"${agent ? ` for the agent "${agent}"` : ""}.`);
   reveal();
 }
 
-/** Stepping through cases changes the address, but leaves the browser's history alone. */
+/** Open the case and name it in the address, but add nothing to the browser's history. */
+function choose(item) {
+  openCase(item);
+  const address = location.href.split("#")[0] + (item?.link ?? "");
+  if (address !== location.href) history.replaceState(null, "", address);
+}
+
 function step(item, holder) {
   if (!item) return;
-  openCase(item);
-  history.replaceState(null, "", item.link);
+  choose(item);
   holder.querySelector("[aria-current]")?.focus({ preventScroll: holder === byId("list") });
 }
 
@@ -233,13 +257,12 @@ function onKey(event) {
 }
 
 function drawFilters() {
-  const counts = new Map(groups(cases.flatMap((item) => item.kinds), (kind) => kind));
-  fill(byId("kinds"), Object.keys(index.kinds).filter((kind) => counts.has(kind)).map((kind) =>
+  const used = new Set(cases.flatMap((item) => item.kinds));
+  fill(byId("kinds"), Object.keys(index.kinds).filter((kind) => used.has(kind)).map((kind) =>
     button(".badge", () => {
       view.kind = view.kind === kind ? "" : kind;
       filter();
-    }, { "data-kind": kind }, sign(kind), index.kinds[kind].label,
-    el("span.faint", figure(counts.get(kind).length)))));
+    }, { "data-kind": kind }, sign(kind), index.kinds[kind].label, el("span.faint"))));
   for (const [name, values] of [["agent", agents], ["area", areas]]) {
     fill(byId(name), [`All ${name}s`, ...values].map((value) => el("option", value)));
     byId(name).hidden = values.length < 2;
@@ -256,17 +279,17 @@ function drawTheme(dark) {
   };
 }
 
+byId("plain").remove();
 byId("explorer").hidden = byId("theme").hidden = false;
 drawTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 const shortRows = groups(cases, (item) => rowKey(item.area, item.agent)).every(([, row]) => row.length <= 12);
 byId("grid").classList.toggle("blocks", agents.length > 1 && shortRows);
 drawFilters();
-filter();
+applyFilters();
 follow();
 addEventListener("hashchange", follow);
 addEventListener("keydown", onKey);
-byId("explorer").addEventListener("click", (event) => {
-  const link = event.target.closest("a[data-number]");
+addEventListener("click", (event) => {
   // The address may name this case already, and then the click changes nothing by itself.
-  if (link?.hash === location.hash) follow();
+  if (event.target.closest("a")?.hash === location.hash) follow();
 });
