@@ -78,6 +78,12 @@ def test_files_and_folders_without_what_must_not_be_committed(root):
     )
 
 
+def test_a_large_folder_is_cut_short(root):
+    files = {f"many/{number:03}.md": "x" for number in range(502)}
+    agent = {"command": ["true"], "versions": {"many": {"file": "many"}}}
+    assert "==> 499.md <==\nx\n==> 2 more <==\n" in texts_of(root, agent, files)["many"]
+
+
 def test_the_request_of_an_http_agent(root):
     agent = {"http": "http://127.0.0.1:1/ask", "request": {"q": "{input}"}}
     assert texts_of(root, agent)["request"] == 'q: "{input}"\n'

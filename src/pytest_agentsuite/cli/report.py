@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     cwd = Path.cwd()
     root = suite_root()
     folder = layout.find_run(root, cwd, args.run, unpacked=True)
-    is_run_file = output and output.name in (layout.RUN, layout.ROWS)
+    is_run_file = output and layout.is_run_file(output.name)
     if output and is_run_file and (output.parent / layout.ROWS).exists():
         raise SuiteError(f"{output}: is part of a stored run; give --output another name")
     text = render(View(runs.read_run(folder), folder, root))

@@ -64,7 +64,8 @@ def keep_before(
     """
     copier = _Copier(run, folder, texts, suite)
     copier.before(baseline)
-    copier.finish()
+    # A copy does not show that a text was damaged, so the earlier warning stands.
+    copier.finish(anew=not (baseline and isinstance(baseline.transcripts, Copies)))
 
 
 def keep_both(run: Run, baseline: Baseline, after: Transcripts | None, folder: Path) -> None:
@@ -75,7 +76,7 @@ def keep_both(run: Run, baseline: Baseline, after: Transcripts | None, folder: P
         rows = (line for line, is_row in copier.lines(after, lambda d: d.now) if is_row)
         storage.replace(folder / layout.ROWS, rows)
         copier.texts(after, run.versions, baseline.versions)
-    copier.finish()
+    copier.finish(anew=True)
 
 
 def keep_blame(run: Run, gated: Against | None) -> None:
@@ -137,10 +138,11 @@ class _Copier:
                 except SuiteError as error:
                     self._note(f"{name} of {agent}", error)
 
-    def finish(self) -> None:
+    def finish(self, *, anew: bool) -> None:
         runs.write_texts(self._folder, self._texts)
         run = self._run
-        run.warnings = [text for text in run.warnings if not text.startswith(_UNUSABLE)]
+        if anew or self._problems:
+            run.warnings = [text for text in run.warnings if not text.startswith(_UNUSABLE)]
         if self._problems:
             (what, why), *more = self._problems.items()
             others = f", nor {count(len(more), 'other')}" if more else ""

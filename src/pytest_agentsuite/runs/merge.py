@@ -126,6 +126,7 @@ def joined(shards: Mapping[str, Run]) -> Run:
     merged.blame = sorted(
         (blame for run in shards.values() for blame in run.blame), key=lambda b: (b.agent, b.case)
     )
+    merged.warnings = list({text: 0 for run in shards.values() for text in run.warnings})
     merged.transcripts = all(run.transcripts for run in shards.values())
     paths = [run.paths for run in shards.values()]  # None at all stands for the whole suite.
     merged.paths = list(dict.fromkeys(itertools.chain(*paths))) if all(paths) else []

@@ -32,6 +32,7 @@ would conflict in them, and a failed check shows its own rubric.
 """
 _MOST_TEXT = 256 * 1024
 """Bytes of one version's files."""
+_MOST_FILES = 500
 
 
 def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None = None) -> Versions:
@@ -222,11 +223,14 @@ def _folder_text(folder: Path, files: dict[str, str]) -> str:
     with contextlib.suppress(SuiteError):  # Outside git, nothing is ignored.
         shown &= set(git(folder, "ls-files", "-zco", "--exclude-standard").split("\0"))
     parts, room = [], _MOST_TEXT
-    for name, content in files.items():
+    listed = list(files.items())
+    for name, content in listed[:_MOST_FILES]:
         path = folder / name
         text = _text_of(path, room) if name in shown and not path.is_symlink() else None
         room -= len(text or "")
         parts.append(f"==> {name} <==\n{f'({digest(content)})' if text is None else text}")
+    if rest := listed[_MOST_FILES:]:
+        parts.append(f"==> {len(rest):,} more <==\n({digest(rest)})")
     return "".join(part.removesuffix("\n") + "\n" for part in parts)
 
 

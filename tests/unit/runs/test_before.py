@@ -71,6 +71,12 @@ def test_damage_is_one_warning_that_lasts_as_long_as_the_damage(tmp_path):
     before.keep_before(run, baseline, new.folder, {})
     assert run.warnings == ["the suite's"]
 
+    lost.transcripts.get = baseline.transcripts.get
+    before.keep_before(run, lost, new.folder, {})
+    copied = dataclasses.replace(baseline, transcripts=before.Copies([new.folder]))
+    before.keep_before(run, copied, layout.new_folder(tmp_path), {})
+    assert run.warnings[0].startswith("cannot use the saved prompt of bot: x.json")
+
 
 @pytest.mark.parametrize("line", ["nonsense", '{"case": "c", "agent": "bot"}', "[]"])
 def test_a_damaged_copy_is_a_problem_and_no_crash(tmp_path, line):
