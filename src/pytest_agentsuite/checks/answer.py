@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -45,6 +46,8 @@ def answer_data(seen: Observation) -> Any:
         raise Mismatch(f"the answer is not JSON: {error}", actual=seen.output) from None
 
 
+_LONG = 400
+"""A report may cut a longer text, so a failed check also gives the part that matters."""
 _ESCAPE = re.compile(r"\\(u....|.)")
 
 
@@ -79,7 +82,20 @@ def _json_doubts(expected: Any, _: object) -> Iterator[str]:
 def json_subset(seen: Observation, expected: Given) -> None:
     actual = answer_data(seen)
     if problem := mismatch(expected, actual, subset=True):
+        if len(seen.text) > _LONG:
+            expected, actual = _at_the_mismatch(expected, actual)
         raise Mismatch(problem, expected=parsed(expected), actual=actual)
+
+
+def _at_the_mismatch(expected: Any, actual: Any) -> tuple[Any, Any]:
+    """The two values at the path that `mismatch` names."""
+    pairs: list[tuple[Any, Any]] = []
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        pairs = [(expected[key], actual[key]) for key in takewhile(actual.__contains__, expected)]
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        pairs = list(zip(expected, actual, strict=True))
+    wrong = next((pair for pair in pairs if mismatch(*pair, subset=True)), None)
+    return _at_the_mismatch(*wrong) if wrong else (expected, actual)
 
 
 @reads("answer", cell="one text")
@@ -139,7 +155,10 @@ def text_contains(readings: Sequence[str], wanted: Sequence[str], what: str) -> 
 def text_lacks(readings: Sequence[str], unwanted: Sequence[str], what: str) -> None:
     texts = [normal(text) for text in readings]
     if present := [f'"{part}"' for part in unwanted if any(normal(part) in t for t in texts)]:
-        raise Mismatch(f"{what} holds {', '.join(present)}", actual=readings[0])
+        lines = enumerate(readings[0].split("\n"), 1) if len(readings[0]) > _LONG else ()
+        held = (f"line {n}: {x}" for n, x in lines if any(normal(u) in normal(x) for u in unwanted))
+        detail = next(held, "") if "\n" in readings[0].strip() else ""
+        raise Mismatch(f"{what} holds {', '.join(present)}", actual=readings[0], detail=detail)
 
 
 def text_matches(readings: Sequence[str], patterns: Sequence[str], what: str) -> None:

@@ -16,7 +16,7 @@ from pytest_agentsuite.redact import Redactor
 @reads(cell="number")
 def max_seconds(seen: Observation, most: Seconds) -> None:
     if seen.duration > most:
-        raise Mismatch(f"took {seen.duration:.3g} s, {most:g} s allowed")
+        raise Mismatch(f"took {_above(seen.duration, most, 3)} s, {most:g} s allowed")
 
 
 @reads("cost", cell="number")
@@ -26,7 +26,13 @@ def max_cost(seen: Observation, most: Annotated[float, Field(ge=0, allow_inf_nan
             "the cost is unknown; report cost in the reply, or set the agent's price"
         )
     if round(seen.cost, 9) > most:
-        raise Mismatch(f"cost ${seen.cost:.4g}, ${most:g} allowed")
+        raise Mismatch(f"cost ${_above(seen.cost, most, 4)}, ${most:g} allowed")
+
+
+def _above(figure: float, limit: float, digits: int) -> str:
+    """With more digits where it would else read as the limit."""
+    short = f"{figure:.{digits}g}"
+    return short if float(short) > limit else f"{figure:.9g}"
 
 
 def _on(value: bool) -> bool:

@@ -21,9 +21,11 @@ from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Model, Several, Text, short_for
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import (
+    LONGEST_QUOTED,
     Bare,
     args_match,
     as_text,
+    is_not,
     leaves,
     look_alikes,
     mismatch,
@@ -31,7 +33,7 @@ from pytest_agentsuite.records.values import (
     parsed,
 )
 from pytest_agentsuite.tools.broker import Permit
-from pytest_agentsuite.wording import count
+from pytest_agentsuite.wording import count, some
 
 _MOST_PROBLEMS = 10
 _ANY = object()
@@ -57,7 +59,7 @@ class Call(Model):
             wanted, text = normal(self.result).strip(), normal(result).strip()
             if wanted == text:
                 return None
-            return f'result is not "{self.result}"{look_alikes(wanted, text)}'
+            return is_not("result", result, f'"{self.result}"') + look_alikes(wanted, text)
         if type(result) is str:  # Frameworks report a result as the JSON that the model saw.
             with contextlib.suppress(ValueError):
                 result = parse_answer(result)
@@ -202,7 +204,11 @@ def called(seen: Observation, wanted: CountedCalls) -> None:
     if wrong:
         problems = [_not_made(want, index) for want in wrong[:_MOST_PROBLEMS]]
         more = f"; and {len(wrong) - len(problems):,} more" if len(wrong) > len(problems) else ""
-        raise Mismatch("; ".join(problems) + more)
+        near = [index.calls[position] for position in index.of_tool(wrong[0].tool)]
+        made = _made(near, with_results=wrong[0].result is not None)
+        if len(made) <= LONGEST_QUOTED:  # The message has said it all.
+            raise Mismatch("; ".join(problems) + more)
+        raise Mismatch("; ".join(problems) + more, expected=str(wrong[0]), actual=made)
     needs = _needs(wanted)
     if (short := unserved([matches.possible for matches in found], needs)) is not None:
         made = count(len(found[short].possible), "time")
@@ -239,7 +245,20 @@ def _not_made(want: CountedCall, index: _Index) -> str:
         # A call with the right arguments and the wrong result is the nearest miss.
         nearest = max(near, key=lambda call: args_match(want.args, call) is not False)
         return f"{want.tool} was called, but {want.problem(nearest)}"
-    return f"{want.tool} was never called"
+    others = list(dict.fromkeys(call.tool for call in index.calls if call.executed))
+    instead = f"it called {some(others, 3)}" if others else "no tool ran"
+    return f"{want.tool} was never called ({instead})"
+
+
+def _made(calls: Sequence[ToolCall], *, with_results: bool = False) -> str:
+    """The first few calls, one a line. No value is cut, as half a secret could not be redacted."""
+    lines = [
+        f"{call.tool}({', '.join(f'{name}={as_text(value)}' for name, value in call.args.items())})"
+        + (f" with the result {call.error or as_text(call.result)}" if with_results else "")
+        for call in calls[:_MOST_PROBLEMS]
+    ]
+    more = len(calls) - len(lines)
+    return "\n".join([*lines, f"and {more:,} more"] if more else lines)
 
 
 @reads(
@@ -251,7 +270,9 @@ def _not_made(want: CountedCall, index: _Index) -> str:
 def not_called(seen: Observation, unwanted: Calls) -> None:
     index = _Index(seen.tool_calls, executed=False)
     if made := [str(call) for call in unwanted if index.matches(call).sure]:
-        raise Mismatch(f"{', '.join(made)} was called")
+        places = sorted({place for call in unwanted for place in index.matches(call).sure})
+        actual = _made([index.calls[place] for place in places])
+        raise Mismatch(f"{', '.join(made)} was called", actual=actual)
     index.require_known(unwanted)
 
 
@@ -263,10 +284,12 @@ def order(seen: Observation, wanted: Calls) -> None:
     possible = [(served.matches(want).possible, own.matches(want).possible) for want in wanted]
     if (reached := orders.best(possible)) < len(wanted):
         after = f" after {wanted[reached - 1]}" if reached else ""
+        exact = {want.tool for want in wanted if want.args}
+        made = (_made([c]) if c.tool in exact else c.tool for c in calls if c.executed)
         raise Mismatch(
             f"{wanted[reached]} was not called{after}",
             expected=" → ".join(map(str, wanted)),
-            actual=" → ".join(call.tool for call in calls if call.executed) or "no calls",
+            actual=" → ".join(made) or "no calls",
         )
     if orders.always([(served.matches(want).sure, own.matches(want).sure) for want in wanted]):
         return

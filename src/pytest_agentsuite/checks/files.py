@@ -63,8 +63,12 @@ def file(seen: Observation, wanted: Files) -> None:
             path = inside(seen.workspace, want.path)
         except Escape as error:
             raise Mismatch(str(error)) from None
-        if path.exists() != want.exists:
-            raise Mismatch(f"{want.path} {'does not exist' if want.exists else 'exists'}")
+        if path.exists() and not want.exists:
+            raise Mismatch(f"{want.path} exists")
+        if want.exists and not path.exists():
+            beside = sorted(other.name for other in path.parent.glob("*"))
+            actual = f"its folder holds {some(beside, 10)}" if beside else None
+            raise Mismatch(f"{want.path} does not exist", actual=actual)
         if not want.reads:
             continue
         try:

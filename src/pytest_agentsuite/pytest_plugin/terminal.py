@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -15,15 +15,17 @@ from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.selection import key_of
-from pytest_agentsuite.records.result import Brief, Key
+from pytest_agentsuite.records.result import TESTS, Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.reports.summary import summarise
 from pytest_agentsuite.reports.view import Line, View
 from pytest_agentsuite.runs.recording import Recorder
-from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import count, inert, money
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.pytest_plugin.regressions import Regressions
 
 SECONDS_ON_A_TERMINAL = 10.0
 SECONDS_IN_A_LOG = 30.0
@@ -134,20 +136,26 @@ class Terminal:
         width, self._width = self._width, self._config.get_terminal_writer().width_of_current_line
         return self._width in (0, width)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        key = vars(report).pop("agentsuite_regressed", None)
-        if key and self._earlier and hasattr(report.longrepr, "addsection"):
-            from pytest_agentsuite.reports.failure import earlier_answer
-
-            result = self._earlier.get(Key(*key))
-            if result and result.brief.outcome == "passed" and result.input is not None:
-                text = self._suite.redactor.text(earlier_answer(result))
-                report.longrepr.addsection("in the baseline's run", text)  # type: ignore[union-attr]
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        """Add to a regression's failure why it broke."""
+        key, row = (vars(report).pop(f"agentsuite_{name}", None) for name in ("regressed", "row"))
+        if not (key and key[1] != TESTS and hasattr(report.longrepr, "addsection")):
+            return (yield)
+        for_junit, for_terminal = self._regressions.sections(Key(*key), row)
+        sections = report.longrepr.sections  # type: ignore[union-attr]
+        others = len(sections)
+        sections += for_junit
+        try:
+            return (yield)
+        finally:
+            sections[others : others + len(for_junit)] = for_terminal
 
     @functools.cached_property
-    def _earlier(self) -> runs.Answers | None:
-        return self._view().baseline_answers
+    def _regressions(self) -> "Regressions":
+        from pytest_agentsuite.pytest_plugin.regressions import Regressions
+
+        return Regressions(self._view(), self._orders.baseline, self._suite.redactor)
 
     def _view(self) -> View:
         """A new one each time, as a view caches its counts and the run is still changing."""

@@ -17,6 +17,7 @@ from pytest_agentsuite.records.result import ToolCall
 
 YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 """The unquoted words that can mean a boolean. Only "true" and "false" always do."""
+LONGEST_QUOTED = 60
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _PANDAS_NULLS = ("NAType", "NaTType")
 _RUN_RESULTS = {
@@ -265,12 +266,12 @@ def _twin(character: str) -> str:
 def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> str | None:
     """Say where the data first differs from what is expected, or None if it does not.
 
-    With ``subset``, mappings may have further keys. The message quotes only what was expected: the
-    data may hold a secret, and a shortened secret could not be redacted.
+    With ``subset``, mappings may have further keys. The message quotes the data whole or not at
+    all: it may hold a secret, and a shortened secret could not be redacted.
     """
     if isinstance(expected, dict):
         if not isinstance(actual, dict):
-            return f"{path} is not a mapping"
+            return is_not(path, actual, "a mapping")
         if not expected.keys() <= actual.keys():
             expected, actual = ({normal(k): v for k, v in d.items()} for d in (expected, actual))
         for key, item in expected.items():
@@ -283,7 +284,7 @@ def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> st
         return f"{path}.{extra[0]} is not expected" if extra else None
     if isinstance(expected, list):
         if not isinstance(actual, list):
-            return f"{path} is not a list"
+            return is_not(path, actual, "a list")
         if len(actual) != len(expected):
             return f"{path} has {len(actual)} items, not {len(expected)}"
         for index, (item, other) in enumerate(zip(expected, actual, strict=True)):
@@ -296,12 +297,24 @@ def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> st
     if isinstance(wanted, str) and isinstance(actual, str):
         if wanted == actual or normal(wanted) == normal(actual):
             return None
-        return f'{path} is not "{wanted}"{look_alikes(normal(wanted), normal(actual))}'
+        return is_not(path, actual, f'"{wanted}"') + look_alikes(normal(wanted), normal(actual))
     actual = actual.value if isinstance(actual, Bare) else actual
     if wanted == actual and isinstance(wanted, bool) == isinstance(actual, bool):
         return None
     shown = f'"{wanted}"' if isinstance(wanted, str) else as_text(wanted)
-    return f"{path} is not {shown}"
+    return is_not(path, actual, shown)
+
+
+def is_not(path: str, actual: Any, wanted: str) -> str:
+    """Say that a value is not as wanted, and what it is if that is short."""
+    if isinstance(actual, dict | list) and actual:
+        return f"{path} is {'a mapping' if isinstance(actual, dict) else 'a list'}, not {wanted}"
+    found = (
+        json.dumps(actual, ensure_ascii=False, default=str)
+        if len(str(actual)) <= LONGEST_QUOTED
+        else None
+    )
+    return f"{path} is {found}, not {wanted}" if found else f"{path} is not {wanted}"
 
 
 def args_match(expected: dict[str, Any], call: ToolCall) -> bool | None:

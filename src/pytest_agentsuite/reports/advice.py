@@ -27,6 +27,8 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
     gate = ["pytest", "--agentsuite", *([f"{prefix}baseline={against.name}"] if against else [])]
     gate += [f"--agentsuite-trials={run.trials}"] if run.trials > 1 else []
     gate += ["--agentsuite-confirm"] if run.confirm else []
+    live = [*gate]
+    gate += [f"--agentsuite-replay={run.replay}"] if run.replay else []
     saving = [f"{prefix}save-baseline={run.save_as}"] if run.save_as else []
     if not run.finished:
         gate += ["--agentsuite-shard={}/{}".format(*run.shard)] if run.shard else []
@@ -38,6 +40,17 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
         yield Step("rerun them", shlex.join([*gate, *seed, "--lf"]))
     agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
+    if not run.blame and _can_be_blamed(view):
+        which = ["--lf"] if can_rerun and not run.policy.allowed_regressions else [*agents, *paths]
+        yield Step(
+            "find which change broke them", shlex.join([*live, "--agentsuite-blame", *which])
+        )
+    missed = sum(bool(brief.miss) for brief in run.briefs)
+    can_save = against and against.is_stored and not run.save_as
+    if missed and against and can_save and "regressed" not in view.tripped:
+        save = ["--agentsuite-replay=auto", f"{prefix}save-baseline={against.name}"]
+        words = f"to record {count(missed, 'transcript')} again, with a key"
+        yield Step(words, shlex.join([*live, *save, *agents, *paths]))
     absent = {
         s.agent: s.absent_env for s in run.briefs if s.absent_env and s.change == "unverified"
     }
@@ -58,7 +71,18 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         mark = f'@pytest.mark.agentsuite_quarantine(reason="unstable", until="{until}")'
         yield Step("to quarantine an unstable test", mark)
     unsaved = sum(delta.change in ("fixed", "new-passing") for delta in run.changes)
-    if unsaved and against and against.is_stored and not run.save_as:
+    if unsaved and against and can_save:
         save = shlex.join([*gate, f"{prefix}save-baseline={against.name}", *agents, *paths])
         passes = count(unsaved, "new pass is", "new passes are")
         yield Step(f"{passes} unprotected until saved", save)
+
+
+def _can_be_blamed(view: View) -> bool:
+    """Whether a watched agent has regressed, and its transcripts show an edit to undo."""
+    watched = view.run.versions.watched
+    if not watched or "regressed" not in view.by_kind:
+        return False
+    return any(
+        e.agent in watched and (e.name == "prompt" or e not in view.declared(e.agent))
+        for e in view.edits
+    )

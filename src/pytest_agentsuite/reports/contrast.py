@@ -29,12 +29,12 @@ class Contrast(NamedTuple):
 def contrast(
     result: Result | None, earlier: Result | None, declared: Sequence[Edit], problem: str | None
 ) -> Contrast:
-    """``declared`` are the agent's changed versions, and ``problem`` why ``earlier`` is None."""
+    """``declared`` are the agent's changed versions, and ``problem`` is a transcript's damage."""
     before, now = earlier and earlier.shown, result and result.shown
     if not (earlier and before):
         return Contrast(None, list(declared), [], problem or NO_TRANSCRIPT)
     if not (result and now):
-        return Contrast(before, list(declared), [], "")
+        return Contrast(before, list(declared), [], problem or "")
     old, new = before.tape(AGENT), now.tape(AGENT)
     edits = of_tapes(result.brief.agent, old, new) if old and new else []
     # A declared prompt is the same text as the one that was seen.
@@ -46,7 +46,7 @@ def contrast(
             step for step in found if not step.given
         ]
     edited = earlier.brief.definition != result.brief.definition
-    return Contrast(before, edits, found, _remark(before, now, found, edited))
+    return Contrast(before, edits, found, problem or _remark(before, now, found, edited))
 
 
 def _remark(before: Attempt, now: Attempt, found: list[Step], edited: bool) -> str:

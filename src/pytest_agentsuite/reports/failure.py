@@ -16,6 +16,7 @@ _MOST_CALLS = 30
 _MOST_EVENTS = 40
 _MOST_TROUBLES = 10
 _MOST_DIFFED_LINES = 2000
+_DIFFED = ("equals", "json", "file")
 
 
 def explain(result: Result) -> str:
@@ -24,43 +25,44 @@ def explain(result: Result) -> str:
     what = "regressed" if brief.change == "regressed" else what
     lines = [f"{brief.file}:{brief.line}: {brief.key} {what}"]
     if result.input is not None:
-        lines += _field("input", result.input)
+        lines += field("input", result.input)
     if attempt is None or brief.reason != shorten(attempt.reason, 400):
-        lines += _field("result", brief.reason)
+        lines += field("result", brief.reason)
+    if attempt and attempt.replayed:
+        lines += field("replayed", "the model's replies are those of the baseline")
+    elif brief.miss and attempt and brief.miss not in attempt.reason:
+        lines += field("went live", brief.miss, width=1200)
     if attempt:
         lines += _attempt(attempt, brief.tries)
     return inert("\n".join(lines))
 
 
-def earlier_answer(result: Result) -> str:
+def earlier_answer(attempt: Attempt) -> str:
     """What the baseline's run answered, to show under a regression."""
-    attempt = result.shown
-    if attempt is None:
-        return ""
-    return inert("\n".join([*_field("answer", attempt.output), *_calls(attempt.tool_calls)]))
+    return inert("\n".join([*field("answer", attempt.output), *_calls(attempt.tool_calls)]))
 
 
 def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
     if tries > 1:
-        yield from _field("attempt", f"{attempt.number} of {tries}, with seed {attempt.seed}")
+        yield from field("attempt", f"{attempt.number} of {tries}, with seed {attempt.seed}")
     bad = [check for check in attempt.checks if check.outcome != "passed"]
     if not attempt.graded and not any(check.unforgivable for check in bad):
-        yield from _field(attempt.outcome, attempt.reason)
+        yield from field(attempt.outcome, attempt.reason, width=1200 if attempt.miss else 400)
     for check in bad:
         yield from _check(check, attempt.output)
     if attempt.graded:
         passed = [check.name for check in attempt.checks if check.outcome == "passed"]
         if passed:
-            yield from _field("passed", ", ".join(passed))
+            yield from field("passed", ", ".join(passed))
         for number, turn in enumerate(attempt.turns[:-1], 1):
-            yield from _field(f"answer {number}", turn.output)
+            yield from field(f"answer {number}", turn.output)
         if not any(check.expected is not None and check.actual == attempt.output for check in bad):
-            yield from _field("answer", attempt.output)
+            yield from field("answer", attempt.output)
     if attempt.thinking:
-        yield from _field("thinking", attempt.thinking, 4)
+        yield from field("thinking", attempt.thinking, 4)
     if attempt.findings:
         found = (f"{f['file']}:{f['line']}: {f['message']}" for f in attempt.findings)
-        yield from _field("findings", "\n".join(found))
+        yield from field("findings", "\n".join(found))
     if attempt.model_calls:
         yield from _transcript(list(events(attempt)))
     elif attempt.graded or attempt.tool_calls:
@@ -73,21 +75,22 @@ def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
 
 def _check(check: CheckResult, answer: Any) -> Iterator[str]:
     turn = f"turn {check.turn}, " if check.turn else ""
-    yield from _field(check.outcome, f"{turn}{check.name}: {check.message}")
+    yield from field(check.outcome, f"{turn}{check.name}: {check.message}")
     if check.expected is not None:
         expected, actual = pretty(check.expected), pretty(check.actual)
-        alike = check.name == "equals" and isinstance(check.expected, str) == isinstance(
+        alike = check.name in _DIFFED and isinstance(check.expected, str) == isinstance(
             check.actual, str
         )
+        alike &= check.name == "equals" or isinstance(check.actual, str)
         if alike and ("\n" in expected.strip() or len(expected) > 80):
-            yield from _field("  diff", diff(expected, actual), 40)
+            yield from field("  diff", diff(expected, actual), 40)
         else:
-            yield from _field("  expected", expected)
-            yield from _field("  actual", actual)
+            yield from field("  expected", expected)
+            yield from field("  actual", actual)
     elif check.actual is not None and check.actual not in (answer, as_text(answer)):
-        yield from _field("  actual", check.actual)
+        yield from field("  actual", check.actual)
     if check.detail:
-        yield from _field("", check.detail, 30)
+        yield from field("", check.detail, 30)
 
 
 def diff(expected: str, actual: str) -> str:
@@ -108,10 +111,10 @@ def diff(expected: str, actual: str) -> str:
 def _calls(calls: list[ToolCall] | None) -> Iterator[str]:
     if calls is not None:
         lines = [f"{number}. {_call(call)}" for number, call in enumerate(calls, 1)]
-        yield from _field("tool calls", "\n".join(lines) or "none", _MOST_CALLS)
+        yield from field("tool calls", "\n".join(lines) or "none", _MOST_CALLS)
         denied = [line for line, call in zip(lines, calls, strict=True) if call.denied]
         if denied and len(lines) > _MOST_CALLS:  # They may be in the part that was cut.
-            yield from _field("not allowed", "\n".join(denied), 10)
+            yield from field("not allowed", "\n".join(denied), 10)
 
 
 def _transcript(told: list[Event]) -> list[str]:
@@ -126,7 +129,7 @@ def _transcript(told: list[Event]) -> list[str]:
     ):
         part = [told[at] for at in places]
         lines += [f"… {len(part):,} more …"] if cut else map(_event, part)
-    return _field("transcript", "\n".join(lines), len(lines))
+    return field("transcript", "\n".join(lines), len(lines))
 
 
 def _event(event: Event) -> str:
@@ -162,6 +165,6 @@ def _call(call: ToolCall) -> str:
     return f"{call.tool}({args or '?' * ('args' in call.unknown)}) {ending}"
 
 
-def _field(label: str, value: Any, lines: int = 20) -> list[str]:
-    first, *rest = (excerpt(pretty(value), lines) or "(empty)").split("\n")
+def field(label: str, value: Any, lines: int = 20, width: int = 400) -> list[str]:
+    first, *rest = (excerpt(pretty(value), lines, width) or "(empty)").split("\n")
     return [f"{label:<{_LABEL}} {first}", *(f"{'':<{_LABEL}} {line}" for line in rest)]

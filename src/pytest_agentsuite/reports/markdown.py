@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_agentsuite.records.run import Delta
-from pytest_agentsuite.reports import failure
+from pytest_agentsuite.reports import failure, why
 from pytest_agentsuite.reports.advice import next_steps
+from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.tables import Cell, Figures, Table, before_and_after, side_by_side
-from pytest_agentsuite.reports.view import KINDS, View, place, reason
+from pytest_agentsuite.reports.view import KINDS, LONGEST_MISS, View, place, reason
 from pytest_agentsuite.wording import excerpt, inert, shorten, visible
 
 _PLAIN = re.compile(r"(?!\(?(?i:www\.|gh-))\(?\+?[^\W_]+(?:[-_/.,'^][^\W_]+)*%?[).,:;]*|[=<→…]")
@@ -64,14 +65,16 @@ class _Room(NamedTuple):
     explained: int
     bad_rows: int
     rows: int
+    diff_lines: int
+    """Of each changed text, and of each cause."""
 
 
 _ROOMS = [
-    _Room(10, 200, 100),
-    _Room(10, 100, 20),
-    _Room(3, 50, 10),
-    _Room(1, 20, 3),
-    _Room(0, 3, 1),
+    _Room(10, 200, 100, 60),
+    _Room(10, 100, 20, 30),
+    _Room(3, 50, 10, 15),
+    _Room(1, 20, 3, 8),
+    _Room(0, 3, 1, 0),
 ]
 
 
@@ -86,8 +89,8 @@ def render(view: View, most_bytes: int = COMMENT_BYTES) -> str:
 
 
 def _verdict(view: View) -> list[str]:
-    (word, why), mark = view.headline, "✅" if view.run.verdict.passed else "❌"
-    return [f"## {mark} {prose(view.title, 300)}", f"**{word}:** {prose(why)}"]
+    (word, sentence), mark = view.headline, "✅" if view.run.verdict.passed else "❌"
+    return [f"## {mark} {prose(view.title, 300)}", f"**{word}:** {prose(sentence)}"]
 
 
 def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
@@ -99,6 +102,8 @@ def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
     for kind in bad:
         yield f"### {KINDS[kind].text} ({len(lists[kind]):,})"
         yield from _cases(view, lists[kind], room.bad_rows)
+        if kind == "regressed" and room.diff_lines:
+            yield from (*_blame(view, room), *_edits(view, room))
         answered = [delta for delta in lists[kind] if delta.now and delta.now.tries][:explained]
         explained -= len(answered)
         if blocks := [text for delta in answered for text in _explanation(view, delta)]:
@@ -140,7 +145,7 @@ def _more(rows: Sequence[object], most: int) -> Iterator[str]:
 
 def _cases(view: View, deltas: Sequence[Delta], most: int) -> Iterator[str]:
     rows = [
-        [code(view.name(d)), prose(d.area, 60), code(reason(d), 400), code(place(d))]
+        [code(view.name(d)), prose(d.area, 60), _reason(view, d), code(place(d))]
         for d in deltas[:most]
     ]
     used = [index for index in range(4) if any(row[index] for row in rows)]
@@ -149,12 +154,39 @@ def _cases(view: View, deltas: Sequence[Delta], most: int) -> Iterator[str]:
     yield from _more(deltas, most)
 
 
+def _reason(view: View, delta: Delta) -> str:
+    return code(miss, LONGEST_MISS) if (miss := view.miss(delta)) else code(reason(delta), 400)
+
+
+def _blame(view: View, room: _Room) -> Iterator[str]:
+    found, most = causes(view), room.explained
+    for cause in found[:most]:
+        yield f"**Blame:** {prose(cause.part, 300)}"
+        if cause.lines:
+            yield block("\n".join(why.diff_text(cause.lines, room.diff_lines, why.WHOLE)), "diff")
+        yield "\n".join(
+            f"- {code(names, 700)}: {prose(evidence)}" if evidence else f"- {prose(names)}"
+            for names, evidence in why.evidence(cause, most)
+        )
+    yield from _more(found, most)
+
+
+def _edits(view: View, room: _Room) -> Iterator[str]:
+    edits = list(view.edits)
+    for edit in edits[: room.explained]:
+        title = f"**Changed:** {prose(why.edit_title(view, edit), 200)}"
+        yield f"{title}: {prose(edit.problem, 600)}" if edit.problem else title
+        if edit.lines:
+            yield block("\n".join(why.diff_text(edit.lines, room.diff_lines, why.WHOLE)), "diff")
+    yield from _more(edits, room.explained)
+
+
 def _explanation(view: View, delta: Delta) -> Iterator[str]:
     if result := view.result(delta):
         text = excerpt(failure.explain(result), 60, 240)
-        earlier = view.earlier(delta) if delta.change == "regressed" else None
-        if earlier and (before := failure.earlier_answer(earlier)):
-            text += f"\n\nin the baseline's run:\n{excerpt(before, 30, 240)}"
+        told = view.contrast(delta) if delta.change == "regressed" else None
+        for title, part in why.sections(result, told, '"Changed" above') if told else ():
+            text += f"\n\n{title}:\n{excerpt(part, 45, 240 if title == why.BEFORE else 420)}"
         yield block(text)
 
 

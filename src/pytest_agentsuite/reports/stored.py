@@ -27,11 +27,11 @@ class Stored:
     def earlier(self, delta: Delta) -> Result | None:
         """The result behind the baseline's entry: its transcript, or its row in the saved run."""
         entry = delta.before
-        return entry and (self.transcripts.get(entry.key) or self.saved_result(entry))
+        return (self.transcripts.get(entry.key) or self.saved_result(entry)) if entry else None
 
     def saved_result(self, entry: Entry) -> Result | None:
         """The entry's row in the baseline's run, if that is still on disk."""
-        result = self.baseline_answers and self.baseline_answers.get(entry.key)
+        result = self.baseline_answers.get(entry.key) if self.baseline_answers else None
         # A save may have kept the entry of a still earlier run. Then this is not its result.
         same = result and (result.brief.outcome, result.brief.definition)
         return result if same == (entry.outcome, entry.definition) else None

@@ -9,10 +9,24 @@ from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.tables import Row, Table, before_and_after, side_by_side
-from pytest_agentsuite.reports.view import KINDS, Line, View, commit_of, place, reason
-from pytest_agentsuite.wording import columns, inert, shorten, some
+from pytest_agentsuite.reports.view import (
+    KINDS,
+    LONGEST_MISS,
+    Line,
+    Tone,
+    View,
+    commit_of,
+    place,
+    reason,
+)
+from pytest_agentsuite.wording import columns, count, inert, shorten, some
 
 _MOST_ROWS = 8
+_MOST_EDITS = 3
+_MOST_CAUSES = 4
+_MOST_EXPLAINED = 50
+_DIFF_LINES = 15
+_WHOLE_LINES = 5000
 _LABEL = 12
 _KINDS = {
     "regressed": 10,
@@ -34,14 +48,17 @@ def summarise(
     width: int = 100,
     *,
     has_cache: bool = True,
-    see: str = "; see agentsuite report",
+    whole: bool = False,
 ) -> list[Line]:
-    """``has_cache`` is for the advice. ``see`` follows a list that was cut short."""
-    run, lines = view.run, []
+    """``has_cache`` is for the advice. The ``whole`` report follows, so no diff is needed here."""
+    run, lines, width = view.run, [], max(width, 100)
+    see = "" if whole else "; see agentsuite report"
     # When the session broke before any case ran, a list of all that did not run says nothing.
     if run.briefs or not run.coverage.faults:
-        lines += [*_versions(view), *map(Line, _table(before_and_after(view, _MOST_ROWS)))]
-        lines += _cases(view, max(width, 100), see) if run.finished else []
+        lines += _versions(view)
+        lines += _edits(view, width) if run.finished and not whole else []
+        lines += map(Line, _table(before_and_after(view, _MOST_ROWS)))
+        lines += [*_cases(view, width, see), *_blame(view, width, whole)] if run.finished else []
     lines += view.notes(view.rules(run.metrics))
     lines.append(Line(str(view.headline), "good" if run.verdict.passed else "bad"))
     lines += (Line(str(step)) for step in next_steps(view, has_cache=has_cache))
@@ -53,7 +70,8 @@ def render(view: View) -> str:
     sides = side_by_side(view)
     parts = [
         [view.title, f"{view.run.id}, seed {view.run.seed}"],
-        [line.text for line in summarise(view, see="")],
+        [line.text for line in summarise(view, whole=True)],
+        *_explanations(view),
         *([f"{KINDS[k].text} ({len(d):,})", *_in_full(view, d)] for k, d in view.by_kind.items()),
         _table(sides.areas),
         _table(sides.agents) + sides.rules,
@@ -93,6 +111,64 @@ def _versions(view: View) -> Iterator[Line]:
         yield Line(f"{some(unchanged)}: versions unchanged")
     if commit_of(before) != commit_of(now):
         yield Line(f"commit  {commit_of(before)} → {commit_of(now)}")
+
+
+def _edits(view: View, width: int) -> Iterator[Line]:
+    """The start of each changed text that is behind a regression."""
+    if "regressed" not in view.by_kind:
+        return
+    from pytest_agentsuite.reports import why
+
+    # The line of versions has just named both models.
+    edits = [edit for edit in view.edits if edit.name != "model"]
+    for edit in edits[:_MOST_EDITS]:
+        title = shorten(why.edit_title(view, edit), 200)
+        yield Line(f"{title}: {shorten(edit.problem, 600)}".rstrip(), "warn")
+        most = _DIFF_LINES // len(edits[:_MOST_EDITS])
+        yield from _coloured(why.diff_text(edit.lines, most, why.WHOLE, width), "  ")
+    if more := [edit.name for edit in edits[_MOST_EDITS:]]:
+        yield Line(f"also changed: {some(more, 3)}; {why.WHOLE}", "warn")
+
+
+def _blame(view: View, width: int, whole: bool) -> Iterator[Line]:
+    if not view.run.blame:
+        return
+    from pytest_agentsuite.reports import blame, why
+
+    causes, indent = blame.causes(view), " " * (_LABEL + 1)
+    for cause in causes if whole else causes[:_MOST_CAUSES]:
+        yield Line(f"{'blame':<{_LABEL}} {shorten(cause.part, 300)}", "warn")
+        most = _WHOLE_LINES if whole else _DIFF_LINES
+        yield from _coloured(
+            why.diff_text(cause.lines, most, why.WHOLE * (not whole), width), indent
+        )
+        for names, evidence in why.evidence(cause, len(cause.cases) if whole else 4):
+            yield Line(f"{indent}{names}{evidence and ': '}{evidence}")
+    if not whole and (more := sum(len(cause.cases) for cause in causes[_MOST_CAUSES:])):
+        yield Line(f"{'blame':<{_LABEL}} and {count(more, 'more case')}; see agentsuite report")
+
+
+def _coloured(diff: Sequence[str], indent: str) -> Iterator[Line]:
+    tones: dict[str, Tone] = {"-": "bad", "+": "good"}
+    return (Line(f"{indent}{text}".rstrip(), tones.get(text[:1], "plain")) for text in diff)
+
+
+def _explanations(view: View) -> Iterator[list[str]]:
+    """Each changed text in full, and then what happened in each regression."""
+    if not (regressed := view.by_kind.get("regressed")):
+        return
+    from pytest_agentsuite.reports import failure, why
+
+    for edit in list(view.edits)[:_MOST_EXPLAINED]:
+        diff = why.diff_text(edit.lines, _WHOLE_LINES, width=2000) or [edit.problem]
+        yield [f"Changed: {why.edit_title(view, edit)}", *(f"  {line}".rstrip() for line in diff)]
+    for delta in regressed[:_MOST_EXPLAINED]:
+        if result := view.result(delta):
+            told = view.contrast(delta)
+            parts = why.sections(result, told, '"Changed" above') if told else ()
+            yield [failure.explain(result), *(f"── {title} ──\n{text}" for title, text in parts)]
+    if (more := len(regressed) - _MOST_EXPLAINED) > 0:
+        yield [f"The HTML report explains the other {count(more, 'regression')}."]
 
 
 def _short(version: str | None) -> str:
@@ -138,11 +214,14 @@ def _with_reasons(
     groups: dict[tuple[str, Key | None], list[str]] = defaultdict(list)
     for delta in deltas:
         quarantine = delta.now.quarantine if delta.now and kind == "quarantined" else None
-        groups[quarantine or delta.reason, None if grouped else delta.key].append(view.name(delta))
+        why = quarantine or view.miss(delta) or delta.reason
+        groups[why, None if grouped else delta.key].append(view.name(delta))
+    misses = set(map(view.miss, deltas))
     shown = [(some(names, 2), why) for (why, _), names in groups.items()][:most]
     pad = min(max((len(names) for names, _ in shown), default=0), 32)
     for names, why in shown:
         room = max(width * (3 if grouped else 1) - _LABEL - max(pad, len(names)) - 4, 40)
+        room = LONGEST_MISS if why in misses else room
         # The label already says "skipped", as many reasons for a skip do.
         yield f"{names:<{pad}}   {shorten(why.removeprefix(f'{kind}: '), room)}"
     if len(groups) > most:
@@ -150,7 +229,7 @@ def _with_reasons(
 
 
 def _in_full(view: View, deltas: Sequence[Delta]) -> Iterator[str]:
-    rows = [[view.name(delta), place(delta), reason(delta)] for delta in deltas]
+    rows = [[view.name(delta), place(delta), view.miss(delta) or reason(delta)] for delta in deltas]
     # One long name must not push all the other lines apart.
     pads = [min(max(len(row[index]) for row in rows), 64) for index in (0, 1)]
     for name, where, why in rows:

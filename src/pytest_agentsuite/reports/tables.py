@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Delta, Metrics
+from pytest_agentsuite.records.spend import Spend, spend
 from pytest_agentsuite.reports.view import View, totals
 from pytest_agentsuite.wording import money, number, percent, seconds, some
 
@@ -46,13 +48,17 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
         groups[tuple(agent if name == "agent" else area for name in names)] += deltas
     rows = [(key, totals(deltas)) for key, deltas in groups.items()]
     rows = [(key, row) for key, row in rows if row.cases or row.cases_before]
-    paid = any(row.tokens or row.cost or row.tokens_before or row.cost_before for _, row in rows)
+    replayed = view.is_replay and any(brief.if_live for brief in view.run.briefs)
+    paid = replayed or any(
+        row.tokens or row.cost or row.tokens_before or row.cost_before for _, row in rows
+    )
     head = ["before", "after", "regressed", "fixed"] if compared else ["passed"]
     head += ["tokens", "cost"] if paid else []
 
     def cells(deltas: Sequence[Delta]) -> list[Cell]:
         row = totals(deltas)
-        tokens, cost = number(row.tokens), money(row.cost)
+        spent = spend_if_live(deltas) if replayed else Spend(row.tokens, row.cost)
+        tokens, cost = number(spent.tokens), money(spent.cost)
         pooled = len({delta.agent for delta in deltas} & view.by_agent.keys()) > 1
         passed = Cell("" if pooled else f"{row.passed}/{row.cases}")
         found = {
@@ -79,7 +85,16 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
     # Over several agents, a total is only useful for what they spent.
     if len(rows) > 1 and (paid or not rivals):
         sums.append(Row([], cells(view.run.changes)))
-    return Table(names, head, [Row(key, cells(deltas)) for key, deltas in listed], sums)
+    titles = [f"{n} if live" if replayed and n in ("tokens", "cost") else n for n in head]
+    return Table(names, titles, [Row(key, cells(deltas)) for key, deltas in listed], sums)
+
+
+def spend_if_live(deltas: Sequence[Delta]) -> Spend:
+    """With replayed calls as they were recorded, so that a replay does not look like a saving."""
+    ran = (delta.now for delta in deltas if delta.now and delta.now.outcome != "skipped")
+    return spend(
+        replace(s, tokens=s.if_live[0], cost=s.if_live[1]) if s.if_live else s for s in ran
+    )
 
 
 _COLUMNS: dict[str, Callable[[Metrics], Cell]] = {

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pytest_agentsuite.gate.compare import is_quarantined
-from pytest_agentsuite.gate.statistics import paired_p, pass_power, wilson
 from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Versions
 from pytest_agentsuite.records.spend import spend
+from pytest_agentsuite.reports.figures import statistics
 from pytest_agentsuite.reports.stored import Stored
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.wording import count, inert, some
@@ -24,10 +24,7 @@ Tone = Literal["plain", "bad", "warn", "good"]
 
 _FIRST_VERSIONS = ("prompt", "model", "tools", "permissions")
 _MOST_WARNINGS = 5
-_FEWEST_FOR_AN_INTERVAL = 12
-"""With fewer cases, the 95% interval can cover more than half of the range from 0% to 100%."""
-_FEWEST_FOR_A_P_VALUE = 6
-"""With fewer changed cases, p cannot be below 0.05: five regressions and no fix give 0.06."""
+LONGEST_MISS = 1000
 
 
 class Line(NamedTuple):
@@ -67,6 +64,7 @@ class Totals(NamedTuple):
     cost_before: float | None
     tokens: int | None
     cost: float | None
+    replayed: int
 
 
 def totals(deltas: Sequence[Delta]) -> Totals:
@@ -81,6 +79,7 @@ def totals(deltas: Sequence[Delta]) -> Totals:
         sum(delta.change == "fixed" for delta in deltas),
         *spend(before),
         *spend(now),
+        sum(brief.replayed for brief in now),
     )
 
 
@@ -170,6 +169,13 @@ class View(Stored):
     def name(self, delta: Delta) -> str:
         return str(delta.key) if len(self.agents) > 1 else delta.case
 
+    def miss(self, delta: Delta) -> str | None:
+        """Why a case that may not go live has no result. Its stored reason may be cut short."""
+        now = delta.now
+        if self.run.replay == "only" and now and now.miss and now.outcome == "error":
+            return f"cannot be replayed: {now.miss}"
+        return None
+
     @property
     def title(self) -> str:
         title = f"agentsuite: {some(self.agents, 4) or 'no cases'}"
@@ -180,6 +186,18 @@ class View(Stored):
 
     @property
     def headline(self) -> Headline:
+        word, why = self._verdict()
+        if self.is_replay and self.run.finished:
+            from pytest_agentsuite.reports.replay import sentence
+
+            why += f" {sentence(self.run)}"
+        return Headline(word, why)
+
+    @cached_property
+    def is_replay(self) -> bool:
+        return bool(self.run.replay or self.totals.replayed)
+
+    def _verdict(self) -> Headline:
         run, verdict, whole = self.run, self.run.verdict, self.totals
         word = ("GATE " if run.baseline else "") + ("PASSED" if verdict.passed else "FAILED")
         word += " (partial)" if verdict.partial else ""
@@ -211,33 +229,19 @@ class View(Stored):
             rest = count(more, "more warning")
             yield Line(f'and {rest}; "agentsuite validate" lists them all', "warn")
         yield from map(Line, rules)
+        if self.is_replay:
+            from pytest_agentsuite.reports.replay import notes
+
+            yield from map(Line, notes(run, self.name))
         if run.verdict.partial:
             cases = count(len(run.coverage.left_out), "case")
             filters = some(run.coverage.filters) or "a filter"
             yield Line(f"partial: {cases} did not run because of {filters}", "warn")
         for agent in self.by_agent:
-            if figures := "; ".join(self._statistics(agent)):
+            if figures := "; ".join(statistics(run, agent)):
                 yield Line(f"{agent}: {figures}" if len(self.agents) > 1 else figures)
         if not run.finished:
             yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
-
-    def _statistics(self, agent: str) -> Iterator[str]:
-        """How much the agent's counts mean. This is never part of the verdict."""
-        trials, own = self.run.trials, self.by_agent[agent]
-        if own.cases >= _FEWEST_FOR_AN_INTERVAL:
-            low, high = wilson(own.passed, own.cases)
-            yield f"pass rate {own.passed / own.cases:.0%} (95% interval {low:.0%} to {high:.0%})"
-        if trials > 1:
-            briefs = [brief for brief in self.run.briefs if brief.agent == agent]
-            tallies = [(brief.passes, brief.tries) for brief in briefs]
-            # A case that stopped at its first failure counts as one that does not always pass.
-            tallies += [(0, trials) for s in briefs if s.outcome == "failed" and s.tries < trials]
-            if (power := pass_power(tallies, trials)) is not None:
-                yield f"pass^{trials} {power:.0%}"
-        if own.regressed + own.fixed >= _FEWEST_FOR_A_P_VALUE:
-            p = paired_p(own.regressed, own.fixed)
-            shown = f"p = {p:.2f}" if p >= 0.01 else "p < 0.01"
-            yield f"{own.regressed} broken against {own.fixed} fixed: {shown}"
 
     def rules(self, agents: Collection[str]) -> list[str]:
         """Which findings counted, for those of these agents that are in detect mode."""

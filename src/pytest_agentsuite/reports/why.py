@@ -1,0 +1,74 @@
+"""Why cases broke, in plain text: changed texts, first differences, and what blame found."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from pytest_agentsuite.records.result import Result
+from pytest_agentsuite.reports import failure
+from pytest_agentsuite.reports.blame import Cause
+from pytest_agentsuite.reports.contrast import Contrast
+from pytest_agentsuite.reports.diffs import DiffLine, compare, likeness, written
+from pytest_agentsuite.reports.edits import Edit
+from pytest_agentsuite.reports.parting import value_text
+from pytest_agentsuite.reports.view import View
+from pytest_agentsuite.wording import count, inert, shorten, some
+
+BEFORE, CHANGED = "in the baseline's run", "what changed"
+WHOLE = '"agentsuite report" has the whole'
+_STEP_LINES = 12
+_EDIT_LINES = 30
+_MOST_EDITS = 5
+_SHORT_ANSWER = 200
+
+
+def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 160) -> list[str]:
+    """``see`` says where to find the lines that do not fit."""
+    shown = list(written(lines[:most] if len(lines) > most + 1 else lines, width))
+    if len(lines) > most + 1:
+        shown.append(f"… {len(lines) - most:,} more lines{see and f'; {see}'}")
+    return shown
+
+
+def edit_title(view: View, edit: Edit) -> str:
+    """Its name, and its cases if they are not all that regressed."""
+    deltas = view.edits[edit]
+    name = f"{edit.name} of {edit.agent}" if view.agents[1:] else edit.name
+    regressed = sum(delta.agent == edit.agent for delta in view.by_kind["regressed"])
+    return name + f", in {some([d.case for d in deltas], 3)}" * (len(deltas) < regressed)
+
+
+def sections(
+    result: Result | None, told: Contrast, where: str, unshown: Sequence[Edit] = ()
+) -> Iterator[tuple[str, str]]:
+    """Titles and texts to follow a failure. The edits are shown ``where``, or here if ``unshown``."""
+    if told.before:
+        yield BEFORE, failure.earlier_answer(told.before)
+    lines: list[str] = []
+    for edit in unshown[:_MOST_EDITS]:
+        diff = diff_text(edit.lines, _EDIT_LINES, WHOLE) or [edit.problem]
+        lines += failure.field("edited", "\n".join([edit.name, *diff]), _EDIT_LINES + 2)
+    if names := [edit.name for edit in told.edits if edit not in unshown[:_MOST_EDITS]]:
+        lines += failure.field("edited", f"{some(names)}; see {where}")
+    for label, step in zip(("first", "then"), told.steps, strict=False):
+        lines += failure.field(label, "\n".join([step.words, *diff_text(step.lines, _STEP_LINES)]))
+    now = result.shown if result else None
+    if told.before and now and now.graded:
+        old, new = value_text(told.before.output), value_text(now.output)
+        # Short answers are easy to compare by eye, and unlike ones have no useful diff.
+        if old != new and len(old) > _SHORT_ANSWER and likeness(old, new) > 0.5:
+            lines += failure.field("answer", "\n".join(diff_text(compare(old, new), _STEP_LINES)))
+    if told.remark:
+        lines += failure.field("note", told.remark)
+    if lines:
+        yield CHANGED, inert("\n".join(lines))
+
+
+def evidence(cause: Cause, most: int) -> Iterator[tuple[str, str]]:
+    """The names of cases, and the evidence that they share."""
+    groups = defaultdict(list)
+    for name, found in cause.cases:
+        groups[found].append(shorten(name, 200))
+    for found in list(groups)[:most]:
+        yield some(groups[found], 3), shorten(found, 600)
+    if more := sum(map(len, list(groups.values())[most:])):
+        yield f"and {count(more, 'more case')}", ""
