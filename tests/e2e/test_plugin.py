@@ -173,7 +173,7 @@ def test_what_a_failure_shows(gated, any_suite):
             "failed      equals: the answer is not the expected text",
             "  expected  right",
             "  actual    wrong",
-            'failed      called: find was called, but args.q is not "x"',
+            'failed      called: find was called, but args.q is "y", not "x"',
             'tool calls  1. find(q="y") → found it',
             "*in the baseline's run*",
             "answer      right",

@@ -32,12 +32,14 @@ class Regressions:
         told = contrast(result, earlier, self.view.declared(key.agent), problem)
         homes = {edit: self._first.setdefault(edit.key, key) for edit in told.edits}
         unshown = [edit for edit, home in homes.items() if home == key]
-        where = next((str(home) for home in homes.values() if home != key), "agentsuite report")
+        where = next(
+            (f"under {home}" for home in homes.values() if home != key), "in agentsuite report"
+        )
         for_junit, for_terminal = (
             [(title, inert(self.redactor.text(text)), "-") for title, text in sections]
             for sections in (
                 why.sections(result, told, where, unshown),
-                why.sections(result, told, "the summary below"),
+                why.sections(result, told, "in the summary"),
             )
         )
         return for_junit, for_terminal

@@ -48,9 +48,9 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
     missed = sum(bool(brief.miss) for brief in run.briefs)
     can_save = against and against.is_stored and not run.save_as
     if missed and against and can_save and "regressed" not in view.tripped:
-        save = ["--agentsuite-replay=auto", f"{prefix}save-baseline={against.name}"]
+        again = ["--agentsuite-replay=auto", f"{prefix}save-baseline={against.name}"]
         words = f"to record {count(missed, 'transcript')} again, with a key"
-        yield Step(words, shlex.join([*live, *save, *agents, *paths]))
+        yield Step(words, shlex.join([*live, *again, *agents, *paths]))
     absent = {
         s.agent: s.absent_env for s in run.briefs if s.absent_env and s.change == "unverified"
     }

@@ -57,8 +57,9 @@ def _remark(before: Attempt, now: Attempt, found: list[Step], edited: bool) -> s
     if not (old and new and new.calls) or any(step.given for step in found):
         return ""
     comparer = Comparer(old, new)
-    for one, other in zip(old.calls, new.calls, strict=False):
-        if comparer.head(old.heads[one.head]) != comparer.head(new.heads[other.head]):
+    sides = (zip(tape.calls, tape.requests(), strict=True) for tape in (old, new))
+    for (one, was), (other, asked) in zip(*sides, strict=False):
+        if comparer.own(was) != comparer.own(asked):
             return ""
         if one.gist != other.gist:
             return "the model went another way by itself: up to there it was sent the same"

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.requests import Comparer
-from pytest_agentsuite.records.tape import Tape
+from pytest_agentsuite.records.tape import Asked, Tape
 from pytest_agentsuite.reports.diffs import DiffLine, compare, likeness
 from pytest_agentsuite.wording import shorten
 
 _MOST_HEADS = 12
 """A prompt that changes with every call has no end of them."""
+_ORDER = "order of the tools"
 _SAME_AGENT = 0.5
 """Two heads that have less in common belong to different sub-agents."""
 
@@ -53,9 +54,13 @@ def of_versions(
 def of_tapes(agent: str, old: Tape, new: Tape) -> list[Edit]:
     """What changed in the heads of a watched agent's requests."""
     comparer, found = Comparer(old, new), dict[object, Edit]()
-    olds, news = ([_texts(comparer.head(h)) for h in t.heads[:_MOST_HEADS]] for t in (old, new))
+    olds, news = (
+        [_texts(comparer.own(Asked(h, []))) for h in t.heads[:_MOST_HEADS]] for t in (old, new)
+    )
     for before, now in _paired(olds, news):
         for name in before | now:
+            if name == _ORDER and before.keys() != now.keys():
+                continue
             if lines := compare(before.get(name, ""), now.get(name, "")):
                 state = " (new)" * (name not in before) + " (removed)" * (name not in now)
                 edit = Edit(agent, name + state, lines)
@@ -96,6 +101,7 @@ def _texts(head: dict[str, Any]) -> dict[str, str]:
         "model": head["model"],
         "API": head["API"],
         "parameters": "\n".join(_outline(dict(sorted(head["parameters"].items())))),
+        _ORDER: ", ".join(tools),
         **{f"tool {name}": "\n".join(_outline(tool)) for name, tool in tools.items()},
     }
 

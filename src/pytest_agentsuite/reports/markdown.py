@@ -174,7 +174,7 @@ def _blame(view: View, room: _Room) -> Iterator[str]:
 def _edits(view: View, room: _Room) -> Iterator[str]:
     edits = list(view.edits)
     for edit in edits[: room.explained]:
-        title = f"**Changed:** {prose(why.edit_title(view, edit), 200)}"
+        title = f"**Diff of** {prose(why.edit_title(view, edit), 200)}"
         yield f"{title}: {prose(edit.problem, 600)}" if edit.problem else title
         if edit.lines:
             yield block("\n".join(why.diff_text(edit.lines, room.diff_lines, why.WHOLE)), "diff")
@@ -185,7 +185,7 @@ def _explanation(view: View, delta: Delta) -> Iterator[str]:
     if result := view.result(delta):
         text = excerpt(failure.explain(result), 60, 240)
         told = view.contrast(delta) if delta.change == "regressed" else None
-        for title, part in why.sections(result, told, '"Changed" above') if told else ():
+        for title, part in why.sections(result, told, "above") if told else ():
             text += f"\n\n{title}:\n{excerpt(part, 45, 240 if title == why.BEFORE else 420)}"
         yield block(text)
 

@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.gate.requests import Comparer, differences, first_change
+from pytest_agentsuite.gate.misses import change
+from pytest_agentsuite.gate.requests import Comparer, first_change
 from pytest_agentsuite.records.result import Attempt, ToolCall
 from pytest_agentsuite.records.tape import AGENT, Head, Tape
 from pytest_agentsuite.records.values import as_text
@@ -143,10 +144,9 @@ def _sent(before: Attempt, now: Attempt, calls: int) -> Step | None:
     number = parting.call + 1
     if parting.before is None:
         return Step(f"the agent made model call {number}, which it did not before", (), None, True)
-    found = next(differences(parting.before, parting.now))
-    was, is_now = ("" if side is None else as_text(side) for side in (found.before, found.now))
-    words = f"the agent sent another message in model call {number}"
-    return Step(words, compare(was, is_now), None, True)
+    found = change(parting.before, parting.now)
+    lines = compare(found.before or "", found.now or "")
+    return Step(f"in model call {number}, {found.where} differs", lines, None, True)
 
 
 def _headless(tape: Tape) -> Tape:

@@ -51,7 +51,7 @@ def summarise(
     whole: bool = False,
 ) -> list[Line]:
     """``has_cache`` is for the advice. The ``whole`` report follows, so no diff is needed here."""
-    run, lines, width = view.run, [], max(width, 100)
+    run, lines, width = view.run, list[Line](), max(width, 100)
     see = "" if whole else "; see agentsuite report"
     # When the session broke before any case ran, a list of all that did not run says nothing.
     if run.briefs or not run.coverage.faults:
@@ -123,7 +123,7 @@ def _edits(view: View, width: int) -> Iterator[Line]:
     edits = [edit for edit in view.edits if edit.name != "model"]
     for edit in edits[:_MOST_EDITS]:
         title = shorten(why.edit_title(view, edit), 200)
-        yield Line(f"{title}: {shorten(edit.problem, 600)}".rstrip(), "warn")
+        yield Line(f"diff of {title}: {shorten(edit.problem, 600)}".rstrip(), "warn")
         most = _DIFF_LINES // len(edits[:_MOST_EDITS])
         yield from _coloured(why.diff_text(edit.lines, most, why.WHOLE, width), "  ")
     if more := [edit.name for edit in edits[_MOST_EDITS:]]:
@@ -161,11 +161,11 @@ def _explanations(view: View) -> Iterator[list[str]]:
 
     for edit in list(view.edits)[:_MOST_EXPLAINED]:
         diff = why.diff_text(edit.lines, _WHOLE_LINES, width=2000) or [edit.problem]
-        yield [f"Changed: {why.edit_title(view, edit)}", *(f"  {line}".rstrip() for line in diff)]
+        yield [f"Diff of {why.edit_title(view, edit)}", *(f"  {line}".rstrip() for line in diff)]
     for delta in regressed[:_MOST_EXPLAINED]:
         if result := view.result(delta):
             told = view.contrast(delta)
-            parts = why.sections(result, told, '"Changed" above') if told else ()
+            parts = why.sections(result, told, "above") if told else ()
             yield [failure.explain(result), *(f"── {title} ──\n{text}" for title, text in parts)]
     if (more := len(regressed) - _MOST_EXPLAINED) > 0:
         yield [f"The HTML report explains the other {count(more, 'regression')}."]

@@ -40,16 +40,16 @@ def edit_title(view: View, edit: Edit) -> str:
 def sections(
     result: Result | None, told: Contrast, where: str, unshown: Sequence[Edit] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Titles and texts to follow a failure. The edits are shown ``where``, or here if ``unshown``."""
+    """Titles and texts to follow a failure. The diffs of ``unshown`` are here, others ``where``."""
     if told.before:
         yield BEFORE, failure.earlier_answer(told.before)
     lines: list[str] = []
     for edit in unshown[:_MOST_EDITS]:
         diff = diff_text(edit.lines, _EDIT_LINES, WHOLE) or [edit.problem]
-        lines += failure.field("edited", "\n".join([edit.name, *diff]), _EDIT_LINES + 2)
+        lines += failure.field("changed", "\n".join([edit.name, *diff]), _EDIT_LINES + 2)
     if names := [edit.name for edit in told.edits if edit not in unshown[:_MOST_EDITS]]:
-        lines += failure.field("edited", f"{some(names)}; see {where}")
-    for label, step in zip(("first", "then"), told.steps, strict=False):
+        lines += failure.field("changed", f"{some(names)}; the diff is {where}")
+    for label, step in zip(("first diff", "then"), told.steps, strict=False):
         lines += failure.field(label, "\n".join([step.words, *diff_text(step.lines, _STEP_LINES)]))
     now = result.shown if result else None
     if told.before and now and now.graded:

@@ -71,12 +71,15 @@ tool_results:
         ("called: {tool: read, args: {lines: 3}, result: text}", ""),
         ("called: {tool: rerun, times: 2}", ""),
         ("called: {tool: rerun, args: {test: fifo}, result: {status: FAIL}}", ""),
-        ("called: write", "write was never called"),
+        ("called: write", "write was never called (it called read, rerun)"),
         ("called: {tool: rerun, times: 1}", "rerun was called 2 times, not 1"),
-        ("called: {tool: read, args: {lines: '3'}}", 'read was called, but args.lines is not "3"'),
+        (
+            "called: {tool: read, args: {lines: '3'}}",
+            'read was called, but args.lines is 3, not "3"',
+        ),
         (
             "called: {tool: rerun, args: {test: uart}, result: {status: FAIL}}",
-            'rerun was called, but result.status is not "FAIL"',
+            'rerun was called, but result.status is "PASS", not "FAIL"',
         ),
         ("not_called: [write, {tool: rerun, args: {test: crc}}]", ""),
         ("not_called: {tool: rerun, args: {test: uart}}", "rerun(test=uart) was called"),
