@@ -78,9 +78,8 @@ class Plan:
 
     @property
     def doubts(self) -> bool:
-        """Whether one failure is too little to call the case regressed."""
-        reruns = self.confirm or self.flaky_attempts or self.trials > 1
-        return bool(self.before and reruns and not self.critical)
+        """Whether a replayed failure is too little to call the case regressed."""
+        return bool(self.before and (self.confirm or self.flaky_attempts) and not self.critical)
 
 
 def decide(plan: Plan, now: Tally) -> Decision | None:

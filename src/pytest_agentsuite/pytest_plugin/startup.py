@@ -171,12 +171,21 @@ def configure(config: pytest.Config) -> None:
             import pickle
 
             orders = pickle.loads(config.workerinput["agentsuite"])  # From our controller.
-            register(Executor(config, suite, options, orders), "agentsuite-executor")
+            executor = Executor(config, suite, options, orders)
+            executor.runner.keeps_tapes |= options.blame
+            register(executor, "agentsuite-executor")
             return
 
         from pytest_agentsuite.pytest_plugin.controller import Controller
 
-        controller = Controller(config, suite, options, shelf_of(config), selection)
+        shelf, unreplayed = shelf_of(config), []
+        if options.replay:
+            from pytest_agentsuite.pytest_plugin import replay
+
+            replay.require_transcripts(suite, options, shelf)
+            unreplayed = replay.warnings(suite) if options.replay == "only" else []
+        controller = Controller(config, suite, options, shelf, selection)
+    controller.run.warnings[:0] = unreplayed
     config.stash[RUN] = controller.run
     controller.run.long_options = config.stash.get(LONG_OPTIONS, False)
     register(controller, "agentsuite-controller")
@@ -185,6 +194,7 @@ def configure(config: pytest.Config) -> None:
     if options.blame:
         from pytest_agentsuite.pytest_plugin.blame import register_blame
 
+        executor.runner.keeps_tapes = True
         register_blame(config, suite, options, executor, controller)
     if config.pluginmanager.has_plugin("xdist"):
         from pytest_agentsuite.pytest_plugin.workers import Workers

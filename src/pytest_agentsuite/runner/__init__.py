@@ -38,6 +38,7 @@ class Runner:
         self._seed = seed
         self._trials = trials
         self._baseline, self._replay = baseline, replay
+        self.keeps_tapes = settings.transcripts
         self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
         entries = baseline.entries if baseline else {}
         self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
@@ -76,6 +77,7 @@ class Runner:
     def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
         """Run the case as often as its plan asks. The result still needs `finalize`."""
         attempts = self.attempts(case, agent, timeout)
+        attempts.keeps_tapes = self.keeps_tapes
         result = blank_result(case, agent)
         plan = self.plan(result.brief.key, marks)
         if self._replay and self._baseline:

@@ -5,13 +5,13 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pytest_agentsuite.agents.reply import Answer
 from pytest_agentsuite.cases import Case, FixtureMode, Review
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
-from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, Unverifiable, no_key
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
 from pytest_agentsuite.records.tape import AGENT, JUDGE
 from pytest_agentsuite.records.values import map_texts
@@ -23,7 +23,7 @@ from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.runner.replaying import Replay
+    from pytest_agentsuite.runner.replaying import KeyGuard, Replay
     from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Edit
 
@@ -76,31 +76,41 @@ class Attempts:
     timeout: float
     replay: "Replay | None" = None
     edit: "Edit | None" = None
+    keeps_tapes: bool = True
+    _dummy: str | None = None
+    """The variable whose dummy key the agent has sent in an attempt at this case."""
 
     def make(self, number: int, seed: int) -> Attempt:
         """Make one attempt, and make it again for as long as the infrastructure fails."""
         spending, made = Spending(self.ledger), list[Attempt]()
         # Reruns are live: the same replies again would show nothing new.
         replay = self.replay if self.replay and (number == 1 or self.replay.only) else None
-        is_watched = bool(self.caller.agent.settings.watch)
-        if replay and is_watched and replay.seed is not None:
-            seed = replay.seed
+        is_watched, miss = bool(self.caller.agent.settings.watch), None
+        if is_watched and replay and replay.recorded and replay.recorded.tape(AGENT):
+            seed = replay.recorded.seed  # Tools that use it then give the same results again.
 
         def run() -> None:
-            nonlocal replay
-            if not (replay and replay.only and is_watched) and (refusal := self.ledger.refusal()):
-                raise Unverifiable(f"not run: {refusal}")
-            miss = made[-1].miss if made and not replay else None
-            made.append(Attempt(number, seed, retries=len(made), miss=miss))
-            if _LiveAsker(self, made[-1], spending, replay).run() == "again":
-                replay = None
-                run()
+            nonlocal replay, miss
+            spending.begin()
+            if (refusal := self.caller.refusal(spending)) and not (replay and is_watched):
+                raise Unverifiable(refusal)
+            made.append(attempt := Attempt(number, seed, retries=len(made), miss=miss))
+            guard = self.caller.guard(refusal)
+            asker = _LiveAsker(self, attempt, spending, replay, guard)
+            asker.run()
+            self._dummy = self._dummy or (guard.dummy if guard else None)
+            if replay and (asker.starts_over or (guard and guard.met_dummy)):
+                replay, miss = None, made.pop().miss
+                return run()
+            if guard and self._dummy and not replay and guard.found_no_key(attempt):
+                raise Unverifiable(no_key(self._dummy), attempt.detail)
+            return asker.require_no_outage()
 
         try:
             with self.caller.dummies(False):
                 self.caller.retrying(run)
         except Unverifiable as error:
-            made = made or [Attempt(number, seed)]
+            made = made or [Attempt(number, seed, miss=miss)]
             _end(made[-1], "error", error)
         paid, worth = spending.paid, spending.worth
         made[-1].usage, made[-1].cost = paid.usage or None, paid.cost
@@ -116,21 +126,27 @@ class Attempts:
             own = judge.agent.settings.watch
             if own or judge.identity:  # Its questions quote the agent's answer.
                 scrubs[JUDGE] = [*scrubs.get(AGENT, ()), *(own.scrub if own else ())]
-        for of, scrub in scrubs.items():
+        for of, scrub in scrubs.items() if self.keeps_tapes else ():
             from pytest_agentsuite.traffic.taping import Taping
 
             found[of] = Taping(of, seed, scrub, replay.source(of) if replay else None)
+            found[of].redact = self.suite.redactor_of(self.case).text
         return found
 
 
 class _LiveAsker(BaseAsker):
     def __init__(
-        self, of: Attempts, attempt: Attempt, spending: Spending, replay: "Replay | None"
+        self,
+        of: Attempts,
+        attempt: Attempt,
+        spending: Spending,
+        replay: "Replay | None",
+        guard: "KeyGuard | None",
     ) -> None:
-        self._of, self._spending, self._is_replay = of, spending, replay is not None
+        self._of, self._spending, self._replay = of, spending, replay
         self._outage: InfrastructureError | None = None
         self._tapings = tapings = of.tapings(attempt.seed, replay)
-        self._watcher = of.caller.watcher(of.case, tapings.get(AGENT))
+        self._watcher = of.caller.watcher(of.case, tapings.get(AGENT), guard)
         if self._watcher:
             self._watcher.edit = of.edit
         # Nothing here refers back to this object: a cycle would keep the answers in memory.
@@ -140,8 +156,7 @@ class _LiveAsker(BaseAsker):
         grading.is_watched = self._watcher is not None
         super().__init__(attempt, grading, of.caller.agent.fixture_mode)
 
-    def run(self) -> Literal["done", "again"]:
-        """Gives "again" if it must be made live, and raises `InfrastructureError` for a retry."""
+    def run(self) -> None:
         attempt, case = self.attempt, self._of.case
         try:
             case.kind.run(self)
@@ -164,34 +179,29 @@ class _LiveAsker(BaseAsker):
         if watcher := self._watcher:
             attempt.model_calls = list(watcher.log.calls)
             attempt.versions = list(watcher.log.versions)
-        if self._tapings and self._keep_tapes():
-            return "again"
+        if self._tapings:
+            tapes = (taping.finished() for taping in self._tapings.values())
+            attempt.tapes = [tape for tape in tapes if tape.calls or tape.timed_out]
+            if self._replay:
+                self._replay.note(attempt, self._tapings, watcher.problem if watcher else None)
         # A part of the calls must not be taken for all of them. A denied one decides by itself.
         if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
             attempt.tool_calls = None
         grade(attempt)
         if len(attempt.turns) < 2:
             attempt.turns = []
-        # An agent that passed although a tool's service was down has still passed.
-        unforgivable = any(check.unforgivable for check in attempt.checks)
-        if self._outage and attempt.outcome != "passed" and not unforgivable:
-            raise self._outage
-        return "done"
 
-    def _keep_tapes(self) -> bool:
-        """Gives whether the provider refused to go on from replayed calls."""
-        attempt, tapings = self.attempt, self._tapings.values()
-        attempt.tapes = [
-            tape for taping in tapings if (tape := taping.finished()).calls or tape.timed_out
-        ]
-        if own := self._tapings.get(AGENT):
-            attempt.replayed, attempt.miss = (
-                bool(own.played and not own.miss),
-                attempt.miss or own.miss,
-            )
-        if (judge := self._tapings.get(JUDGE)) and judge.miss:
-            attempt.miss = attempt.miss or f"the judge: {judge.miss}"
-        return any(taping.starts_over for taping in tapings)
+    def require_no_outage(self) -> None:
+        """Raises `InfrastructureError` for a retry."""
+        # An agent that passed although a tool's service was down has still passed.
+        unforgivable = any(check.unforgivable for check in self.attempt.checks)
+        if self._outage and self.attempt.outcome != "passed" and not unforgivable:
+            raise self._outage
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether the provider refused to go on from replayed calls."""
+        return any(taping.starts_over for taping in self._tapings.values())
 
     def ask(
         self,
@@ -216,7 +226,7 @@ class _LiveAsker(BaseAsker):
         answer, failure = Answer(None), None
         began = time.perf_counter()
         try:
-            with caller.dummies(self._is_replay):
+            with caller.dummies(self._replay is not None):
                 answer = caller.call(task, self.timeout)
             reported = answer.tool_calls or ()
             broker.add_reported([c for c in reported if not (watcher and watcher.ignores(c.tool))])
@@ -228,6 +238,9 @@ class _LiveAsker(BaseAsker):
             saved = watcher.taping.take_saved_seconds() if watcher and watcher.taping else 0
             duration = round(time.perf_counter() - began + saved, 6)
             usage, cost = self._spending.charge(caller, task)
+
+        if saved and duration > self.timeout and not isinstance(failure, Unverifiable):
+            failure = AgentFailure(f"timed out after {self.timeout:g} s")
 
         def copied(value: Any) -> Any:
             return map_texts(value, scrub) if scrub else value

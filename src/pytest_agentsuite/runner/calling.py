@@ -33,6 +33,7 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.runner.replaying import KeyGuard
     from pytest_agentsuite.suite.keys import Keys
     from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Watcher
@@ -46,6 +47,10 @@ _HELD_UP_SHARE = 0.1
 """A timeout is not the agent's fault if others took more than this share of its time."""
 _LEAST_START_SECONDS = 120
 """Importing a large framework is slow, and is not the agent's thinking time."""
+_CHAT_UNWATCHED = (
+    "cannot be replayed: this chat agent is not watched; add watch: true to it, and save the "
+    "baseline with a key"
+)
 
 exceptions: ContextVar[dict[tuple[str, int], BaseException]] = ContextVar("exceptions")
 """A debugger sets this, to get what agents raise, by agent and number of the attempt."""
@@ -68,12 +73,15 @@ class Caller:
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
         self._adapter = agent.adapter
         self._runs_apart = getattr(agent.adapter, "runs_apart", False)
+        self._is_chat = getattr(agent.adapter, "calls_a_model", False)
         self._retries = suite.retries if agent.settings.retries is None else agent.settings.retries
         self._started = False
         self._halted: Unverifiable | None = None
         self._lock = threading.Lock()
 
-    def watcher(self, case: Case | None, taping: "Taping | None" = None) -> "Watcher | None":
+    def watcher(
+        self, case: Case | None, taping: "Taping | None" = None, guard: "KeyGuard | None" = None
+    ) -> "Watcher | None":
         """A new watcher for one attempt, if the agent is watched. The judge has no case."""
         if not (watch := self.agent.settings.watch):
             return None
@@ -87,8 +95,24 @@ class Caller:
             watcher = Watcher(
                 case.permit, watch.ignore_tools, watch.scrub, pins=pins, checked=named - {"*"}
             )
-        watcher.taping, watcher.find_dummy = taping, self.keys.dummy_in if self.keys else None
+        watcher.taping, watcher.guard = taping, guard
         return watcher
+
+    def refusal(self, spending: "Spending | None") -> str | None:
+        """Why no live call may be made in this attempt, if that is so."""
+        if self.keys and self.keys.only and not self.agent.settings.watch and self._is_chat:
+            return _CHAT_UNWATCHED
+        if self.agent.lacks:
+            return no_key(self.agent.lacks)
+        return spending.refusal if spending else None
+
+    def guard(self, refusal: str | None) -> "KeyGuard | None":
+        """One for each attempt. Without a replay, none is needed."""
+        if not (self.keys and self.agent.settings.watch):
+            return None
+        from pytest_agentsuite.runner.replaying import KeyGuard
+
+        return KeyGuard(self.keys, refusal)
 
     def dummies(self, shown: bool) -> contextlib.AbstractContextManager[None]:
         """Show or hide a replay's dummy keys. An agent that is not watched never sees them."""
@@ -216,23 +240,11 @@ class Caller:
             with self._lock, self.dummies(True):
                 if not self._started and self.agent.settings.watch:
                     self._halted = self._try_start(self._start_watching)
-                elif not self._started and self.keys:
-                    self._halted = self._unwatched_fault(self.keys)
                 if not self._started and (start := getattr(self._adapter, "start", None)):
                     self._halted = self._halted or self._try_start(start)
                 self._started = True
         if self._halted:
             raise Unverifiable(str(self._halted), self._halted.detail)
-
-    def _unwatched_fault(self, keys: "Keys") -> Unverifiable | None:
-        """Why an agent or judge that is not watched must not be started under a replay."""
-        if keys.only and getattr(self._adapter, "calls_a_model", False):
-            return Unverifiable(
-                "cannot be replayed: this chat agent is not watched; add watch: true to it, "
-                "and save the baseline with a key"
-            )
-        dummy = keys.dummy_in(getattr(self._adapter, "secrets", ()))
-        return Unverifiable(no_key(dummy)) if dummy else None
 
     def _start_watching(self) -> None:
         require_watch_extra()
@@ -273,14 +285,20 @@ class Spending:
         self.paid = Meter()
         self.worth = Meter()
         """With the replayed calls, at what they cost when they were recorded."""
+        self.refusal: str | None = None
+        """Why nothing could be spent when the attempt began. It may still be replayed."""
         self._ledger = ledger
+
+    def begin(self) -> None:
+        refusal = self._ledger.refusal()
+        self.refusal = refusal and f"not run: {refusal}"
 
     def charge(self, caller: Caller, task: Task) -> tuple[dict[str, int] | None, float | None]:
         """Gives the call's usage and cost as if it were live, which is what checks must see."""
         context = context_of(task)
         worth = paid = caller.spent(own := context.meter)
-        if context.watcher and context.watcher.paid:
-            paid = caller.spent(own := context.watcher.paid)
+        if context.watcher:
+            paid = caller.spent(own := context.watcher.bill.paid(own))
         self.worth.add(*worth)
         self.paid.add(*paid)
         self._ledger.add(Spend(own.tokens, paid[1]), paid=own.unpriced)

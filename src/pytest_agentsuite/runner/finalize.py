@@ -43,6 +43,12 @@ def sample(
         brief.passes += last.outcome == "passed"
         if is_final or last.replayed:
             brief.outcome, brief.reason = last.outcome, last.reason
+            if (
+                last.outcome == "error"
+                and (first := result.attempts[0]).replayed
+                and first is not last
+            ):
+                brief.reason += f"; it is rerun as its replay failed: {first.reason}"
             break
         decision = decide(plan, Tally(brief.passes, brief.tries))
     else:

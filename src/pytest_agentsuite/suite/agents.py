@@ -15,6 +15,7 @@ from pytest_agentsuite.agents.python import FunctionAdapter
 from pytest_agentsuite.cases import FixtureMode
 from pytest_agentsuite.errors import SuiteError, describe, suggest
 from pytest_agentsuite.parsing import line_of, table
+from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.config import AgentSettings, Config, expand
@@ -30,6 +31,8 @@ class Agent:
     paths: list[Path] | None
     selected: bool
     absent_env: str | None = None
+    lacks: str | None = None
+    """A variable that it requires and that a replay made up, so that it cannot go live."""
     adapter: Adapter | None = None
     """None for an agent that does not run: it was not selected, or lacks a variable."""
 
@@ -102,8 +105,11 @@ def load_agent(
     if config.keys and selected:
         is_judge = place.key == "judge"
         made_up = config.keys.supply(raw) if config.keys.is_replayed(raw, judge=is_judge) else {}
-    lacking = (v for v in settings.requires_env if not (os.environ.get(v) or v in made_up))
-    agent.absent_env = next(lacking, None)
+    absent = [name for name in settings.requires_env if not os.environ.get(name)]
+    agent.absent_env = next((name for name in absent if name not in made_up), None)
+    if made_up:
+        absent += [name for name in needed_variables(raw) if not os.environ.get(name)]
+        agent.lacks = next(iter(absent), None)
     if agent.absent_env or not selected:
         return agent
 

@@ -3,11 +3,10 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
-from urllib.parse import urlsplit
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import (
@@ -15,20 +14,18 @@ from pytest_agentsuite.errors import (
     InfrastructureError,
     ToolError,
     Unverifiable,
-    no_key,
 )
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.values import args_match, as_text
-from pytest_agentsuite.system.endpoint import is_local
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import MCP_PREFIX, wire_name
 from pytest_agentsuite.tools.broker import Broker, Permit
-from pytest_agentsuite.traffic import prices
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
 from pytest_agentsuite.traffic.log import Log
+from pytest_agentsuite.traffic.spending import Bill
 from pytest_agentsuite.traffic.taping import Taping
 
 _SECONDS_TO_GIVE_UP = 2.0
@@ -73,13 +70,9 @@ class Watcher:
         """Why no live call may be made now."""
         self.answered = False
         """Whether the agent returned from its last turn, and so should be making no more calls."""
-        self.dialect = Dialect()
+        self.dialect, self.bill = Dialect(), Bill()
         self.edit: Edit | None = None
-        self.find_dummy: Callable[[Iterable[str]], str | None] | None = None
-        self.dummy: str | None = None
-        """The variable whose dummy key was in a request."""
-        self.lacks_key = False
-        """That request had to go live."""
+        self.guard: Callable[[str, Mapping[str, str], bool], None] | None = None
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._checked = checked
@@ -94,10 +87,7 @@ class Watcher:
         self.last_fault: InfrastructureError | None = None
         """The provider's fault in the latest call. With one, the model never gave its answer."""
         self._turn += 1
-        self._broker, self.workspace, self._meter = broker, workspace, Meter()
-        self.paid: Meter | None = None
-        """What this turn's live calls have spent, if it also had replayed ones."""
-        self._uncounted = False
+        self._broker, self.workspace, self.bill = broker, workspace, Bill()
         self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
         self.made: list[tuple[Call, ToolCall]] = []
         """This turn's calls, as the model made them and as we recorded them."""
@@ -114,22 +104,18 @@ class Watcher:
         """Hand the turn's faults to its broker, and put its spending in the task's meter."""
         with self._lock:
             self.stopped, self.answered = self.stopped or "the attempt has ended", answered
-            broker, seen = self._broker, self._meter
+            broker = self._broker
             if self._unanswered:
                 self._note_silence(*self._unanswered)
             self._earlier_calls += len(broker.calls)
+            if self.problem and self._missed() and isinstance(broker.fault, InfrastructureError):
+                # The request differed as a tool's service was down, so a retry may match again.
+                self.problem, self.last_fault = None, broker.fault
             broker.fault = self.problem or broker.fault or next(iter(self._faults.values()), None)
-            if not (seen.usage or self._uncounted):
-                return
-            # The agent's own figures lack the calls that we made for it, so ours come first.
-            if not self._uncounted:
-                reported.usage = dict(seen.usage)
-            kept_back = self._hidden or self._stopped_for_good
-            too_low = kept_back and (seen.known_cost or 0) > (reported.known_cost or 0)
-            exact = not (seen.estimated or seen.unpriced)
-            if reported.cost is None or reported.estimated or exact or too_low:
-                reported.known_cost, reported.estimated = seen.known_cost, seen.estimated
-                reported.unpriced = seen.unpriced
+            self.bill.correct(reported, kept_back=bool(self._hidden or self._stopped_for_good))
+
+    def _missed(self) -> bool:
+        return bool(self.taping and self.taping.miss and not self.taping.may_go_live)
 
     def stop(self, why: str) -> None:
         if not self.stopped:
@@ -264,11 +250,9 @@ class Watcher:
         return None
 
     def note_key(self, url: str, headers: Mapping[str, str], *, live: bool) -> None:
-        """Raises `Unverifiable` rather than let a dummy key go out."""
-        if self.find_dummy and (dummy := self.find_dummy([url, *headers.values()])):
-            self.dummy, self.lacks_key = dummy, self.lacks_key or live
-            if live:
-                raise Unverifiable(no_key(dummy))
+        """Raises `Unverifiable` if the call may not be made, as with a dummy key."""
+        if self.guard:
+            self.guard(url, headers, live)
 
     def note_request(self, api: Wire, sent: Sent) -> None:
         with self._lock:
@@ -307,19 +291,8 @@ class Watcher:
         *,
         played: bool = False,
     ) -> None:
-        usage, cost, estimate = api.usage(body), prices.stated(body), None
-        if usage and cost is None and not is_local(urlsplit(url).hostname or ""):
-            estimate = prices.listed(body, url, api.PRICE_FLAVOR, usage["output_tokens"])
         with self._lock:
-            if played:  # No call is played after a live one, so nothing has been paid for yet.
-                self.paid = self.paid or Meter({"input_tokens": 0, "output_tokens": 0}, 0.0)
-            elif self.paid:
-                self.paid.add(usage, cost, estimate)
-                self.paid.unpriced |= usage is None and cost is None
-            self._meter.add(usage, cost, estimate)
-            if usage is None:
-                self._uncounted = True
-                self._meter.unpriced |= cost is None
+            usage = self.bill.add(api, url, body, played=played)
             self.log.add_reply(self._note(key, api, sent, seconds, fault), step.text, usage)
 
     def _note(
