@@ -1,0 +1,95 @@
+"""The judge under a replay, and agents that are not watched."""
+
+import pytest
+from replaying import PASS, rig_in
+from servers import chat
+
+WATCHED = {"python": "bridge:judge", "watch": True}
+
+
+@pytest.fixture
+def rig(root, monkeypatch):
+    for rig in rig_in(root, monkeypatch):
+        rig.case["expect"] = {"judge": "Names a colour."}
+        judge = chat("openai", rig.url, model="judge", api_key_env="OPENAI_API_KEY")
+        rig.settings["judge"] = judge
+        yield rig
+
+
+def judge_of(rig, kind):
+    if kind == "http":
+        rig.answer = lambda request: (
+            {"output": PASS} if "input" in request.body else rig.model(request)
+        )
+        return {"http": f"{rig.url}/judge", "headers": {"X-Key": "${OPENAI_API_KEY}"}}
+    if kind == "command":
+        script = rig.root / "judge.py"
+        script.write_text(COMMAND)
+        env = {"OPENAI_BASE_URL": f"{rig.url}/v1"}
+        return {"command": ["{python}", "-S", str(script)], "env": env, "watch": True}
+    return WATCHED if kind == "python" else rig.settings["judge"]
+
+
+COMMAND = """
+import json, os, sys, urllib.request as web
+body = {"model": "judge", "messages": [{"role": "user", "content": sys.stdin.read()}]}
+headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+reply = json.load(web.urlopen(web.Request(url, json.dumps(body).encode(), headers)))
+print(reply["choices"][0]["message"]["content"])
+"""
+
+
+@pytest.mark.parametrize("kind", ["chat", "http", "python", "command"])
+def test_each_kind_replays_with_no_key_and_goes_live_alone(rig, kind):
+    rig.settings["judge"] = judge_of(rig, kind)
+    assert rig.record().brief.outcome == "passed"
+    for mode in ("only", "auto"):
+        brief = rig.run(mode).brief
+        assert (brief.change, brief.cost, rig.live) == ("passing", 0, 0)
+
+    rig.case["expect"] = {"judge": "Names an animal."}
+    brief = rig.run("only", key=True).brief
+    assert (brief.change, "animal" in brief.reason, rig.live) == ("unverified", True, 0)
+    brief = rig.run("auto").brief
+    assert (brief.change, rig.live) == ("unverified", 0)
+    assert "OPENAI_API_KEY is not set" in brief.reason
+    brief = rig.run("auto", key=True).brief
+    assert (brief.change, brief.replayed, rig.live) == ("passing", True, 1)
+    assert brief.miss.startswith("the judge: ")
+    assert brief.cost == (0 if kind == "http" else 0.001)
+
+
+@pytest.mark.parametrize(
+    "edit", [{"model": "other"}, {"prompt_file": "bridge.py"}, {"parameters": {"temperature": 1}}]
+)
+def test_another_judge_is_a_miss(rig, edit):
+    rig.record()
+    rig.settings["judge"]["chat"] |= edit
+    assert (rig.run("only", key=True).brief.change, rig.live) == ("unverified", 0)
+
+
+def test_an_unwatched_agent_really_runs_before_a_replayed_judge(rig):
+    del rig.bot["watch"]
+    rig.agent = lambda task: rig.looked
+    rig.record()
+    brief = rig.run("only", trials=2).brief
+    assert (brief.change, brief.replayed, brief.tries, rig.live) == ("passing", False, 2, 0)
+    rig.looked = "red"
+    assert (rig.run("only").brief.change, rig.live) == ("unverified", 0)
+
+
+def test_an_unwatched_judge_gets_no_dummy_but_a_hint(rig):
+    rig.settings["judge"] = {"python": "bridge:judge"}
+    rig.record()
+    brief = rig.run("only").brief
+    assert (brief.change, rig.live) == ("unverified", 0)
+    assert "KeyError" in brief.reason
+    assert "add watch: true" in brief.reason
+
+
+def test_a_spent_budget_stops_a_live_judge(rig):
+    rig.record()
+    rig.case["expect"], rig.settings["budget"] = {"judge": "Rhymes."}, {"max_tokens": 0}
+    brief = rig.run("auto", key=True).brief
+    assert (brief.change, "is spent" in brief.reason, rig.live) == ("unverified", True, 0)
