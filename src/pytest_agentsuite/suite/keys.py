@@ -62,9 +62,8 @@ class Keys:
         """Make up what these settings need. Gives the values for the variables that they name."""
         named = dict(self._wanted(agent))
         self._named |= named.keys()
-        self._dummies.values |= named
-        for name in named:
-            self._dummies.rivals.pop(name, None)
+        for name, value in named.items():
+            self._dummies.add(name, value)
         # An agent may choose its provider by the key that it finds, so add none to one it names.
         if agent.keys().isdisjoint(("chat", "http")) and _ALL.isdisjoint(named):
             self._supply_usual()
@@ -87,9 +86,8 @@ class Keys:
     def _supply_usual(self) -> None:
         for keys, others in () if self._has_a_key else _PROVIDERS:
             for name in set(keys) - self._named:
-                self._dummies.values[name] = _dummy(name)
                 # Where calls may go live, any real key may be the one that they are to use.
-                self._dummies.rivals[name] = (*keys, *others) if self.only else _ALL
+                self._dummies.add(name, _dummy(name), (*keys, *others) if self.only else _ALL)
 
     def dummy_in(self, texts: Iterable[str]) -> str | None:
         """The variable whose dummy key is in one of the texts."""

@@ -45,12 +45,17 @@ def names_in(file: str | os.PathLike[str]) -> set[str]:
 class Dummies:
     def __init__(self) -> None:
         self.values: dict[str, str] = {}
-        self.rivals: dict[str, Collection[str]] = {}
-        """For a dummy, the other variables that would be used in its place."""
+        self._rivals: dict[str, Collection[str]] = {}
         self._removed: set[str] = set()
         self._loaded: set[str] = set()
         """The variables of each ``.env`` file that was opened. Its reader skips those it finds."""
         self._plain: Any = type(os.environ)
+
+    def add(self, name: str, value: str, rivals: Collection[str] = ()) -> None:
+        """``rivals`` are the other variables that would be used in its place."""
+        self._rivals[name], self.values[name] = rivals, value
+        if self.real(name) == value:  # An xdist worker has inherited it.
+            self._plain.__delitem__(os.environ, name)
 
     def real(self, name: str) -> str | None:
         try:
@@ -62,7 +67,7 @@ class Dummies:
         if name not in self.values or name in self._removed or not _shown.get():
             return None
         # An empty value is none: that is how CI gives a secret to a fork.
-        others = (name, *self.rivals.get(name, ()))
+        others = (name, *self._rivals[name])
         return None if any(self.real(n) or n in self._loaded for n in others) else self.values[name]
 
     def install(self) -> Callable[[], None]:
