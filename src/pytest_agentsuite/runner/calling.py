@@ -96,6 +96,7 @@ class Caller:
                 case.permit, watch.ignore_tools, watch.scrub, pins=pins, checked=named - {"*"}
             )
         watcher.taping, watcher.guard = taping, guard
+        watcher.find_dummy = self.keys.dummy_in if self.keys else None
         return watcher
 
     def refusal(self, spending: "Spending | None") -> str | None:

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
@@ -72,6 +72,7 @@ class Watcher:
         """Whether the agent returned from its last turn, and so should be making no more calls."""
         self.dialect, self.bill = Dialect(), Bill()
         self.edit: Edit | None = None
+        self.find_dummy: Callable[[Iterable[str]], str | None] | None = None
         self.guard: Callable[[str, Mapping[str, str], bool], None] | None = None
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
