@@ -22,6 +22,9 @@ from pytest_agentsuite.tools.broker import Broker
 from pytest_agentsuite.traffic.apis import Call
 from pytest_agentsuite.traffic.dialect import Dialect
 
+_PATH = r"(?<![\w./+-])/[\w./-]{0,200}?"
+"""The start of a path, such as a home folder, which differs between machines."""
+
 
 class Cli(Dialect):
     remedy: str
@@ -61,8 +64,16 @@ class Claude(Cli):
 
     def __init__(self, workspace: Path, broker: Broker) -> None:
         super().__init__(workspace, broker)
-        # A hash of the input, and the workspace's path as the name of a folder for its notes.
-        self.scrub = ("x-anthropic-billing-header:.*", re.sub("[^A-Za-z0-9]", "-", str(workspace)))
+        folder = re.sub("[^A-Za-z0-9]", "-", str(workspace))
+        self.scrub = (
+            "x-anthropic-billing-header:.*",  # A hash of the input.
+            # Its notes and outputs lie in folders that are named for the workspace and the session.
+            rf"{_PATH}{folder}(?:/[0-9a-f-]{{36}}(?:/(?:tasks|tool-results)/\w+)?)?",
+            folder,
+            r"(?m)^ - (?:Platform|Shell|OS Version): .*",
+            r"(?:agentId: |with to: '|<task-id>|in background with ID: )\w+",
+            r"<duration_ms>\d+|(?m:^duration_ms: \d+)",
+        )
 
     def translated(self, call: Call) -> Call | None:
         # Its WebSearch, which is counted, works by asking a model to use the provider's search.
@@ -92,6 +103,12 @@ _CHANGE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*?)\s*$", re.MULTILIN
 
 class Codex(Cli):
     remedy = """add -c 'openai_base_url="{model_url}"', or make that its provider's base_url"""
+    scrub = (
+        r"(?m)^(?:Chunk ID: \w+|Wall time:? [\d.]+ seconds|Original token count: \d+)$",
+        r'"chunk_id":"\w+"|"(?:(?:wall_time|duration)_seconds|original_token_count)":[\d.e-]+',
+        r"<(shell|timezone)>[\w/+-]*</\1>",
+        rf"{_PATH}/skills/\.system\b",
+    )
 
     def __init__(self, workspace: Path, broker: Broker) -> None:
         super().__init__(workspace, broker)

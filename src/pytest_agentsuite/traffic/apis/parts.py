@@ -21,6 +21,8 @@ _TEXT = ("content", "text", "parts")
 _SETTINGS = ("generationConfig", "generation_config")
 _LABELS = ("metadata", "client_metadata", "labels", "user", "safety_identifier", "prompt_cache_key")
 """The provider files a call under these, and no model sees them. They often hold a session's id."""
+_ITEM_LABEL = "internal_chat_message_metadata_passthrough"
+"""Codex's label for each item, with its time."""
 _LEFT_OUT = {*_LABELS, "seed", "random_seed", "model"}
 _IN_THE_ADDRESS = re.compile(
     r".*/(?:deployments|models|(?:serving-)?endpoints)/(.+?)(?:/v\d+)?"
@@ -44,7 +46,9 @@ def split(
     key = next((key for key in _CONVERSATION if key in rest), "")
     said = rest.pop(key, [])
     messages = said if isinstance(said, list) else [said]
-    opening = list(takewhile(_is_system, messages))
+    if key == "input":
+        messages = [_without(_ITEM_LABEL, item) for item in messages]
+    opening = [_without("id", message) for message in takewhile(_is_system, messages)]
     holders = {name: rest.pop(name) for name in _PROMPT if name in rest}
     holders |= {key: opening} if opening else {}
     prompt: list[str] = []
@@ -69,6 +73,11 @@ def _betas(headers: Mapping[str, str]) -> str:
 def without_echo(reply: Json) -> Json:
     """The reply as it is taped. Otherwise the prompt would be stored again with each call."""
     return reply | {k: v for k, v in ECHOED.items() if k in reply} if "output" in reply else reply
+
+
+def _without(key: str, item: Any) -> Any:
+    has_it = isinstance(item, dict) and key in item
+    return {name: value for name, value in item.items() if name != key} if has_it else item
 
 
 def _is_system(message: Any) -> bool:
