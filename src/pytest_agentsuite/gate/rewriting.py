@@ -10,7 +10,7 @@ from typing import Any
 from pytest_agentsuite.gate.requests import Comparer, fingerprint, first_change
 from pytest_agentsuite.records.result import Attempt, Result, Setup, ToolCall, setups_of
 from pytest_agentsuite.records.run import SERVED_TOOLS, Entry, Versions
-from pytest_agentsuite.records.tape import AGENT, JUDGE, SCRUBBED, Tape, changed
+from pytest_agentsuite.records.tape import AGENT, JUDGE, SCRUBBED, Asked, Tape, changed
 from pytest_agentsuite.records.values import as_text, leaves
 
 _OF_THE_SUITE = ("permissions", "rubrics", "tools", SERVED_TOOLS, "judge")
@@ -80,7 +80,7 @@ def _fits(setup: Setup, kept: Setup) -> bool:
 def _unshared_heads(old: Tape, new: Tape) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     comparer = Comparer(old, new)
     was, now = (
-        {fingerprint(p): p for p in (comparer.own(a._replace(messages=[])) for a in t.requests())}
+        {fingerprint(p): p for p in (comparer.own(Asked(head, [])) for head in t.heads)}
         for t in (old, new)
     )
     return [was[k] for k in was.keys() - now.keys()], [now[k] for k in now.keys() - was.keys()]

@@ -21,7 +21,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.placeholders import fill_text
 from pytest_agentsuite.records.run import Run, Sources
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage import holds_transcripts, layout, runs
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.discovery import MANIFESTS
 from pytest_agentsuite.suite.loading import Suite
@@ -222,7 +222,7 @@ def _candidates(
         return os.path.relpath(path, root).replace(os.sep, "/")
 
     for path in status.changed:
-        if apart.isdisjoint((path, *path.parents)):
+        if apart.isdisjoint((path, *path.parents)) and not _is_transcript(path):
             seen.add(str(path))
             yield name_of(path), True
     tops = list(status.untracked)
@@ -236,6 +236,7 @@ def _candidates(
         path
         for path in tops
         if apart.isdisjoint(path.parents)
+        and not _is_transcript(path)
         and not any(_is_foreign(part) for part in name_of(path).split("/") if part.strip("."))
     ]
     folders: list[Iterable[Path]] = [tops]  # It grows as we go, level by level.
@@ -245,7 +246,8 @@ def _candidates(
         seen.add(str(path))
         if os.path.isdir(path):
             with contextlib.suppress(OSError):
-                children, real = sorted(os.listdir(path)), os.path.realpath(path) + os.sep
+                children = [] if holds_transcripts(path) else sorted(os.listdir(path))
+                real = os.path.realpath(path) + os.sep
                 if real not in seen and (path == root or _MARKS_OF_A_TOOL.isdisjoint(children)):
                     seen.add(real)
                     folders.append(map(path.joinpath, itertools.filterfalse(_is_foreign, children)))
@@ -254,6 +256,11 @@ def _candidates(
             name = name_of(path)
             is_output = not is_code(name) and (_is_output_file(name) or _in_output_folder(name))
             yield None if is_output else name, False
+
+
+def _is_transcript(path: Path) -> bool:
+    """Of a baseline that lies outside ``baselines/``."""
+    return any(map(holds_transcripts, path.parents[:2]))
 
 
 def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path]:

@@ -16,6 +16,19 @@ encode = json.JSONEncoder(allow_nan=False).encode
 """ASCII only: a lone surrogate in an answer must not stop a file from being written."""
 
 
+def folder_of(baseline: Path) -> Path:
+    """Where a baseline's transcripts lie. A link to a baseline shares them."""
+    path = Path(os.path.realpath(baseline))
+    stem = path.name[:-5] if path.name.lower().endswith(".json") else path.name
+    return path.with_name(stem + TRANSCRIPTS)
+
+
+def holds_transcripts(folder: Path) -> bool:
+    """Whether it is the folder beside a baseline, whose files are neither cases nor sources."""
+    stem = folder.name.removesuffix(TRANSCRIPTS)
+    return stem != folder.name and folder.with_name(f"{stem}.json").is_file()
+
+
 def replace(
     path: Path, chunks: Iterable[bytes], *, durable: bool = False, follow: bool = True
 ) -> None:

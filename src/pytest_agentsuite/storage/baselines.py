@@ -14,7 +14,7 @@ from pytest_agentsuite.gate.saving import Saved, updated
 from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import layout
+from pytest_agentsuite.storage import folder_of, layout
 from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
 
 if TYPE_CHECKING:
@@ -86,6 +86,12 @@ class Shelf:
                 'Fix that, then save this run with "agentsuite accept"'
             ) from None
         return written
+
+    def elsewhere(self, *names: str | None) -> list[Path]:
+        """The folders outside ``baselines/`` that may hold these baselines' transcripts."""
+        paths = (self._places(name)[0] for name in names if name and layout.is_baseline_path(name))
+        folders = [p for p in map(folder_of, paths) if self.root / layout.BASELINES not in p.parents]
+        return [*folders, *([self.cache] if self.cache else [])]
 
     def _places(self, name: str, *, reading: bool = False) -> list[Path]:
         """The files that a name stands for. The first is the one that is read."""
@@ -169,7 +175,7 @@ def _shown(path: Path, root: Path) -> str:
 
 
 def _transcripts(baseline: Baseline, path: Path, root: Path) -> "Stored":
-    from pytest_agentsuite.storage.transcripts import OnDisk, Stored, folder_of
+    from pytest_agentsuite.storage.transcripts import OnDisk, Stored
 
     folder = folder_of(path)
     return Stored.of(baseline, OnDisk(folder), _shown(folder, Path(os.path.realpath(root))))
@@ -182,7 +188,6 @@ def write_baseline(
 
     If it says no more than the ``existing`` one in that file, the file is left as it is.
     """
-    from pytest_agentsuite.storage.transcripts import folder_of
     from pytest_agentsuite.storage.transcripts.writing import Origins, Writer
 
     writer = Writer(folder_of(path))

@@ -1,11 +1,12 @@
 """The stored formats: a baseline file, and a row of ``results.jsonl``."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -56,10 +57,15 @@ def stored(record: object, *keys: str) -> dict[str, Any]:
     return {key: getattr(record, key) for key in keys}
 
 
+_adapter: Callable[[Any], Callable[[Any], Any]] = functools.cache(
+    lambda kind: TypeAdapter(kind).validate_python
+)
+
+
 def validated(kind: type[T], data: Any) -> T:
     """Stored data as a record. Raises `ValueError`, which names the first value that is wrong."""
     try:
-        return TypeAdapter(kind).validate_python(data)
+        return cast(T, _adapter(kind)(data))
     except ValidationError as failure:
         error = failure.errors(include_url=False)[0]
     *parents, key = error["loc"] or ["content"]

@@ -16,7 +16,7 @@ from pytest_agentsuite.cases import Case, Loaded
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_documents
 from pytest_agentsuite.parsing.text import decode
-from pytest_agentsuite.storage import TRANSCRIPTS, layout
+from pytest_agentsuite.storage import holds_transcripts, layout
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.config import NAMES, Config
 from pytest_agentsuite.suite.registry import Registry, catalog
@@ -168,12 +168,6 @@ def _is_manifest(path: Path) -> bool:
     return path.name.lower() in MANIFESTS
 
 
-def _may_hold_cases(parent: Path, name: str) -> bool:
-    if name.endswith(TRANSCRIPTS):
-        return not (parent / f"{name.removesuffix(TRANSCRIPTS)}.json").is_file()
-    return name not in _NEVER_CASES
-
-
 def _walk(top: Path, config: Config) -> Iterator[Path]:
     if not top.is_dir():
         yield top
@@ -182,12 +176,12 @@ def _walk(top: Path, config: Config) -> Iterator[Path]:
     visited = set()
     for name, folders, files in os.walk(top, followlinks=True):
         folder, real = Path(name), os.path.realpath(name)
-        if real in visited or folder in ours or "pyvenv.cfg" in files:
+        if real in visited or folder in ours or "pyvenv.cfg" in files or holds_transcripts(folder):
             folders.clear()
             continue
         visited.add(real)
         # Hidden folders too: pytest skips them, and the gate must notice cases in them.
-        folders[:] = sorted(child for child in folders if _may_hold_cases(folder, child))
+        folders[:] = sorted(child for child in folders if child not in _NEVER_CASES)
         if manifests := [file for file in sorted(files) if file.lower() in MANIFESTS]:
             folders.clear()
             files = manifests

@@ -28,6 +28,8 @@ class Suite(CaseFiles):
         self.config = config
         self.registry = registry
         self.root = config.root
+        self.also_hidden: list[Path] = []
+        """Where this run's baselines keep transcripts. Set it before the first case runs."""
         make_importable(self.root)
         self.agents = load_agents(config, registry, wanted)
         self.runs_tests = not wanted or "all" in wanted or TESTS in wanted
@@ -64,7 +66,7 @@ class Suite(CaseFiles):
         """What would give an answer away. All cases hide the same paths, so none is revealed."""
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
         own = [path for case in self.cases for path in case.hidden]
-        records = [self.root / layout.RESULTS, self.root / layout.BASELINES]
+        records = [self.root / layout.RESULTS, self.root / layout.BASELINES, *self.also_hidden]
         return tuple(dict.fromkeys([*tops, *self.files, *self.data, *own, *records]))
 
     @functools.cached_property

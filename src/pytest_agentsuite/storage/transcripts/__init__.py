@@ -32,12 +32,6 @@ Read = Callable[[str], bytes | None]
 """Gives the content of a file, by its path in the folder. None if there is no such file."""
 
 
-def folder_of(baseline: Path) -> Path:
-    path = Path(os.path.realpath(baseline))
-    stem = path.name[:-5] if layout.is_baseline_path(path.name) else path.name
-    return path.with_name(stem + storage.TRANSCRIPTS)
-
-
 def file_of(key: Key) -> str:
     return f"{_safe(key.agent)}/{_safe(key.case)}.json"
 

@@ -57,20 +57,24 @@ def _check(check: CheckResult) -> dict[str, Any]:
 
 
 def _tapes(tapes: list[Tape], packer: Packer) -> dict[str, Any]:
+    """A call is a list: the messages sent, the reply, its gist, its seconds, and any more."""
     forms, heads, calls = Forms(), [], []
+    reply: list[Any]
     for tape in tapes:
         for head in tape.heads:
             for text in head.prompt:
                 packer.share("text", text)
             packer.share("tools", head.tools)
             heads.append(unusual(head))
-        length = 0
+        length, reply = 0, []
         for call in tape.calls:
             packer.share("tools", call.reply.get("tools"))  # Responses repeats them.
-            line = {"sent": [*map(forms.use, call.messages)], "reply": forms.use(call.reply)}
-            line |= unusual(call, "messages", "reply", "head", "kept")
+            sent = [forms.use(message, reply) for message in call.messages]
+            reply = forms.use(call.reply)
+            more = unusual(call, "messages", "reply", "gist", "seconds", "head", "kept")
             usual = {"head": 0, "kept": length}
-            calls.append(line | {k: v for k in usual if (v := getattr(call, k)) != usual[k]})
+            more |= {k: v for k in usual if (v := getattr(call, k)) != usual[k]}
+            calls.append([sent, reply, call.gist, call.seconds, *([more] if more else [])])
             length = call.kept + len(call.messages)
     for form in forms.forms:
         packer.share("form", form)
@@ -113,14 +117,12 @@ def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> 
 def _tapes_from(data: dict[str, Any]) -> list[Tape]:
     heads, lines, tapes = iter(data.get("heads", ())), iter(data.get("calls", ())), []
     for tape in data.get("tapes", ()):
-        calls, length = [], 0
-        for line in map(dict, itertools.islice(lines, tape["calls"])):
-            messages = [filled(use, data["forms"]) for use in line.pop("sent")]
-            line["reply"] = filled(line["reply"], data["forms"])
-            calls.append(
-                Taped(line.pop("head", 0), messages, kept=line.pop("kept", length), **line)
-            )
-            length = calls[-1].kept + len(messages)
+        calls, length, last = [], 0, ()
+        for sent, reply, gist, seconds, *rest in itertools.islice(lines, tape["calls"]):
+            more = {"head": 0, "kept": length, "gist": gist, "seconds": seconds} | dict(*rest)
+            messages = [filled(use, data["forms"], last) for use in sent]
+            calls.append(Taped(messages=messages, reply=filled(reply, data["forms"]), **more))
+            length, last = calls[-1].kept + len(messages), reply
         own = [Head(**head) for head in itertools.islice(heads, tape["heads"])]
         tapes.append(Tape(**tape | {"heads": own, "calls": calls}))
     return tapes

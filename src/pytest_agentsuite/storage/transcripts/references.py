@@ -3,10 +3,11 @@
 | written | stands for |
 |---|---|
 | ``"@7"``, ``"@above"`` | the first value of step 7 of the conversation, or of the step before |
-| ``"@7.args"``, ``"@calls.2.reply.1"`` | the value at that path, where lists count from 1 |
+| ``"@7.args"``, ``"@checks.2.message"`` | the value at that path, where lists count from 1 |
 | ``"@7.args as json"`` | the same, as text in one of the `_STYLES` |
 | ``"@text-0123456789ab"`` | a shared file |
 | ``{"@json": DATA}`` | that data as text, which saves escaping it |
+| ``{"@join": [...]}`` | texts and references, one after the other |
 | ``{"@lines": [...]}`` | lines, among them ranges such as ``"@text-0123456789ab:3-40"`` |
 
 A text or key of the user's that starts with ``@`` gets a second one.
@@ -16,9 +17,12 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from pytest_agentsuite import limits
+from pytest_agentsuite.records.values import leaves
 from pytest_agentsuite.storage.transcripts import SHARED_NAME, fingerprint
 
 _STYLES: dict[str, Callable[[Any], str]] = {
@@ -29,20 +33,20 @@ _STYLES: dict[str, Callable[[Any], str]] = {
     "indented": json.JSONEncoder(ensure_ascii=False, indent=2).encode,
     "python": repr,
 }
-_SHORTEST = 20
+_SHORTEST = 24
 """A shorter text reads better than a reference to it."""
-_SHORTEST_SHARED = 80
+_SHORTEST_SHARED = 60
 _DEEPEST = 4
 """Data that lies deeper than this is not looked up whole. Its texts still are."""
 _MOST_LINES = 2000
 """Comparing longer prompts line by line could take seconds."""
+_MOST_QUOTED = 100
+"""A text is searched for this many of the last long ones."""
 STEPS = "conversation"
 
 
-def _path(parent: str, step: str | int, is_first: bool) -> str:
-    if parent in ("", STEPS):
-        return str(step)
-    return parent if is_first and parent.isdigit() else f"{parent}.{step}"
+def _path(parent: str, step: str | int) -> str:
+    return str(step) if parent in ("", STEPS) else f"{parent}.{step}"
 
 
 def _escaped(text: str) -> str:
@@ -66,7 +70,7 @@ class Packer:
         self.files: dict[str, Any] = {}
         """The shared files that it refers to."""
         self._known: dict[tuple[bool, str], Any] = {}
-        self._step = 0
+        self._long: deque[str] = deque(maxlen=_MOST_QUOTED)
 
     def share(self, kind: str, value: Any) -> None:
         """Keep a value that other transcripts are likely to have too in a file of its own."""
@@ -95,40 +99,47 @@ class Packer:
         else:
             self.share("text", text)
 
-    def pack(self, value: Any, path: str = "", depth: int = 0) -> Any:
+    def pack(self, value: Any, path: str = "", depth: int = 0, alias: str = "") -> Any:
         if not value or not isinstance(value, str | dict | list):
             return value
         # The sections stay in place, and so does a repeated step or check.
         shallowest = 2 if path.startswith("forms.") else 3
         if not isinstance(value, str) and not shallowest <= depth <= _DEEPEST:
             return self._inside(value, path, depth)
-        identity = _identity(value)
-        if len(identity[1]) < _SHORTEST:
+        is_text, text = identity = _identity(value)
+        if len(text) < _SHORTEST:
             return self._inside(value, path, depth)
         if (known := self._known.get(identity)) is not None:
-            return "@above" if known == f"@{self._step - 1}" else known
+            return "@above" if alias and known == f"@{int(alias) - 1}" else known
         packed = self._inside(value, path, depth)
-        if len(path) < len(identity[1]) and "?" not in path:
-            self._known[identity] = f"@{path}"
-            if not isinstance(value, str):
-                for style, write in _STYLES.items():
-                    self._known.setdefault((True, write(value)), f"@{path} as {style}")
+        if len(name := alias or path) < len(text) and "?" not in path:
+            self._known[identity] = f"@{name}"
+            if is_text and len(text) >= 3 * _SHORTEST:
+                self._long.append(text)
+            for style, write in _STYLES.items() if not is_text and len(text) < limits.MB else ():
+                self._known.setdefault((True, write(value)), f"@{name} as {style}")
         return packed
 
     def _inside(self, value: Any, path: str, depth: int) -> Any:
         if isinstance(value, str):
-            return _as_data(value) or _escaped(value)
-        if isinstance(value, dict):
-            return {
-                _escaped(key): self.pack(item, _path(path, _named(key), not at), depth + 1)
-                for at, (key, item) in enumerate(value.items())
-            }
-        items = []
-        for number, item in enumerate(value, 1):
-            self._step = number if path == STEPS else self._step
-            items.append(self.pack(item, _path(path, number, False), depth + 1))
-        self._step = 0 if path == STEPS else self._step
-        return items
+            # The conversation is for reading, so its texts stay whole.
+            parts = [] if path[0].isdigit() else self._parts(value)
+            return {"@join": parts} if len(parts) > 1 else _as_data(value) or _escaped(value)
+        if isinstance(value, list):
+            return [self.pack(v, _path(path, n), depth + 1) for n, v in enumerate(value, 1)]
+        packed: dict[str, Any] = {}
+        for key, item in value.items():
+            alias = path if path.isdigit() and not packed else ""
+            packed[_escaped(key)] = self.pack(item, _path(path, _named(key)), depth + 1, alias)
+        return packed
+
+    def _parts(self, text: str) -> list[str]:
+        """The text, split around the longest earlier one that it quotes, as a judge's does."""
+        if not (quoted := max((one for one in self._long if one in text), key=len, default="")):
+            return [_escaped(text)] if text else []
+        before, _, after = text.partition(quoted)
+        rest = [_escaped(after)] if quoted in after else self._parts(after)
+        return [*self._parts(before), self._known[True, quoted], *rest]
 
 
 def _named(key: str) -> str:
@@ -141,6 +152,8 @@ def _as_data(text: str) -> dict[str, Any] | None:
         with contextlib.suppress(ValueError, RecursionError):
             data = json.loads(text)
             json.dumps(data, allow_nan=False)
+            if any(len(path) > limits.NESTING for path, _ in leaves(data)):
+                return None
             for style, write in _STYLES.items():
                 if write(data) == text:
                     return {f"@{style}": data}
@@ -167,19 +180,25 @@ def unpack(data: Any, shared: Callable[[str], Any]) -> Any:
         if isinstance(value, str) and value.startswith("@"):
             value = value[1:] if value.startswith("@@") else referred(value[1:], path)
         elif isinstance(value, list):
-            value = [walk(item, _path(path, at, False)) for at, item in enumerate(value, 1)]
+            value = [walk(item, _path(path, at)) for at, item in enumerate(value, 1)]
         elif isinstance(value, dict):
             first = next(iter(value), "")
             if first == "@lines":
                 value = "\n".join(map(lines, value[first]))
+            elif first == "@join":
+                value = "".join(walk(part, "?") for part in value[first])
             elif first.startswith("@") and not first.startswith("@@"):
                 value = _STYLES[first[1:]](value[first])
             else:
-                value = {
-                    key.removeprefix("@"): walk(item, _path(path, _named(key), not at))
-                    for at, (key, item) in enumerate(value.items())
-                }
-        seen.setdefault(path, value)  # A step's first value comes before the step itself.
+                value = dict(items(value, path))
+        seen.setdefault(path, value)
         return value
+
+    def items(mapping: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
+        for key, item in mapping.items():
+            item = walk(item, _path(path, _named(key)))
+            if path.isdigit():
+                seen.setdefault(path, item)  # A step's number stands for its first value.
+            yield key.removeprefix("@"), item
 
     return walk(data, "")

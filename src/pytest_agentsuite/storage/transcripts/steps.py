@@ -11,7 +11,6 @@ from typing import Any
 from pytest_agentsuite.records.result import Attempt, ModelCall, ToolCall, Turn
 
 Step = dict[str, Any]
-_TOKENS = ["input_tokens", "output_tokens"]
 
 
 @functools.cache
@@ -58,16 +57,13 @@ def to_steps(input: Any, attempt: Attempt) -> Iterator[Step]:
 
 
 def _tool_step(call: ToolCall) -> Step:
-    served = {} if call.start is None else {"served": True}
-    return unusual(call, "start", "duration") | served
+    reported = {"reported": True} if call.start is None else {}
+    return unusual(call, "start", "duration") | reported
 
 
 def _model_step(call: ModelCall) -> Step:
     placed = ("api", "model", "turn", "calls_before", "duration", "prompt", "messages", "text")
-    step: Step = {"assistant": call.text} | unusual(call, *placed)
-    if list(call.usage or ()) == _TOKENS:
-        step["tokens"] = list(step.pop("usage").values())
-    return step
+    return {"assistant": call.text} | unusual(call, *placed, "usage")  # The reply has that.
 
 
 def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[ToolCall]]:
@@ -85,13 +81,11 @@ def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[Too
             more.setdefault("calls", len(tools) - began)
             turns.append(Turn(input, value, **more))
         elif kind == "tool":
-            start = 0.0 if more.pop("served", False) else None
+            start = None if more.pop("reported", False) else 0.0
             tools.append(ToolCall(value, **more, start=start))
         elif kind == "prompt":
             sent["prompt"] = value
         elif kind == "assistant":
-            if "tokens" in more:
-                more["usage"] = dict(zip(_TOKENS, more.pop("tokens"), strict=True))
             known: Step = {"api": asked[-1].api, "model": asked[-1].model} if asked else {}
             place: Step = {"turn": len(turns) + 1, "calls_before": len(tools), "duration": 0.0}
             asked.append(ModelCall(text=value, **known | place | sent | more))

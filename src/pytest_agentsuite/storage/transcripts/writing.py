@@ -92,6 +92,7 @@ class Writer:
 
     def _put(self, key: Key, expected: str, content: bytes) -> str:
         if not self._holds(file_of(key), expected):
+            self._made_folder(file_of(key).partition("/")[0])  # Fail now, and not after the commit.
             self._write(PENDING, expected, content)
             self._written.add(expected)
         return expected
