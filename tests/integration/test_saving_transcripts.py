@@ -1,6 +1,5 @@
 """A save of transcripts that is killed, or meets a full disk."""
 
-
 import itertools
 import os
 from pathlib import Path
@@ -69,5 +68,3 @@ def test_a_save_that_ends_at_any_file_operation_leaves_the_old_or_the_new(
         if ended:
             break
     assert min(seen.count(old), seen.count(new)) > 5
-
-

@@ -46,7 +46,7 @@ def is_outdated(
     if any(a.miss or (a.replayed and a.outcome != new.brief.outcome) for a in new.attempts):
         return True  # The old one would not replay to this outcome.
     if now.replayed:
-        return False
+        return _judge_changed(before, now)  # A regrade may have asked another one.
     if (before.model_calls is None) != (now.model_calls is None) or was != versions:
         return True
     return (

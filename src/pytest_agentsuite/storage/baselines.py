@@ -90,7 +90,9 @@ class Shelf:
     def elsewhere(self, *names: str | None) -> list[Path]:
         """The folders outside ``baselines/`` that may hold these baselines' transcripts."""
         paths = (self._places(name)[0] for name in names if name and layout.is_baseline_path(name))
-        folders = [p for p in map(folder_of, paths) if self.root / layout.BASELINES not in p.parents]
+        folders = [
+            p for p in map(folder_of, paths) if self.root / layout.BASELINES not in p.parents
+        ]
         return [*folders, *([self.cache] if self.cache else [])]
 
     def _places(self, name: str, *, reading: bool = False) -> list[Path]:

@@ -61,6 +61,7 @@ def clocked(time, said):
         (True, watched("a"), confirmed()),
         (False, judged("yes"), judged("sure")),
         (True, judged("yes"), judged("sure", model="better")),
+        (True, judged("yes"), having(judged("yes", model="better"), replayed=True)),
         (True, judged("yes"), judged("yes", rubric="Is it true?")),
     ],
 )

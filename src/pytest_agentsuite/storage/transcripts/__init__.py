@@ -14,12 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite import limits, storage
+from pytest_agentsuite import limits
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Key, Result
 from pytest_agentsuite.records.run import Baseline, Entry
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import check_format
 
 FORMAT = 1
