@@ -18,6 +18,7 @@ from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.traffic.undoing import Undoing
 from pytest_agentsuite.wording import count, shorten, some
 
+_MOST_HINTS = 3
 _ELSEWHERE = "the cause is then code, a tool or the provider"
 
 
@@ -75,17 +76,25 @@ class Blamer:
 
     def blame(self, suspect: Suspect, attempts: Attempts) -> Blame:
         """The result is not redacted yet."""
-        parts, trials = list(suspect.change.places), _Trials(self, suspect, attempts)
-        hints = [Parts(map(parts.index, cause)) for cause in self._causes if cause <= set(parts)]
-        finding = search(
-            len(parts),
-            lambda undone: trials.make({parts[at] for at in undone}),
-            suspect.before,
-            most=Confirm(**dict(attempts.suite.config.settings.confirm or {})).max_attempts,
-            hints=hints[:3],
-            safe=Parts(at for at, p in enumerate(parts) if p.kind in ("prompt", "description")),
-        )
-        self._causes[:0] = [{parts[at] for at in cause} for cause in finding.causes]
+        trials, watch = _Trials(self, suspect, attempts), attempts.caller.agent.settings.watch
+        most = Confirm(**dict(attempts.suite.config.settings.confirm or {})).max_attempts
+        while True:
+            parts = list(suspect.change.places)
+            known = [cause for cause in self._causes if cause <= set(parts)]
+            finding = search(
+                len(parts),
+                trials.make,
+                suspect.before,
+                most=most - trials.made,
+                hints=[Parts(map(parts.index, cause)) for cause in known[:_MOST_HINTS]],
+                safe=Parts(at for at, p in enumerate(parts) if p.kind in ("prompt", "description")),
+            )
+            if not (finding.kind == "elsewhere" and trials.tape and watch):
+                break
+            if not suspect.change.take_in(change_between(suspect.tape, trials.tape, watch.scrub)):
+                break
+        found = [{parts[at] for at in cause} for cause in finding.causes]
+        self._causes = found + [cause for cause in self._causes if cause not in found]
         if not finding.causes:
             return Blame(*suspect.key, None, "", _why_none(finding, suspect, trials))
         named = [parts[at] for at in sorted(Parts().union(*finding.causes))]
@@ -98,22 +107,23 @@ class Blamer:
 class _Trials:
     def __init__(self, blamer: Blamer, suspect: Suspect, attempts: Attempts) -> None:
         self._blamer, self._suspect, self._attempts = blamer, suspect, attempts
-        self._made = self._most_undone = 0
+        self.made = self._most_undone = 0
         self.error = ""
         """Why the last attempt that was no evidence was none."""
         self.tape: Tape | None = None
         """Of a failed attempt with the most parts undone."""
 
-    def make(self, undone: set[Part]) -> bool | None:
+    def make(self, undone: Parts) -> bool | None:
         runner, attempts, suspect = self._blamer.runner, self._attempts, self._suspect
         self._blamer.may_go_on()
         if refusal := attempts.ledger.refusal():
             raise Stop(refusal)
-        self._made += 1
-        seed = runner.seed(f"{attempts.case.id}\0blame", self._made)
-        attempts.edit = edit = Undoing(suspect.change, undone, seed)
+        self.made += 1
+        seed = runner.seed(f"{attempts.case.id}\0blame", self.made)
+        parts = {part for at, part in enumerate(suspect.change.places) if at in undone}
+        attempts.edit = edit = Undoing(suspect.change, parts, seed)
         result = blank_result(attempts.case, suspect.key.agent)
-        result.attempts.append(attempt := attempts.make(self._made, seed))
+        result.attempts.append(attempt := attempts.make(self.made, seed))
         if attempt.outcome == "passed":
             return True
         runner.finalize(result, None, attempts.suite.redactor_of(attempts.case))
@@ -194,8 +204,7 @@ def _why_none(finding: Finding, suspect: Suspect, trials: _Trials) -> str:
             return f"no part makes a clear difference, as the case is too random: {undone}"
         said = f"undoing the whole change does not help ({undone}); {_ELSEWHERE}"
         return "; ".join([said, *suspect.notes, *_parting(suspect.tape, trials.tape)])
-    made = count(sum(tally.attempts for tally in finding.tallies.values()), "attempt")
-    said = f"stopped after {made}: {finding.stopped}"
+    said = f"stopped after {count(trials.made, 'attempt')}: {finding.stopped}"
     if finding.suspects and finding.suspects != everything:
         said += f"; the cause may be in {_places(suspect, [finding.suspects])}"
     return said

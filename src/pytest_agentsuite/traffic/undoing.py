@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from pytest_agentsuite.gate.blame.hunks import refilled
-from pytest_agentsuite.gate.blame.parts import ABSENT, Change, Pair, Part, Step, map_tools
+from pytest_agentsuite.gate.blame.parts import ABSENT, Change, Pair, Part, Step
+from pytest_agentsuite.gate.blame.tools import map_tools
 from pytest_agentsuite.gate.requests import SEED, TODAY
 from pytest_agentsuite.records.tape import Head, changed
 from pytest_agentsuite.traffic.apis import Json, chat_completions, gemini, messages, parts

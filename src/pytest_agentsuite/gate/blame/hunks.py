@@ -20,6 +20,7 @@ _BORDER = "\x1e\n"
 _LONG_LINE = 160
 """A longer line is a paragraph, and is cut into sentences."""
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?= +[^\sa-z])|(?<=[\u3002\uff01\uff1f])(?=\S)")
+_SPACE_BEFORE_A_SENTENCE = re.compile(r"\A (?=\S.*\Z)")
 _ALIKE = 0.4
 """A line that shares this much with a removed one is taken for its new wording."""
 _LOOK_AHEAD = 20
@@ -92,16 +93,21 @@ class Diff:
         """
         pieces, new = self._pieces(live), self._new
         places = self._places(pieces)
-        found = [
-            h for h in sorted(hunks, key=lambda h: h[:2]) if h.start in places and h.end in places
-        ]
         fills = {**fills, **dict(reversed(list(self._all_values(pieces, places))))}
-        done, at = list[str](), 0
-        for hunk in found:
-            start, end = places[hunk.start][-1], places[hunk.end][0]
+        done, found, at = list[str](), [], 0
+        for hunk in self.hunks:
+            if not (hunk in hunks and hunk.start in places and hunk.end in places):
+                continue
+            start, end = max(at, places[hunk.start][-1]), places[hunk.end][0]
             template, own = "".join(new[hunk.start : hunk.end]), "".join(pieces[start:end])
-            done += [*pieces[at:start], refilled(_joined(hunk.old), template, own, fills)]
+            if not (_values(template, own) or overlap(words(template), words(own)) >= _ALIKE):
+                continue
+            done += pieces[at:start]
+            old = refilled("".join(hunk.old), template, own, fills)
+            starts_a_line = "".join(done)[-1:] in ("", "\n")
+            done.append(_SPACE_BEFORE_A_SENTENCE.sub("", old) if starts_a_line else old)
             at = max(start, end)
+            found.append(hunk)
         texts = _joined([*done, *pieces[at:]]).split(_BORDER)
         return [text.removesuffix("\n") for text in texts if text], found
 

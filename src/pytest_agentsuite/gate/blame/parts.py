@@ -3,19 +3,18 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_agentsuite.gate.blame.hunks import Diff, overlap, words
+from pytest_agentsuite.gate.blame.tools import still_takes, tools_of
 from pytest_agentsuite.gate.requests import Comparer, differences
 from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape, changed
 from pytest_agentsuite.wording import shorten
 
 ABSENT = "⟨absent⟩"
 """The value of a parameter that a request does not have. None is JSON's null."""
-SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-_HOLDERS = ("function", "custom", "functionDeclarations", "function_declarations", "tools")
 _GROUPS = ("generationConfig", "generation_config")
 _DELIVERY = (
     *("stream", "stream_options", "store", "background", "include", "n"),
@@ -24,6 +23,8 @@ _DELIVERY = (
 """They say how the reply reaches the agent, whose code would not work with the old value."""
 _SAME_AGENT = 0.5
 """Two heads that are less alike belong to different sub-agents."""
+_VARIANT = 0.85
+"""So alike with their shared lines, they are one agent whose prompt changes as it works."""
 _IN_STEP = 0.25
 """Speaks for two heads that were first used at the same point of the conversation."""
 _KEPT = "\0"
@@ -64,6 +65,8 @@ class Change:
     pairs: list[Pair]
     fixed: list[str]
     """What has changed too, but cannot be undone in a request."""
+    unreached: list[Head] = field(default_factory=list)
+    """The baseline's other sub-agents, which must not be taken for a similar one."""
 
     @property
     def places(self) -> dict[Part, str]:
@@ -75,10 +78,18 @@ class Change:
 
     def pair_for(self, live: Head) -> Pair | None:
         """None for a sub-agent that the regressed attempt did not reach."""
-        heads = [pair.head for pair in self.pairs]
-        scores = [_likeness(head, live, _shared_lines(heads)) for head in heads]
-        best = max(range(len(heads)), key=scores.__getitem__)
-        return self.pairs[best] if scores[best] >= _SAME_AGENT else None
+        heads = [*(pair.head for pair in self.pairs), *self.unreached]
+        shared = _shared_lines(heads)
+        best = max(range(len(heads)), key=lambda at: _likeness(heads[at], live, shared))
+        is_known = best < len(self.pairs) and _is_same_agent(heads[best], live, shared)
+        return self.pairs[best] if is_known else None
+
+    def take_in(self, later: "Change") -> bool:
+        """Add the sub-agents that only an attempt with parts undone has reached, if changed."""
+        added = [pair for pair in later.pairs if pair.steps and not self.pair_for(pair.head)]
+        self.pairs += added
+        self.unreached = [head for head in self.unreached if head in later.unreached]
+        return bool(added)
 
 
 def change_between(old: Tape, new: Tape, scrub: Sequence[str] = ()) -> Change:
@@ -98,7 +109,7 @@ def change_between(old: Tape, new: Tape, scrub: Sequence[str] = ()) -> Change:
         for earlier, other in enumerate(olds):
             score = _likeness(other, head, shared)
             in_step = _said_before(old, earlier) == _said_before(new, at)
-            if score >= _SAME_AGENT or in_step:
+            if in_step or _is_same_agent(other, head, shared):
                 ranked.append((other != head, -score - _IN_STEP * in_step, at, earlier))
     change, firsts, paired = Change([Pair(head) for head in news], []), dict[int, Pair](), set()
     for *_, at, earlier in sorted(ranked):
@@ -112,6 +123,11 @@ def change_between(old: Tape, new: Tape, scrub: Sequence[str] = ()) -> Change:
         else:  # The baseline never came to this step, so its other differences may be old.
             known = {step.part for step in first.steps}
             pair.steps = [step for step in pair.steps if step.part in known]
+    change.unreached = [
+        head
+        for at, head in enumerate(olds)
+        if at not in firsts and not any(_is_same_agent(head, other, shared) for other in news)
+    ]
     return change
 
 
@@ -134,6 +150,10 @@ def _likeness(one: Head, other: Head, shared: set[str]) -> float:
         score = 0.6 * score + 0.4 * overlap(*(set(tools_of(head.tools)) for head in (one, other)))
     ties = (one.model == other.model, one.parameters == other.parameters, one.tools == other.tools)
     return score + 0.001 * sum(ties)
+
+
+def _is_same_agent(one: Head, other: Head, shared: set[str]) -> bool:
+    return _likeness(one, other, shared) >= _SAME_AGENT or _likeness(one, other, set()) >= _VARIANT
 
 
 def _name(heads: Sequence[Head], at: int) -> str:
@@ -189,7 +209,7 @@ def _tool_steps(old: dict[str, Any], new: dict[str, Any], fixed: list[str]) -> I
             yield Step(part, f"the description of the tool {name}", *texts)
         if not (found := list(differences({"": was}, {"": now}))):
             continue
-        if not _still_takes(*(next((t[k] for k in SCHEMAS if k in t), {}) for t in (was, now))):
+        if not still_takes(was, now):
             fixed.append(f"the tool {name} takes other arguments")
             continue
         lines = (
@@ -197,37 +217,6 @@ def _tool_steps(old: dict[str, Any], new: dict[str, Any], fixed: list[str]) -> I
             for _, path, *both in found
         )
         yield Step(Part("schema", (name,), "\n".join(lines)), f"the schema of the tool {name}", was)
-
-
-def _still_takes(old: Any, new: Any) -> bool:
-    """Whether today's tool takes the arguments that the old schema asks for."""
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return bool(old == new)
-    if old.get("type") != new.get("type") or not _still_takes(old.get("items"), new.get("items")):
-        return False
-    was, now = old.get("properties") or {}, new.get("properties") or {}
-    return all(name in (old.get("required") or ()) for name in new.get("required") or ()) and all(
-        name in now and _still_takes(schema, now[name]) for name, schema in was.items()
-    )
-
-
-def map_tools(tools: Any, change: Callable[[str, Any], Any]) -> Any:
-    """A copy in which ``change`` has replaced each tool's declaration, or dropped it with None."""
-    if isinstance(tools, list):
-        return [kept for tool in tools if (kept := map_tools(tool, change))]
-    if not isinstance(tools, dict):
-        return tools
-    if key := next((key for key in _HOLDERS if isinstance(tools.get(key), dict | list)), None):
-        inner = map_tools(tools[key], change)
-        return tools | {key: inner} if inner else None
-    name = tools.get("name") or tools.get("server_label") or tools.get("type") or ", ".join(tools)
-    return change(str(name), tools)
-
-
-def tools_of(tools: list[Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    map_tools(tools, found.setdefault)
-    return found
 
 
 def settings_of(parameters: dict[str, Any]) -> dict[tuple[str, ...], Any]:
