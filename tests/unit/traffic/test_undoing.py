@@ -161,3 +161,13 @@ def test_a_prompt_that_changes_as_the_agent_works():
     old, new = steps("Be kind.", "Start", "Apples"), steps("Be rude.", "Start", "Apples")
     change = change_between(tape(*old), tape(*new))
     assert undone(change, *steps("Be rude.", "Pears")) == steps("Be kind.", "Pears")[0]
+
+
+def test_a_sibling_written_from_the_same_form_is_another_sub_agent():
+    def sibling(job, routine):
+        form = f"You are the {job} agent. The triage agent has sent the customer. Routine: "
+        return chat(PREAMBLE + form + routine, tools=[tool(job), tool("back_to_triage")])
+
+    old = tape(chat(TRIAGE), sibling("faq", "look up their last question."), said="faq")
+    new = tape(chat(TRIAGE), sibling("seat", "ask for their number."), said="seat")
+    assert change_between(old, new).places == {}

@@ -32,6 +32,8 @@ class Hunk(NamedTuple):
     start: int
     end: int
     old: tuple[str, ...]
+    number: int = 0
+    """Tells apart equal lines that were removed from one place."""
 
 
 class Diff:
@@ -42,12 +44,13 @@ class Diff:
         long = [line for side in sides for line in side if len(line) > _LONG_LINE or len(side) == 1]
         self._sentences = {sentence.strip() for line in long for sentence in _cut(line)}
         before, self._new = self._pieces(old), self._pieces(new)
-        self.hunks = [
+        hunks = [
             hunk
             for tag, i1, i2, j1, j2 in _compared(before, self._new)
             if tag != "equal"
             for hunk in self._narrowed(before[i1:i2], j1, j2)
         ]
+        self.hunks = [hunk._replace(number=number) for number, hunk in enumerate(hunks)]
 
     def _pieces(self, texts: Sequence[str]) -> list[str]:
         pieces = []

@@ -21,8 +21,10 @@ _DELIVERY = (
     *("previous_response_id", "conversation", "container"),
 )
 """They say how the reply reaches the agent, whose code would not work with the old value."""
-_SAME_AGENT = 0.5
-"""Two heads that are less alike belong to different sub-agents."""
+_HEADER = "anthropic-beta"
+"""A head has it among the parameters."""
+_SAME_AGENT = 0.7
+"""Less alike, two heads are different sub-agents. Those of one app reach about 0.6."""
 _VARIANT = 0.85
 """So alike with their shared lines, they are one agent whose prompt changes as it works."""
 _IN_STEP = 0.25
@@ -184,6 +186,9 @@ def _compare(old: Head, pair: Pair, name: str, fixed: list[str]) -> None:
     for path in before | now:
         was, value = before.get(path, ABSENT), now.get(path, ABSENT)
         if was == value or path[0] in _DELIVERY:
+            continue
+        if path == (_HEADER,):
+            fixed.append(f"the header {_HEADER} has changed")
             continue
         shown = ("" if one == ABSENT else f"{path[-1]}: {_json(one)}" for one in (was, value))
         part = Part("parameter", path, _lines(*shown))
