@@ -124,8 +124,8 @@ def test_dates_and_scrubbed_text_are_no_change():
     new = tape(chat(f"It is {today}.\nRequest ⟨scrubbed⟩: be rude."), day=today)
     change = change_between(old, new, [r"(?<=Request )\d+"])
     assert list(change.places.values()) == ["the prompt, line 2"]
-    live = chat(f"It is {today}.\nRequest 987: be rude.")
-    assert undone(change, live) == chat(f"It is {today}.\nRequest 987: be kind.")
+    live = f"It is {today}.\nRequest 987, and any number of other words too: be rude."
+    assert undone(change, chat(live)) == chat(live.replace("rude", "kind"))
 
 
 PREAMBLE = "You are one of several agents, and hand a conversation over when another fits better.\n"

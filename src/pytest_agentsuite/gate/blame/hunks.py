@@ -221,7 +221,11 @@ def _unpaired(old: list[str], start: int, end: int) -> Iterator[Hunk]:
 def words(text: str, without: Container[str] = ()) -> set[str]:
     """The words of those lines that are not in ``without``."""
     lines = (line for line in text.splitlines() if line not in without)
-    return {word for line in lines for word in re.findall(r"\w+", line.lower())}
+    return {word for line in lines for word in re.findall(r"\w+", _HOLE.sub(" ", line).lower())}
+
+
+def has_holes(text: str) -> bool:
+    return bool(_HOLE.search(text))
 
 
 def overlap(one: set[str], other: set[str]) -> float:

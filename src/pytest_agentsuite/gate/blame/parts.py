@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from pytest_agentsuite.gate.blame.hunks import Diff, overlap, words
+from pytest_agentsuite.gate.blame.hunks import Diff, has_holes, overlap, words
 from pytest_agentsuite.gate.blame.tools import still_takes, tools_of
 from pytest_agentsuite.gate.requests import Comparer, differences
 from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape, changed
@@ -147,7 +147,10 @@ def _shared_lines(heads: Sequence[Head]) -> set[str]:
 
 def _likeness(one: Head, other: Head, shared: set[str]) -> float:
     """From 0 to about 1. The model and the parameters only break ties."""
-    score = overlap(*(words("\n".join(head.prompt), shared) for head in (one, other)))
+    text, others = "\n".join(one.prompt), "\n".join(other.prompt)
+    own, found = words(text, shared), words(others, shared)
+    # A live prompt has further words where a taped one has holes.
+    score = overlap(own, own & found if has_holes(text) and not has_holes(others) else found)
     if one.tools or other.tools:
         score = 0.6 * score + 0.4 * overlap(*(set(tools_of(head.tools)) for head in (one, other)))
     ties = (one.model == other.model, one.parameters == other.parameters, one.tools == other.tools)
