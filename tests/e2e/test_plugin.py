@@ -182,7 +182,7 @@ def test_what_a_failure_shows(gated, any_suite):
             "thinking",
         ],
         ["failed      the agent raised KeyError: 'absent'", '*agent.py", line *, in run'],
-        ["  diff      --- expected", "*-two", "*+2"],
+        ["  diff      (- expected, + actual)", "*- two", "*+ 2"],
         ["*short test summary info*", "*= agentsuite: bot against main (baselines/main.json) =*"],
     ):
         ran.result.stdout.fnmatch_lines(lines)

@@ -54,5 +54,5 @@ class Regressions:
         except SuiteError as error:
             problem = str(error)
         if found is None and (entry := baseline.entries.get(key)):
-            found = self.view.saved_result(entry)
+            found = self.view.stored.saved_result(entry)
         return found, problem

@@ -82,7 +82,5 @@ def _can_be_blamed(view: View) -> bool:
     watched = view.run.versions.watched
     if not watched or "regressed" not in view.by_kind:
         return False
-    return any(
-        e.agent in watched and (e.name == "prompt" or e not in view.declared(e.agent))
-        for e in view.edits
-    )
+    seen = (edit for edit in view.edits if edit.agent in watched)
+    return any(e.name == "prompt" or e not in view.declared(e.agent) for e in seen)

@@ -59,7 +59,7 @@ def _remark(before: Attempt, now: Attempt, found: list[Step], edited: bool) -> s
     comparer = Comparer(old, new)
     sides = (zip(tape.calls, tape.requests(), strict=True) for tape in (old, new))
     for (one, was), (other, asked) in zip(*sides, strict=False):
-        if comparer.own(was) != comparer.own(asked):
+        if one.is_fault or other.is_fault or comparer.own(was) != comparer.own(asked):
             return ""
         if one.gist != other.gist:
             return "the model went another way by itself: up to there it was sent the same"

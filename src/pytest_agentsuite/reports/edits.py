@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.requests import Comparer
+from pytest_agentsuite.gate.requests import Comparer, named_tools
 from pytest_agentsuite.records.tape import Asked, Tape
 from pytest_agentsuite.reports.diffs import DiffLine, compare, likeness
 from pytest_agentsuite.wording import shorten
@@ -95,30 +95,18 @@ def _likeness(before: dict[str, str], now: dict[str, str]) -> float:
 
 def _texts(head: dict[str, Any]) -> dict[str, str]:
     """Each part of a plain head as a text."""
-    tools = dict(_tools(head["tools"]))
+    tools = {
+        shorten(name, 80): {k: v for k, v in sorted(tool.items()) if k not in ("name", "type")}
+        for name, tool in named_tools(head["tools"]).items()
+    }
     return {
         "prompt": "\n\n".join(head["prompt"]),
         "model": head["model"],
         "API": head["API"],
         "parameters": "\n".join(_outline(dict(sorted(head["parameters"].items())))),
         _ORDER: ", ".join(tools),
-        **{f"tool {name}": "\n".join(_outline(tool)) for name, tool in tools.items()},
+        **{f"tool {name}": "\n".join(_outline(tool or name)) for name, tool in tools.items()},
     }
-
-
-def _tools(tools: list[Any]) -> Iterator[tuple[str, Any]]:
-    """Each tool by name, whichever API declared it."""
-    for tool in tools:
-        if not isinstance(tool, dict):
-            yield "?", tool
-        elif group := tool.get("functionDeclarations") or tool.get("function_declarations"):
-            yield from _tools(group if isinstance(group, list) else [group])
-        else:
-            inner = tool.get("function") or tool.get("custom")
-            own = inner if isinstance(inner, dict) else tool
-            name = own.get("name") or own.get("type") or next(iter(own), "?")
-            rest = {key: value for key, value in sorted(own.items()) if key != "name"}
-            yield shorten(str(name), 80), rest or name
 
 
 def _outline(value: Any, path: str = "") -> Iterator[str]:

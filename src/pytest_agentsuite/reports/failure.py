@@ -1,6 +1,5 @@
 """What pytest shows for a case that did not pass."""
 
-import difflib
 import itertools
 import json
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from typing import Any
 
 from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
 from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.reports.diffs import compare, written
 from pytest_agentsuite.reports.transcript import Event, events
 from pytest_agentsuite.wording import excerpt, inert, pretty, shorten
 
@@ -15,7 +15,6 @@ _LABEL = 11
 _MOST_CALLS = 30
 _MOST_EVENTS = 40
 _MOST_TROUBLES = 10
-_MOST_DIFFED_LINES = 2000
 _DIFFED = ("equals", "json", "file")
 
 
@@ -33,7 +32,7 @@ def explain(result: Result) -> str:
     elif brief.miss and attempt and brief.miss not in attempt.reason:
         lines += field("went live", brief.miss, width=1200)
     if attempt:
-        lines += _attempt(attempt, brief.tries)
+        lines += _attempt(attempt, max(brief.tries, len(result.attempts)))
     return inert("\n".join(lines))
 
 
@@ -82,8 +81,9 @@ def _check(check: CheckResult, answer: Any) -> Iterator[str]:
             check.actual, str
         )
         alike &= check.name == "equals" or isinstance(check.actual, str)
-        if alike and ("\n" in expected.strip() or len(expected) > 80):
-            yield from field("  diff", diff(expected, actual), 40)
+        long = "\n" in expected.strip() or len(expected) > 80
+        if alike and long and (lines := compare(expected.strip(), actual.strip(), 2)):
+            yield from field("  diff", "\n".join(["(- expected, + actual)", *written(lines)]), 40)
         else:
             yield from field("  expected", expected)
             yield from field("  actual", actual)
@@ -91,21 +91,6 @@ def _check(check: CheckResult, answer: Any) -> Iterator[str]:
         yield from field("  actual", check.actual)
     if check.detail:
         yield from field("", check.detail, 30)
-
-
-def diff(expected: str, actual: str) -> str:
-    """Compare two texts line by line, or word by word if each is a single line."""
-    one_line = "\n" not in expected.strip() and "\n" not in actual.strip()
-    old, new = (text.strip().split(" " if one_line else "\n") for text in (expected, actual))
-    # difflib is quadratic, so it gets only a part, starting near the first difference.
-    same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
-    start = max(0, (min(len(old), len(new)) if same is None else same) - 3)
-    window = slice(start, start + _MOST_DIFFED_LINES)
-    if one_line:
-        lead = "… " if start else ""
-        return f"- {lead}{' '.join(old[window])}\n+ {lead}{' '.join(new[window])}"
-    lines = difflib.unified_diff(old[window], new[window], "expected", "actual", lineterm="", n=2)
-    return "\n".join("…" if line.startswith("@@") else line for line in lines)
 
 
 def _calls(calls: list[ToolCall] | None) -> Iterator[str]:

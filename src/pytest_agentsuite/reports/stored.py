@@ -2,24 +2,26 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Result
-from pytest_agentsuite.records.run import Delta, Entry, Run
+from pytest_agentsuite.records.result import TESTS, Result
+from pytest_agentsuite.records.run import Delta, Entry
+from pytest_agentsuite.reports.contrast import Contrast, contrast
+from pytest_agentsuite.reports.edits import Edit, of_versions
+from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.storage import layout, runs
 
 
-@dataclass
 class Stored:
-    """Files are read on first use. The verdict needs none, so a report goes on without them."""
+    """The verdict needs none of these files, so a report goes on without one that is damaged."""
 
-    run: Run
-    folder: Path = Path()
-    root: Path = Path()
-    """The suite's root. If the folder is a copy, the baseline's run may still be there."""
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._declared: dict[str, list[Edit]] = {}
+        self._seen: dict[object, Edit] = {}
 
     def result(self, delta: Delta) -> Result | None:
         return self._answers.get(delta.key) if delta.now and self._answers else None
@@ -31,30 +33,57 @@ class Stored:
 
     def saved_result(self, entry: Entry) -> Result | None:
         """The entry's row in the baseline's run, if that is still on disk."""
-        result = self.baseline_answers.get(entry.key) if self.baseline_answers else None
+        result = self._saved.get(entry.key) if self._saved else None
         # A save may have kept the entry of a still earlier run. Then this is not its result.
         same = result and (result.brief.outcome, result.brief.definition)
         return result if same == (entry.outcome, entry.definition) else None
 
+    def contrast(self, delta: Delta) -> Contrast | None:
+        """A case beside the baseline's transcript. None for one that has nothing to compare."""
+        if not (delta.before and delta.now) or delta.agent == TESTS:
+            return None
+        declared, problem = self.declared(delta.agent), self.transcripts.problem(delta.key)
+        found = contrast(self.result(delta), self.earlier(delta), declared, problem)
+        return found._replace(edits=[self._seen.setdefault(e.key, e) for e in found.edits])
+
     @cached_property
-    def texts(self) -> dict[str, str]:
-        """Both sides' texts, by version. Raises `SuiteError` if they are damaged."""
-        return runs.read_texts(self.folder)
+    def edits(self) -> dict[Edit, list[Delta]]:
+        """Each changed text behind a regression, with its cases. The most widely shared first."""
+        found, watched = defaultdict(list), self._view.run.versions.watched
+        for delta in self._view.by_kind.get("regressed", ()):
+            told = self.contrast(delta) if delta.agent in watched else None
+            for edit in told.edits if told else self.declared(delta.agent):
+                found[edit].append(delta)
+        return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+    def declared(self, agent: str) -> list[Edit]:
+        """The agent's changed texts that are not taken from its model calls."""
+        if agent not in self._declared:
+            watched = self._view.run.versions.watched.get(agent, ())
+            versions = (v for v in self._view.versions_of(agent) if v.name not in watched)
+            changed = [(v.name, v.before or "", v.now) for v in versions if v.changed]
+            self._declared[agent] = list(of_versions(agent, changed, lambda v: self._texts.get(v)))
+        return self._declared[agent]
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return runs.read_texts(self._view.folder)
 
     @cached_property
     def transcripts(self) -> runs.Earlier:
-        return runs.Earlier(self.folder)
+        return runs.Earlier(self._view.folder)
 
     @cached_property
     def _answers(self) -> runs.Answers | None:
-        return _answers_in(self.folder)
+        return _answers_in(self._view.folder)
 
     @cached_property
-    def baseline_answers(self) -> runs.Answers | None:
-        if not (self.run.baseline and self.run.baseline.run):
+    def _saved(self) -> runs.Answers | None:
+        view = self._view
+        if not (view.run.baseline and view.run.baseline.run):
             return None
-        name = os.path.basename(self.run.baseline.run)
-        beside, in_suite = self.folder.parent / name, self.root / layout.RESULTS / name
+        name = os.path.basename(view.run.baseline.run)
+        beside, in_suite = view.folder.parent / name, view.root / layout.RESULTS / name
         return _answers_in(beside) or _answers_in(in_suite)
 
 

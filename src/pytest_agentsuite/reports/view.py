@@ -2,23 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pytest_agentsuite.gate.compare import is_quarantined
+from pytest_agentsuite.gate.statistics import in_words
 from pytest_agentsuite.gate.verdict import shown_as
-from pytest_agentsuite.records.result import TESTS
-from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Versions
+from pytest_agentsuite.records.result import Result
+from pytest_agentsuite.records.run import SERVED_TOOLS, Delta, Run, Versions
 from pytest_agentsuite.records.spend import spend
-from pytest_agentsuite.reports.figures import statistics
-from pytest_agentsuite.reports.stored import Stored
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.wording import count, inert, some
 
 if TYPE_CHECKING:
     from pytest_agentsuite.reports.contrast import Contrast
     from pytest_agentsuite.reports.edits import Edit
+    from pytest_agentsuite.reports.stored import Stored
 
 Tone = Literal["plain", "bad", "warn", "good"]
 
@@ -107,11 +108,13 @@ class Version(NamedTuple):
 
 
 @dataclass
-class View(Stored):
-    """A run as the reports see it."""
+class View:
+    """A run as the reports see it. Its files are read on first use."""
 
-    _declared: "dict[str, list[Edit]]" = field(default_factory=dict, init=False)
-    _seen: "dict[object, Edit]" = field(default_factory=dict, init=False)
+    run: Run
+    folder: Path = Path()
+    root: Path = Path()
+    """The suite's root. If the folder is a copy, the baseline's run may still be there."""
 
     @cached_property
     def deltas(self) -> list[Delta]:
@@ -238,7 +241,7 @@ class View(Stored):
             filters = some(run.coverage.filters) or "a filter"
             yield Line(f"partial: {cases} did not run because of {filters}", "warn")
         for agent in self.by_agent:
-            if figures := "; ".join(statistics(run, agent)):
+            if figures := "; ".join(in_words(run, agent)):
                 yield Line(f"{agent}: {figures}" if len(self.agents) > 1 else figures)
         if not run.finished:
             yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
@@ -286,37 +289,31 @@ class View(Stored):
             )
         yield Version("", "plugin", before.plugin if before else None, now.plugin)
 
-    def contrast(self, delta: Delta) -> "Contrast | None":
-        """A case beside the baseline's transcript. None for one that has nothing to compare."""
-        from pytest_agentsuite.reports.contrast import contrast
-
-        if not (delta.before and delta.now) or delta.agent == TESTS:
-            return None
-        problem = self.transcripts.problem(delta.key)
-        found = contrast(
-            self.result(delta), self.earlier(delta), self.declared(delta.agent), problem
-        )
-        return found._replace(edits=[self._seen.setdefault(e.key, e) for e in found.edits])
-
     @cached_property
+    def stored(self) -> "Stored":
+        from pytest_agentsuite.reports.stored import Stored
+
+        return Stored(self)
+
+    def result(self, delta: Delta) -> Result | None:
+        return self.stored.result(delta)
+
+    def earlier(self, delta: Delta) -> Result | None:
+        return self.stored.earlier(delta)
+
+    def contrast(self, delta: Delta) -> "Contrast | None":
+        return self.stored.contrast(delta)
+
+    @property
     def edits(self) -> "dict[Edit, list[Delta]]":
-        """Each changed text behind a regression, with its cases. The most widely shared first."""
-        found = defaultdict(list)
-        for delta in self.by_kind.get("regressed", ()):
-            for edit in told.edits if (told := self.contrast(delta)) else ():
-                found[edit].append(delta)
-        return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+        return self.stored.edits
 
     def declared(self, agent: str) -> "list[Edit]":
-        """The agent's changed texts that are not taken from its model calls."""
-        from pytest_agentsuite.reports.edits import of_versions
+        return self.stored.declared(agent)
 
-        if agent not in self._declared:
-            watched = self.run.versions.watched.get(agent, ())
-            versions = (v for v in self.versions_of(agent) if v.changed and v.name not in watched)
-            changed = [(v.name, v.before or "", v.now) for v in versions]
-            self._declared[agent] = list(of_versions(agent, changed, lambda v: self.texts.get(v)))
-        return self._declared[agent]
+    @property
+    def transcripts(self) -> runs.Earlier:
+        return self.stored.transcripts
 
 
 def commit_of(versions: Versions) -> str:

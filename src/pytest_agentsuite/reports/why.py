@@ -47,7 +47,7 @@ def sections(
     for edit in unshown[:_MOST_EDITS]:
         diff = diff_text(edit.lines, _EDIT_LINES, WHOLE) or [edit.problem]
         lines += failure.field("changed", "\n".join([edit.name, *diff]), _EDIT_LINES + 2)
-    if names := [edit.name for edit in told.edits if edit not in unshown[:_MOST_EDITS]]:
+    if names := [e.name for e in told.edits if e.lines and e not in unshown[:_MOST_EDITS]]:
         lines += failure.field("changed", f"{some(names)}; the diff is {where}")
     for label, step in zip(("first diff", "then"), told.steps, strict=False):
         lines += failure.field(label, "\n".join([step.words, *diff_text(step.lines, _STEP_LINES)]))
