@@ -145,12 +145,12 @@ def pair(before: str, now: str) -> tuple[DiffLine, DiffLine]:
 
 def written(lines: Sequence[DiffLine], width: int = 160) -> Iterator[str]:
     """As plain text. Words that would be hard to find are marked as git marks them."""
-    for line, after in itertools.pairwise([*lines, None]):
-        assert line
+    marks = "".join(["@", *(line.mark for line in lines), "@"])
+    for at, line in enumerate(lines):
         if line.mark == "@":
             yield f"@@ {line.text}"
         elif line.mark == " ":
-            if line.text.strip() or (after and after.mark != "@"):
+            if line.text.strip() or "@" not in marks[at : at + 3]:  # No blank line at a hunk's end.
                 yield f"  {line.cut(width // 2).text}".rstrip()
         else:
             yield f"{line.mark} {_marked(line, width)}".rstrip()

@@ -19,6 +19,7 @@ _STEP_LINES = 12
 _EDIT_LINES = 30
 _MOST_EDITS = 5
 _SHORT_ANSWER = 200
+_ALIKE = 0.75
 
 
 def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 160) -> list[str]:
@@ -55,8 +56,10 @@ def sections(
     if told.before and now and now.graded:
         old, new = value_text(told.before.output), value_text(now.output)
         # Short answers are easy to compare by eye, and unlike ones have no useful diff.
-        if old != new and len(old) > _SHORT_ANSWER and likeness(old, new) > 0.5:
-            lines += failure.field("answer", "\n".join(diff_text(compare(old, new), _STEP_LINES)))
+        if old != new and len(old) > _SHORT_ANSWER and likeness(old, new) > _ALIKE:
+            lines += failure.field(
+                "answer diff", "\n".join(diff_text(compare(old, new), _STEP_LINES))
+            )
     if told.remark:
         lines += failure.field("note", told.remark)
     if lines:

@@ -73,7 +73,7 @@ def test_hostile_texts_stay_inert_and_the_markdown_fits(tmp_path):
     now = {"tool_calls": [ToolCall(HOSTILE, {HOSTILE: HOSTILE})]}
     view = broken(tmp_path, HOSTILE, f"{HOSTILE}x" * 500, cases, now, blame=blame, replay="auto")
     for brief in view.run.briefs:
-        brief.miss = f"{brief.case} {HOSTILE * 100}"
+        brief.replayed, brief.miss = True, f"{brief.case} {HOSTILE * 100}"
     assert_inert(summarised(view) + summary.render(view))
     assert len(summarised(view)) < 25_000
     assert_plain_markdown(text := markdown.render(view))
