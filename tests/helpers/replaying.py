@@ -108,11 +108,7 @@ class Rig(Server):
         (self.root / "agentsuite.yaml").write_text(yaml.safe_dump(self.settings))
 
     def _play(self, config, marks, replay, trials, confirm):
-        if config.keys:
-            with config.keys.showing(False):
-                suite = Suite(config, Registry())
-        else:
-            suite = Suite(config, Registry())
+        suite = Suite(config, Registry())
         assert suite.problems == []
         [case], self.ledger = suite.cases, Ledger(config.settings.budget)
         seed = len(self.requests)

@@ -34,8 +34,7 @@ def start(root, monkeypatch):
         config = find_config(root, root)
         config.keys = Keys(root, file, only=mode == "only")
         undo.append(config.keys.install())
-        with config.keys.showing(False):
-            return load_agents(config, Registry(), [])
+        return load_agents(config, Registry(), [])
 
     with mock.patch.dict(os.environ, clear=True):
         yield start
@@ -140,6 +139,16 @@ def test_an_agent_does_not_go_live_without_a_key_that_it_requires(rig, monkeypat
     rig.prompt = "Be rude."
     assert "SEARCH_KEY is not set" in rig.run("auto", key=True).brief.reason
     assert rig.live == 0
+
+
+def test_the_modules_of_tools_and_checks_may_read_a_key_at_import(rig):
+    source = "import os\nos.environ['OPENAI_API_KEY']\ndef f(seen=None):\n    return True\n"
+    rig.record()
+    for name in ("a_tool", "a_check"):
+        (rig.root / f"{name}.py").write_text(source)
+    rig.settings["tools"] = {"f": "a_tool:f"}
+    rig.case = {"allowed_tools": ["look", "f"], "expect": {"python": "a_check:f"}}
+    assert rig.run("only").brief.change == "passing"
 
 
 def test_an_agent_that_is_not_watched_sees_no_dummy(rig):

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -16,9 +16,11 @@ import pytest
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.runs.sources import is_code
 from pytest_agentsuite.storage.layout import SOURCES, WRITTEN
 from pytest_agentsuite.system.git import top_of
+from pytest_agentsuite.wording import inert
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Options:
     """Empty for the latest run."""
     paths: list[str]
     """The path arguments, as typed."""
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except SuiteError as error:
+        redactor = Redactor(credentials(os.environ))
+        raise pytest.UsageError(*(inert(redactor.text(p)) for p in error.problems)) from None
 
 
 def read_options(config: pytest.Config) -> Options:

@@ -7,7 +7,7 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,17 +16,16 @@ import pytest
 from pytest_agentsuite import compat
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.pytest_plugin import ENVIRONMENT, SUITE
+from pytest_agentsuite.pytest_plugin.options import read_options, usage_errors
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.suite.config import conftest_folders, find_config, find_root
 from pytest_agentsuite.suite.loading import Suite, make_importable
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.user_code import ExitGuard
-from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
     from pytest_agentsuite.suite.keys import Keys
@@ -37,15 +36,6 @@ _KEYS: "pytest.StashKey[Keys]" = pytest.StashKey()
 
 _NO_SUITE = ("help", "markers", "version")
 _ONLY_LOOKING = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
-
-
-@contextlib.contextmanager
-def usage_errors() -> Iterator[None]:
-    try:
-        yield
-    except SuiteError as error:
-        redactor = Redactor(credentials(os.environ))
-        raise pytest.UsageError(*(inert(redactor.text(p)) for p in error.problems)) from None
 
 
 def find_suite(config: pytest.Config) -> None:
@@ -148,7 +138,6 @@ def configure(config: pytest.Config) -> None:
     from pytest_agentsuite.pytest_plugin.capture import Redaction
     from pytest_agentsuite.pytest_plugin.collection import Collection
     from pytest_agentsuite.pytest_plugin.execution import Executor
-    from pytest_agentsuite.pytest_plugin.options import read_options
     from pytest_agentsuite.pytest_plugin.selection import Selection
 
     register = config.pluginmanager.register
@@ -159,8 +148,10 @@ def configure(config: pytest.Config) -> None:
         keys = config.stash.get(_KEYS, None)
         with keys.showing(False) if keys else contextlib.nullcontext():
             settings = find_config(config.invocation_params.dir, config.rootpath)
-            settings.keys = keys
-            suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
+        settings.keys = keys
+        suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
+        shelf = shelf_of(config)
+        suite.also_hidden += shelf.elsewhere(options.baseline, options.save_as)
         register(Redaction(config, suite.redactor), "agentsuite-redaction")
         selection = Selection(config, suite, options)
         register(Collection(config, suite), "agentsuite-collection")
@@ -178,7 +169,7 @@ def configure(config: pytest.Config) -> None:
 
         from pytest_agentsuite.pytest_plugin.controller import Controller
 
-        shelf, unreplayed = shelf_of(config), []
+        unreplayed = []
         if options.replay:
             from pytest_agentsuite.pytest_plugin import replay
 

@@ -212,7 +212,8 @@ class _LiveAsker(BaseAsker):
     ) -> Observation:
         suite, permit, caller = self._of.suite, self._of.case.permit, self._of.caller
         watcher = self._watcher
-        broker = Broker(permit, suite.toolbox.serving(permit), workspace)
+        with caller.dummies(True):  # A tool's module may build a client as it is imported.
+            broker = Broker(permit, suite.toolbox.serving(permit), workspace)
         task = caller.task(
             input,
             broker,

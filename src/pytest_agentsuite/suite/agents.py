@@ -1,5 +1,6 @@
 """Agents, from the configuration or from code, each with its adapter."""
 
+import contextlib
 import functools
 import os
 import re
@@ -98,23 +99,28 @@ def load_agent(
         common_keys = common = common - own_keys(adapter_name, registry)
     else:
         adapter_name, common_keys = "", frozenset(raw)
+    keys, made_up = config.keys, dict[str, str]()
+    is_replayed = bool(keys and keys.is_replayed(raw, judge=place.key == "judge"))
+    if keys and selected and is_replayed:
+        made_up = keys.supply(raw)
+
+    def dummies(shown: bool) -> contextlib.AbstractContextManager[None]:
+        return keys.showing(shown) if keys else contextlib.nullcontext()
+
     scope = expand(_only(raw, {"paths", "requires_env"}, place), place, place.line)
     settings = validate(AgentSettings.model_validate, scope, place)
     agent = Agent(name, place, settings, _paths(settings, raw, place, config), selected)
-    made_up: dict[str, str] = {}
-    if config.keys and selected:
-        is_judge = place.key == "judge"
-        made_up = config.keys.supply(raw) if config.keys.is_replayed(raw, judge=is_judge) else {}
-    absent = [name for name in settings.requires_env if not os.environ.get(name)]
-    agent.absent_env = next((name for name in absent if name not in made_up), None)
-    if made_up:
-        absent += [name for name in needed_variables(raw) if not os.environ.get(name)]
-        agent.lacks = next(iter(absent), None)
+    with dummies(False):
+        needed = [*settings.requires_env, *(v for v in needed_variables(raw) if v in made_up)]
+        absent = [variable for variable in needed if not os.environ.get(variable)]
+    agent.absent_env = next((variable for variable in absent if variable not in made_up), None)
+    agent.lacks = next(iter(absent), None)
     if agent.absent_env or not selected:
         return agent
 
     remedy = ", or list it in the agent's requires_env to skip the agent without it"
-    raw = expand(raw, place, place.line, remedy, made_up.get)
+    with dummies(False):
+        raw = expand(raw, place, place.line, remedy, made_up.get)
     agent.settings = validate(AgentSettings.model_validate, _only(raw, common_keys, place), place)
     if function is not None:
         agent.adapter = FunctionAdapter(function)
@@ -127,7 +133,8 @@ def load_agent(
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
     valid = validate(kind.validator, own, place)
     try:
-        agent.adapter = kind.function(valid, config.root)
+        with dummies(is_replayed):
+            agent.adapter = kind.function(valid, config.root)
         if adapter_name == "command" and (tell := getattr(agent.adapter, "set_watched", None)):
             tell(bool(agent.settings.watch))
     except SuiteError as error:
