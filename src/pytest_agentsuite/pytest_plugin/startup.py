@@ -150,14 +150,14 @@ def configure(config: pytest.Config) -> None:
             settings = find_config(config.invocation_params.dir, config.rootpath)
         settings.keys = keys
         suite = config.stash[SUITE] = Suite(settings, registry, options.agents)
-        shelf = shelf_of(config)
-        suite.also_hidden += shelf.elsewhere(options.baseline, options.save_as)
         register(Redaction(config, suite.redactor), "agentsuite-redaction")
         selection = Selection(config, suite, options)
         register(Collection(config, suite), "agentsuite-collection")
         register(selection, "agentsuite-selection")
         if any(map(vars(config.option).get, _ONLY_LOOKING)):
             return
+        shelf = shelf_of(config)
+        suite.also_hidden += shelf.elsewhere(options.baseline, options.save_as)
         if hasattr(config, "workerinput"):
             import pickle
 

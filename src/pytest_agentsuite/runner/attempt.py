@@ -191,6 +191,10 @@ class _LiveAsker(BaseAsker):
         if len(attempt.turns) < 2:
             attempt.turns = []
 
+    def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
+        with self._of.caller.dummies(self._replay is not None):  # It may import the agent's code.
+            return check.evaluate(seen, turn)
+
     def require_no_outage(self) -> None:
         """Raises `InfrastructureError` for a retry."""
         # An agent that passed although a tool's service was down has still passed.
