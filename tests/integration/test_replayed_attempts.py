@@ -232,6 +232,7 @@ def test_it_starts_over_if_the_provider_will_not_go_on(rig):
     result = rig.run("auto", key=True)
     assert (result.brief.change, result.brief.cost, rig.live) == ("passing", 0.02, 3)
     assert (result.shown.retries, "dark" in result.brief.miss) == (0, True)
+    assert result.brief.if_live is None
 
 
 def test_a_bug_fixture_is_really_repaired_and_verified(rig):

@@ -1,5 +1,6 @@
 """One attempt at a case: taking its turns, keeping the record, and grading it."""
 
+import copy
 import dataclasses
 import functools
 import time
@@ -89,7 +90,8 @@ class Attempts:
         if is_watched and replay and replay.recorded and replay.recorded.tape(AGENT):
             seed = replay.recorded.seed  # Tools that use it then give the same results again.
 
-        def run() -> None:
+        def once() -> bool:
+            """Gives False if it must start over, live."""
             nonlocal replay, miss
             spending.begin()
             if (refusal := self.caller.refusal(spending)) and not (replay and is_watched):
@@ -101,14 +103,16 @@ class Attempts:
             self._dummy = self._dummy or (guard.dummy if guard else None)
             if replay and (asker.starts_over or (guard and guard.met_dummy)):
                 replay, miss = None, made.pop().miss
-                return run()
+                spending.worth = copy.deepcopy(spending.paid)
+                return False
             if guard and self._dummy and not replay and guard.found_no_key(attempt):
                 raise Unverifiable(no_key(self._dummy), attempt.detail)
-            return asker.require_no_outage()
+            asker.require_no_outage()
+            return True
 
         try:
             with self.caller.dummies(False):
-                self.caller.retrying(run)
+                self.caller.retrying(lambda: once() or once())
         except Unverifiable as error:
             made = made or [Attempt(number, seed, miss=miss)]
             _end(made[-1], "error", error)
