@@ -117,6 +117,7 @@ def test_it_gets_only_the_budget_that_the_cases_leave(suite, changed):
     assert (ran.changes, len(model.heard)) == ({"a": "regressed", "b": "regressed"}, 10)
     spent = "stopped after 8 attempts: the budget of 1,100 tokens is spent"
     assert blame_of(ran.run)["a"]["evidence"] == spent
+    assert "agentsuite: blame: spent 880 tokens" in ran.text
 
 
 def test_ctrl_c_ends_only_the_blame(suite, changed):

@@ -27,7 +27,7 @@ from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline, process
-from pytest_agentsuite.wording import count, inert, shorten
+from pytest_agentsuite.wording import count, inert, money, number, shorten
 
 if TYPE_CHECKING:
     from pytest_agentsuite.pytest_plugin.controller import Controller
@@ -72,7 +72,9 @@ class _Blaming:
         regressed = [delta for delta in run.changes if delta.change == "regressed"]
         if not regressed:
             return
-        why = _INTERRUPTED
+        # The journal lacks what remote workers have spent.
+        recorder.ledger.add(spend(run.briefs).beyond(recorder.ledger.spent()))
+        why, before = _INTERRUPTED, recorder.ledger.spent()
         try:
             with deadline.interrupted_by("SIGHUP"):
                 self._sort_out(regressed)
@@ -89,6 +91,9 @@ class _Blaming:
             run.blame.append(Blame(*key, cause, clean(blame.part), clean(blame.evidence)))
         run.other_tokens, run.other_cost = recorder.ledger.spent().beyond(spend(run.briefs))
         recorder.write_run()
+        tokens, cost = recorder.ledger.spent().beyond(before)
+        if tokens or cost:
+            self._say(f"spent {number(tokens)} tokens, cost {money(cost)}")
 
     def _sort_out(self, regressed: list[Delta]) -> None:
         """Tell the cases that need a search from those that it could not help."""
@@ -109,11 +114,8 @@ class _Blaming:
         """Gives why the cases that are left have no result."""
         from pytest_agentsuite.runner.budget import Ledger
 
-        controller = self._controller
-        ledger, orders = controller.recorder.ledger, controller.orders
-        # The journal lacks what remote workers have spent.
-        ledger.add(spend(controller.run.briefs).beyond(ledger.spent()))
-        if refusal := Ledger(self._suite.config.settings.budget, orders.ledger).refusal():
+        ledger = Ledger(self._suite.config.settings.budget, self._controller.orders.ledger)
+        if refusal := ledger.refusal():
             return f"not run again: {refusal}"
         cases = count(len(self._suspects), "regressed case")
         self._say(f"running {cases} again with parts of the change undone; Ctrl-C skips this")
