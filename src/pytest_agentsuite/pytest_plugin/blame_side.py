@@ -19,7 +19,6 @@ from pytest_agentsuite.pytest_plugin import SUITE, outcomes
 from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, Collection
 from pytest_agentsuite.pytest_plugin.git_baseline.old_side import SIDE_OPTIONS
 from pytest_agentsuite.pytest_plugin.options import Orders
-from pytest_agentsuite.pytest_plugin.startup import usage_errors
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Blame
 from pytest_agentsuite.runner import Runner
@@ -69,12 +68,11 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
 def configure(config: pytest.Config) -> None:
     """Takes the place of `startup.configure`."""
     request: Request = pickle.loads(Path(os.environ.pop(REQUEST)).read_bytes())
-    with usage_errors():
-        registry = Registry()
-        config.hook.pytest_agentsuite_register(registry=registry)
-        settings = find_config(config.invocation_params.dir, config.rootpath)
-        suite = config.stash[SUITE] = Suite(settings, registry, request.agents)
-        config.pluginmanager.register(Collection(config, suite), "agentsuite-collection")
+    registry = Registry()
+    config.hook.pytest_agentsuite_register(registry=registry)
+    settings = find_config(config.invocation_params.dir, config.rootpath)
+    suite = config.stash[SUITE] = Suite(settings, registry, request.agents)
+    config.pluginmanager.register(Collection(config, suite), "agentsuite-collection")
     config.pluginmanager.register(_Side(config, suite, request), "agentsuite-blame-side")
 
 
