@@ -40,7 +40,7 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
         yield Step("rerun them", shlex.join([*gate, *seed, "--lf"]))
     agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
-    if not run.blame and _can_be_blamed(view):
+    if not run.blame and against and against.name != against.run and _can_be_blamed(view):
         which = ["--lf"] if can_rerun and not run.policy.allowed_regressions else [*agents, *paths]
         yield Step(
             "find which change broke them", shlex.join([*live, "--agentsuite-blame", *which])

@@ -51,14 +51,16 @@ class DiffLine(NamedTuple):
 
 
 @functools.lru_cache(64)
-def compare(before: str, now: str, context: int = 1) -> tuple[DiffLine, ...]:
+def compare(
+    before: str, now: str, context: int = 1, *, numbered: bool = True
+) -> tuple[DiffLine, ...]:
     """The changed lines, with ``context`` lines around them. Empty if the texts are equal."""
     if before == now:
         return ()
     old, new = (text.split("\n") if text else [] for text in (before, now))
     if old[-1:] in ([""], []) and new[-1:] in ([""], []):
         old, new = old[:-1], new[:-1]
-    several = max(len(old), len(new)) > 1
+    several = numbered and max(len(old), len(new)) > 1
     start, end = (max(same - context, 0) for same in _shared_ends(old, new))
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     matcher = difflib.SequenceMatcher(None, old[:_MOST_COMPARED], new[:_MOST_COMPARED])

@@ -61,7 +61,9 @@ def of_tapes(agent: str, old: Tape, new: Tape) -> list[Edit]:
         for name in before | now:
             if name == _ORDER and before.keys() != now.keys():
                 continue
-            if lines := compare(before.get(name, ""), now.get(name, "")):
+            texts = before.get(name, ""), now.get(name, "")
+            # The lines of the other parts are ours, and so have no place in the user's files.
+            if lines := compare(*texts) if name == "prompt" else compare(*texts, 0, numbered=False):
                 state = " (new)" * (name not in before) + " (removed)" * (name not in now)
                 edit = Edit(agent, name + state, lines)
                 found.setdefault(edit.key, edit)

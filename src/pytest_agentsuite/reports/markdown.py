@@ -12,6 +12,7 @@ from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import failure, why
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.blame import causes
+from pytest_agentsuite.reports.replay import went_live
 from pytest_agentsuite.reports.tables import Cell, Figures, Table, before_and_after, side_by_side
 from pytest_agentsuite.reports.view import KINDS, LONGEST_MISS, View, place, reason
 from pytest_agentsuite.wording import excerpt, inert, shorten, visible
@@ -123,8 +124,12 @@ def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
     in_the_open = len(sides.agents.rows) > 1 or not run.baseline
     if agents and in_the_open:
         yield from ("### Agents", *agents)
-    if notes := [note.text for note in view.notes()]:
-        yield _bullets(notes)
+    # A miss quotes a request and may give a pattern to copy, so all of it is code.
+    notes = [
+        f"- went live: {prose(n)}: {code(m, LONGEST_MISS)}" for n, m in went_live(run, view.name)
+    ]
+    if notes := notes + [_bullets([note.text]) for note in view.notes(misses=False)]:
+        yield "\n".join(notes)
     for kind, deltas in lists.items():
         if kind not in bad:
             title = f"{KINDS[kind].text} ({len(deltas):,})"

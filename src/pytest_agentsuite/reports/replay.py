@@ -21,7 +21,8 @@ def sentence(run: Run) -> str:
     )
 
 
-def notes(run: Run, name: Callable[[Delta], str]) -> Iterator[str]:
+def went_live(run: Run, name: Callable[[Delta], str]) -> Iterator[tuple[str, str]]:
+    """The names of cases, and the reason that they share."""
     groups = defaultdict(list)
     for delta in run.changes if run.replay != "only" else ():
         if delta.now and delta.now.miss:
@@ -29,9 +30,12 @@ def notes(run: Run, name: Callable[[Delta], str]) -> Iterator[str]:
     # Requests differ after any edit. The rarer reasons, such as a damaged file, come first.
     reasons = sorted(groups, key=lambda why: ("model call" in why, -len(groups[why])))
     for why in reasons[:_MOST_REASONS]:
-        yield f"went live: {some(groups[why], 3)}: {shorten(why, LONGEST_MISS)}"
+        yield some(groups[why], 3), shorten(why, LONGEST_MISS)
     if more := sum(len(groups[why]) for why in reasons[_MOST_REASONS:]):
-        yield f"went live: {count(more, 'more case')}; the HTML and JSON reports say why"
+        yield count(more, "more case"), "see the HTML or JSON report"
+
+
+def notes(run: Run) -> Iterator[str]:
     briefs = run.briefs
     if any(brief.replayed for brief in briefs):
         yield "replay: the tools still ran, and a change in the provider's model cannot be seen"

@@ -223,8 +223,8 @@ class View:
             why += f" The net gain of +{gain} hides {'it' if whole.regressed == 1 else 'them'}."
         return Headline(word, why)
 
-    def notes(self, rules: Sequence[str] = ()) -> Iterator[Line]:
-        """What a reader should know beside the verdict."""
+    def notes(self, rules: Sequence[str] = (), *, misses: bool = True) -> Iterator[Line]:
+        """What a reader should know beside the verdict. ``misses`` say which cases went live."""
         run = self.run
         yield from map(Line, run.verdict.notes)
         yield from (Line(f"warning: {text}", "warn") for text in run.warnings[:_MOST_WARNINGS])
@@ -233,9 +233,11 @@ class View:
             yield Line(f'and {rest}; "agentsuite validate" lists them all', "warn")
         yield from map(Line, rules)
         if self.is_replay:
-            from pytest_agentsuite.reports.replay import notes
+            from pytest_agentsuite.reports.replay import notes, went_live
 
-            yield from map(Line, notes(run, self.name))
+            for names, why in went_live(run, self.name) if misses else ():
+                yield Line(f"went live: {names}: {why}")
+            yield from map(Line, notes(run))
         if run.verdict.partial:
             cases = count(len(run.coverage.left_out), "case")
             filters = some(run.coverage.filters) or "a filter"

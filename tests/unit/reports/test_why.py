@@ -99,7 +99,7 @@ def test_a_replay_is_counted_and_is_no_saving_and_no_statistic(tmp_path, render)
     results += [result(c, tokens=100, miss="in model call 1, the model differs") for c in "xy"]
     results += [result("z", tokens=100, miss="z.json is damaged")]
     view = replayed(tmp_path, results, trials=3)
-    text = render(view)
+    text = render(view).replace("`", "")
     assert "12 of 15 cases were replayed." in text
     assert "tokens if live" in text
     assert "1,500 → 1,500" in text
