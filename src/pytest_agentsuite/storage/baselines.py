@@ -15,7 +15,12 @@ from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import folder_of, layout
-from pytest_agentsuite.storage.formats import NewerFormat, decode_baseline, encode_baseline
+from pytest_agentsuite.storage.formats import (
+    Conflict,
+    NewerFormat,
+    decode_baseline,
+    encode_baseline,
+)
 
 if TYPE_CHECKING:
     from pytest_agentsuite.storage.transcripts import Stored
@@ -127,7 +132,11 @@ class Shelf:
         try:
             return self._read(name, path)
         except SuiteError as error:
-            if whole and not isinstance(error, NewerFormat) and self._looks_like_ours(path):
+            if (
+                whole
+                and not isinstance(error, NewerFormat | Conflict)
+                and self._looks_like_ours(path)
+            ):
                 return None
             raise
 

@@ -33,11 +33,16 @@ from pytest_agentsuite.storage import document, encode
 T = TypeVar("T")
 
 FORMAT = 1
+RESOLVE = 'run "agentsuite resolve"'
 _CASE_KEYS = ("case", "agent", "area", "outcome", "passes", "attempts", "definition")
 
 
 class NewerFormat(SuiteError):
     """A later release wrote the file, so we must neither read nor replace it."""
+
+
+class Conflict(SuiteError):
+    """Git could not merge the file. Replacing it would drop the passes of both sides."""
 
 
 def check_format(data: Any, name: str, ours: int) -> None:
@@ -180,9 +185,13 @@ def decode_baseline(text: str, name: str) -> Baseline:
         _ties(data, baseline := Baseline(entries, file.versions, file.run))
         return baseline
     except json.JSONDecodeError as error:
-        conflict = re.search(r"(?m)^<<<<<<< ", text)
         name += f":{error.lineno}"
-        problem = "it holds a merge conflict" if conflict else f"it is not JSON ({error.msg})"
+        if re.search(r"(?m)^<<<<<<< ", text):
+            raise Conflict(
+                f"{name}: the baseline is corrupt: it holds a merge conflict; {RESOLVE} during "
+                "the merge, or restore it from version control"
+            ) from None
+        problem = f"it is not JSON ({error.msg})"
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise SuiteError(

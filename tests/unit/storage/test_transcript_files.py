@@ -13,8 +13,8 @@ from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.records.result import CheckResult, Key, ModelCall, ToolCall, Turn
 from pytest_agentsuite.records.tape import JUDGE, Head, Tape, Taped
 from pytest_agentsuite.records.values import Bare
-from pytest_agentsuite.storage.transcripts import file_of, shared_in
 from pytest_agentsuite.storage.transcripts.document import decode, encode, laid_out
+from pytest_agentsuite.storage.transcripts.names import file_of, shared_in
 
 LONG = "a text that is long enough to be referred to, and to be found inside of another one"
 TRICKY = [

@@ -118,7 +118,7 @@ def test_harm_is_reported_until_a_save_of_the_case_repairs_it(shelf, folder, nam
     harm(path)
     save(shelf, plain("b"), partial=True)
     place = path.relative_to(shelf.root).as_posix()
-    with pytest.raises(SuiteError, match=f"^{place}: {problem}.*; restore .* save the baseline"):
+    with pytest.raises(SuiteError, match=f"^{place}: {problem}.*; .* save the baseline"):
         shelf.read("main").transcripts.get(A)
     save(shelf, watched("a"), partial=True)
     assert answers(shelf) == {"a": "right", "b": "right"}
@@ -133,6 +133,16 @@ def test_a_transcript_does_not_serve_an_entry_that_was_edited(shelf):
     edit(path, texts=[{"version": "v", "file": "../../secret"}])
     with pytest.raises(SuiteError, match="the baseline is corrupt"):
         shelf.read("main")
+
+
+def test_no_save_replaces_a_baseline_that_holds_a_merge_conflict(shelf):
+    save(shelf, plain("a"))
+    path = shelf.root / "baselines/main.json"
+    path.write_text(f"<<<<<<< HEAD\n{path.read_text()}")
+    before = files(shelf.root)
+    with pytest.raises(SuiteError, match='holds a merge conflict; run "agentsuite resolve"'):
+        save(shelf, plain("b"))
+    assert files(shelf.root) == before
 
 
 def test_crlf_and_formatters_do_no_harm(shelf):

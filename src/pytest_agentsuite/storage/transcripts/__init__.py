@@ -5,54 +5,33 @@ holds the fingerprint of each, so a file that was edited, or is of another save,
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Key, Result
 from pytest_agentsuite.records.run import Baseline, Entry
-from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage.formats import check_format
+from pytest_agentsuite.storage.formats import RESOLVE, check_format
+from pytest_agentsuite.storage.transcripts.names import (
+    FORMAT,
+    PENDING,
+    SHARED,
+    Transcript,
+    file_of,
+    fingerprint,
+    shared_in,
+)
 
-FORMAT = 1
-SHARED, PENDING = "_shared", "_pending"
-"""Folders that no agent can have. A file is pending until its baseline has been written."""
-SHARED_NAME = r"(?:text|tools|form)-[0-9a-f]{12}"
 _REMEDY = "restore the folder from version control, or save the baseline again"
 
 Read = Callable[[str], bytes | None]
 """Gives the content of a file, by its path in the folder. None if there is no such file."""
-
-
-def file_of(key: Key) -> str:
-    return f"{_safe(key.agent)}/{_safe(key.case)}.json"
-
-
-def _safe(name: str) -> str:
-    """A file name that no other name has, also where case is ignored, and that Windows allows."""
-    is_device = re.match(r"(con|prn|aux|nul|com\d|lpt\d)$", name)
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name) and not is_device:
-        return name
-    words = re.sub(r"[^a-z0-9]+", "-", name.lower())[:48].strip("-")
-    return f"{words or 'x'}+{digest(name)}"
-
-
-def fingerprint(data: Any) -> str:
-    """It ignores a file's layout and line ends. The order of keys counts, as it does to a model."""
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:12]
-
-
-def shared_in(content: bytes) -> set[str]:
-    """The shared files that a transcript names. This also works on a damaged one."""
-    found = re.findall(rf'(?<!\\)"@({SHARED_NAME})'.encode(), content)
-    return {name.decode() for name in found}
 
 
 @dataclass
@@ -65,12 +44,6 @@ class OnDisk:
             return None
         with open(path, "rb") as file:
             return file.read(16 * limits.FILE_BYTES)
-
-
-class Transcript(NamedTuple):
-    result: Result
-    versions: dict[str, str]
-    """The agent's own, when this was recorded."""
 
 
 @dataclass
@@ -130,7 +103,7 @@ class Stored:
         return "\n".join(data) if name.startswith("text") else data
 
     def verified(self, name: str, expected: str) -> tuple[bytes, Any]:
-        content = None
+        content, remedy = None, _REMEDY
         try:
             if (content := self.read(name)) is None:
                 problem = "is missing"
@@ -141,9 +114,10 @@ class Stored:
         except OSError as error:
             problem = f"cannot be read ({error.strerror})"
         except (ValueError, RecursionError):
-            conflict = re.search(rb"(?m)^<<<<<<< ", content or b"")
-            problem = "holds a merge conflict" if conflict else "is damaged (it is not JSON)"
-        raise SuiteError(f"{self.place}/{name}: {problem}; {_REMEDY}")
+            problem = "is damaged (it is not JSON)"
+            if re.search(rb"(?m)^<<<<<<< ", content or b""):
+                problem, remedy = "holds a merge conflict", f"{RESOLVE}, or save the baseline again"
+        raise SuiteError(f"{self.place}/{name}: {problem}; {remedy}")
 
     def packed(self) -> "Stored":
         """A copy that holds its files, for a worker on another machine."""

@@ -8,7 +8,8 @@ from pytest_agentsuite.gate.rewriting import is_outdated, is_worth_keeping, own_
 from pytest_agentsuite.gate.saving import Saved
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Baseline, Entry, Run, Transcripts
-from pytest_agentsuite.storage.transcripts import Stored, Transcript
+from pytest_agentsuite.storage.transcripts import Stored
+from pytest_agentsuite.storage.transcripts.names import Transcript
 from pytest_agentsuite.storage.transcripts.writing import Origins
 
 

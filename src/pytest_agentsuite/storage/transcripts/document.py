@@ -11,8 +11,8 @@ from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Result
 from pytest_agentsuite.records.run import Entry
 from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.storage.formats import attempt_data, attempt_from
-from pytest_agentsuite.storage.transcripts import FORMAT, Transcript
 from pytest_agentsuite.storage.transcripts.forms import Forms, filled
+from pytest_agentsuite.storage.transcripts.names import FORMAT, Transcript
 from pytest_agentsuite.storage.transcripts.references import STEPS, Packer, unpack
 from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, unusual
 

@@ -23,7 +23,7 @@ from typing import Any
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.records.values import leaves
-from pytest_agentsuite.storage.transcripts import SHARED_NAME, fingerprint
+from pytest_agentsuite.storage.transcripts.names import SHARED_NAME, fingerprint
 
 _STYLES: dict[str, Callable[[Any], str]] = {
     "json": json.JSONEncoder(ensure_ascii=False).encode,

@@ -16,18 +16,17 @@ from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Baseline, Transcripts
-from pytest_agentsuite.storage.transcripts import (
+from pytest_agentsuite.storage.transcripts import OnDisk, Stored
+from pytest_agentsuite.storage.transcripts.document import encode, laid_out
+from pytest_agentsuite.storage.transcripts.names import (
     PENDING,
     SHARED,
     SHARED_NAME,
-    OnDisk,
-    Stored,
     Transcript,
     file_of,
     fingerprint,
     shared_in,
 )
-from pytest_agentsuite.storage.transcripts.document import encode, laid_out
 from pytest_agentsuite.storage.transcripts.references import shared_file
 
 
