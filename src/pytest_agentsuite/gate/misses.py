@@ -195,8 +195,9 @@ def _unlike(old: list[str], new: list[str], at: int, to: int) -> Iterator[tuple[
 
 
 def _excerpt(text: str, span: range) -> str:
-    """The changed words, with some whole words on each side."""
-    head, tail = text[: span.start], text[span.stop :]
+    """The changed words, with some whole words of their lines on each side."""
+    head = text[: span.start].rpartition("\n")[2]
+    tail = "" if text.endswith("\n", span.start, span.stop) else text[span.stop :].split("\n")[0]
     if len(head) > _CONTEXT:
         near = scrubs.words(head[-_CONTEXT:])
         head = "…" + "".join(near[1:] or near).lstrip(" ")

@@ -66,7 +66,7 @@ def _label(before: list[str]) -> str:
             break
         else:
             label = _literal(word) + label
-            if any(map(str.isalpha, word)) and word != "at":
+            if sum(map(str.isalpha, word)) > 2 or word.lower() == "id":
                 break
     return label
 

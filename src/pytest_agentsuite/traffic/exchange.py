@@ -182,6 +182,8 @@ class _Call:
         def encoded(data: Json) -> bytes:
             return request.raw if data is request.data else json.dumps(data).encode()
 
+        if data.get("conversation"):  # The provider's copy of it would lack the replayed calls.
+            self._require_all_live()
         try:
             response = yield encoded(counted := self._api.with_usage(data))
             if counted is not data and response.status in _OPTION_REFUSED:
@@ -211,14 +213,17 @@ class _Call:
         return Response(200, _EVENTS if got.form == "events" else _JSON, got.written(got.events))
 
     def _refused(self, response: Response) -> Response:
-        taping = self._watcher.taping
-        if taping and taping.played and not self._played and response.status in _STATE_REFUSED:
-            taping.starts_over = True
-            raise Unverifiable("the provider would not go on from replayed calls")
+        if not self._played and response.status in _STATE_REFUSED:
+            self._require_all_live()
         text = response.body.decode(errors="replace")
         problem = self._endpoint.describe(response.status, text)
         self._failed(response, problem, self._fault(response, text))
         return response
+
+    def _require_all_live(self) -> None:
+        if (taping := self._watcher.taping) and taping.played:
+            taping.starts_over = True
+            raise Unverifiable("the provider would not go on from replayed calls")
 
     def _with_error(self, response: Response, body: Json) -> Response:
         """For an error that came with status 200."""

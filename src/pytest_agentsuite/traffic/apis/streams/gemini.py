@@ -39,7 +39,8 @@ def joined(chunks: list[Json], *, streamed: bool) -> Json:
         body |= chunk | {"usageMetadata": usage}
         for place, candidate in enumerate(chunk.get("candidates") or ()):
             index = candidate.get("index", place)
-            candidates.setdefault(index, {}).update((k, v) for k, v in candidate.items() if v)
+            given = {key: value for key, value in candidate.items() if value or key == "index"}
+            candidates.setdefault(index, {}).update(given)
             marks = [_add(parts.setdefault(index, []), part) for part in parts_of(candidate)]
             if any(marks):
                 cuts.setdefault(index, []).append(" ".join(filter(None, marks)))
