@@ -59,7 +59,8 @@ class Taping:
         self._source = source
         self._player: Player | None = None
         self._heads: list[Head] = []
-        self._recent: list[list[Any]] = []
+        self._recent: dict[int, list[Any]] = {}
+        """The messages of the last calls that no other has gone on from, by place on the tape."""
         self._faults: list[tuple[Asked, Taped, int]] = []
         """Requests that only got a fault so far, each with the number of calls taped by then."""
         self._saved_seconds = self._last_reply = 0.0
@@ -132,13 +133,18 @@ class Taping:
             self._heads.append(asked.head)
             names = {"api": asked.head.api, "model": asked.head.model}
             self.tape.heads.append(Head(**changed(vars(asked.head), self._cleaned) | names))
-        same = (shared(asked.messages, earlier) for earlier in reversed(self._recent))
-        back, kept = max(enumerate(same, 1), key=lambda pair: pair[1], default=(1, 0))
-        self._recent = [*self._recent[1 - LOOK_BACK :], asked.messages]
+        recent, at = self._recent, len(self.tape.calls)
+        same = ((shared(asked.messages, earlier), place) for place, earlier in recent.items())
+        kept, base = max(same, default=(0, at - 1))
+        if recent and kept == len(recent[base]):
+            del recent[base]
+        elif len(recent) == LOOK_BACK:
+            del recent[min(recent)]
+        recent[at] = asked.messages
         messages = changed(asked.messages[kept:], self._cleaned, lambda id, _: id)
         head = self._heads.index(asked.head)
         self.tape.calls.append(
-            dataclasses.replace(call, head=head, messages=messages, kept=kept, back=back)
+            dataclasses.replace(call, head=head, messages=messages, kept=kept, back=at - base)
         )
 
     def finished(self) -> Tape:

@@ -35,7 +35,7 @@ def split(
 ) -> Asked:
     """Nothing is lost but the seed and the labels."""
     rest = {k: v for k, v in request.items() if k not in _LEFT_OUT}
-    if betas := _betas(headers or {}):
+    if api.startswith("Anthropic") and (betas := _betas(headers or {})):
         rest[BETAS] = betas
     for key in _SETTINGS:
         if isinstance(rest.get(key), dict):
