@@ -41,6 +41,7 @@ def test_a_gain_that_hides_two_regressions(suite, visit, capsys, monkeypatch):
     assert texts(page, ".totals dd")[:3] == ["48/60 → 51/60", "2", "5"]
     assert texts(page, ".score") == ["20/25 → 21/25", "16/20 → 18/20", "12/15 → 12/15"]
     assert len(texts(page, "#grid a")) == 60
+    expect(page.locator("#edit-0 .new").first).to_contain_text("no space left")
     opened(page).to_have_text("fifo-overflow")
     assert texts(page, ".diff:visible del mark")[0] == '"test_fifo"'
     assert texts(page, ".diff:visible ins mark")[0] == "null"

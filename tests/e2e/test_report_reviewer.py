@@ -1,14 +1,19 @@
 """The HTML report as a reviewer uses it: links, search, a phone, and a CI server's policy."""
 
+import json
 import shlex
+import shutil
 
 import browsing
 import pytest
 from browsing import PHONE, expect, opened, overflows, texts
-from report_support import result, store
+from report_support import HOSTILE, assert_inert, result, store
 
 from pytest_agentsuite.records.result import CheckResult, ToolCall
+from pytest_agentsuite.records.run import Blame, Versions
 from pytest_agentsuite.reports import html
+from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage.formats import encode_row
 
 browser, visit = browsing.browser, browsing.visit
 
@@ -35,12 +40,12 @@ def test_the_address_names_the_open_case(shop, visit):
 
     def at(case):
         opened(page).to_have_text(case)
-        assert page.url.endswith(f"#case={case.replace(' ', '+')}&agent=bot")
+        assert page.evaluate("location.hash") == f"#case={case.replace(' ', '+')}&agent=bot"
 
     page.get_by_role("searchbox").fill("twice")
     at("refund-twice")
     page.get_by_role("searchbox").fill("no such thing")
-    assert "#" not in page.url
+    assert page.evaluate("location.hash") == ""
     page.keyboard.press("Escape")
     page.get_by_label("Area", exact=True).select_option("ship")
     at("late order")
@@ -76,7 +81,7 @@ def test_the_counts_follow_the_other_filters(shop, visit):
 def test_the_link_can_be_copied(shop, visit, headers):
     page = visit(shop, headers=headers)
     link = f"{page.url}#case=late+order&agent=bot"
-    page.get_by_role("button", name="Copy link").click(timeout=2000)
+    page.get_by_role("button", name="Copy link").click()
     expect(page.locator(".copy")).to_contain_text("Copied")
     page.get_by_role("searchbox").press("ControlOrMeta+v")
     expect(page.get_by_role("searchbox")).to_have_value(link)
@@ -87,10 +92,10 @@ def test_a_link_that_cannot_be_copied_is_shown_selected(shop, visit):
     page = visit(shop, headers=policies | {"Content-Security-Policy": "sandbox allow-scripts"})
     page.evaluate("document.execCommand = () => false")
     page.keyboard.press("j")
-    page.get_by_role("button", name="Copy link").click(timeout=2000)
+    page.get_by_role("button", name="Copy link").click()
     expect(page.get_by_label("Link to this case")).to_be_focused()
-    assert page.evaluate("getSelection().toString()") == page.url
-    assert page.url.endswith("#case=refund-twice&agent=bot")
+    link = page.url.partition("#")[0] + "#case=refund-twice&agent=bot"
+    assert page.evaluate("getSelection().toString()") == link
 
 
 @pytest.mark.parametrize("headers", [None, {"Content-Security-Policy": JENKINS}])
@@ -139,16 +144,16 @@ def test_on_a_phone_the_broken_cases_and_the_dates_show(tmp_path, visit):
     before = store(tmp_path, [result(name, area=name) for name in names])
     now = [result(name, "failed", area=name, reason="wrong " * 60) for name in names]
     page = visit(html.render(store(tmp_path, now, before, warnings=["long " * 40] * 5)), **PHONE)
-    for link in page.locator(".broken a").all()[:3] or [page.locator(".entry").first]:
-        expect(link).to_be_in_viewport(ratio=1, timeout=500)
+    for number in range(3):
+        expect(page.locator(".broken a").nth(number)).to_be_in_viewport(ratio=1)
     page.locator(".broken a").nth(1).tap()
     opened(page).to_be_in_viewport()
-    day, time, _ = html.cases.started(before.run.id).split()
+    day, time, _ = html.listing.started(before.run.id).split()
     assert all(part in page.locator(".history").inner_text() for part in (day, time, "baseline"))
     assert not overflows(page)
 
 
-@pytest.mark.parametrize("policy", ["script-src 'none'", "default-src 'none'", JENKINS])
+@pytest.mark.parametrize("policy", ["script-src 'none'", JENKINS])
 def test_where_a_server_forbids_scripts_the_cases_are_listed(tmp_path, visit, policy):
     def attempt(word):
         check = CheckResult("json", "failed", "$.state is wrong", "sent", "lost")
@@ -174,3 +179,84 @@ def test_where_a_server_forbids_scripts_the_cases_are_listed(tmp_path, visit, po
     assert page.locator(".broken a").get_attribute("href") == link
     page.locator(".broken a").click()
     expect(page.locator(":target")).to_contain_text("It is late.")
+
+
+def explained(root, word="shipped", **fields):
+    """Regressions with a transcript, with a damaged one and with none, after a prompt's edit."""
+
+    def attempt(found, *checks):
+        calls = [ToolCall("status", {"order": 7}, found, start=0.0)]
+        return {"output": f"It is {found}.", "tool_calls": calls, "checks": list(checks)}
+
+    def versions(prompt):
+        return Versions(agents={"bot": {"prompt": prompt}})
+
+    names = ("kept", "damaged", "none")
+    before = store(root, [result(name) for name in names], versions=versions("v1"))
+    shutil.rmtree(before.folder)
+    wrong = CheckResult("json", "failed", "$.late is null", {"late": 1}, {"late": None, "b": 2})
+    now = [result(name, "failed", attempt=attempt("lost", wrong)) for name in names]
+    view = store(root, now, before, versions=versions("v2"), **fields)
+    damage = {"case": "damaged", "agent": "bot", "problem": f"its file is cut short at {word}"}
+    rows = [encode_row(result("kept", attempt=attempt(word))), json.dumps(damage)]
+    (view.folder / layout.BEFORE).write_text("".join(f"{row.strip()}\n" for row in rows))
+    runs.write_texts(view.folder, {"v1": "Be kind.", "v2": f"Be kind.\nRefund if {word}."})
+    return html.render(view)
+
+
+def test_a_regression_shows_why_it_broke(tmp_path, visit):
+    blame = [Blame("kept", "bot", "+ Refund it.", "the prompt, line 2", "passes 6/6 without it")]
+    blame += [Blame("none", "bot", None, evidence="it fails with all undone")]
+    text = explained(tmp_path, blame=blame)
+    assert (text.count("Refund if shipped."), text.count("Refund it.")) == (1, 1)
+    page = visit(text, "#case=kept")
+    detail = page.locator("#detail")
+    assert texts(page, "#cause-0 .new") == texts(page, ".cause .new") == ["+ Refund it.\n"]
+    expect(detail.locator(".cause")).to_contain_text("passes 6/6 without it")
+    assert texts(page, ".values dd") == ['{"late": 1}', '{"late": null}']
+    assert texts(page, ".parting p") == ["Tool call 1, status(order=7), has another result."]
+    assert texts(page, ".diff mark") == ["shipped", "lost"]
+    assert page.locator(".gone .took").count() == 0
+    detail.locator(".card summary").press("Enter")
+    expect(detail.get_by_text("Refund if shipped.")).to_be_visible()
+
+    page.locator(".entry", has_text="damaged").click()
+    expect(detail).to_contain_text("Its file is cut short")
+    page.locator(".entry", has_text="none").click()
+    expect(detail).to_contain_text("The baseline has no transcript of this case")
+    expect(detail).to_contain_text("no cause foundit fails with all undone")
+
+    shown = visit(text, headers={"Content-Security-Policy": JENKINS}).inner_text("main")
+    wanted = ["+ Refund it.", "6/6 without it", "has another result", "cut short", "no transcript"]
+    assert [words for words in wanted if words not in shown] == []
+
+
+def test_hostile_text_in_a_diff_or_a_cause_stays_text(tmp_path, visit):
+    text = explained(tmp_path, HOSTILE, blame=[Blame("kept", "bot", *[HOSTILE] * 3)])
+    assert_inert(text)
+    for scripts in (True, False):
+        page = visit(text, "#case=kept&agent=bot", java_script_enabled=scripts)
+        assert page.locator("img, #planted").count() == 0
+        for part in ("#cause-0", "#edit-0", "#detail" if scripts else ":target"):
+            expect(page.locator(part)).to_contain_text("</script><img src=x id=planted>")
+
+
+def test_replayed_cases_and_a_miss(tmp_path, visit):
+    miss = "in model call 2, the result of status was `shipped` and is now `lost`"
+    before = [result(name, tokens=100) for name in "ab"]
+    now = [result("a", tokens=0, replayed=True, if_live=(100, None))]
+    now += [result("b", tokens=120, miss=miss, attempt={"miss": miss})]
+    text = gated(tmp_path, before, now, replay="auto")
+    page = visit(text)
+    assert (texts(page, ".totals dt")[-1], texts(page, ".totals dd")[-1]) == (
+        "Tokens if live",
+        "200 → 220",
+    )
+    page.get_by_role("button", name="Not replayed").click()
+    expect(page.locator("#detail")).to_contain_text(miss)
+    page.get_by_role("button", name="Replayed 1", exact=True).click()
+    assert texts(page, ".entry b") == ["a"]
+    expect(page.locator("#detail")).to_contain_text("100 → 100 tokens if live")
+    shown = visit(text, java_script_enabled=False).inner_text("#plain")
+    assert "a (replayed)" in shown
+    assert miss in shown

@@ -8,10 +8,11 @@ from string import Template
 
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.html import changes, plain
-from pytest_agentsuite.reports.html.cases import evidence, index, started, worst_first
+from pytest_agentsuite.reports.html.cases import evidence
+from pytest_agentsuite.reports.html.listing import index, started, worst_first
 from pytest_agentsuite.reports.html.markup import Markup, join, pre, section, table, tag
 from pytest_agentsuite.reports.json_report import inert_json
-from pytest_agentsuite.reports.tables import Table, before_and_after, side_by_side
+from pytest_agentsuite.reports.tables import Table, before_and_after, side_by_side, spend_if_live
 from pytest_agentsuite.reports.view import Version, View
 from pytest_agentsuite.storage import encode
 from pytest_agentsuite.wording import money, number, seconds, shorten
@@ -99,10 +100,13 @@ def _totals(view: View) -> Iterator[Markup]:
     if len(run.metrics) > 1:
         return  # In a sum over agents, one agent's unknown cost would count as zero.
     yield total("Latency, p95", seconds(next(iter(run.metrics.values())).p95_seconds))
-    if whole.tokens or whole.tokens_before:
-        yield total("Tokens", number(whole.tokens), number(whole.tokens_before))
-    if whole.cost or whole.cost_before:
-        yield total("Cost", money(whole.cost), money(whole.cost_before))
+    # What was replayed cost nothing, and that is no saving against the baseline.
+    if_live = " if live" * any(brief.if_live for brief in run.briefs)
+    tokens, cost = spend_if_live(run.changes)
+    if tokens or whole.tokens_before:
+        yield total(f"Tokens{if_live}", number(tokens), number(whole.tokens_before))
+    if cost or whole.cost_before:
+        yield total(f"Cost{if_live}", money(cost), money(whole.cost_before))
 
 
 def _advice(view: View) -> Markup | None:

@@ -1,151 +1,41 @@
-"""The data for the page's script: an index of all cases, and the evidence of each.
+"""The evidence of each case, as data: its input, answers, checks, and where it left the baseline.
 
-The evidence (input, answers, checks and tool calls) is cut so that the page opens quickly.
+It is cut so that the page opens quickly.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.limits import MB
-from pytest_agentsuite.records.result import TESTS, Attempt, CheckResult, Key, Result
+from pytest_agentsuite.records.result import TESTS, Attempt, CheckResult, Result
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.records.values import as_text
-from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.html import calls
 from pytest_agentsuite.reports.html.cuts import Room, apart, clip, cut_lines, first, lean, text_of
 from pytest_agentsuite.reports.json_report import inert_json
-from pytest_agentsuite.reports.view import KINDS, View, place, reason, totals
-from pytest_agentsuite.storage import layout, runs
-from pytest_agentsuite.wording import money, seconds, visible
+from pytest_agentsuite.reports.view import KINDS, View
+from pytest_agentsuite.wording import pretty, shorten, visible
 
-_MOST_RUNS = 20
-_HISTORY_BYTES = 128 * MB
-"""Reading the rows of earlier runs is the slow part, so their total size is limited."""
 _PAGE_BYTES = 12 * MB
 _CASE_BYTES = 200_000
 _ROOMS = [Room(20_000, 4000, 200), Room(4000, 600, 60), Room(1000, 160, 20), Room(160, 40, 5)]
-_LABELS = {kind: {"label": text, "tone": tone} for kind, (text, tone) in KINDS.items()} | {
-    "replayed": {"label": "Replayed"},
-    "missed": {"label": "Not replayed"},
-}
-
-
-def _earlier_runs(view: View) -> dict[str, dict[Key, str]]:
-    """The outcomes in the last few runs that share a case with this one, by id, oldest first."""
-    keys, left = {delta.key for delta in view.deltas}, _HISTORY_BYTES
-    paths = view.folder.parent.glob(f"run-*/{layout.ROWS}")
-    found: dict[str, dict[Key, str]] = {}
-    for path in sorted((p for p in paths if p.parent.name < view.run.id), reverse=True):
-        try:
-            left -= path.stat().st_size
-            if left < 0 or len(found) == _MOST_RUNS:
-                break
-            briefs = runs.read_briefs(path.parent)
-        except (SuiteError, OSError):
-            continue
-        if path.parent != view.folder and not keys.isdisjoint(briefs):
-            found[path.parent.name] = {k: s.outcome for k, s in briefs.items() if k in keys}
-    return dict(reversed(found.items()))
-
-
-def started(run_id: str) -> str:
-    try:
-        return f"{datetime.strptime(run_id, 'run-%Y%m%dT%H%M%S.%fZ'):%Y-%m-%d %H:%M:%S} UTC"
-    except ValueError:
-        return run_id
-
-
-def worst_first(view: View) -> list[Delta]:
-    rank = {kind: number for number, kind in enumerate(KINDS)}
-    return sorted(view.deltas, key=lambda delta: min(rank[k] for k in view.kinds(delta)))
-
-
-def index(view: View, ordered: Sequence[Delta]) -> dict[str, Any]:
-    run, past = view.run, _earlier_runs(view)
-    roles = {run.baseline.run if run.baseline else None: "baseline", run.id: "this run"}
-    blame = {
-        name: {"cause": number, "part": visible(cause.part), "evidence": visible(found)}
-        for number, cause in enumerate(causes(view))
-        for name, found in cause.cases
-    }
-    return {
-        "kinds": _LABELS,
-        "scores": [
-            [visible(area), visible(agent), _passes(deltas, compared=bool(run.baseline))]
-            for (agent, area), deltas in view.by_area.items()
-        ],
-        "runs": [_run(one, roles.get(one)) for one in (*past, run.id)],
-        "cases": [
-            _case(view, delta, past.values()) | lean({"blame": blame.get(view.name(delta))})
-            for delta in ordered
-        ],
-    }
-
-
-def _run(run_id: str, role: str | None) -> dict[str, Any]:
-    day, _, time = visible(started(run_id)).removesuffix(" UTC").partition(" ")
-    return lean({"day": day, "time": time, "role": role})
-
-
-def _passes(deltas: Sequence[Delta], *, compared: bool) -> list[str]:
-    row = totals(deltas)
-    before = f"{row.passed_before:,}/{row.cases_before:,}" if compared and row.cases_before else ""
-    return [before, f"{row.passed:,}/{row.cases:,}" if row.cases or before else "skipped"]
-
-
-def _case(view: View, delta: Delta, past: Iterable[dict[Key, str]]) -> dict[str, Any]:
-    now = delta.now
-    is_fixture = now and now.file.endswith("fixture.yaml")
-    replay = ["replayed"] if now and now.replayed else ["missed"] if now and now.miss else []
-    return {
-        "id": visible(delta.case),
-        "agent": visible(delta.agent),
-        "area": visible(delta.area),
-        "kinds": view.kinds(delta) + replay,
-        "reason": visible(reason(delta)),
-        "now": now and now.outcome,
-        "facts": [visible(fact) for fact in facts(delta)],
-        "history": "".join(outcomes.get(delta.key, "-")[0] for outcomes in past),
-        **({"inputHidden": True} if is_fixture and delta.agent in view.run.rules else {}),
-    }
-
-
-def facts(delta: Delta) -> list[str]:
-    now, before = delta.now, delta.before
-    facts = [place(delta)] if place(delta) else []
-    if now is None or not now.tries:
-        return facts
-    facts.append(seconds(now.duration))
-    if now.tries > 1:
-        facts.append(f"passed {now.passes} of {now.tries} attempts")
-    # What was replayed cost nothing, and that is no saving against the baseline.
-    tokens, cost = now.if_live or (now.tokens, now.cost)
-    if_live = " if live" if now.if_live else ""
-    if tokens is not None:
-        was = f"{before.tokens:,} → " if before and before.tokens is not None else ""
-        facts.append(f"{was}{tokens:,} tokens{if_live}")
-    if cost is not None:
-        was = f"{money(before.cost)} → " if before and before.cost is not None else ""
-        facts.append(was + money(cost) + if_live)
-    if now.detected is not None:
-        facts.append("bug detected" if now.detected else "bug missed")
-    if now.false_positive:
-        facts.append("false positive")
-    if now.confidence is not None:
-        facts.append(f"confidence {now.confidence:.2f}")
-    return facts
+_COMPARABLE = ("equals", "json", "file")
+"""The checks whose expected value is of the same kind as the actual one."""
 
 
 def evidence(view: View, ordered: Sequence[Delta]) -> Iterator[str]:
-    """JSON for each case. The cases share the page's size evenly, but failures get more."""
+    """JSON for each case, given the worst first.
+
+    They share the page's size evenly, but failures get more, and the first hundred of them most.
+    """
     left, source = _PAGE_BYTES, Evidence(view)
+    failures = sum(KINDS[view.kinds(delta)[0]].tone == "bad" for delta in ordered)
     for number, delta in enumerate(ordered):
-        bad = KINDS[view.kinds(delta)[0]].tone == "bad"
-        sharers = len(ordered) - number
-        share = min(_CASE_BYTES, max(left // sharers, left // 60 if bad else 0))
+        share = left // (len(ordered) - number)
+        if number < failures:
+            share = max(share, left // max(60, failures - number if number >= 100 else 0))
+        share = min(share, _CASE_BYTES)
         rooms = [*(room for room in _ROOMS[:-1] if room.answer < share), _ROOMS[-1]]
         forms = (json.dumps(form, separators=(",", ":")) for form in source.forms(delta, rooms))
         text = next((t for t in map(inert_json, forms) if len(t) <= share), '{"leftOut":true}')
@@ -208,8 +98,12 @@ def _evidence(result: Result, before: Attempt | None, room: Room) -> dict[str, A
         [a.outcome, f"seed {a.seed}" + ", replayed" * a.replayed, clip(a.reason, room.other)]
         for a in tries
     ]
+    why, miss = result.brief.reason, result.brief.miss
+    said = (shorten(f"{_name(check)}: {check.message}", 400) for check in checks[:1])
+    explained = why in said or bool(miss and shorten(miss, 40)[:-1] in why)
     *old, new = _sides([before, now] if before else [now], room)
     return data | {
+        "explained": explained and not result.brief.quarantine,
         "now": new,
         "before": old[0] if old else None,
         "detail": clip(now.detail, room.other),
@@ -242,17 +136,34 @@ def _finding(finding: dict[str, Any]) -> str:
 
 
 def _check(check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
-    name = f"turn {check.turn}, {check.name}" if check.turn else check.name
-    data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
+    data: dict[str, Any] = {"name": visible(_name(check)), "outcome": check.outcome}
     if check.outcome != "passed":
-        # The answer is shown just below, so only "equals" repeats it, for the diff.
-        repeats = check.name != "equals" and check.actual in (answer, as_text(answer))
-        seen = "" if repeats else text_of(check.actual)
-        expected, actual = apart([text_of(check.expected), seen], room.other)
+        expected, actual = apart(_values(check, answer), room.other)
         data |= {
             "message": clip(check.message, max(room.other, 200)),
             "expected": expected,
             "actual": actual,
+            "comparable": check.name in _COMPARABLE,
             "detail": clip(check.detail, room.other),
         }
     return lean(data)
+
+
+def _name(check: CheckResult) -> str:
+    return f"turn {check.turn}, {check.name}" if check.turn else check.name
+
+
+def _values(check: CheckResult, answer: Any) -> list[str]:
+    """The expected and the actual value, as texts. The answer is not repeated on its own."""
+    expected, actual = check.expected, check.actual
+    if expected is None:
+        return ["", "" if actual in (None, answer, as_text(answer)) else pretty(actual)]
+    both_maps = isinstance(expected, dict) and isinstance(actual, dict)
+    if check.name == "json" and both_maps and expected.keys() <= actual.keys():
+        actual = {key: actual[key] for key in expected}  # It does not look at the other keys.
+    texts = [pretty(expected), pretty(actual)]
+    if texts[0].strip() == texts[1].strip() or not all(texts):
+        return [json.dumps(value, ensure_ascii=False) for value in (expected, actual)]
+    if any("\n" in text for text in texts):  # Both get a line for each value, for the diff.
+        return [text_of(value) or "null" for value in (expected, actual)]
+    return texts

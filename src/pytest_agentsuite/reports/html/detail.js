@@ -20,15 +20,14 @@ function describeCase(item, evidence, index) {
     copyLink(item),
     el("p.about", facts.map((fact) => el("span", fact))));
   const { now, before, checks = [], turns, attempts, detail, input, thinking, miss } = evidence;
-  const { steps = [], remark, edits = [] } = evidence;
-  const explained = checks.some(({ name, message }) => item.reason === `${name}: ${message}`);
+  const { steps = [], remark, edits = [], explained } = evidence;
   const texts = edits.map((number) => copyOf(`edit-${number}`)).filter(Boolean);
   for (const card of texts) card.open = false;
   return [
     head,
     item.reason && !explained && el("p.reason", item.reason),
     item.blame && cause(item.blame),
-    miss && !item.reason.includes(miss) && part("Why it was not replayed", code(miss)),
+    miss && part("Why it was not replayed", code(miss)),
     evidence.leftOut && note(`The answer was ${ELSEWHERE} it.`),
     input && part(item.inputHidden ? "Bug report, which the agent did not see" : "Input", code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
@@ -69,10 +68,10 @@ const listed = (findings) => (findings?.length ? findings : "");
 function checkList(checks) {
   const passed = checks.filter((check) => check.outcome === "passed");
   const rows = some(checks.filter((check) => !passed.includes(check)), (check) => {
-    const { name, outcome, message, expected, actual, detail } = check;
+    const { name, outcome, message, expected, actual, comparable, detail } = check;
     const short = [expected, actual].every((text = "") => text.length < 200 && !text.includes("\n"));
     const value = (title, text) => text && [el("dt", title), el("dd", short ? el("code", text) : code(text))];
-    const values = expected && actual && !short
+    const values = comparable && expected && actual && !short
       ? diff("Expected", expected, "Actual", actual)
       : (expected || actual) && el("dl.values", value("Expected", expected), value("Actual", actual));
     const line = [sign(outcome, outcome), el("b", name), message];
@@ -108,8 +107,8 @@ function pastRuns(item, runs) {
   const days = groups(runs.map((run, at) => ({ ...run, outcome: outcomes[at] })), (run) => run.day);
   const cell = ({ outcome, time, role }) => el("span.run",
     sign(outcome, outcome === "absent" ? "not run" : outcome), time, role && el("b", role));
-  return part(`History: passed ${passed} of ${ran.length}`, el("dl.history", days.map(([day, own]) =>
-    [el("dt", day), el("dd", own.map(cell), el("span", "UTC"))])));
+  return part(`History: passed ${passed} of ${ran.length} (times in UTC)`, el("dl.history", days.map(([day, own]) =>
+    [el("dt", day), el("dd", own.map(cell))])));
 }
 
 /** Browsers refuse the clipboard on plain HTTP and in frames. Then the link is shown, selected. */

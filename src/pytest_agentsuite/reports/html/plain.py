@@ -8,9 +8,10 @@ from typing import Any
 
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports.diffs import compare
-from pytest_agentsuite.reports.html.cases import Evidence, facts
+from pytest_agentsuite.reports.html.cases import Evidence
 from pytest_agentsuite.reports.html.changes import hunk
 from pytest_agentsuite.reports.html.cuts import Room, cut_lines
+from pytest_agentsuite.reports.html.listing import facts
 from pytest_agentsuite.reports.html.markup import Markup, address, join, pre, tag
 from pytest_agentsuite.reports.view import KINDS, View, reason
 from pytest_agentsuite.wording import shorten
@@ -66,21 +67,20 @@ def _listed(view: View, deltas: Sequence[Delta]) -> Iterator[Markup]:
 
 
 def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
-    now, before, why = data.get("now", {}), data.get("before", {}), reason(delta)
+    now, before = data.get("now", {}), data.get("before", {})
     checks = [c for c in data.get("checks", ()) if isinstance(c, dict) and c["outcome"] != "passed"]
-    explained = any(why == f"{check['name']}: {check.get('message')}" for check in checks)
     steps = [join(tag("p", words), hunk(lines)) for words, lines in data.get("steps", ())]
     steps += [tag("p", data["remark"])] if "remark" in data else []
     return tag(
         "article.told",
         tag("h3", view.name(delta)),
         tag("p.about", " · ".join([f"area {delta.area}", *facts(delta)])),
-        None if explained else tag("p.reason", why),
+        None if "explained" in data else tag("p.reason", reason(delta)),
         _part("Why it was not replayed", pre(data.get("miss"))),
         _part("Input", pre(data.get("input"))),
         _part("Checks", *map(_check, checks)),
-        _part("Where the runs part", *steps),
-        _compared("Answer", before.get("answer"), now.get("answer")),
+        _part("Where the runs part" if before else "Before", *steps),
+        _compared("Answer", before.get("answer"), now.get("answer", "(none)") if now else None),
         _compared("Findings", before.get("findings"), now.get("findings")),
         _part("Tool calls before", _calls(before, now)),
         _part("Tool calls", _calls(now, before)),
@@ -95,7 +95,11 @@ def _part(title: str, *parts: Markup | None) -> Markup | None:
 
 def _check(check: dict[str, Any]) -> Markup:
     values = [(name, check.get(name.lower())) for name in ("Expected", "Actual")]
-    lines = [join(tag("b", f"{name:<9}"), value, "\n") for name, value in values if value]
+    lines = [
+        join(tag("b", f"{name:<9}"), value.replace("\n", "\n" + " " * 9), "\n")
+        for name, value in values
+        if value
+    ]
     line = tag("p", tag("b", check["name"]), " ", check.get("message"))
     return join(line, pre(*lines, check.get("detail")))
 
