@@ -174,3 +174,11 @@ def test_a_failed_write_leaves_the_old_baseline_and_no_litter(tmp_path, monkeypa
         filled("old").entries,
         ["a.json"],
     )
+
+
+def test_the_transcripts_of_format_1_open_whole():
+    folder = SAMPLES / "format-1"
+    baseline = Shelf(folder, folder, None).read("kept.json")
+    rows = [json.loads(line) for line in (folder / "kept.jsonl").read_text().splitlines()]
+    again = [json.loads(encode_row(baseline.transcripts.get(key))) for key in baseline.entries]
+    assert without_later_keys(again, rows) == rows

@@ -59,6 +59,7 @@ def spelled(result):
 @given(
     input=DATA,
     output=DATA,
+    findings=st.none() | some(MAPPING),
     turns=some(st.builds(Turn, DATA, DATA, COUNT, thinking=st.none() | TEXT)),
     tool_calls=st.none() | some(st.builds(ToolCall, TEXT, MAPPING, DATA)),
     model_calls=st.none()

@@ -33,13 +33,14 @@ def encode(
     about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS)
     lists = {"tool_calls": attempt.tool_calls, "model_calls": attempt.model_calls}
     about |= {name: len(calls) for name, calls in lists.items() if calls is not None}
-    if attempt.turns:
-        about |= {"input": result.input, "output": attempt.output}
+    whole = {"input": result.input, "output": attempt.output} if attempt.turns else {}
     sections = {
         "reason": brief.reason,
         "versions": versions,
         "given": result.given,
         STEPS: list(to_steps(result.input, attempt)),
+        **whole,
+        "findings": about.pop("findings") if attempt.findings else None,
         "checks": [_check(check) for check in attempt.checks],
         "attempt": about,
         **(_tapes(attempt.tapes, packer) if attempt.tapes else {}),
@@ -48,7 +49,7 @@ def encode(
         packer.share_variant(call.prompt or "")
     head = {"transcript": FORMAT, "case": brief.case, "agent": brief.agent}
     head |= {"outcome": brief.outcome, "definition": brief.definition}
-    return head | packer.pack({k: v for k, v in sections.items() if v}), packer.files
+    return head | packer.pack({k: v for k, v in sections.items() if v or k in whole}), packer.files
 
 
 def _check(check: CheckResult) -> dict[str, Any]:
@@ -86,9 +87,9 @@ def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> 
     data = unpack({k: v for k, v in data.items() if k not in ("case", "agent")}, shared)
     about = dict(data["attempt"])
     turns, asked, tools = from_steps(data[STEPS])
-    if "input" in about:
-        input = about.pop("input")
-        about["turns"] = turns
+    about.setdefault("findings", data.get("findings"))
+    if "input" in data:
+        input, about["output"], about["turns"] = data["input"], data["output"], turns
     else:
         input, about["output"] = turns[0].input, turns[0].output
     about |= {k: v for k, v in (("tool_calls", tools), ("model_calls", asked)) if k in about}
@@ -139,6 +140,6 @@ def laid_out(data: Any) -> bytes:
 
 
 def _rows(value: Any, compact: bool) -> str:
-    if not isinstance(value, list):
+    if not value or not isinstance(value, list):
         return _spaced(value)
     return "[\n  " + ",\n  ".join(map(_compact if compact else _spaced, value)) + "\n]"
