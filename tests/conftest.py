@@ -49,7 +49,7 @@ def any_suite(request, suite):
     return suite
 
 
-_BASELINE = []
+_BASELINE = {}
 
 
 @pytest.fixture
@@ -60,8 +60,10 @@ def gated(suite):
     suite.cases("c", file="cases/more/c.yaml")
     if not _BASELINE:
         suite.save()
-        _BASELINE.append((suite.root / "baselines/main.json").read_bytes())
-    suite.write("baselines/main.json", _BASELINE[0])
+        for path in (suite.root / "baselines").rglob("*.json"):
+            _BASELINE[path.relative_to(suite.root)] = path.read_bytes()
+    for name, content in _BASELINE.items():
+        suite.write(name, content)
     return suite
 
 

@@ -86,8 +86,9 @@ class Shelf:
                         write_baseline(copy, replace(baseline), same, self._readable(name, copy))
                         written.append(self._label(copy))
         except OSError as error:
+            where = f" at {error.filename}" if storage.TRANSCRIPTS in str(error.filename) else ""
             raise SuiteError(
-                f"cannot write {self._shown(first)}: {error.strerror}; it is unchanged. "
+                f"cannot write {self._shown(first)}: {error.strerror}{where}; it is unchanged. "
                 'Fix that, then save this run with "agentsuite accept"'
             ) from None
         return written

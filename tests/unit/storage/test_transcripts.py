@@ -175,7 +175,9 @@ def test_a_save_does_not_write_through_a_link_in_the_folder(shelf, folder):
     (elsewhere := shelf.root / "elsewhere").mkdir()
     folder.mkdir(parents=True)
     (folder / "bot").symlink_to(elsewhere)
-    with pytest.raises(SuiteError, match="bot is a link"):
+    with pytest.raises(
+        SuiteError, match=r"there is a link at .*main\.transcripts.bot; it is unchanged"
+    ):
         save(shelf, plain("a"))
     assert not files(elsewhere)
 

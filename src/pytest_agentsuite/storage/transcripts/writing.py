@@ -115,7 +115,7 @@ class Writer:
         path = self._folder / name
         if name not in self._made:
             if path.is_symlink():  # A checkout must not lead a save to write somewhere else.
-                raise OSError(0, f"{path} is a link")
+                raise OSError(0, "there is a link", str(path))
             path.mkdir(parents=True, exist_ok=True)
             self._made.add(name)
         return path
