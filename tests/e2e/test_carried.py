@@ -155,7 +155,8 @@ def test_a_damaged_transcript_a_resumed_save_and_a_remote_worker(shop, tmp_path)
             assert "Accept loop" in server.stdout.readline()
             ran = replayed(
                 shop,
-                "-k", "b[bot]",
+                "-k",
+                "b[bot]",
                 "--dist=load",
                 f"--tx=socket={address}//chdir={copy}",
             )

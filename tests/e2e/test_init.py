@@ -57,7 +57,8 @@ def test_the_tutorial_word_for_word_in_a_project_with_tests(suite):
     subprocess.run(["git", "init", "-q"], check=True, cwd=suite.root)
     listed = ["git", "ls-files", "--others", "--exclude-standard", "results", "baselines"]
     untracked = subprocess.run(listed, check=True, cwd=suite.root, capture_output=True, text=True)
-    assert untracked.stdout.split() == ["baselines/main.json", "results/.gitignore"]
+    tops = {"/".join(name.split("/")[:2]) for name in untracked.stdout.split()}
+    assert tops == {"baselines/main.json", "baselines/main.transcripts", "results/.gitignore"}
 
 
 @pytest.fixture
@@ -81,6 +82,7 @@ def test_it_writes_a_suite_once(here, capsys, service, name):
         name,
     }
     assert "pytest --agentsuite --baseline=main" in str(yaml.safe_load(first[name]))
+    assert all(f"--agentsuite-replay={mode}" in first[name].decode() for mode in ("only", "auto"))
     assert "pytest --agentsuite --save-baseline=baselines/main.json" in capsys.readouterr().out
 
     assert main(["init", "--ci", service]) == 0
