@@ -5,6 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+LONGEST_MISS = 1000
+"""Why a case was not replayed gets more room than other reasons, as it ends with the remedy."""
+
 
 def count(number: int, one: str, many: str | None = None) -> str:
     """``1 case``, ``2 cases``."""

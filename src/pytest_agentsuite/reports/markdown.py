@@ -14,8 +14,8 @@ from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.replay import went_live
 from pytest_agentsuite.reports.tables import Cell, Figures, Table, before_and_after, side_by_side
-from pytest_agentsuite.reports.view import KINDS, LONGEST_MISS, View, place, reason
-from pytest_agentsuite.wording import excerpt, inert, shorten, visible
+from pytest_agentsuite.reports.view import KINDS, View, place, reason
+from pytest_agentsuite.wording import LONGEST_MISS, excerpt, inert, shorten, visible
 
 _PLAIN = re.compile(r"(?!\(?(?i:www\.|gh-))\(?\+?[^\W_]+(?:[-_/.,'^][^\W_]+)*%?[).,:;]*|[=<→…]")
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.records.spend import spend
-from pytest_agentsuite.reports.view import LONGEST_MISS
-from pytest_agentsuite.wording import count, money, number, shorten, some
+from pytest_agentsuite.wording import LONGEST_MISS, count, money, number, shorten, some
 
 _MOST_REASONS = 4
 

@@ -3,25 +3,30 @@
 import contextlib
 import os
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import TESTS, Result
-from pytest_agentsuite.records.run import Delta, Entry
+from pytest_agentsuite.records.run import Delta, Entry, Run
 from pytest_agentsuite.reports.contrast import Contrast, contrast
 from pytest_agentsuite.reports.edits import Edit, of_versions
-from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.storage import layout, runs
 
 
+@dataclass
 class Stored:
     """The verdict needs none of these files, so a report goes on without one that is damaged."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
-        self._declared: dict[str, list[Edit]] = {}
-        self._seen: dict[object, Edit] = {}
+    run: Run
+    folder: Path
+    root: Path
+    changed: Callable[[str], list[tuple[str, str, str]]]
+    """Gives the (name, before, now) of an agent's changed versions."""
+    _declared: dict[str, list[Edit]] = field(default_factory=dict)
+    _seen: dict[object, Edit] = field(default_factory=dict)
 
     def result(self, delta: Delta) -> Result | None:
         return self._answers.get(delta.key) if delta.now and self._answers else None
@@ -49,8 +54,8 @@ class Stored:
     @cached_property
     def edits(self) -> dict[Edit, list[Delta]]:
         """Each changed text behind a regression, with its cases. The most widely shared first."""
-        found, watched = defaultdict(list), self._view.run.versions.watched
-        for delta in self._view.by_kind.get("regressed", ()):
+        found, watched = defaultdict(list), self.run.versions.watched
+        for delta in (delta for delta in self.run.changes if delta.change == "regressed"):
             told = self.contrast(delta) if delta.agent in watched else None
             for edit in told.edits if told else self.declared(delta.agent):
                 found[edit].append(delta)
@@ -59,31 +64,29 @@ class Stored:
     def declared(self, agent: str) -> list[Edit]:
         """The agent's changed texts that are not taken from its model calls."""
         if agent not in self._declared:
-            watched = self._view.run.versions.watched.get(agent, ())
-            versions = (v for v in self._view.versions_of(agent) if v.name not in watched)
-            changed = [(v.name, v.before or "", v.now) for v in versions if v.changed]
+            watched = self.run.versions.watched.get(agent, ())
+            changed = [version for version in self.changed(agent) if version[0] not in watched]
             self._declared[agent] = list(of_versions(agent, changed, lambda v: self._texts.get(v)))
         return self._declared[agent]
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        return runs.read_texts(self._view.folder)
+        return runs.read_texts(self.folder)
 
     @cached_property
     def transcripts(self) -> runs.Earlier:
-        return runs.Earlier(self._view.folder)
+        return runs.Earlier(self.folder)
 
     @cached_property
     def _answers(self) -> runs.Answers | None:
-        return _answers_in(self._view.folder)
+        return _answers_in(self.folder)
 
     @cached_property
     def _saved(self) -> runs.Answers | None:
-        view = self._view
-        if not (view.run.baseline and view.run.baseline.run):
+        if not (self.run.baseline and self.run.baseline.run):
             return None
-        name = os.path.basename(view.run.baseline.run)
-        beside, in_suite = view.folder.parent / name, view.root / layout.RESULTS / name
+        name = os.path.basename(self.run.baseline.run)
+        beside, in_suite = self.folder.parent / name, self.root / layout.RESULTS / name
         return _answers_in(beside) or _answers_in(in_suite)
 
 

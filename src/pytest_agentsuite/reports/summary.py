@@ -11,7 +11,6 @@ from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.tables import Row, Table, before_and_after, side_by_side
 from pytest_agentsuite.reports.view import (
     KINDS,
-    LONGEST_MISS,
     Line,
     Tone,
     View,
@@ -19,7 +18,7 @@ from pytest_agentsuite.reports.view import (
     place,
     reason,
 )
-from pytest_agentsuite.wording import columns, count, inert, shorten, some
+from pytest_agentsuite.wording import LONGEST_MISS, columns, count, inert, shorten, some
 
 _MOST_ROWS = 8
 _MOST_EDITS = 3

@@ -25,7 +25,6 @@ Tone = Literal["plain", "bad", "warn", "good"]
 
 _FIRST_VERSIONS = ("prompt", "model", "tools", "permissions")
 _MOST_WARNINGS = 5
-LONGEST_MISS = 1000
 
 
 class Line(NamedTuple):
@@ -295,7 +294,10 @@ class View:
     def stored(self) -> "Stored":
         from pytest_agentsuite.reports.stored import Stored
 
-        return Stored(self)
+        return Stored(self.run, self.folder, self.root, self._changed)
+
+    def _changed(self, agent: str) -> list[tuple[str, str, str]]:
+        return [(v.name, v.before or "", v.now) for v in self.versions_of(agent) if v.changed]
 
     def result(self, delta: Delta) -> Result | None:
         return self.stored.result(delta)
