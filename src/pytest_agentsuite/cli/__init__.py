@@ -28,6 +28,7 @@ COMMANDS = {
     "compare": ("compare", "Compare two runs or baselines, and exit as the gate would."),
     "accept": ("accept", "Take a finished run, or some of its cases, into a baseline."),
     "merge": ("merge", "Join the shards of a run, and gate the whole."),
+    "resolve": ("resolve", "Resolve git's merge conflict in a baseline, and keep every pass."),
     "regrade": ("regrade", "Apply today's checks to a stored run's answers."),
     "import": ("importing", "Convert tables and other tools' tests into cases or fixtures."),
     "fixture": ("fixture", "Make a bug fixture from a commit."),

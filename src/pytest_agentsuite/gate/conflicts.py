@@ -1,0 +1,55 @@
+"""What a baseline becomes when two branches have each saved it."""
+
+import dataclasses
+from typing import NamedTuple, TypeVar
+
+from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.run import Baseline, Entry
+
+T = TypeVar("T")
+
+
+class Joined(NamedTuple):
+    baseline: Baseline
+    theirs: set[Key]
+    """The entries that came from their side. The others are ours."""
+    kept: list[Key]
+    """Passes that one side has, and the other has given up or never reached."""
+
+
+def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
+    """Each case takes the side on which it passes, and otherwise the side that changed it."""
+    newer = max(ours, theirs, key=lambda side: side.run or "")
+    versions = dataclasses.replace(newer.versions, agents={}, watched={})
+    found = Joined(Baseline({}, versions, newer.run), set(), [])
+    for key in sorted(ours.entries.keys() | theirs.entries.keys()):
+        was, our, their = (side.entries.get(key) for side in (base, ours, theirs))
+        if _passes(our) != _passes(their):
+            take_theirs = _passes(their)
+            if _passes(was) or (their if _passes(our) else our) not in (was, None):
+                found.kept.append(key)
+        else:
+            untouched = our == was and ours.fingerprints.get(key) == base.fingerprints.get(key)
+            take_theirs = untouched or (our is None and their != was)
+        if entry := their if take_theirs else our:
+            found.baseline.entries[key] = entry
+            found.theirs.update([key] * take_theirs)
+    for agent in sorted({key.agent for key in found.baseline.entries}):
+        was_of, our_of, their_of = (s.versions.agents.get(agent, {}) for s in (base, ours, theirs))
+        chosen = {
+            name: _changed(was_of.get(name), our_of.get(name), their_of.get(name))
+            for name in our_of | their_of
+        }
+        if own := {name: version for name, version in chosen.items() if version is not None}:
+            versions.agents[agent] = own
+        if watched := _changed(*(s.versions.watched.get(agent) for s in (base, ours, theirs))):
+            versions.watched[agent] = watched
+    return found
+
+
+def _passes(entry: Entry | None) -> bool:
+    return entry is not None and entry.outcome == "passed"
+
+
+def _changed(base: T, ours: T, theirs: T) -> T:
+    return theirs if ours == base else ours
