@@ -1,5 +1,6 @@
-"""What watching must do alike for every client and framework. Two runs serve all of these tests."""
+"""What watching and replay must do alike for every client and framework. Four runs serve it all."""
 
+import copy
 import json
 import os
 import subprocess
@@ -43,6 +44,8 @@ CROWDED = [
     *("openai-agents", "pydantic-ai-async", "langgraph", "subprocess"),
 ]
 CROWD = 50
+GOING_LIVE = ["requests", "subprocess-stream", "chained", "openai-agents-chained-stream"]
+BASELINE = "baselines/main.json"
 PINNED = "9 € (pinned)"
 
 # The tools that the model calls in each reply. Then it answers with all the results that it sees.
@@ -54,6 +57,7 @@ SCRIPTS = {
     "forbidden-after-pin": ["price", "wipe"],
     "busy": ["look", 429],
     "blip": ["look"],
+    "wiping": ["look", "wipe"],
 }
 TEAM_SCRIPTS = {
     "handoff": ["price", "transfer_to_clerk", "price look"],
@@ -94,19 +98,22 @@ class Script:
 
 
 def case(id):
-    allowed = ["look", "price", "transfer_to_*", "ask_expert"]
+    allowed = ["look", "price", "transfer_to_*", "ask_expert"] + ["wipe"] * (id == "wiping")
     pins = {} if id in ("seen", "forbidden", "busy", "blip") else {"price": PINNED}
     expect = {"not_contains": "Sorry"} if "forbidden" not in id else {"max_calls": 100}
-    return {"id": id, "input": id, "allowed_tools": allowed, "tool_results": pins, "expect": expect}
+    # An error would keep the baseline from being saved.
+    marks = [{"quarantine": {"reason": "busy", "until": "2999-01-01"}}] * (id == "busy")
+    rules = {"allowed_tools": allowed, "tool_results": pins, "expect": expect, "marks": marks}
+    return {"id": id, "input": id} | rules
 
 
-def settings(name, url):
+def settings(name):
     if AGENTS[name] != "by_hand":
         options = {"module": f"model_agents.{AGENTS[name]}", "name": name}
         return {"python": "model_glue:run", "options": options}
     command = ["{python}", "-S", "-m", "model_agents.by_hand", "{input}"]
     command += ["--stream"] * ("stream" in name)
-    return {"command": command, "env": {"OPENAI_BASE_URL": f"{url}/{name}/v1"}}
+    return {"command": command, "env": {"OPENAI_BASE_URL": f"${{MODEL}}/{name}/v1"}}
 
 
 class Seen(NamedTuple):
@@ -145,24 +152,36 @@ class Seen(NamedTuple):
 
 class Run:
     def __init__(self, root, names, *options, crowded=(), conftest=""):
-        self.root, script = root, Script()
+        self.root, agents = root, {}
+        for name in names:
+            paths = ["cases/all.json"] + ["cases/team.json"] * ("openai-agents" in name)
+            paths += [f"cases/crowd-{name}.json"] * (name in crowded)
+            agents[name] = settings(name) | {"watch": True, "paths": paths}
+        cases = {"all": SCRIPTS, "team": TEAM_SCRIPTS if "openai-agents" in names else ()}
+        # A file for each, so that one agent's cases start together.
+        cases |= {f"crowd-{a}": [f"crowd-{a}-{n}" for n in range(CROWD)] for a in crowded}
+        files = {f"cases/{n}.json": json.dumps([*map(case, c)]) for n, c in cases.items() if c}
+        files |= {"pytest.ini": "[pytest]", "conftest.py": FAST + conftest}
+        files["agentsuite.yaml"] = yaml.safe_dump({"agents": agents, "retries": 0})
+        (root / "cases").mkdir()
+        for name, text in files.items():
+            (root / name).write_text(text)
+        self._run(options, {})
+
+    def again(self, *options, stopped=False, **env):
+        """Another run of the suite, with a new model that knows none of the first one's ids."""
+        other = copy.copy(self)
+        other._run(options, env, stopped)
+        return other
+
+    def _run(self, options, env, stopped=False):
+        root, script = self.root, Script()
+        (root / "tools.log").write_text("")
         tls = private_authority(root / "private.pem")
         with Model(script) as model, Model(script, tls) as secure:
-            agents = {}
-            for name in names:
-                paths = ["cases/all.json"] + ["cases/team.json"] * ("openai-agents" in name)
-                paths += [f"cases/crowd-{name}.json"] * (name in crowded)
-                agents[name] = settings(name, model.url) | {"watch": True, "paths": paths}
-            cases = {"all": SCRIPTS, "team": TEAM_SCRIPTS if "openai-agents" in names else ()}
-            # A file for each, so that one agent's cases start together.
-            cases |= {f"crowd-{a}": [f"crowd-{a}-{n}" for n in range(CROWD)] for a in crowded}
-            files = {f"cases/{n}.json": json.dumps([*map(case, c)]) for n, c in cases.items() if c}
-            files |= {"pytest.ini": "[pytest]", "conftest.py": FAST + conftest}
-            files["agentsuite.yaml"] = yaml.safe_dump({"agents": agents, "retries": 0})
-            (root / "cases").mkdir()
-            for name, text in (files | {"tools.log": ""}).items():
-                (root / name).write_text(text)
-            self.text = self._pytest(options, {"MODEL": model.url, "TLS_MODEL": secure.url})
+            env |= {"MODEL": model.url, "TLS_MODEL": secure.url}
+            self.text = "" if stopped else self._pytest(options, env)
+        self.text = self.text or self._pytest(options, env)
         self.refused = model.refused + secure.refused
         self._heard, self._ran = defaultdict(list), defaultdict(list)
         for heard in model.heard + secure.heard:
@@ -170,9 +189,9 @@ class Run:
         for line in (root / "tools.log").read_text().splitlines():
             tool, agent, id, number = line.replace(" ", "/").split("/")
             self._ran[agent, id].append((tool, number))
-        (results,) = root.glob("results/run-*/results.jsonl")
+        results = max(root.glob("results/run-*/results.jsonl"))
         rows = map(json.loads, results.read_bytes().splitlines())
-        self._rows = {(row["agent"], row["case"]): row for row in rows}
+        self.rows = {(row["agent"], row["case"]): row for row in rows}
 
     def _pytest(self, options, addresses):
         # Clients trust this other authority by default. It also loads faster than the real ones.
@@ -201,13 +220,13 @@ class Run:
         done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, timeout=280)
         text = (done.stdout + done.stderr).decode()
         (self.root / "output.txt").write_text(text)
-        assert done.returncode == 1, text
+        assert done.returncode in (0, 1), text
         return text
 
     def seen(self, agent, id):
         assert not [reason for name, reason in self.refused if name == agent]
         key = agent, id
-        return Seen(self._rows[key], self._heard[key], sorted(self._ran[key]), f"{agent}/{id}/")
+        return Seen(self.rows[key], self._heard[key], sorted(self._ran[key]), f"{agent}/{id}/")
 
 
 @pytest.fixture(scope="module")
@@ -216,8 +235,18 @@ def run(tmp_path_factory):
     needs.library("aiohttp", "anthropic", "cryptography", "genai_prices", "google", "google.genai")
     needs.library("agents", "httpx", "langchain_openai", "langgraph", "pydantic_ai", "requests")
     imports = "".join(f"import model_agents.{module}\n" for module in MODULES)
-    root, concurrency = tmp_path_factory.mktemp("watch"), f"--agentsuite-concurrency={CROWD}"
-    return Run(root, AGENTS, concurrency, crowded=CROWDED, conftest=f"{imports}gc.freeze()")
+    options = f"--agentsuite-concurrency={CROWD}", f"--save-baseline={BASELINE}"
+    root = tmp_path_factory.mktemp("watch")
+    return Run(root, AGENTS, *options, crowded=CROWDED, conftest=f"{imports}gc.freeze()")
+
+
+@pytest.fixture(scope="module")
+def replayed(run):
+    """With no key and no model, and with a change to the tool that only "wiping" runs."""
+    options = f"--baseline={BASELINE}", f"--agentsuite-concurrency={CROWD}"
+    options += ("-knot crowd or crowd-chat-pool or crowd-anthropic",)  # One sync, one async.
+    env = {"SHOP_KEY": "none", "WIPE_ADDS": " twice"}
+    return run.again(*options, "--agentsuite-replay=only", stopped=True, **env)
 
 
 @pytest.fixture(scope="module")
@@ -324,3 +353,37 @@ class TestATeam:
 def test_no_key_is_stored_or_printed(run):
     stored = [file.read_text() for file in run.root.glob("results/**/*") if file.is_file()]
     assert not any(KEY in text for text in [run.text, *stored])
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_replay_does_all_that_the_recording_did(run, replayed, agent):
+    ids = {id for name, id in replayed.rows if name == agent} - {"busy", "wiping"}
+    assert len(ids) > CROWD * (agent in CROWDED[:2])
+    for id in ids:
+        before, now = run.seen(agent, id), replayed.seen(agent, id)
+        assert now.row["outcome"] == before.row["outcome"], now.row["reason"]
+        assert now.attempt["replayed"]
+        assert (now.calls, now.results, now.ran) == (before.calls, before.results, before.ran)
+        if now.row["outcome"] == "passed":
+            assert now.row["output"] == before.row["output"]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_changed_tool_is_a_miss_that_names_it(replayed, agent):
+    row = replayed.seen(agent, "wiping").row
+    assert (row["outcome"], row["change"]) == ("error", "unverified")
+    assert "in model call 3, " in row["reason"]
+    assert "the result of wipe was " in row["reason"]
+    assert "✓ twice`" in row["reason"]
+
+
+def test_auto_calls_the_model_only_for_what_has_changed(run):
+    options = [f"--agentsuite-agent={name}" for name in GOING_LIVE]
+    options += [f"--baseline={BASELINE}", "--agentsuite-replay=auto", "--noconftest", "-knot busy"]
+    auto = run.again(*options, WIPE_ADDS=" twice")
+    for agent, id in auto.rows:
+        row, heard = auto.rows[agent, id], auto._heard[agent, id]
+        assert row["outcome"] == run.rows[agent, id]["outcome"], row["reason"]
+        # A chain that the provider has forgotten is made again from its start.
+        assert len(heard) == (0 if id != "wiping" else 3 if "chained" in agent else 1)
+    assert all(auto.rows[agent, "wiping"]["output"].endswith("twice") for agent in GOING_LIVE)

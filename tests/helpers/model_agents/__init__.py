@@ -7,7 +7,7 @@ This file has their tools, and imports little, as the subprocess must start quic
 import os
 
 PROMPT = "You keep the shop."
-KEY = "dummy-key-for-loopback"
+KEY = os.environ.get("SHOP_KEY", "dummy-key-for-loopback")
 SCHEMA = {"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]}
 
 
@@ -23,7 +23,7 @@ def price(key: str) -> str:
 
 def wipe(key: str) -> str:
     """Delete everything."""
-    return _run("wipe", key)
+    return _run("wipe", key) + os.environ.get("WIPE_ADDS", "")
 
 
 def _run(tool, key):
