@@ -47,7 +47,7 @@ OPTIONS = """
     --agentsuite --agentsuite-agent=NAME --agentsuite-baseline=X --agentsuite-concurrency=N
     --agentsuite-confirm --agentsuite-resume=[RUN] --agentsuite-save-baseline=X
     --agentsuite-seed=N --agentsuite-shard=K/N --agentsuite-trials=N
-    --baseline=X --save-baseline=X
+    --agentsuite-blame --agentsuite-replay={only,auto} --baseline=X --save-baseline=X
 """
 MARKERS = [
     "agentsuite_case(id, area=None)",
@@ -65,6 +65,7 @@ COMMANDS = {
     "merge": "[--baseline X] [--save-baseline X] DIR [DIR ...]",
     "regrade": "[--run DIR] [--baseline X]",
     "report": "[--run DIR] [--format FORMAT] [--output FILE]",
+    "resolve": "",
     "schema": "{case,fixture,config}",
     "validate": "[PATH ...]",
 }
@@ -83,7 +84,7 @@ NAMES = {
 # In the tables below, a place maps to its keys. "*" is any name, and lists are seen through.
 CONFIGURATION = {
     ".": """acceptance agents budget confirm gate judge keep_runs paths purity retired retries
-        timeout tools""",
+        timeout tools transcripts""",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
         retries sandbox timeout versions watch""",
@@ -136,12 +137,14 @@ FIXTURE = {
     ".marks.quarantine": "reason until",
 }
 STORED = {
-    "baseline": "cases format run spend versions",
+    "baseline": "cases format run spend texts transcripts versions",
+    "baseline.texts": "file version",
+    "baseline.transcripts": "agent case fingerprint",
     "baseline.cases": "agent area attempts case definition outcome passes",
     "baseline.spend": "agent case cost tokens",
-    "run": """baseline changes code confirm coverage finished format id long_options metrics
-        other_cost other_failures other_tokens policy remarks rules save_as seed shard suite trials
-        verdict versions warnings""",
+    "run": """baseline blame changes code confirm coverage finished format id long_options metrics
+        other_cost other_failures other_tokens paths policy remarks replay rules save_as seed shard
+        suite transcripts trials verdict versions warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
     "run.policy": "acceptance allowed_regressions new_failures retired unsaved_passes",
@@ -169,7 +172,7 @@ STORED = {
     "row.attempts.usage": "input_tokens output_tokens",
     "report": "areas headline totals",
     "report.totals": """cases cases_before cost cost_before fixed passed passed_before regressed
-        tokens tokens_before""",
+        replayed tokens tokens_before""",
     "report.areas": "agent area metrics totals",
     "report.changes": "result",
 }
@@ -185,7 +188,7 @@ STORED_IF_WATCHED = {
     "run.changes.before": "setups",
     "run.changes.before.setups": "model prompt replaced tools",
     "row.tool_calls": "pinned",
-    "row.attempts": "model_calls versions",
+    "row.attempts": "model_calls tapes versions",
     "row.attempts.versions": "model prompt tools",
     "row.attempts.model_calls": """api calls_before duration error messages model prompt text turn
         usage""",

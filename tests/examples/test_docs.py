@@ -115,7 +115,8 @@ def test_the_readme_word_for_word(shop):
     ran = shop.run(*shlex.split(gate)[1:])
 
     assert (ran.ret, ran.changes["late-order"]) == (1, "regressed")
-    assert [line for line in output.splitlines() if line not in ran.result.outlines] == ["..."]
+    printed = [line.strip("- ") for line in ran.result.outlines]
+    assert [line for line in output.splitlines() if line.strip("- ") not in printed] == ["..."]
     # One case pins the tool and the other forbids it.
     assert not (shop.root / "refunds.log").exists()
 

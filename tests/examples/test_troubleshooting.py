@@ -70,6 +70,14 @@ def watched(code):
     return run
 
 
+def replayed_with_no_tape(suite):
+    needs.library("httpx2", "genai_prices")
+    suite.save()
+    use_agent(suite, python="agent:run", watch=True)
+    suite.script(a=POSTS.format(url="http://127.0.0.1:9") + "post('/v1/chat/completions')")
+    return suite.gate("--agentsuite-replay=only").text
+
+
 def after(change, *args):
     """Make the change, and run with these arguments. A baseline is saved first if they need it."""
 
@@ -121,6 +129,7 @@ CAUSES = {
         "_thread.start_new_thread(post, ('/v1/chat/completions',)); done.wait(20)"
     ),
     "which cannot be watched": watched("post('/model/m/converse')"),
+    "cannot be replayed": replayed_with_no_tape,
     "the cost is unknown": after(lambda s: s.cases("a", a={"expect": {"max_cost": 1}})),
     "not run: the budget of": after(
         lambda s: (s.configure(budget={"max_tokens": 5}), s.script(a=SPENDS, b=SPENDS))
