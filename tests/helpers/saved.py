@@ -51,7 +51,7 @@ def watched(case, said="Let me see.", found="in stock", prompts=(PROMPT, PROMPT)
 class Answers:
     def __init__(self, results, texts):
         self.get = {result.brief.key: result for result in results}.get
-        self.text = {digest(text): text for text in texts}.get
+        self.text = texts.get
 
 
 def save(shelf, *results, name="baselines/main.json", gated=None, playbook="be kind", **options):
@@ -61,10 +61,11 @@ def save(shelf, *results, name="baselines/main.json", gated=None, playbook="be k
     if any(result.shown.versions for result in results):
         versions.agents, versions.watched = {"bot": {}}, {"bot": ["prompt", "model", "tools"]}
     partial = options.pop("partial", False)
+    texts = {digest(playbook): playbook} | options.pop("texts", {})
     run = Run(options.pop("id", "run-1"), 0, versions, Policy(), True, **options)
     conclude(run, [result.brief for result in results], None)
     run.verdict.partial = partial
-    return save_run(shelf, name, run, gated, answers=Answers(results, [playbook]))[0]
+    return save_run(shelf, name, run, gated, answers=Answers(results, texts))[0]
 
 
 def files(folder):

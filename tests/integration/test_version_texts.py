@@ -66,10 +66,13 @@ def test_files_and_folders_without_what_must_not_be_committed(root):
     (root / "skills").mkdir()
     (root / "skills/link.md").symlink_to(root / ".env.local")
     named = {"book": "book.md", "logo": "logo.png", "env": ".env.local", "skills": "skills"}
+    named |= {"ignored": "private.md", "prod": "prod.env"}
+    files |= {"private.md": "not for git", "prod.env": "B=2"}
     versions = {name: {"file": file} for name, file in named.items()}
     texts = texts_of(root, {"command": ["true"], "versions": versions}, files)
 
     assert (texts["book"], texts["logo"], texts["env"]) == ("one\ntwo\n", None, None)
+    assert (texts["ignored"], texts["prod"]) == (None, None)
     lines = texts["skills"].splitlines()
     shown = {name.strip("=<> "): text for name, text in zip(lines[::2], lines[1::2], strict=True)}
     assert (shown.pop("a.md"), shown.pop("deep/b.md")) == ("first", "second")

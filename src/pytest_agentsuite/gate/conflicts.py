@@ -18,7 +18,7 @@ class Joined(NamedTuple):
 
 
 def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
-    """Each case takes the side on which it passes, and otherwise the side that changed it."""
+    """Each case takes the side on which it passes, and otherwise the side that changed it more."""
     newer = max(ours, theirs, key=lambda side: side.run or "")
     versions = dataclasses.replace(newer.versions, agents={}, watched={})
     found = Joined(Baseline({}, versions, newer.run), set(), [])
@@ -29,8 +29,7 @@ def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
             if _passes(was) or (their if _passes(our) else our) not in (was, None):
                 found.kept.append(key)
         else:
-            untouched = our == was and ours.fingerprints.get(key) == base.fingerprints.get(key)
-            take_theirs = untouched or (our is None and their != was)
+            take_theirs = _weight(base, theirs, key) > _weight(base, ours, key)
         if entry := their if take_theirs else our:
             found.baseline.entries[key] = entry
             found.theirs.update([key] * take_theirs)
@@ -45,6 +44,18 @@ def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
         if watched := _changed(*(s.versions.watched.get(agent) for s in (base, ours, theirs))):
             versions.watched[agent] = watched
     return found
+
+
+def _weight(base: Baseline, side: Baseline, key: Key) -> int:
+    """How much a side has changed a case. Any live save changes the spend, so that counts least."""
+    was, now = base.entries.get(key), side.entries.get(key)
+    if now is None:
+        return 3 if was else 0
+    if was is None or (now.definition, now.outcome) != (was.definition, was.outcome):
+        return 4
+    if side.fingerprints.get(key) not in (None, base.fingerprints.get(key)):
+        return 2
+    return 1 if now != was else 0
 
 
 def _passes(entry: Entry | None) -> bool:

@@ -12,6 +12,7 @@ from pytest_agentsuite.records.result import Attempt, Result, Setup, ToolCall, s
 from pytest_agentsuite.records.run import SERVED_TOOLS, Entry, Versions
 from pytest_agentsuite.records.tape import AGENT, JUDGE, SCRUBBED, Asked, Tape, changed
 from pytest_agentsuite.records.values import as_text, leaves
+from pytest_agentsuite.redact import MASK
 
 _OF_THE_SUITE = ("permissions", "rubrics", "tools", SERVED_TOOLS, "judge")
 """Versions that a new case can change."""
@@ -45,6 +46,8 @@ def is_outdated(
         return True
     if any(a.miss or (a.replayed and a.outcome != new.brief.outcome) for a in new.attempts):
         return True  # The old one would not replay to this outcome.
+    if _masks(new) > _masks(old):
+        return True  # The old one may hold a secret that was not known then.
     if now.replayed:
         return _judge_changed(before, now)  # A regrade may have asked another one.
     if (before.model_calls is None) != (now.model_calls is None) or was != versions:
@@ -54,6 +57,11 @@ def is_outdated(
         or _judge_changed(before, now)
         or _a_result_changed(before, now)
     )
+
+
+def _masks(result: Result) -> int:
+    attempt = result.shown
+    return str([result.input, attempt and (_evidence(attempt), attempt.reason)]).count(MASK)
 
 
 def _agent_changed(before: Attempt, now: Attempt, entry: Entry) -> bool:

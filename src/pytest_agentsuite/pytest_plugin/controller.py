@@ -28,7 +28,7 @@ from pytest_agentsuite.runs.recording import (
     write_durations,
 )
 from pytest_agentsuite.storage import layout, runs
-from pytest_agentsuite.storage.baselines import Shelf, save_run
+from pytest_agentsuite.storage.baselines import Shelf, absent_transcripts, save_run
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import current_versions, detection_rules, suite_fingerprint
 from pytest_agentsuite.system import git
@@ -107,6 +107,8 @@ class Controller:
                 f'the baseline "{name}" ({baseline.source}) shares no case with the suite in '
                 f"{self.suite.root}; check its name, or record it again: --save-baseline={name}"
             )
+        if self.run.transcripts and not self.options.save_as:  # A save writes them again.
+            self.run.warnings[:0] = self.suite.redactor.data(absent_transcripts(baseline))
         return baseline
 
     def _shares_a_case(self, baseline: Baseline) -> bool:

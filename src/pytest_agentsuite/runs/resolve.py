@@ -68,7 +68,7 @@ def _resolve(top: Path, name: str, blobs: dict[str, str]) -> tuple[Joined, list[
     base = _read(top, name, blobs[_BASE], _BASE) if _BASE in blobs else Baseline({}, Versions())
     result, path = joined(base, ours, theirs), top / name
     folder = os.path.relpath(folder_of(path), os.path.realpath(top)).replace(os.sep, "/")
-    problems = []
+    problems: list[str] = []
     with tempfile.TemporaryDirectory() as scratch, storage.locked(path.parent):
         sides = []
         for side, stage in ((ours, _OURS), (theirs, _THEIRS)):

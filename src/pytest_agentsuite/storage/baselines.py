@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from pytest_agentsuite import limits, storage
 from pytest_agentsuite.errors import SuiteError
@@ -180,6 +180,14 @@ class Shelf:
 
     def _shown(self, path: Path) -> str:
         return _shown(path, self.root)
+
+
+def absent_transcripts(baseline: Baseline) -> list[str]:
+    """A warning, if a baseline that was read from a shelf has lost some of its files."""
+    if baseline.transcripts is None:
+        return []
+    warning = cast("Stored", baseline.transcripts).absent()
+    return [warning] if warning else []
 
 
 def _shown(path: Path, root: Path) -> str:

@@ -20,7 +20,8 @@ from pytest_agentsuite.redact import names_a_credential
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.config import expand
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.system.git import Status, git
+from pytest_agentsuite.system.git import Status, git, is_ignored
+from pytest_agentsuite.system.git import status as git_status
 from pytest_agentsuite.system.workspace import fingerprints
 from pytest_agentsuite.tools.broker import Permit
 
@@ -35,6 +36,24 @@ _MOST_TEXT = 256 * 1024
 _MOST_FILES = 500
 
 
+@dataclasses.dataclass
+class _File:
+    """The text of a file that is named under ``versions``."""
+
+    path: Path
+    text: str
+
+    def __call__(self) -> str:
+        return self.text
+
+    def is_private(self, suite: Suite, status: Status) -> bool:
+        """Whether git ignores it and not the suite, so that a copy must not be committed."""
+        untracked = any(map(self.path.is_relative_to, status.untracked))
+        if self.path.is_relative_to(suite.root) and not untracked:
+            return False
+        return is_ignored(self.path) and not is_ignored(suite.root)
+
+
 def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None = None) -> Versions:
     """``texts`` is filled with the redacted text behind each fingerprint that has one."""
     behind: Behind = {}
@@ -46,7 +65,7 @@ def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None 
             versions.agents[name] = suite.redactor.data(own)
             versions.watched |= {name: watched} if watched else {}
     if texts is not None:
-        texts |= _texts(suite, versions, behind)
+        texts |= _texts(suite, versions, behind, status)
     return versions
 
 
@@ -61,7 +80,7 @@ def rejudged(suite: Suite, versions: Versions, texts: dict[str, str]) -> Version
         kept = {n: v for n, v in own.items() if n in today or not n.startswith("judge ")}
         agents[agent] = kept | today if today else own
     versions = dataclasses.replace(versions, agents=agents)
-    texts |= _texts(suite, versions, behind)
+    texts |= _texts(suite, versions, behind, git_status(suite.root))
     return versions
 
 
@@ -72,8 +91,9 @@ def _cases_by_agent(suite: Suite) -> dict[str, list[Case]]:
     return cases
 
 
-def _texts(suite: Suite, versions: Versions, behind: Behind) -> dict[str, str]:
+def _texts(suite: Suite, versions: Versions, behind: Behind, status: Status) -> dict[str, str]:
     used = behind.keys() & {version for own in versions.agents.values() for version in own.values()}
+    used -= {v for v in used if isinstance(f := behind[v], _File) and f.is_private(suite, status)}
     if not used:
         return {}
     # A prompt may hold a canary that only its case names.
@@ -177,7 +197,7 @@ def _declared(suite: Suite, agent: Agent, behind: Behind) -> dict[str, str]:
             content = read_bytes(path, f'{agent.place}: versions.{name}: "{version.file}"')
             versions[name] = digest(content.replace(b"\r\n", b"\n"))
             if (text := _text_of(path, _MOST_TEXT)) is not None:
-                behind[versions[name]] = functools.partial(str, text)
+                behind[versions[name]] = _File(path.resolve(), text)
     return versions
 
 
@@ -208,7 +228,7 @@ def _typed(suite: Suite, agent: Agent) -> dict[str, Any]:
 
 def _text_of(path: Path, most: int) -> str | None:
     """None for a file that is binary or too large, or that is made to hold secrets."""
-    if path.name.startswith(".env"):
+    if any(re.search(r"^\.env|\.env$", one.name) for one in (path, path.resolve())):
         return None
     try:
         text = decode(read_bytes(path, "", most), "")

@@ -112,6 +112,15 @@ def top_of(folder: Path) -> Path | None:
     return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), None)
 
 
+def is_ignored(path: Path) -> bool:
+    if top_of(path.parent) is None:
+        return False
+    try:
+        return bool(git(path.parent, "check-ignore", "--", f"./{path.name}"))
+    except SuiteError:  # It also exits with 1 if the path is not ignored.
+        return False
+
+
 def status(root: Path) -> Status:
     """The state of the whole repository and its submodules. Outside git, all is untracked."""
     outside, top = Status(None, None, [], [root]), top_of(root)

@@ -62,6 +62,15 @@ def test_a_transcript_that_only_one_side_rewrote_is_taken():
     assert joined(same, rewritten, same).theirs == set()
 
 
+@pytest.mark.parametrize("edited", [side("passed 1", transcript="u"), side("passed 2")])
+def test_an_edit_outweighs_the_spend_of_a_live_save(edited):
+    base, saved = side("passed 1"), side("passed 1")
+    saved.entries[KEY].tokens = 7
+    assert joined(base, saved, edited).theirs == {KEY}
+    assert joined(base, edited, saved).theirs == set()
+    assert joined(base, base, saved).theirs == {KEY}
+
+
 def test_each_version_comes_from_the_side_that_changed_it():
     base = side("passed 1", prompt="a", model="m", old="x")
     ours = side("passed 1", "run-3", prompt="b", model="m", old="x")

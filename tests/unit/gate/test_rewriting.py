@@ -45,6 +45,8 @@ def clocked(time, said):
         (False, plain("a"), plain("a", "other words")),
         (True, plain("a"), plain("a", definition="edited")),
         (True, plain("a", outcome="failed"), plain("a")),
+        (True, plain("a", "it is hunter2"), plain("a", "it is [redacted]")),
+        (False, plain("a", "it is [redacted]"), plain("a", "it is hunter2")),
         (True, calling(("look", 1)), calling(("look", 2))),
         (False, calling(("look", 1)), calling(("add", 1), ("look", 2))),
         (True, plain("a"), watched("a")),

@@ -15,6 +15,7 @@ from pytest_agentsuite.records.tape import JUDGE, Head, Tape, Taped
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.storage.transcripts.document import decode, encode, laid_out
 from pytest_agentsuite.storage.transcripts.names import file_of, shared_in
+from pytest_agentsuite.storage.transcripts.references import Prompts
 
 LONG = "a text that is long enough to be referred to, and to be found inside of another one"
 TRICKY = [
@@ -39,7 +40,7 @@ def some(strategy):
 
 def stored(result):
     """The text of its file, its shared files, and the result that they give back."""
-    data, shared = encode(result, result.shown, {})
+    data, shared = encode(result, result.shown, {}, Prompts())
     content = laid_out(data)
     assert shared_in(content) <= shared.keys()
 
@@ -96,6 +97,19 @@ def test_it_reads_a_step_a_line_and_has_each_text_once():
     assert "Où est" in text
     assert '\\"' not in text
     assert PROMPT.split("\n") in shared.values()
+    assert spelled(back) == spelled(result)
+
+
+def test_the_conversation_has_the_input_once_and_needs_no_counting_of_steps():
+    asked = ModelCall("chat", "m", 0, 0.0, "Be kind.", [{"role": "user", "content": "one"}])
+    calls = [ToolCall("tell", {"what": LONG}), ToolCall("wait")]
+    result = plain("one", LONG, model_calls=[asked], tool_calls=calls)
+    text, _, back = stored(result)
+    assert ('"user"' in text, text.count(LONG)) == (False, 2)
+    assert spelled(back) == spelled(result)
+    asked.messages[0]["content"] = "Question: one"
+    text, _, back = stored(result)
+    assert text.index('"prompt"') < text.index('"user": "Question: one"')
     assert spelled(back) == spelled(result)
 
 

@@ -12,7 +12,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.records.values import digest
-from pytest_agentsuite.storage.baselines import Shelf, write_baseline
+from pytest_agentsuite.storage.baselines import Shelf, absent_transcripts, write_baseline
 from pytest_agentsuite.storage.transcripts import Stored
 from pytest_agentsuite.storage.transcripts.writing import Origins
 
@@ -58,6 +58,33 @@ def test_an_edited_playbook_reaches_each_transcript_when_its_case_next_runs(shel
     save(shelf, plain("a", "newer"), plain("b", "newer"), playbook="be\nbrief")
     assert answers(shelf) == {"a": "new", "b": "newer"}
     assert shelf.read("main").transcripts.text(digest("be\nbrief")) == "be\nbrief"
+
+
+def test_the_text_of_a_version_loses_a_secret_and_never_gets_it_back(shelf, folder):
+    for text in ("say hunter2", "say [redacted]", "say hunter2"):
+        save(shelf, plain("a"), versions={"book": "0123456789ab"}, texts={"0123456789ab": text})
+    assert shelf.read("main").transcripts.text("0123456789ab") == "say [redacted]"
+    assert not any(b"hunter2" in content for content, _ in files(folder).values())
+
+
+def test_a_prompt_that_names_each_customer_is_stored_once(shelf, folder):
+    results = [watched(name, prompts=[f"{PROMPT}\nYou speak to {name}."] * 2) for name in "abcd"]
+    save(shelf, *results)
+    assert sum(content.count(b"Rule 3") for content, _ in files(folder).values()) == 1
+    save(shelf, *results[1:])
+    for result in results[1:]:
+        assert shelf.read("main").transcripts.get(result.brief.key).shown == result.shown
+
+
+def test_files_that_were_not_committed_are_named(shelf, folder):
+    save(shelf, plain("a"), plain("b"), plain("c"))
+    assert absent_transcripts(shelf.read("main")) == []
+    (folder / "bot/b.json").unlink()
+    assert (
+        "transcripts lacks the transcript of b[bot];" in absent_transcripts(shelf.read("main"))[0]
+    )
+    shutil.rmtree(folder)
+    assert "of a[bot], b[bot]" in absent_transcripts(shelf.read("main"))[0]
 
 
 def test_a_kept_entry_keeps_its_transcript_wherever_it_came_from(shelf):

@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,8 +26,10 @@ from pytest_agentsuite.storage.transcripts.names import (
     Transcript,
     file_of,
     fingerprint,
+    safe_name,
     shared_in,
 )
+from pytest_agentsuite.wording import some
 
 _REMEDY = "restore the folder from version control, or save the baseline again"
 
@@ -39,11 +42,19 @@ class OnDisk:
     folder: Path
 
     def __call__(self, name: str) -> bytes | None:
-        path = os.path.join(self.folder, name)
-        if not os.path.isfile(path):
+        if not self.has(name):
             return None
-        with open(path, "rb") as file:
+        with open(os.path.join(self.folder, name), "rb") as file:
             return file.read(16 * limits.FILE_BYTES)
+
+    def has(self, name: str) -> bool:
+        return os.path.isfile(os.path.join(self.folder, name))
+
+    def count(self, subfolder: str) -> int:
+        try:
+            return len(os.listdir(self.folder / subfolder))
+        except OSError:
+            return 0
 
 
 @dataclass
@@ -118,6 +129,25 @@ class Stored:
             if re.search(rb"(?m)^<<<<<<< ", content or b""):
                 problem, remedy = "holds a merge conflict", f"{RESOLVE}, or save the baseline again"
         raise SuiteError(f"{self.place}/{name}: {problem}; {remedy}")
+
+    def absent(self) -> str | None:
+        """A warning if files are missing, as after ``git commit -a``. It only counts the others."""
+        if not isinstance(self.read, OnDisk):
+            return None
+        counts = Counter(key.agent for key in self.fingerprints)
+        short = {a for a, count in counts.items() if self.read.count(safe_name(a)) < count}
+        lost = [
+            key
+            for key, expected in (self.fingerprints.items() if short else ())
+            if key.agent in short
+            and not any(map(self.read.has, (file_of(key), f"{PENDING}/{expected}.json")))
+        ]
+        if not lost:
+            return None
+        return (
+            f"{self.place} lacks the transcript of {some([*map(str, lost)], 3)}; "
+            'commit the folder with "git add --all", or save the baseline again'
+        )
 
     def packed(self) -> "Stored":
         """A copy that holds its files, for a worker on another machine."""

@@ -13,7 +13,7 @@ from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.storage.formats import attempt_data, attempt_from
 from pytest_agentsuite.storage.transcripts.forms import Forms, filled
 from pytest_agentsuite.storage.transcripts.names import FORMAT, Transcript
-from pytest_agentsuite.storage.transcripts.references import STEPS, Packer, unpack
+from pytest_agentsuite.storage.transcripts.references import STEPS, Packer, Prompts, unpack
 from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, unusual
 
 _NOT_KEPT = ("number", "detail", "duration", "retries", "replayed", "miss", "if_live")
@@ -26,10 +26,10 @@ _UNSEEN = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
 def encode(
-    result: Result, attempt: Attempt, versions: dict[str, str]
+    result: Result, attempt: Attempt, versions: dict[str, str], earlier: Prompts
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The data of the transcript's file, and of each shared file that it refers to."""
-    brief, packer = result.brief, Packer()
+    brief, packer = result.brief, Packer(earlier)
     about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS)
     lists = {"tool_calls": attempt.tool_calls, "model_calls": attempt.model_calls}
     about |= {name: len(calls) for name, calls in lists.items() if calls is not None}
@@ -46,7 +46,8 @@ def encode(
         **(_tapes(attempt.tapes, packer) if attempt.tapes else {}),
     }
     for call in attempt.model_calls or ():
-        packer.share_variant(call.prompt or "")
+        packer.share_shown_prompt(call.prompt or "")
+    earlier.add(packer.files)
     head = {"transcript": FORMAT, "case": brief.case, "agent": brief.agent}
     head |= {"outcome": brief.outcome, "definition": brief.definition}
     return head | packer.pack({k: v for k, v in sections.items() if v or k in whole}), packer.files
@@ -64,7 +65,7 @@ def _tapes(tapes: list[Tape], packer: Packer) -> dict[str, Any]:
     for tape in tapes:
         for head in tape.heads:
             for text in head.prompt:
-                packer.share("text", text)
+                packer.share_prompt(text)
             packer.share("tools", head.tools)
             heads.append(unusual(head))
         length, reply = 0, []

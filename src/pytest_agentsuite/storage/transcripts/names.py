@@ -21,10 +21,10 @@ class Transcript(NamedTuple):
 
 
 def file_of(key: Key) -> str:
-    return f"{_safe(key.agent)}/{_safe(key.case)}.json"
+    return f"{safe_name(key.agent)}/{safe_name(key.case)}.json"
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     """A file name that no other name has, also where case is ignored, and that Windows allows."""
     is_device = re.match(r"(con|prn|aux|nul|com\d|lpt\d)$", name)
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name) and not is_device:

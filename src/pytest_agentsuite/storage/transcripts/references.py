@@ -35,11 +35,15 @@ _STYLES: dict[str, Callable[[Any], str]] = {
 }
 _SHORTEST = 24
 """A shorter text reads better than a reference to it."""
-_SHORTEST_SHARED = 60
+_SHORTEST_IN_STEPS = 200
+"""In the conversation a shorter value is repeated, so that a reader need not count steps."""
+_SHORTEST_SHARED = {"text": _SHORTEST, "tools": 60, "form": 60}
 _DEEPEST = 4
 """Data that lies deeper than this is not looked up whole. Its texts still are."""
 _MOST_LINES = 2000
 """Comparing longer prompts line by line could take seconds."""
+_MOST_PROMPTS = 8
+"""A prompt is compared with this many of other cases."""
 _MOST_QUOTED = 100
 """A text is searched for this many of the last long ones."""
 STEPS = "conversation"
@@ -63,10 +67,26 @@ def shared_file(kind: str, value: Any) -> tuple[str, Any]:
     return f"{kind}-{fingerprint(data)}", data
 
 
+class Prompts:
+    """Those of the transcripts that one save has written so far for an agent."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Any] = {}
+        """The first few that have a shared file."""
+        self.seen: set[str] = set()
+        """The names of all. One that comes again is no variant, and gets a file."""
+
+    def add(self, files: dict[str, Any]) -> None:
+        for name, data in files.items():
+            if name.startswith("text") and len(self.files) < _MOST_PROMPTS:
+                self.files[name] = data
+
+
 class Packer:
     """Packs one transcript."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Prompts) -> None:
+        self._earlier = earlier
         self.files: dict[str, Any] = {}
         """The shared files that it refers to."""
         self._known: dict[tuple[bool, str], Any] = {}
@@ -75,17 +95,29 @@ class Packer:
     def share(self, kind: str, value: Any) -> None:
         """Keep a value that other transcripts are likely to have too in a file of its own."""
         identity = _identity(value)
-        if len(identity[1]) >= _SHORTEST_SHARED and identity not in self._known:
+        if len(identity[1]) >= _SHORTEST_SHARED[kind] and identity not in self._known:
             name, data = shared_file(kind, value)
             self.files[name], self._known[identity] = data, f"@{name}"
 
-    def share_variant(self, text: str) -> None:
-        """`share` a text, unless it is mostly lines of shared ones, as a prompt with a clock is."""
+    def share_prompt(self, text: str) -> None:
+        """`share` it, unless it only varies another case's prompt, as with a customer's name."""
+        name = shared_file("text", text)[0]
+        if name in self._earlier.seen or not self._as_variant(text, self._earlier.files):
+            self.share("text", text)
+        self._earlier.seen.add(name)
+
+    def share_shown_prompt(self, text: str) -> None:
+        """The conversation has a prompt as it was sent: in one piece, and with its clock."""
+        if not self._as_variant(text, self.files):
+            self.share_prompt(text)
+
+    def _as_variant(self, text: str, files: dict[str, Any]) -> bool:
+        """Refer to the lines that it has in common with these files, if that is most of it."""
         if (True, text) in self._known:
-            return
-        lines = text.split("\n")
+            return True
+        lines, used = text.split("\n"), {}
         parts: list[str | None] = [*map(_escaped, lines)]
-        for name, shared in self.files.items():
+        for name, shared in files.items():
             if name.startswith("text") and max(len(lines), len(shared)) <= _MOST_LINES:
                 matcher = difflib.SequenceMatcher(None, shared, lines, autojunk=False)
                 for start, at, size in matcher.get_matching_blocks():
@@ -93,11 +125,13 @@ class Packer:
                     if sum(map(len, block)) > 2 * _SHORTEST and parts[at : at + size] == block:
                         span = f"@{name}:{start + 1}-{start + size}"
                         parts[at : at + size] = [span, *[None] * (size - 1)]
+                        used[name] = shared
         left = [part for part in parts if part is not None]
-        if sum(map(len, left)) < len(text) / 2:
-            self._known[True, text] = {"@lines": left}
-        else:
-            self.share("text", text)
+        if not used or sum(map(len, left)) >= len(text) / 2:
+            return False
+        self.files |= used
+        self._known[True, text] = {"@lines": left}
+        return True
 
     def pack(self, value: Any, path: str = "", depth: int = 0, alias: str = "") -> Any:
         if not value or not isinstance(value, str | dict | list):
@@ -110,9 +144,13 @@ class Packer:
         if len(text) < _SHORTEST:
             return self._inside(value, path, depth)
         if (known := self._known.get(identity)) is not None:
-            return "@above" if alias and known == f"@{int(alias) - 1}" else known
+            if alias and known == f"@{int(alias) - 1}":
+                return "@above"
+            is_step = path[0].isdigit() and isinstance(known, str) and known[1].isdigit()
+            if not is_step or len(text) >= _SHORTEST_IN_STEPS:
+                return known
         packed = self._inside(value, path, depth)
-        if len(name := alias or path) < len(text) and "?" not in path:
+        if known is None and len(name := alias or path) < len(text) and "?" not in path:
             self._known[identity] = f"@{name}"
             if is_text and len(text) >= 3 * _SHORTEST:
                 self._long.append(text)

@@ -1,6 +1,7 @@
 """An attempt's turns, model calls and tool calls as one conversation, and back.
 
-A step says only what its place does not. The API and the model are named when they change.
+A step leaves out what follows from its place. The API and the model are named when they change,
+and the first model call of a turn lists its messages only if they are not just the input.
 """
 
 import dataclasses
@@ -36,24 +37,36 @@ def to_steps(input: Any, attempt: Attempt) -> Iterator[Step]:
         is_last, began = number == len(turns), done
         end = len(tools) if is_last else end + turn.calls
         yield {"input": turn.input}
+        usual = _as_messages(turn.input)
         while at < len(asked) and (is_last or asked[at].turn <= number):
             call, at = asked[at], at + 1
             yield from map(_tool_step, before := tools[done : call.calls_before])
             done += len(before)
-            for message in call.messages:
-                is_plain = message == {"role": "user", "content": message.get("content")}
-                yield {"user": message["content"]} if is_plain else {"message": message}
             if call.prompt is not None:
                 yield {"prompt": call.prompt}
+            if call.messages != usual:
+                yield from map(_message_step, call.messages)
             known = last | {"turn": number, "calls_before": done}
             last = {"api": call.api, "model": call.model}
             now = last | {"turn": call.turn, "calls_before": call.calls_before}
+            if usual and not call.messages:
+                now["messages"] = []
+            usual = []
             yield _model_step(call) | {k: v for k, v in now.items() if known.get(k) != v}
         yield from map(_tool_step, rest := tools[done:end])
         done += len(rest)
         counted = {} if turn.calls == done - began else {"calls": turn.calls}
         more = unusual(turn, "input", "output", "calls", "duration")
         yield {"answer": turn.output} | more | counted
+
+
+def _as_messages(input: Any) -> list[dict[str, str]]:
+    return [{"role": "user", "content": input}] if isinstance(input, str) else []
+
+
+def _message_step(message: dict[str, str]) -> Step:
+    is_plain = [message] == _as_messages(message.get("content"))
+    return {"user": message["content"]} if is_plain else {"message": message}
 
 
 def _tool_step(call: ToolCall) -> Step:
@@ -71,12 +84,12 @@ def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[Too
     asked: list[ModelCall] = []
     tools: list[ToolCall] = []
     sent: Step = {"prompt": None, "messages": []}
-    input, began = None, 0
+    input, began, usual = None, 0, []
     for step in steps:
         kind, *others = step
         value, more = step[kind], {key: step[key] for key in others}
         if kind == "input":
-            input, began = value, len(tools)
+            input, began, usual = value, len(tools), _as_messages(value)
         elif kind == "answer":
             more.setdefault("calls", len(tools) - began)
             turns.append(Turn(input, value, **more))
@@ -88,8 +101,9 @@ def from_steps(steps: list[Step]) -> tuple[list[Turn], list[ModelCall], list[Too
         elif kind == "assistant":
             known: Step = {"api": asked[-1].api, "model": asked[-1].model} if asked else {}
             place: Step = {"turn": len(turns) + 1, "calls_before": len(tools), "duration": 0.0}
+            sent["messages"] = sent["messages"] or usual
             asked.append(ModelCall(text=value, **known | place | sent | more))
-            sent = {"prompt": None, "messages": []}
+            sent, usual = {"prompt": None, "messages": []}, []
         else:
-            sent["messages"].append({"role": kind, "content": value} if kind == "user" else value)
+            sent["messages"] += _as_messages(value) if kind == "user" else [value]
     return turns, asked, tools

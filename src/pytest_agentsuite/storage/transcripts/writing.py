@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Baseline, Transcripts
+from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.storage.transcripts import OnDisk, Stored
 from pytest_agentsuite.storage.transcripts.document import encode, laid_out
 from pytest_agentsuite.storage.transcripts.names import (
@@ -27,7 +29,7 @@ from pytest_agentsuite.storage.transcripts.names import (
     fingerprint,
     shared_in,
 )
-from pytest_agentsuite.storage.transcripts.references import shared_file
+from pytest_agentsuite.storage.transcripts.references import Prompts, shared_file
 
 
 class Origins(NamedTuple):
@@ -36,7 +38,7 @@ class Origins(NamedTuple):
     of: Callable[[Key], Stored | Transcript | None]
     """For each entry: the transcripts that hold its own, or a new one, or None to keep none."""
     texts: Sequence[Transcripts] = ()
-    """The text of a version comes from the first of these that has it."""
+    """Those that may have the text of a version."""
 
 
 class Writer:
@@ -53,11 +55,14 @@ class Writer:
     def stage(self, baseline: Baseline, origins: Origins) -> None:
         """Write what the baseline needs without harm to the old one, and tie the two together."""
         fingerprints, texts = {}, {}
+        prompts: dict[str, Prompts] = defaultdict(Prompts)
         for key in baseline.entries:
             origin = origins.of(key)
             if isinstance(origin, Transcript):
                 if attempt := origin.result.shown:
-                    data, files = encode(origin.result, attempt, origin.versions)
+                    data, files = encode(
+                        origin.result, attempt, origin.versions, prompts[key.agent]
+                    )
                     for name, shared in files.items():
                         self._share(name, shared)
                     fingerprints[key] = self._put(key, fingerprint(data), laid_out(data))
@@ -79,15 +84,19 @@ class Writer:
                 self._share(name, origin.shared(name)[1])
 
     def _text(self, version: str, sources: Sequence[Transcripts]) -> str | None:
-        lost = None
+        """The name of the file with a version's text. A damaged one stays listed."""
+        texts, lost = [], None
         for source in sources:
             try:
-                if (text := source.text(version)) is not None:
-                    self._share(*(file := shared_file("text", text)))
-                    return file[0]
+                texts.append(source.text(version))
             except SuiteError:
                 lost = lost or (source.texts[version] if isinstance(source, Stored) else None)
-        return lost
+        if not (found := [text for text in texts if text is not None]):
+            return lost
+        # They differ if a secret was known to one save and not to another.
+        name, data = shared_file("text", max(found, key=lambda text: text.count(MASK)))
+        self._share(name, data)
+        return name
 
     def _put(self, key: Key, expected: str, content: bytes) -> str:
         if not self._holds(file_of(key), expected):
