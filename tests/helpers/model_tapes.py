@@ -25,9 +25,9 @@ class Session:
 
     def __init__(self, earlier=None, *, only=True, scrub=(), seed=1, day=None, pin="pinned"):
         redact = Redactor([SECRET]).text
-        source = earlier and Source(earlier.taping.finished(), only, "", None, redact)
-        self.taping, self.workspace, self.sent = Taping(AGENT, seed, scrub, source), Workspace(), []
-        self.taping.redact = redact
+        source = earlier and Source(earlier.taping.finished(), only, "", None)
+        self.taping = Taping(AGENT, seed, scrub, source, redact)
+        self.workspace, self.sent = Workspace(), []
         self.taping.tape.days = [day] if day else self.taping.tape.days
         permit = Permit(["*"], {"price": [Pin({}, pin)]})
         self.watcher = Watcher(permit, (), scrub, pins=True, taping=self.taping)

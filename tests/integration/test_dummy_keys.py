@@ -63,7 +63,7 @@ def test_an_agent_that_names_its_provider_gets_no_other(start):
 
 
 @pytest.mark.parametrize("mode", ["only", "auto"])
-def test_a_dummy_gives_way(start, root, mode):
+def test_a_dummy_gives_way(start, mode):
     start(mode)
     os.environ["ANTHROPIC_AUTH_TOKEN"] = KEY
     assert "ANTHROPIC_API_KEY" not in os.environ
@@ -74,16 +74,29 @@ def test_a_dummy_gives_way(start, root, mode):
     assert "GOOGLE_API_KEY" not in os.environ
     del os.environ["GEMINI_API_KEY"]
 
-    (root / "dev.env").write_text(f"GROQ_API_KEY=\nexport OPENAI_API_KEY='{KEY}'\n")
-    assert "OPENAI_API_KEY" in os.environ
-    (root / "dev.env").read_text()
-    assert "OPENAI_API_KEY" not in os.environ
-    assert ("GROQ_API_KEY" in os.environ) == (mode == "only")
+    is_set = "'OPENAI_API_KEY' in os.environ"
+    assert not eval(is_set, {"os": os, "__name__": "dotenv.main"})
+    assert eval(is_set, {"os": os, "__name__": "my_agent"})
+
+
+def test_an_env_file_that_is_only_read_takes_no_dummy_away(start, root):
+    start("only")
+    (root / "leaked.env").write_text(f"OPENAI_API_KEY={KEY}")
+    (root / "leaked.env").read_text()
+    assert "OPENAI_API_KEY" in dummies()
+
+
+def test_code_with_a_default_of_its_own_gets_that(start):
+    start("auto")
+    found = [os.getenv("OPENAI_API_KEY", default) for default in ("local", "", None)]
+    assert [key[: len(DUMMY)] for key in found] == ["local", DUMMY, DUMMY]
+    os.environ["OPENAI_API_KEY"] = KEY
+    assert os.getenv("OPENAI_API_KEY", "local") == KEY
 
 
 def test_a_key_in_the_projects_env_file_is_never_shadowed_under_auto(start, root):
-    (root / ".env").write_text(f"OPENAI_API_KEY={KEY}")
-    start("auto")
+    (root / ".env").write_text(f"GROQ_API_KEY=\nexport OPENAI_API_KEY='{KEY}'\n")
+    start("auto", bot=WATCHED, named=WATCHED | {"requires_env": "OPENAI_API_KEY"})
     assert dummies() == set()
 
 

@@ -147,6 +147,16 @@ def test_a_reply_that_only_says_redacted_replays(rig):
     assert rig.run("only").brief.change == "passing"
 
 
+def test_a_tool_that_no_longer_masks_a_secret_is_a_miss(rig):
+    rig.case["secrets"], rig.said, rig.looked = [SECRET], "blue", "card [redacted]"
+    rig.record()
+    assert rig.run("only").brief.change == "passing"
+    rig.looked = f"card {SECRET}"
+    brief = rig.run("only").brief
+    assert (brief.change, "the result of look" in brief.reason) == ("unverified", True)
+    assert "tulip" not in rig.row
+
+
 @pytest.mark.parametrize("scrub", [[], [r"\d+", "real"]])
 def test_no_secret_reaches_a_tape_and_a_dummy_equals_the_real_key(rig, scrub):
     rig.bot["watch"] = {"scrub": scrub}

@@ -1,5 +1,8 @@
 """The judge under a replay, and agents that are not watched."""
 
+import json
+import urllib.request
+
 import pytest
 from replaying import PASS, rig_in
 from servers import chat
@@ -27,7 +30,8 @@ def judge_of(rig, kind):
         script.write_text(COMMAND)
         env = {"OPENAI_BASE_URL": f"{rig.url}/v1"}
         return {"command": ["{python}", "-S", str(script)], "env": env, "watch": True}
-    return WATCHED if kind == "python" else rig.settings["judge"]
+    python = {"python": WATCHED, "plain python": {"python": "bridge:judge"}}
+    return python.get(kind, rig.settings["judge"])
 
 
 COMMAND = """
@@ -40,7 +44,7 @@ print(reply["choices"][0]["message"]["content"])
 """
 
 
-@pytest.mark.parametrize("kind", ["chat", "http", "python", "command"])
+@pytest.mark.parametrize("kind", ["chat", "http", "python", "plain python", "command"])
 def test_each_kind_replays_with_no_key_and_goes_live_alone(rig, kind):
     rig.settings["judge"] = judge_of(rig, kind)
     assert rig.record().brief.outcome == "passed"
@@ -57,7 +61,7 @@ def test_each_kind_replays_with_no_key_and_goes_live_alone(rig, kind):
     brief = rig.run("auto", key=True).brief
     assert (brief.change, brief.replayed, rig.live) == ("passing", True, 1)
     assert brief.miss.startswith("the judge: ")
-    assert brief.cost == (0 if kind == "http" else 0.001)
+    assert brief.cost == (0 if kind in ("http", "plain python") else 0.001)
 
 
 @pytest.mark.parametrize(
@@ -80,12 +84,24 @@ def test_an_unwatched_agent_really_runs_before_a_replayed_judge(rig):
 
 
 def test_an_unwatched_judge_gets_no_dummy_but_a_hint(rig):
-    rig.settings["judge"] = {"python": "bridge:judge"}
+    rig.settings["judge"] = WATCHED | {"watch": False}
     rig.record()
     brief = rig.run("only").brief
     assert (brief.change, rig.live) == ("unverified", 0)
     assert "KeyError" in brief.reason
     assert "add watch: true" in brief.reason
+
+
+def test_a_judge_whose_calls_we_cannot_read_runs_unless_that_is_forbidden(rig):
+    def judge(task):
+        body = json.dumps({"model": "judge", "messages": [{"role": "user", "content": "?"}]})
+        with urllib.request.urlopen(f"{rig.url}/v1/chat/completions", body.encode()) as reply:
+            return json.load(reply)["choices"][0]["message"]["content"]
+
+    rig.settings["judge"], rig.judge = {"python": "bridge:judge"}, judge
+    assert (rig.record().brief.outcome, rig.live) == ("passed", 3)
+    assert (rig.run("auto", key=True).brief.change, rig.live) == ("passing", 1)
+    assert (rig.run("only", key=True).brief.change, rig.live) == ("unverified", 0)
 
 
 def test_a_spent_budget_stops_a_live_judge(rig):

@@ -4,6 +4,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.options import Options
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.suite.versions import judge_identity
 from pytest_agentsuite.wording import some
 
 _NEVER_LIVE = ("builtin", "chat")
@@ -35,8 +36,8 @@ def warnings(suite: Suite) -> list[str]:
         if agent.adapter and not agent.settings.watch
         if declared.get(name, {}).keys().isdisjoint(_NEVER_LIVE)
     ]
-    judge, keys = suite.judge, suite.config.keys
-    if judge and judge.adapter and keys:
-        names += [] if keys.is_replayed(suite.config.raw["judge"], judge=True) else ["the judge"]
+    judge = suite.judge
+    if judge and judge.adapter and not (judge.settings.watch or judge_identity(suite)):
+        names.append("the judge")
     ran = f"{some(names)} really ran, and may have called a model"
     return [f"not watched, and so not replayed: {ran}"] if names else []

@@ -83,8 +83,7 @@ class Runner:
         if self._replay and self._baseline:
             from pytest_agentsuite.runner.replaying import Replay
 
-            redactor, only = self._suite.redactor_of(case), self._replay == "only"
-            attempts.replay = Replay(self._baseline, result.brief.key, redactor, only=only)
+            attempts.replay = Replay(self._baseline, result.brief.key, only=self._replay == "only")
         sample(
             result,
             plan,

@@ -24,7 +24,8 @@ from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.runner.replaying import KeyGuard, Replay
+    from pytest_agentsuite.runner.replaying import Replay
+    from pytest_agentsuite.traffic.guard import Guard
     from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Edit
 
@@ -105,7 +106,7 @@ class Attempts:
                 replay, miss = None, made.pop().miss
                 spending.worth = copy.deepcopy(spending.paid)
                 return False
-            if guard and self._dummy and not replay and guard.found_no_key(attempt):
+            if self._dummy and not replay and _found_no_key(attempt):
                 raise Unverifiable(no_key(self._dummy), attempt.detail)
             asker.require_no_outage()
             return True
@@ -133,8 +134,8 @@ class Attempts:
         for of, scrub in scrubs.items() if self.keeps_tapes else ():
             from pytest_agentsuite.traffic.taping import Taping
 
-            found[of] = Taping(of, seed, scrub, replay.source(of) if replay else None)
-            found[of].redact = self.suite.redactor_of(self.case).text
+            source = replay.source(of) if replay else None
+            found[of] = Taping(of, seed, scrub, source, self.suite.redactor_of(self.case).text)
         return found
 
 
@@ -145,7 +146,7 @@ class _LiveAsker(BaseAsker):
         attempt: Attempt,
         spending: Spending,
         replay: "Replay | None",
-        guard: "KeyGuard | None",
+        guard: "Guard | None",
     ) -> None:
         self._of, self._spending, self._replay = of, spending, replay
         self._outage: InfrastructureError | None = None
@@ -326,6 +327,12 @@ def _ask_judge(
     from pytest_agentsuite.runner.judging import ask_judge
 
     return ask_judge(judge, question, seed, spending, taping)
+
+
+def _found_no_key(attempt: Attempt) -> bool:
+    """Whether an agent that got no dummy called no model, or was turned away by each."""
+    errors = (call.error or "" for call in attempt.model_calls or ())
+    return all(error.startswith(("HTTP 401", "HTTP 403")) for error in errors)
 
 
 def _end(attempt: Attempt, outcome: Outcome, error: AgentFailure | Unverifiable) -> None:

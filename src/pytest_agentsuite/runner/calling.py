@@ -33,8 +33,8 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.runner.replaying import KeyGuard
     from pytest_agentsuite.suite.keys import Keys
+    from pytest_agentsuite.traffic.guard import Guard
     from pytest_agentsuite.traffic.taping import Taping
     from pytest_agentsuite.traffic.watcher import Watcher
 
@@ -80,7 +80,7 @@ class Caller:
         self._lock = threading.Lock()
 
     def watcher(
-        self, case: Case | None, taping: "Taping | None" = None, guard: "KeyGuard | None" = None
+        self, case: Case | None, taping: "Taping | None" = None, guard: "Guard | None" = None
     ) -> "Watcher | None":
         """A new watcher for one attempt, if the agent is watched. The judge has no case."""
         if not (watch := self.agent.settings.watch):
@@ -96,7 +96,7 @@ class Caller:
                 case.permit, watch.ignore_tools, watch.scrub, pins=pins, checked=named - {"*"}
             )
         watcher.taping, watcher.guard = taping, guard
-        watcher.find_dummy = self.keys.dummy_in if self.keys else None
+        watcher.only_tapes = self.agent.only_taped
         return watcher
 
     def refusal(self, spending: "Spending | None") -> str | None:
@@ -107,13 +107,13 @@ class Caller:
             return no_key(self.agent.lacks)
         return spending.refusal if spending else None
 
-    def guard(self, refusal: str | None) -> "KeyGuard | None":
+    def guard(self, refusal: str | None) -> "Guard | None":
         """One for each attempt. Without a replay, none is needed."""
         if not (self.keys and self.agent.settings.watch):
             return None
-        from pytest_agentsuite.runner.replaying import KeyGuard
+        from pytest_agentsuite.traffic.guard import Guard
 
-        return KeyGuard(self.keys, refusal)
+        return Guard(self.keys.dummy_in, refusal)
 
     def dummies(self, shown: bool) -> contextlib.AbstractContextManager[None]:
         """Show or hide a replay's dummy keys. An agent that is not watched never sees them."""

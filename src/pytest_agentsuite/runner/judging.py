@@ -11,7 +11,7 @@ from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools.broker import Broker, Permit
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.runner.replaying import KeyGuard
+    from pytest_agentsuite.traffic.guard import Guard
     from pytest_agentsuite.traffic.taping import Taping
 
 _WATCH_IT = "it really runs, as it is not watched; add watch: true to it, and save the baseline"
@@ -79,7 +79,7 @@ class _Asking:
         except (AgentFailure, Unverifiable) as error:
             raise Unverifiable(no_key(dummy), f"{error}\n{error.detail}") from None
 
-    def _once(self, guard: "KeyGuard | None", *, dummies: bool) -> dict[str, Any]:
+    def _once(self, guard: "Guard | None", *, dummies: bool) -> dict[str, Any]:
         judge, workspace = self.judge, Workspace()
         watcher = judge.watcher(None, self.taping, guard)
         broker = Broker(Permit(), {}, workspace)

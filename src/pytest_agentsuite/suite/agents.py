@@ -19,7 +19,7 @@ from pytest_agentsuite.parsing import line_of, table
 from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
-from pytest_agentsuite.suite.config import AgentSettings, Config, expand
+from pytest_agentsuite.suite.config import AgentSettings, Config, Watch, expand
 from pytest_agentsuite.suite.registry import Registry, catalog
 
 
@@ -34,6 +34,8 @@ class Agent:
     absent_env: str | None = None
     lacks: str | None = None
     """A variable that it requires and that a replay made up, so that it cannot go live."""
+    only_taped: bool = False
+    """A Python judge beside a watched agent, which is watched only so that it can be replayed."""
     adapter: Adapter | None = None
     """None for an agent that does not run: it was not selected, or lacks a variable."""
 
@@ -99,9 +101,15 @@ def load_agent(
         common_keys = common = common - own_keys(adapter_name, registry)
     else:
         adapter_name, common_keys = "", frozenset(raw)
+    is_judge = place.key == "judge"
+    only_taped = (
+        (is_judge and adapter_name == "python" and "watch" not in raw)
+        and config.settings.transcripts
+        and _watches_an_agent(config, registry)
+    )
     keys, made_up = config.keys, dict[str, str]()
-    is_replayed = bool(keys and keys.is_replayed(raw, judge=place.key == "judge"))
-    if keys and selected and is_replayed:
+    gets_dummies = bool(keys and (only_taped or is_replayed(raw, judge=is_judge)))
+    if keys and selected and gets_dummies:
         made_up = keys.supply(raw)
 
     def dummies(shown: bool) -> contextlib.AbstractContextManager[None]:
@@ -122,6 +130,11 @@ def load_agent(
     with dummies(False):
         raw = expand(raw, place, place.line, remedy, made_up.get)
     agent.settings = validate(AgentSettings.model_validate, _only(raw, common_keys, place), place)
+    if only_taped:
+        agent.only_taped, agent.settings = (
+            True,
+            agent.settings.model_copy(update={"watch": Watch()}),
+        )
     if function is not None:
         agent.adapter = FunctionAdapter(function)
         return agent
@@ -133,7 +146,7 @@ def load_agent(
     _refuse_mistyped_common_keys(own, kind.function, adapter_name, place)
     valid = validate(kind.validator, own, place)
     try:
-        with dummies(is_replayed):
+        with dummies(gets_dummies):
             agent.adapter = kind.function(valid, config.root)
         if adapter_name == "command" and (tell := getattr(agent.adapter, "set_watched", None)):
             tell(bool(agent.settings.watch))
@@ -143,6 +156,18 @@ def load_agent(
         refusal = f'adapter "{adapter_name}" refused its settings: {describe(error)}'
         raise SuiteError(Problem(place, refusal)) from None
     return agent
+
+
+def is_replayed(raw: dict[str, Any], *, judge: bool) -> bool:
+    """Whether an agent with these settings, which are not validated yet, can be replayed."""
+    watched = str(raw.get("watch")).lower() not in ("none", "false", "no", "off", "0")
+    return watched or (judge and not raw.keys().isdisjoint(("chat", "http")))
+
+
+def _watches_an_agent(config: Config, registry: Registry) -> bool:
+    declared = (config.raw["agents"][name] for name in config.settings.agents)
+    coded = (agent.settings for agent in catalog(registry).agents.values())
+    return any(is_replayed(raw, judge=False) for raw in (*declared, *coded))
 
 
 def _unwatchable(adapter: str) -> str | None:

@@ -11,7 +11,8 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.redact import DUMMY, names_a_credential
-from pytest_agentsuite.system.dummies import Dummies, names_in, showing
+from pytest_agentsuite.suite.agents import is_replayed
+from pytest_agentsuite.system.dummies import Dummies, showing
 
 _OTHERS = "AI_GATEWAY CEREBRAS DEEPSEEK FIREWORKS GROQ MISTRAL OPENROUTER TOGETHER TOGETHERAI XAI"
 _GOOGLE = ("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")
@@ -28,6 +29,7 @@ _ALL = frozenset(name for keys, others in _PROVIDERS for name in (*keys, *others
 _is_model_address = re.compile(
     r"(OPENAI|ANTHROPIC|GEMINI|VERTEX|AZURE_API|LLM|MODEL|JUDGE)\w*_(URL|ENDPOINT|BASE)$"
 ).search
+_SETTING = re.compile(r"""(?m)^[ \t]*(?:export\s+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""")
 _NOWHERE = "http://127.0.0.1:9"
 """For a model's address. A replayed call is answered before it is sent."""
 
@@ -40,20 +42,16 @@ class Keys:
     def __init__(self, root: Path, file: Path | None, *, only: bool) -> None:
         """Reads the suite's file leniently, as this comes before its conftest files."""
         self.only = only
-        self._dummies = Dummies()
+        # A key in a .env file may be the one to go live with, so no dummy must hide it.
+        self._dummies = Dummies(() if only else set(_in_env_files(root)))
         self.install = self._dummies.install
         self._named: set[str] = set()
-        # Some libraries look in the environment first, and only then open the file.
-        files = (
-            folder / name for folder in (root, *root.parents) for name in (".env", ".env.local")
-        )
-        self._has_a_key = not only and any(_ALL & names_in(path) for path in files)
         agents: list[dict[str, Any]] = []
         with contextlib.suppress(SuiteError, AttributeError, TypeError):
             raw = read_mapping(file, file.name) if file else {}
             declared = (raw.get("agents") or {}).values()
-            agents = [agent for agent in declared if self.is_replayed(agent, judge=False)]
-            if self.is_replayed(judge := raw.get("judge") or {}, judge=True):
+            agents = [agent for agent in declared if is_replayed(agent, judge=False)]
+            if is_replayed(judge := raw.get("judge") or {}, judge=True):
                 self.supply(judge)
         for agent in agents or [{}]:  # With none, a conftest may yet register one.
             self.supply(agent)
@@ -84,7 +82,7 @@ class Keys:
             yield name, _dummy(name)
 
     def _supply_usual(self) -> None:
-        for keys, others in () if self._has_a_key else _PROVIDERS:
+        for keys, others in _PROVIDERS:
             for name in set(keys) - self._named:
                 # Where calls may go live, any real key may be the one that they are to use.
                 self._dummies.add(name, _dummy(name), (*keys, *others) if self.only else _ALL)
@@ -95,10 +93,14 @@ class Keys:
         made_up = self._dummies.values.items() if DUMMY in text else ()
         return next((name for name, value in made_up if value != _NOWHERE and value in text), None)
 
-    @staticmethod
-    def is_replayed(settings: dict[str, Any], *, judge: bool) -> bool:
-        watched = str(settings.get("watch")).lower() not in ("none", "false", "no", "off", "0")
-        return watched or (judge and not settings.keys().isdisjoint(("chat", "http")))
+
+def _in_env_files(root: Path) -> Iterator[str]:
+    """The variables to which the project's ``.env`` files give a value."""
+    for folder in (root, *root.parents):
+        for file in (folder / ".env", folder / ".env.local"):
+            with contextlib.suppress(OSError):
+                if file.is_file():
+                    yield from _SETTING.findall(file.read_text("utf-8-sig", "replace"))
 
 
 def _dummy(name: str) -> str:

@@ -5,17 +5,15 @@ hidden from one agent while another runs, and a program inherits them only from 
 """
 
 import contextlib
+import inspect
 import os
-import re
-import sys
 from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-_is_env_file = re.compile(r"(^|[/\\])(\.env(\.[\w.-]+)?|[^/\\]+\.env)$").search
-_SETTING = re.compile(r"""(?m)^[ \t]*(?:export\s+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""")
+_LOADERS = ("dotenv", "decouple")
+"""Packages that take a value from a ``.env`` file only if the variable is not set."""
 _shown = ContextVar("dummies are shown", default=True)
-_reading = ContextVar("a .env file is being read", default=False)
 
 
 @contextlib.contextmanager
@@ -28,27 +26,13 @@ def showing(shown: bool) -> Iterator[None]:
         _shown.reset(token)
 
 
-def names_in(file: str | os.PathLike[str]) -> set[str]:
-    """The variables to which a ``.env`` file gives a value."""
-    if _reading.get() or not os.path.isfile(file):
-        return set()
-    token = _reading.set(True)
-    try:
-        with open(file, encoding="utf-8-sig", errors="replace") as lines:
-            return set(_SETTING.findall(lines.read()))
-    except OSError:
-        return set()
-    finally:
-        _reading.reset(token)
-
-
 class Dummies:
-    def __init__(self) -> None:
+    def __init__(self, expected: Collection[str]) -> None:
+        """The ``expected`` variables may yet be set, and count as if they were."""
         self.values: dict[str, str] = {}
+        self._expected = expected
         self._rivals: dict[str, Collection[str]] = {}
         self._removed: set[str] = set()
-        self._loaded: set[str] = set()
-        """The variables of each ``.env`` file that was opened. Its reader skips those it finds."""
         self._plain: Any = type(os.environ)
 
     def add(self, name: str, value: str, rivals: Collection[str] = ()) -> None:
@@ -67,8 +51,8 @@ class Dummies:
         if name not in self.values or name in self._removed or not _shown.get():
             return None
         # An empty value is none: that is how CI gives a secret to a fork.
-        others = (name, *self._rivals[name])
-        return None if any(self.real(n) or n in self._loaded for n in others) else self.values[name]
+        is_set = (self.real(n) or n in self._expected for n in (name, *self._rivals[name]))
+        return None if any(is_set) else self.values[name]
 
     def install(self) -> Callable[[], None]:
         """Gives a function that takes them away again."""
@@ -77,6 +61,13 @@ class Dummies:
         class Environ(plain):  # type: ignore[misc,valid-type]
             def __getitem__(self, name: str) -> Any:
                 return dummies.shown(name) or super().__getitem__(name)
+
+            def __contains__(self, name: str) -> bool:
+                frame = inspect.currentframe()
+                caller = frame.f_back.f_globals.get("__name__") if frame and frame.f_back else ""
+                if str(caller).partition(".")[0] in _LOADERS:
+                    return dummies.real(name) is not None
+                return bool(super().__contains__(name))
 
             def __iter__(self) -> Iterator[str]:
                 made_up = filter(dummies.shown, list(dummies.values))
@@ -100,19 +91,16 @@ class Dummies:
                         return
                 super().__delitem__(name)
 
-            def setdefault(self, name: str, value: str) -> Any:
-                if value and dummies.shown(name):
-                    self[name] = value
-                return super().setdefault(name, value)
+            def get(self, key: str, default: Any = None) -> Any:
+                """Code with a default of its own needs no dummy, and can go live with that."""
+                if default and isinstance(default, str) and dummies.real(key) is None:
+                    return default
+                return super().get(key, default)
 
-        def audit(event: str, args: tuple[Any, ...]) -> None:
-            is_file = event == "open" and isinstance(args[0], str | os.PathLike)
-            if is_file and type(os.environ) is Environ and _is_env_file(os.fsdecode(args[0])):
-                self._loaded |= names_in(args[0])
-
-        def uninstall() -> None:
-            os.environ.__class__ = plain
+            def setdefault(self, key: str, value: str) -> Any:
+                if value and dummies.shown(key):
+                    self[key] = value
+                return super().setdefault(key, value)
 
         os.environ.__class__ = Environ
-        sys.addaudithook(audit)
-        return uninstall
+        return lambda: setattr(os.environ, "__class__", plain)

@@ -21,10 +21,12 @@ from pytest_agentsuite.errors import (
 )
 from pytest_agentsuite.records.tape import Taped
 from pytest_agentsuite.records.values import as_text, digest, map_texts
+from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.endpoint import Endpoint
 from pytest_agentsuite.system.workspace import mark_paths
 from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault, parts
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
+from pytest_agentsuite.traffic.taping import with_own_masks
 from pytest_agentsuite.traffic.watcher import Watcher
 
 _MOST_PINNED_TURNS = 20
@@ -146,9 +148,10 @@ class _Call:
         self._played: Taped | None = None
         if taping := watcher.taping:
             taping.add_scrub(watcher.dialect.scrub)
-            self._asked = parts.split(
+            asked = parts.split(
                 self._api.NAME, request.url, sent.model, self._data, request.headers
             )
+            self._asked = with_own_masks(asked) if MASK.encode() in request.raw else asked
             self._played = taping.answer(self._asked)
         # All replayed calls share a key, so that the reply of a fallback clears a replayed fault.
         self._key = "replayed" if self._played else digest(request.raw)
@@ -156,7 +159,8 @@ class _Call:
 
     def run(self) -> Generator[bytes, Response, _Ended]:
         request = self._request
-        self._watcher.note_key(request.url, request.headers, live=not self._played)
+        if guard := self._watcher.guard:
+            guard.check(request.url, request.headers, live=not self._played)
         self._watcher.note_request(self._api, self._sent)
         response = self._replayed(self._played) if self._played else (yield from self._live())
         if 300 <= response.status < 400:

@@ -20,11 +20,13 @@ from pytest_agentsuite.records.tape import (
     shared,
 )
 from pytest_agentsuite.records.values import map_texts
+from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.workspace import mark_paths
 
 if TYPE_CHECKING:
     from pytest_agentsuite.traffic.player import Player
 
+AS_RECORDED = "as recorded: "
 _SAVE = "someone with a key must run --agentsuite-replay=auto and save the baseline"
 _HELD = "\ue000"
 """Stands for `SCRUBBED` while patterns are applied, so that none matches a part of that word."""
@@ -40,17 +42,30 @@ class Source(NamedTuple):
     """Why there is no tape."""
     failure: str | None
     """Why the recorded attempt failed, if it did."""
-    redact: Callable[[str], str]
+
+
+def with_own_masks(asked: Asked) -> Asked:
+    """Mark each mask that the agent wrote itself, or it would equal any secret in its place."""
+    return asked._replace(
+        messages=changed(asked.messages, lambda text: text.replace(MASK, f"⟨{MASK}⟩"))
+    )
 
 
 class Taping:
     """One for each attempt and each party to it. Safe to use from any thread."""
 
-    def __init__(self, of: str, seed: int, scrub: Sequence[str], source: Source | None) -> None:
+    def __init__(
+        self,
+        of: str,
+        seed: int,
+        scrub: Sequence[str],
+        source: Source | None,
+        redact: Callable[[str], str] = str,
+    ) -> None:
         days = {date.today(), datetime.now(timezone.utc).date()}
         self.tape = Tape(of, seed, sorted(day.isoformat() for day in days))
         self._scrub = dict.fromkeys(scrub)
-        self.redact: Callable[[str], str] = str
+        self._redact = redact
         self.played = 0
         self.miss: str | None = None
         """How the first request that the source could not answer differs from it."""
@@ -86,7 +101,7 @@ class Taping:
                 from pytest_agentsuite.traffic.player import Player
 
                 self._player = Player(
-                    source.tape, self.tape, lambda text: source.redact(self._cleaned(text))
+                    source.tape, self.tape, lambda text: self._redact(self._cleaned(text))
                 )
             found = self._player.take(asked)
             if isinstance(found, Taped) and found.is_fault and not source.only:
@@ -98,7 +113,7 @@ class Taping:
             ends_here = isinstance(found, Taped) or (source.tape.timed_out and self._player.is_done)
             # A known failure that has done all the same things need not be played to its end.
             if ends_here and source.only and source.failure:
-                raise AgentFailure(f"as recorded: {source.failure}")
+                raise AgentFailure(AS_RECORDED + source.failure)
             if isinstance(found, Taped):
                 secret = "the recorded reply held a secret, and was redacted"
                 return self._missed(secret, "this case needs live calls")
@@ -168,7 +183,7 @@ class Taping:
         if not self._scrub:
             return text
         # A secret that a pattern has cut into pieces would no longer be recognised.
-        text = self.redact(text).replace(SCRUBBED, _HELD)
+        text = self._redact(text).replace(SCRUBBED, _HELD)
         for pattern in self._scrub:
             text = re.sub(pattern, lambda found: found[0] and _HELD, text)
         return text.replace(_HELD, SCRUBBED)

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
@@ -24,6 +24,7 @@ from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
+from pytest_agentsuite.traffic.guard import Guard
 from pytest_agentsuite.traffic.log import Log
 from pytest_agentsuite.traffic.spending import Bill
 from pytest_agentsuite.traffic.taping import Taping
@@ -72,8 +73,9 @@ class Watcher:
         """Whether the agent returned from its last turn, and so should be making no more calls."""
         self.dialect, self.bill = Dialect(), Bill()
         self.edit: Edit | None = None
-        self.find_dummy: Callable[[Iterable[str]], str | None] | None = None
-        self.guard: Callable[[str, Mapping[str, str], bool], None] | None = None
+        self.guard: Guard | None = None
+        self.only_tapes = False
+        """The user did not ask for this watcher, so it counts no spending and refuses little."""
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._checked = checked
@@ -109,14 +111,22 @@ class Watcher:
             if self._unanswered:
                 self._note_silence(*self._unanswered)
             self._earlier_calls += len(broker.calls)
-            if self.problem and self._missed() and isinstance(broker.fault, InfrastructureError):
+            missed = self.is_offline and self.taping and self.taping.miss
+            if self.problem and missed and isinstance(broker.fault, InfrastructureError):
                 # The request differed as a tool's service was down, so a retry may match again.
                 self.problem, self.last_fault = None, broker.fault
             broker.fault = self.problem or broker.fault or next(iter(self._faults.values()), None)
-            self.bill.correct(reported, kept_back=bool(self._hidden or self._stopped_for_good))
+            if not self.only_tapes:
+                self.bill.correct(reported, kept_back=bool(self._hidden or self._stopped_for_good))
 
-    def _missed(self) -> bool:
-        return bool(self.taping and self.taping.miss and not self.taping.may_go_live)
+    @property
+    def is_offline(self) -> bool:
+        """Whether every call must be replayed."""
+        return bool(self.taping and not self.taping.may_go_live)
+
+    @property
+    def refuses_unreadable(self) -> bool:
+        return self.is_offline or not self.only_tapes
 
     def stop(self, why: str) -> None:
         if not self.stopped:
@@ -249,11 +259,6 @@ class Watcher:
             if matches:
                 return (pin.result,)
         return None
-
-    def note_key(self, url: str, headers: Mapping[str, str], *, live: bool) -> None:
-        """Raises `Unverifiable` if the call may not be made, as with a dummy key."""
-        if self.guard:
-            self.guard(url, headers, live)
 
     def note_request(self, api: Wire, sent: Sent) -> None:
         with self._lock:

@@ -109,6 +109,8 @@ def begin(url: str, headers: Mapping[str, str], body: bytes | None) -> ModelCall
         return None
     if isinstance(found, Request):
         return ModelCall(watcher, found)
+    if not watcher.refuses_unreadable:
+        return None
     watcher.give_up(found)
     return ModelCall(watcher, None)
 

@@ -120,18 +120,16 @@ class _Relay:
 
     def _instead(self, request: Incoming, url: httpx2.URL) -> Response | None:
         """Our own answer to a request that is no model call, if a replay must not pass it on."""
-        watcher = self._watcher
-        is_closed = watcher.taping and not watcher.taping.may_go_live
-        find_dummy = watcher.find_dummy
-        if not (is_closed or (find_dummy and find_dummy([str(url), *request.headers.values()]))):
+        guard, is_offline = self._watcher.guard, self._watcher.is_offline
+        if not (is_offline or (guard and guard.dummy_in([str(url), *request.headers.values()]))):
             return None
         if _COUNTS_TOKENS(url.path):  # If refused, Claude Code would count with a model call.
             counts = dict.fromkeys(("input_tokens", "totalTokens"), len(request.body) // 4)
             return Response(200, _JSON, json.dumps(counts).encode())
         if request.method in ("GET", "HEAD") or url.path.startswith("/api/"):
             return _error(404, "pytest-agentsuite is replaying, and does not pass this request on")
-        if not is_closed:
-            watcher.note_key(str(url), request.headers, live=True)
+        if guard and not is_offline:
+            guard.check(str(url), request.headers, live=True)
         raise Unverifiable(
             f"cannot be replayed: the request to {_shown(url)} is no model call, so it is not "
             "recorded; pin the tool that makes it, or run with a key and --agentsuite-replay=auto"
