@@ -1,13 +1,12 @@
 """Comparing taped requests: whether two are the same, and where they are not."""
 
 import difflib
-import itertools
 import json
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from datetime import date
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
+from pytest_agentsuite.gate import dates
 from pytest_agentsuite.gate.messages import (
     calls_given,
     is_said,
@@ -27,33 +26,13 @@ from pytest_agentsuite.records.tape import (
 )
 from pytest_agentsuite.records.values import as_text
 
-TODAY, SEED = "⟨today⟩", "⟨seed⟩"
+TODAY, SEED = dates.TODAY, "⟨seed⟩"
 _SHORTEST_SEED = 100_000
 """A smaller number in a text is more likely to be something else."""
 _LINKS = ("previous_response_id", "conversation", "container")
 """Parameters that name something which the provider has kept for this attempt."""
 _GROUPS = ("functionDeclarations", "function_declarations", "tools")
 _Path = tuple[str | int, ...]
-
-
-def _spellings(day: date) -> Iterator[str]:
-    yield from (day.isoformat(), f"{day:%Y/%m/%d}")
-    for month, number in ((f"{day:%m}", f"{day:%d}"), (str(day.month), str(day.day))):
-        yield from (f"{month}/{number}/{day.year}", f"{number}/{month}/{day.year}")
-        yield f"{number}.{month}.{day.year}"
-    ending = {1: "st", 2: "nd", 3: "rd"}.get(day.day % 20 if day.day < 30 else day.day - 30, "th")
-    numbers = (str(day.day), f"{day:%d}", f"{day.day:2}", f"{day.day}{ending}")
-    for month, number in itertools.product((f"{day:%B}", f"{day:%b}"), numbers):
-        yield from (f"{month} {number}, {day.year}", f"{month} {number} {day.year}")
-        yield f"{number.strip()} {month} {day.year}"
-
-
-def _dates(tapes: Iterable[Tape]) -> str:
-    """A pattern for the days of these tapes. A weekday beside one goes with it."""
-    days = [date.fromisoformat(day) for day in {day for tape in tapes for day in tape.days}]
-    weekdays = "|".join(f"{day:%A}|{day:%a}" for day in days)
-    forms = "|".join(sorted({re.escape(form) for day in days for form in _spellings(day)}))
-    return rf"(?<!\d)(?:(?:{weekdays}),? )?(?:{forms})(?!\d)(?:,? \(?(?:{weekdays})\b\)?)?"
 
 
 class Difference(NamedTuple):
@@ -79,11 +58,15 @@ class _Conversation(NamedTuple):
 class Comparer:
     """Compares the requests of two tapes, without what differs from one attempt to the next."""
 
-    def __init__(self, old: Tape, new: Tape, clean: Callable[[str], str] = str) -> None:
-        """``clean`` removes more from each text. It gets the texts of both sides."""
-        self._clean = clean
-        self._dates = re.compile(_dates((old, new)))
-        self._years = {day[:4] for day in (*old.days, *new.days)}
+    def __init__(
+        self, old: Tape, new: Tape, clean: Callable[[str], str] = str, *, spelled: bool = False
+    ) -> None:
+        """``clean`` removes more from each text of both sides.
+
+        With ``spelled``, it is a difference if today's date is written in another way.
+        """
+        self._clean, self._spelled = clean, spelled
+        self._dates = dates.Dates([*old.days, *new.days])
         self._seeds = [str(tape.seed) for tape in (old, new) if tape.seed >= _SHORTEST_SEED]
         self._given = calls_given(new) | calls_given(old)
         # A stream has the same thoughts twice, encrypted differently, and clients keep either.
@@ -98,9 +81,7 @@ class Comparer:
         """The text as it would be on any day and with any seed."""
         if (known := self._texts.get(text)) is not None:
             return known
-        plain = self._clean(text).replace(SCRUBBED, "")
-        if any(year in plain for year in self._years):
-            plain = self._dates.sub(TODAY, plain)
+        plain = self._dates.marked(self._clean(text).replace(SCRUBBED, ""), spelled=self._spelled)
         for seed in self._seeds:
             if seed in plain:
                 plain = re.sub(rf"(?<!\d)(?<!\d\.){seed}(?!\.?\d)", SEED, plain)
@@ -203,7 +184,9 @@ def named_tools(tools: list[Any]) -> dict[str, Any]:
         rest = {key: value for key, value in tool.items() if key not in (group, "function")}
         if isinstance(function := tool.get("function"), dict):
             rest |= function
-        name = tool_name(tool) or str(rest.get("type") or next(iter(rest), ""))
+        name = tool_name(tool) or str(
+            rest.get("server_label") or rest.get("type") or next(iter(rest), "")
+        )
         inner = named_tools(tool[group]) if group else {}
         for key, one in [*([(name, rest)] if rest else []), *inner.items()]:
             found[f"{key} ({len(found) + 1})" if key in found else key] = one
@@ -271,7 +254,7 @@ class Parting(NamedTuple):
 
 def first_change(old: Tape, new: Tape) -> Parting | None:
     """Where the agent itself sent something else. None also if the model went another way first."""
-    comparer = Comparer(old, new)
+    comparer = Comparer(old, new, spelled=True)
     left = [
         (comparer.key(parts), parts, call.gist)
         for call, parts in zip(old.calls, map(comparer.own, old.requests()), strict=True)

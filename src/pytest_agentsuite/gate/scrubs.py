@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_agentsuite.gate.requests import TODAY
+from pytest_agentsuite.gate.dates import ANY_TODAY
 from pytest_agentsuite.records.tape import shared
 
 _SHAPES = {
@@ -17,7 +17,7 @@ _UNIT = r" ?(?:[mµun]?s|secs?|(?:milli)?seconds?)\b"
 _WORD = re.compile(
     "|".join(
         [
-            rf"{TODAY}T?|⟨\w+⟩|\[redacted\]",
+            rf"{ANY_TODAY}T?|⟨\w+⟩|\[redacted\]",
             *_SHAPES.values(),
             rf"{_NUMBER}(?:(?!\w)|(?={_UNIT}))",
             rf"\w+?(?=_{next(iter(_SHAPES.values()))})|_(?=[0-9a-f]{{8}}-)|\w+|\s+|.",
@@ -50,7 +50,7 @@ def patterns(before: str, now: str) -> list[str]:
             return []
         found[label + value], start = None, at + 1
     # A pattern is applied before today's date is replaced by its mark.
-    texts = [text.replace(TODAY, _ANY_DAY) for text in (before, now)]
+    texts = [re.sub(ANY_TODAY, _ANY_DAY, text) for text in (before, now)]
     for pattern in found:
         texts = [re.sub(pattern, "", text) for text in texts]
     return list(found) if texts[0] == texts[1] else []
@@ -60,7 +60,7 @@ def _label(before: list[str]) -> str:
     """A pattern for the word that leads up to a value, so that other values still count."""
     label = ""
     for word in reversed(before):
-        if word.startswith(TODAY):
+        if re.match(ANY_TODAY, word):
             label = (r"[\d-]{10}T" if word.endswith("T") else r"[\w ,./-]{8,30}?") + label
         elif word.startswith(("⟨", "[redacted")) or len(word) > _LONGEST_LABEL:
             break

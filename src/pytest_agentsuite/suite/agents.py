@@ -108,7 +108,7 @@ def load_agent(
         and _watches_an_agent(config, registry)
     )
     keys, made_up = config.keys, dict[str, str]()
-    gets_dummies = bool(keys and (only_taped or is_replayed(raw, judge=is_judge)))
+    gets_dummies = bool(keys and (only_taped or keys.is_replayed(raw, judge=is_judge)))
     if keys and selected and gets_dummies:
         made_up = keys.supply(raw)
 
@@ -131,10 +131,8 @@ def load_agent(
         raw = expand(raw, place, place.line, remedy, made_up.get)
     agent.settings = validate(AgentSettings.model_validate, _only(raw, common_keys, place), place)
     if only_taped:
-        agent.only_taped, agent.settings = (
-            True,
-            agent.settings.model_copy(update={"watch": Watch()}),
-        )
+        agent.only_taped = True
+        agent.settings = agent.settings.model_copy(update={"watch": Watch()})
     if function is not None:
         agent.adapter = FunctionAdapter(function)
         return agent
@@ -158,16 +156,12 @@ def load_agent(
     return agent
 
 
-def is_replayed(raw: dict[str, Any], *, judge: bool) -> bool:
-    """Whether an agent with these settings, which are not validated yet, can be replayed."""
-    watched = str(raw.get("watch")).lower() not in ("none", "false", "no", "off", "0")
-    return watched or (judge and not raw.keys().isdisjoint(("chat", "http")))
-
-
 def _watches_an_agent(config: Config, registry: Registry) -> bool:
+    from pytest_agentsuite.suite.keys import Keys
+
     declared = (config.raw["agents"][name] for name in config.settings.agents)
     coded = (agent.settings for agent in catalog(registry).agents.values())
-    return any(is_replayed(raw, judge=False) for raw in (*declared, *coded))
+    return any(Keys.is_replayed(raw, judge=False) for raw in (*declared, *coded))
 
 
 def _unwatchable(adapter: str) -> str | None:

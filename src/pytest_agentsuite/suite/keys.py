@@ -11,7 +11,6 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.redact import DUMMY, names_a_credential
-from pytest_agentsuite.suite.agents import is_replayed
 from pytest_agentsuite.system.dummies import Dummies, showing
 
 _OTHERS = "AI_GATEWAY CEREBRAS DEEPSEEK FIREWORKS GROQ MISTRAL OPENROUTER TOGETHER TOGETHERAI XAI"
@@ -50,8 +49,8 @@ class Keys:
         with contextlib.suppress(SuiteError, AttributeError, TypeError):
             raw = read_mapping(file, file.name) if file else {}
             declared = (raw.get("agents") or {}).values()
-            agents = [agent for agent in declared if is_replayed(agent, judge=False)]
-            if is_replayed(judge := raw.get("judge") or {}, judge=True):
+            agents = [agent for agent in declared if self.is_replayed(agent, judge=False)]
+            if self.is_replayed(judge := raw.get("judge") or {}, judge=True):
                 self.supply(judge)
         for agent in agents or [{}]:  # With none, a conftest may yet register one.
             self.supply(agent)
@@ -92,6 +91,11 @@ class Keys:
         text = " ".join(texts)
         made_up = self._dummies.values.items() if DUMMY in text else ()
         return next((name for name, value in made_up if value != _NOWHERE and value in text), None)
+
+    @staticmethod
+    def is_replayed(settings: dict[str, Any], *, judge: bool) -> bool:
+        watched = str(settings.get("watch")).lower() not in ("none", "false", "no", "off", "0")
+        return watched or (judge and not settings.keys().isdisjoint(("chat", "http")))
 
 
 def _in_env_files(root: Path) -> Iterator[str]:

@@ -12,7 +12,7 @@ class Player:
     """Gives out each recorded call once, in any order, as sub-agents may run side by side."""
 
     def __init__(self, old: Tape, new: Tape, clean: Callable[[str], str]) -> None:
-        self._comparer = comparer = Comparer(old, new, clean)
+        self._comparer = comparer = Comparer(old, new, clean, spelled=True)
         self._left: dict[Hashable, list[tuple[dict[str, Any], Taped]]] = {}
         for plain, call in zip(map(comparer.plain, old.requests()), old.calls, strict=True):
             self._left.setdefault(comparer.key(plain), []).append((plain, call))

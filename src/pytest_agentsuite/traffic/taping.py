@@ -47,7 +47,7 @@ class Source(NamedTuple):
 def with_own_masks(asked: Asked) -> Asked:
     """Mark each mask that the agent wrote itself, or it would equal any secret in its place."""
     return asked._replace(
-        messages=changed(asked.messages, lambda text: text.replace(MASK, f"⟨{MASK}⟩"))
+        messages=changed(asked.messages, lambda text: text.replace(MASK, f"{MASK}⟨by the agent⟩"))
     )
 
 

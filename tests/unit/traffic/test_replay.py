@@ -141,6 +141,9 @@ def test_a_number_that_only_contains_the_seed_counts(form):
         ("3/1/2026", "4/22/2026", True),
         ("01.03.2026", "22.04.2026", True),
         ("due 2026-03-01", "due 2026-03-01", True),
+        ("Sunday, March 1, 2026", "April 22, 2026", False),
+        ("2026-03-01", "April 22, 2026", False),
+        ("3/1/2026", "22/4/2026", False),
         ("2026-03-01", "2026-04-23", False),
         ("2026-03-02", "2026-04-23", False),
         ("11 March 2026", "122 April 2026", False),
@@ -149,6 +152,12 @@ def test_a_number_that_only_contains_the_seed_counts(form):
 def test_only_todays_date_does_not_count(before, now, is_same):
     found = miss({"prompt": before}, {"prompt": now}, then={"day": "2026-03-01"}, day="2026-04-22")
     assert (found is None) == is_same
+
+
+@pytest.mark.parametrize("before", ["3/1/2026", "01/03/2026"])
+def test_a_day_that_reads_the_same_both_ways_matches_either(before):
+    days = {"then": {"day": "2026-03-01"}, "day": "2026-04-04"}
+    assert not miss({"prompt": before}, {"prompt": "4/4/2026"}, **days)
 
 
 def test_the_workspace_is_this_attempts_own_in_request_and_reply():
