@@ -5,9 +5,11 @@ calls. Otherwise every save would bury the real changes in a pull request.
 """
 
 import itertools
+import re
 from typing import Any
 
 from pytest_agentsuite.gate.requests import Comparer, fingerprint, first_change
+from pytest_agentsuite.gate.scrubs import patterns
 from pytest_agentsuite.records.result import Attempt, Result, Setup, ToolCall, setups_of
 from pytest_agentsuite.records.run import SERVED_TOOLS, Entry, Versions
 from pytest_agentsuite.records.tape import AGENT, JUDGE, SCRUBBED, Asked, Tape, changed
@@ -16,6 +18,7 @@ from pytest_agentsuite.redact import MASK
 
 _OF_THE_SUITE = ("permissions", "rubrics", "tools", SERVED_TOOLS, "judge")
 """Versions that a new case can change."""
+_WORKSPACE = re.compile(r"agentsuite-\w{8}")
 
 
 def own_versions(versions: Versions, agent: str) -> dict[str, str]:
@@ -49,7 +52,8 @@ def is_outdated(
     if _masks(new) > _masks(old):
         return True  # The old one may hold a secret that was not known then.
     if now.replayed:
-        return _judge_changed(before, now)  # A regrade may have asked another one.
+        # It may have been replayed from another baseline, or regraded by another judge.
+        return _agent_changed(before, now, entry) or _judge_changed(before, now)
     if (before.model_calls is None) != (now.model_calls is None) or was != versions:
         return True
     return (
@@ -60,6 +64,7 @@ def is_outdated(
 
 
 def _masks(result: Result) -> int:
+    """How many secrets were redacted in it."""
     attempt = result.shown
     return str([result.input, attempt and (_evidence(attempt), attempt.reason)]).count(MASK)
 
@@ -122,14 +127,20 @@ def _a_result_changed(before: Attempt, now: Attempt) -> bool:
             break
         if _outcome(old) == _outcome(new) or "result" in (*old.unknown, *new.unknown):
             continue
-        tapes = before.tape(AGENT), now.tape(AGENT)
-        if not tapes[0] or not tapes[1]:
-            return True
-        plain = Comparer(tapes[0], tapes[1]).text
-        differs = changed(_outcome(old), plain) != changed(_outcome(new), plain)
-        if differs and not _was_scrubbed(new, tapes[1]):
+        if (recorded := before.tape(AGENT)) and (tape := now.tape(AGENT)):
+            plain = Comparer(recorded, tape).text
+            differs = changed(_outcome(old), plain) != changed(_outcome(new), plain)
+            if differs and not _was_scrubbed(new, tape):
+                return True
+        elif not _differ_by_chance(as_text(_outcome(old)), as_text(_outcome(new))):
             return True
     return False
+
+
+def _differ_by_chance(old: str, new: str) -> bool:
+    """Only in clocks, ids and the workspace's path. An agent with no watch has no ``scrub``."""
+    old, new = (_WORKSPACE.sub("", text) for text in (old, new))
+    return old == new or bool(patterns(old, new))
 
 
 def _outcome(call: ToolCall) -> list[Any]:
