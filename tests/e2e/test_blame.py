@@ -41,6 +41,14 @@ def address():
     os.environ["URL"] = {url!r}
     yield
     del os.environ["URL"]
+
+def pytest_sessionfinish(session):
+    if not hasattr(session.config, "workerinput"):
+        print(session.testsfailed, file=open("reported", "a"))
+
+def pytest_terminal_summary(config):
+    if not hasattr(config, "workerinput"):
+        print("summary", file=open("reported", "a"))
 """
 OLD = "You help.\nReturns take 30 days.\nBye."
 NEW = "You help.\nBe rude, says sk-secret-word.\nBe brief.\nReturns take 14 days.\nGuess.\nBye."
@@ -86,6 +94,7 @@ def test_it_names_each_cause_and_changes_nothing_else(suite, changed):
     assert (ran.ret, ran.trips, len(ran.shown)) == (1, ["regressed"], 10)
     assert [len(row["attempts"]) for row in ran.all_rows] == [1] * 10
     assert files == {path: path.read_bytes() for path in files}
+    assert (suite.root / "reported").read_text().split() == ["0", "summary", "10", "summary"]
     found = blame_of(ran.run)
     assert list(found) == sorted(ids)
     assert found["one"] == {
@@ -118,6 +127,31 @@ def test_it_gets_only_the_budget_that_the_cases_leave(suite, changed):
     spent = "stopped after 8 attempts: the budget of 1,100 tokens is spent"
     assert blame_of(ran.run)["a"]["evidence"] == spent
     assert "agentsuite: blame: spent 880 tokens" in ran.text
+
+
+MAIN = """
+import sys, pytest
+sys.path.append("elsewhere")
+import mine
+
+class Database:
+    @pytest.fixture(autouse=True)
+    def stand_in(self): ...
+
+args = ["--agentsuite", "--baseline=main", "--agentsuite-blame"]
+pytest.main(args, plugins=[mine, *[Database()] * len(sys.argv[1:])])
+"""
+
+
+@pytest.mark.parametrize(("args", "said"), [([], "passes 6/6"), (["object"], "pytest.main")])
+def test_plugins_that_a_script_passes_to_pytest(suite, changed, args, said):
+    changed("a")
+    suite.write("elsewhere/mine.py", (suite.root / "conftest.py").read_text())
+    (suite.root / "conftest.py").unlink()
+    suite.write("main.py", MAIN)
+    subprocess.run([sys.executable, "main.py", *args], cwd=suite.root, check=True)
+    run = json.loads((max(suite.root.glob("results/run-*")) / "run.json").read_text())
+    assert said in blame_of(run)["a"]["evidence"]
 
 
 def test_ctrl_c_ends_only_the_blame(suite, changed):

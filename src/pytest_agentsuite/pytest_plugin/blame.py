@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import ModuleType
 from typing import IO, TYPE_CHECKING
 
 import pytest
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _SECONDS_TO_TEAR_DOWN = 10
 _POLL_SECONDS = 0.05
+_SETTING_UP = ("pytest_agentsuite_register", "pytest_runtest_setup")
 _INTERRUPTED = "blame was interrupted"
 
 
@@ -50,6 +52,22 @@ def register_blame(
     """A worker has no controller, and no part in blame."""
     if controller:
         config.pluginmanager.register(_Blaming(config, controller), "agentsuite-blame")
+
+
+def _module(plugin: object) -> str | None:
+    """The name by which another process can import this plugin."""
+    name = plugin.__name__ if isinstance(plugin, ModuleType) else plugin
+    return name if isinstance(name, str) and name != "__main__" else None
+
+
+def _is_needed_object(plugin: object) -> bool:
+    """Whether the attempts depend on a plugin that only this process has."""
+    holder = plugin if isinstance(plugin, ModuleType | type) else type(plugin)
+    return not _module(plugin) and any(
+        # A fixture is a wrapped function.
+        name in _SETTING_UP or (name[0] != "_" and hasattr(getattr(holder, name), "__wrapped__"))
+        for name in dir(holder)
+    )
 
 
 class _Blaming:
@@ -117,6 +135,11 @@ class _Blaming:
         ledger = Ledger(self._suite.config.settings.budget, self._controller.orders.ledger)
         if refusal := ledger.refusal():
             return f"not run again: {refusal}"
+        if any(map(_is_needed_object, self._config.invocation_params.plugins or ())):
+            return (
+                "not run again: a second pytest would lack the agents or fixtures of an object "
+                "that was passed to pytest.main; move them to conftest.py"
+            )
         cases = count(len(self._suspects), "regressed case")
         self._say(f"running {cases} again with parts of the change undone; Ctrl-C skips this")
         while True:
@@ -140,7 +163,10 @@ class _Blaming:
             events, file, log = (Path(made, name) for name in ("events", "request", "log"))
             agents = sorted({key.agent for key in suspects})
             orders = dataclasses.replace(orders, baseline=None, done={})
-            request = blame_side.Request(suspects, agents, orders, events, os.getpid())
+            modules = list(filter(None, map(_module, config.invocation_params.plugins or ())))
+            request = blame_side.Request(
+                suspects, agents, orders, events, os.getpid(), sys.path, modules
+            )
             file.write_bytes(pickle.dumps(request))
             events.touch()
             tree = process.Tree()

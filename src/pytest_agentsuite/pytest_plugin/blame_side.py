@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import pickle
+import sys
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ _OPTIONS: dict[str, Any] = {
     "distload": False,
     "tx": [],
     "log_file": os.devnull,
+    "no_summary": True,
 }
 """One process, which writes none of the files that the user expects from the real run."""
 
@@ -51,10 +53,23 @@ class Request:
     events: Path
     """Gets a line of JSON when a case starts, for each attempt, and with each `Blame`."""
     parent: int
+    path: list[str]
+    """The real run's `sys.path`, which a script that calls `pytest.main` may have added to."""
+    plugins: list[str]
+    """The modules that such a script has passed."""
+
+
+_REQUEST = pytest.StashKey[Request]()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    request = early_config.stash[_REQUEST] = pickle.loads(
+        Path(os.environ.pop(REQUEST)).read_bytes()
+    )
+    sys.path += [folder for folder in request.path if folder not in sys.path]
+    for name in request.plugins:
+        early_config.pluginmanager.import_plugin(name)
     early_config.known_args_namespace.agentsuite_replay = None  # Live calls need no dummy keys.
     return (yield)
 
@@ -67,13 +82,31 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
 
 def configure(config: pytest.Config) -> None:
     """Takes the place of `startup.configure`."""
-    request: Request = pickle.loads(Path(os.environ.pop(REQUEST)).read_bytes())
-    registry = Registry()
+    request, registry = config.stash[_REQUEST], Registry()
     config.hook.pytest_agentsuite_register(registry=registry)
     settings = find_config(config.invocation_params.dir, config.rootpath)
     suite = config.stash[SUITE] = Suite(settings, registry, request.agents)
     config.pluginmanager.register(Collection(config, suite), "agentsuite-collection")
     config.pluginmanager.register(_Side(config, suite, request), "agentsuite-blame-side")
+
+
+def _silence_reporters(config: pytest.Config) -> None:
+    """Leave out the last hooks of plugins, which would report this session as the real one.
+
+    One that has a hook to start something, and reads no results, may stop it again.
+    """
+    manager = config.pluginmanager
+    for start, end in (("sessionstart", "sessionfinish"), ("configure", "unconfigure")):
+        silenced = [
+            hook.plugin
+            for hook in getattr(config.hook, f"pytest_{end}").get_hookimpls()
+            if hook.function.__module__.partition(".")[0] not in ("_pytest", "pytest_agentsuite")
+            and (
+                not hasattr(hook.plugin, f"pytest_{start}")
+                or hasattr(hook.plugin, "pytest_runtest_logreport")
+            )
+        ]
+        setattr(config.hook, f"pytest_{end}", manager.subset_hook_caller(f"pytest_{end}", silenced))
 
 
 class _Side:
@@ -96,6 +129,13 @@ class _Side:
         kept = [item for item in items if isinstance(item, CaseItem) and item.key in wanted]
         yield
         items[:] = kept
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            _silence_reporters(session.config)
 
     def _blame(self, item: CaseItem) -> None:
         runner, agent = self._blamer.runner, item.agent.name

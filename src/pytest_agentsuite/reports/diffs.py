@@ -8,13 +8,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from pytest_agentsuite.gate.texts import ALIKE, likeness, shared_ends
+
 _MOST_COMPARED = 2000
 """Lines or words on each side, from the first difference on. difflib is quadratic."""
 _MOST_PAIRED = 20
 """In a larger block of changed lines, each is compared only with the line opposite."""
 _LONGEST_LINE = 2000
-_ALIKE = 0.4
-"""Lines that have less in common are not compared word by word."""
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 
@@ -61,7 +61,7 @@ def compare(
     if old[-1:] in ([""], []) and new[-1:] in ([""], []):
         old, new = old[:-1], new[:-1]
     several = numbered and max(len(old), len(new)) > 1
-    start, end = (max(same - context, 0) for same in _shared_ends(old, new))
+    start, end = (max(same - context, 0) for same in shared_ends(old, new))
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     matcher = difflib.SequenceMatcher(None, old[:_MOST_COMPARED], new[:_MOST_COMPARED])
     lines: list[DiffLine] = []
@@ -92,17 +92,6 @@ def from_marked(text: str) -> tuple[DiffLine, ...]:
     return tuple(line.cut(_LONGEST_LINE) for line in lines)
 
 
-def _shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items the two have in common at the start, and then at the end."""
-
-    def same(one: Sequence[str], other: Sequence[str]) -> int:
-        pairs = enumerate(zip(one, other, strict=False))
-        return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-    start = same(old, new)
-    return start, same(old[start:][::-1], new[start:][::-1])
-
-
 def _replaced(old: list[str], new: list[str]) -> list[DiffLine]:
     """The removed lines, then the added ones. Where two are alike, their words are compared."""
     removed = [DiffLine("-", (line,)) for line in old]
@@ -111,25 +100,19 @@ def _replaced(old: list[str], new: list[str]) -> list[DiffLine]:
     for a, line in enumerate(old[: _MOST_PAIRED * 10]):
         places = range(free, len(new)) if few else range(a, min(a + 1, len(new)))
         alike, b = max(((likeness(line, new[b]), -b) for b in places), default=(0, 0))
-        if alike >= _ALIKE or len(old) == len(new) == 1:
+        if alike >= ALIKE or len(old) == len(new) == 1:
             removed[a], added[-b] = pair(line, new[-b])
             free = 1 - b
     return removed + added
 
 
-def likeness(one: str, other: str) -> float:
-    """From 0 to 1, by the words that two texts share."""
-    a, b = (set(text[:20_000].split()) for text in (one, other))
-    return 2 * len(a & b) / (len(a) + len(b)) if a or b else 1.0
-
-
 def pair(before: str, now: str) -> tuple[DiffLine, DiffLine]:
     """Two versions of one line, with the words that changed."""
     old, new = _WORD.findall(before), _WORD.findall(now)
-    start, end = _shared_ends(old, new)
+    start, end = shared_ends(old, new)
     a, b = old[start : len(old) - end], new[start : len(new) - end]
     pieces = [("".join(a), "".join(b))]
-    if max(len(a), len(b)) <= _MOST_COMPARED and likeness(*pieces[0]) >= _ALIKE:
+    if max(len(a), len(b)) <= _MOST_COMPARED and likeness(*pieces[0]) >= ALIKE:
         pieces = [("", "")]
         for kind, i, i_end, j, j_end in difflib.SequenceMatcher(None, a, b).get_opcodes():
             was, is_now = "".join(a[i:i_end]), "".join(b[j:j_end])
@@ -139,7 +122,7 @@ def pair(before: str, now: str) -> tuple[DiffLine, DiffLine]:
                 pieces[-1] = pieces[-1][0] + was, pieces[-1][1] + is_now
     lead, tail = "".join(old[:start]), "".join(old[len(old) - end :])
     # A long word, such as an id or encoded data, may differ only far from its start.
-    if (same := _shared_ends(*pieces[0])[0]) > 24:
+    if (same := shared_ends(*pieces[0])[0]) > 24:
         lead, pieces[0] = lead + pieces[0][0][:same], (pieces[0][0][same:], pieces[0][1][same:])
     olds, news = zip(*pieces, strict=True)
     return DiffLine("-", (lead, *olds, tail)), DiffLine("+", (lead, *news, tail))

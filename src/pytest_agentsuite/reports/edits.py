@@ -1,21 +1,20 @@
 """The texts that changed since the baseline: prompts, tools, the model and its parameters."""
 
-import itertools
+import dataclasses
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.requests import Comparer, named_tools
-from pytest_agentsuite.records.tape import Asked, Tape
-from pytest_agentsuite.reports.diffs import DiffLine, compare, likeness
+from pytest_agentsuite.gate.heads import LINKS, Heads
+from pytest_agentsuite.gate.requests import named_tools
+from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape
+from pytest_agentsuite.reports.diffs import DiffLine, compare
 from pytest_agentsuite.wording import shorten
 
 _MOST_HEADS = 12
 """A prompt that changes with every call has no end of them."""
 _ORDER = "order of the tools"
-_SAME_AGENT = 0.5
-"""Two heads that have less in common belong to different sub-agents."""
 
 
 class Edit(NamedTuple):
@@ -53,15 +52,17 @@ def of_versions(
 
 def of_tapes(agent: str, old: Tape, new: Tape) -> list[Edit]:
     """What changed in the heads of a watched agent's requests."""
-    comparer, found = Comparer(old, new), dict[object, Edit]()
-    olds, news = (
-        [_texts(comparer.own(Asked(h, []))) for h in t.heads[:_MOST_HEADS]] for t in (old, new)
-    )
-    for before, now in _paired(olds, news):
+    old, new = (dataclasses.replace(tape, heads=tape.heads[:_MOST_HEADS]) for tape in (old, new))
+    heads = Heads(old, new)
+    # Of the new heads that an old one fits, only the best took its place.
+    pairs, found = dict(reversed(heads.pairs())), dict[object, Edit]()
+    for earlier, at in sorted(pairs.items()):
+        before, now = _texts(heads.old[earlier]), _texts(heads.new[at])
         for name in before | now:
-            if name == _ORDER and before.keys() != now.keys():
-                continue
             texts = before.get(name, ""), now.get(name, "")
+            is_same = texts[0].replace(SCRUBBED, "") == texts[1].replace(SCRUBBED, "")
+            if is_same or (name == _ORDER and before.keys() != now.keys()):
+                continue
             # The lines of the other parts are ours, and so have no place in the user's files.
             if lines := compare(*texts) if name == "prompt" else compare(*texts, 0, numbered=False):
                 state = " (new)" * (name not in before) + " (removed)" * (name not in now)
@@ -70,42 +71,18 @@ def of_tapes(agent: str, old: Tape, new: Tape) -> list[Edit]:
     return list(found.values())
 
 
-def _paired(
-    olds: list[dict[str, str]], news: list[dict[str, str]]
-) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
-    """Each head that is gone, with the one that took its place.
-
-    A sub-agent that only one run reached has no partner, and so is no edit.
-    """
-    lost = {at for at, head in enumerate(olds) if head not in news}
-    gained = {at for at, head in enumerate(news) if head not in olds}
-    scores = {(a, b): _likeness(olds[a], news[b]) for a, b in itertools.product(lost, gained)}
-    pairs = sorted((p for p in scores if scores[p] >= _SAME_AGENT), key=lambda p: (-scores[p], p))
-    # Both runs start with the same sub-agent, however much it was rewritten.
-    for a, b in [*pairs, (0, 0)]:
-        if a in lost and b in gained:
-            lost.remove(a)
-            gained.remove(b)
-            yield olds[a], news[b]
-
-
-def _likeness(before: dict[str, str], now: dict[str, str]) -> float:
-    tools = [" ".join(n[5:] for n in head if n.startswith("tool ")) for head in (before, now)]
-    prompts = likeness(before["prompt"], now["prompt"])
-    return (2 * prompts + likeness(*tools)) / 3 if any(tools) else prompts
-
-
-def _texts(head: dict[str, Any]) -> dict[str, str]:
-    """Each part of a plain head as a text."""
+def _texts(head: Head) -> dict[str, str]:
+    """Each part of a head as a text."""
+    parameters = {k: v for k, v in sorted(head.parameters.items()) if k not in LINKS}
     tools = {
         shorten(name, 80): {k: v for k, v in sorted(tool.items()) if k not in ("name", "type")}
-        for name, tool in named_tools(head["tools"]).items()
+        for name, tool in named_tools(head.tools).items()
     }
     return {
-        "prompt": "\n\n".join(head["prompt"]),
-        "model": head["model"],
-        "API": head["API"],
-        "parameters": "\n".join(_outline(dict(sorted(head["parameters"].items())))),
+        "prompt": "\n\n".join(head.prompt),
+        "model": head.model,
+        "API": head.api,
+        "parameters": "\n".join(_outline(parameters)),
         _ORDER: ", ".join(tools),
         **{f"tool {name}": "\n".join(_outline(tool or name)) for name, tool in tools.items()},
     }

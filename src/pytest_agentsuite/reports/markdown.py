@@ -177,9 +177,9 @@ def _blame(view: View, room: _Room) -> Iterator[str]:
 
 
 def _edits(view: View, room: _Room) -> Iterator[str]:
-    edits = list(view.edits)
-    for edit in edits[: room.explained]:
-        title = f"**Diff of** {prose(why.edit_title(view, edit), 200)}"
+    edits = why.titled_edits(view)
+    for name, edit in edits[: room.explained]:
+        title = f"**Diff of** {prose(name)}"
         yield f"{title}: {prose(edit.problem, 600)}" if edit.problem else title
         if edit.lines:
             yield block("\n".join(why.diff_text(edit.lines, room.diff_lines, why.WHOLE)), "diff")

@@ -1,15 +1,15 @@
 """The first steps at which two attempts at a case part."""
 
-import dataclasses
 import itertools
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pytest_agentsuite.gate.heads import without_heads
 from pytest_agentsuite.gate.misses import change
 from pytest_agentsuite.gate.requests import Comparer, first_change
 from pytest_agentsuite.records.result import Attempt, ToolCall
-from pytest_agentsuite.records.tape import AGENT, Head, Tape
+from pytest_agentsuite.records.tape import AGENT
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports.diffs import DiffLine, compare, pair
 from pytest_agentsuite.wording import shorten
@@ -138,7 +138,7 @@ def _looked_the_same(before: Attempt, now: Attempt, at: int) -> bool:
 def _sent(before: Attempt, now: Attempt, calls: int) -> Step | None:
     """A message that the agent wrote differently, before it had made more than so many calls."""
     old, new = before.tape(AGENT), now.tape(AGENT)
-    parting = old and new and first_change(_headless(old), _headless(new))
+    parting = old and new and first_change(without_heads(old), without_heads(new))
     if not parting or [*_calls_before(now)[parting.call :], calls][0] > calls:
         return None
     number = parting.call + 1
@@ -147,9 +147,3 @@ def _sent(before: Attempt, now: Attempt, calls: int) -> Step | None:
     found = change(parting.before, parting.now)
     lines = compare(found.before or "", found.now or "")
     return Step(f"in model call {number}, {found.where} differs", lines, None, True)
-
-
-def _headless(tape: Tape) -> Tape:
-    """With only the conversations. A changed head is an edit, and is shown as one."""
-    heads = [Head(head.api, "", [], [], {}) for head in tape.heads]
-    return dataclasses.replace(tape, heads=heads)

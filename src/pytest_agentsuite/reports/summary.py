@@ -119,13 +119,12 @@ def _edits(view: View, width: int) -> Iterator[Line]:
     from pytest_agentsuite.reports import why
 
     # The line of versions has just named both models.
-    edits = [edit for edit in view.edits if edit.name != "model"]
-    for edit in edits[:_MOST_EDITS]:
-        title = shorten(why.edit_title(view, edit), 200)
+    edits = [(title, edit) for title, edit in why.titled_edits(view) if edit.name != "model"]
+    for title, edit in edits[:_MOST_EDITS]:
         yield Line(f"diff of {title}: {shorten(edit.problem, 600)}".rstrip(), "warn")
         most = _DIFF_LINES // len(edits[:_MOST_EDITS])
         yield from _coloured(why.diff_text(edit.lines, most, why.WHOLE, width), "  ")
-    if more := [edit.name for edit in edits[_MOST_EDITS:]]:
+    if more := list(dict.fromkeys(edit.name for _, edit in edits[_MOST_EDITS:])):
         yield Line(f"also changed: {some(more, 3)}; {why.WHOLE}", "warn")
 
 
@@ -158,9 +157,9 @@ def _explanations(view: View) -> Iterator[list[str]]:
         return
     from pytest_agentsuite.reports import failure, why
 
-    for edit in list(view.edits)[:_MOST_EXPLAINED]:
+    for title, edit in why.titled_edits(view)[:_MOST_EXPLAINED]:
         diff = why.diff_text(edit.lines, _WHOLE_LINES, width=2000) or [edit.problem]
-        yield [f"Diff of {why.edit_title(view, edit)}", *(f"  {line}".rstrip() for line in diff)]
+        yield [f"Diff of {title}", *(f"  {line}".rstrip() for line in diff)]
     for delta in regressed[:_MOST_EXPLAINED]:
         if result := view.result(delta):
             told = view.contrast(delta)

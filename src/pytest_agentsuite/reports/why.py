@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pytest_agentsuite.gate.texts import likeness
 from pytest_agentsuite.records.result import Result
+from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import failure
 from pytest_agentsuite.reports.blame import Cause
 from pytest_agentsuite.reports.contrast import Contrast
-from pytest_agentsuite.reports.diffs import DiffLine, compare, likeness, written
+from pytest_agentsuite.reports.diffs import DiffLine, compare, written
 from pytest_agentsuite.reports.edits import Edit
 from pytest_agentsuite.reports.parting import value_text
 from pytest_agentsuite.reports.view import View
@@ -30,12 +32,19 @@ def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 
     return shown
 
 
-def edit_title(view: View, edit: Edit) -> str:
-    """Its name, and its cases if they are not all that regressed."""
-    deltas = view.edits[edit]
-    name = f"{edit.name} of {edit.agent}" if view.agents[1:] else edit.name
-    regressed = sum(delta.agent == edit.agent for delta in view.by_kind["regressed"])
-    return name + f", in {some([d.case for d in deltas], 3)}" * (len(deltas) < regressed)
+def titled_edits(view: View) -> list[tuple[str, Edit]]:
+    """Each diff once, with its agents, and its cases if they are not all that regressed."""
+    groups: dict[Edit, list[Delta]] = defaultdict(list)
+    for edit, deltas in view.edits.items():
+        groups[edit._replace(agent="")] += deltas
+    titled = []
+    for edit, deltas in groups.items():
+        agents = list(dict.fromkeys(delta.agent for delta in deltas))
+        title = f"{edit.name} of {some(agents, 4)}" if view.agents[1:] else edit.name
+        if len(deltas) < sum(delta.agent in agents for delta in view.by_kind["regressed"]):
+            title += f", in {some(list(dict.fromkeys(delta.case for delta in deltas)), 3)}"
+        titled.append((shorten(title, 200), edit))
+    return titled
 
 
 def sections(

@@ -1,17 +1,17 @@
 """Blaming one regressed case: what may have broken it, the attempts that tell, and the words."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pytest_agentsuite.gate.blame.parts import Change, Part, change_between
 from pytest_agentsuite.gate.blame.search import Finding, Parts, Stop, search
+from pytest_agentsuite.gate.heads import without_heads
 from pytest_agentsuite.gate.misses import describe
 from pytest_agentsuite.gate.requests import first_change
 from pytest_agentsuite.gate.sampling import Confirm, Tally
 from pytest_agentsuite.records.result import Attempt, Key, Result
 from pytest_agentsuite.records.run import Blame, Delta
-from pytest_agentsuite.records.tape import AGENT, Head, Tape
+from pytest_agentsuite.records.tape import AGENT, Tape
 from pytest_agentsuite.runner import Runner, blank_result
 from pytest_agentsuite.runner.attempt import Attempts
 from pytest_agentsuite.suite.loading import Suite
@@ -19,7 +19,6 @@ from pytest_agentsuite.traffic.undoing import Undoing
 from pytest_agentsuite.wording import count, shorten, some
 
 _MOST_HINTS = 3
-_ELSEWHERE = "the cause is then code, a tool or the provider"
 
 
 @dataclass
@@ -50,7 +49,7 @@ def suspect(suite: Suite, delta: Delta, old: Result | None, new: Result | None) 
     if not (delta.before and old and old.shown and (tape := old.shown.tape(AGENT))):
         return none("the baseline has no model calls of this case; save it again when it passes")
     if not (new and new.shown and (now := new.shown.tape(AGENT)) and now.calls):
-        return none("the agent failed before the model had replied", _ELSEWHERE)
+        return none("it failed before the model had replied, so there is no request to compare")
     change = change_between(tape, now, watch.scrub)
     notes = ["the case itself was edited"] if delta.edited else []
     notes += [f"blame cannot undo that {some(change.fixed, 3)}"] if change.fixed else []
@@ -145,11 +144,7 @@ def _was_refused(attempt: Attempt) -> bool:
 
 def _parting(old: Tape, new: Tape | None) -> list[str]:
     """The first message or tool result that differs, if the model had said the same so far."""
-
-    def headless(tape: Tape) -> Tape:
-        return dataclasses.replace(tape, heads=[Head("", "", [], [], {})] * len(tape.heads))
-
-    if not (new and (found := first_change(headless(old), headless(new)))):
+    if not (new and (found := first_change(without_heads(old), without_heads(new)))):
         return []
     return [f"model call {found.call + 1} differs: {describe(found.before, found.now)}"]
 
@@ -202,8 +197,9 @@ def _why_none(finding: Finding, suspect: Suspect, trials: _Trials) -> str:
         undone = f"passes {_tally(finding.tally(everything))} undone, {unchanged} as it is"
         if finding.kind == "unclear":
             return f"no part makes a clear difference, as the case is too random: {undone}"
-        said = f"undoing the whole change does not help ({undone}); {_ELSEWHERE}"
-        return "; ".join([said, *suspect.notes, *_parting(suspect.tape, trials.tape)])
+        useless = f"undoing the whole change does not help ({undone})"
+        left = f"the cause is then {'that, ' * bool(suspect.notes)}code, a tool or the provider"
+        return "; ".join([useless, *suspect.notes, left, *_parting(suspect.tape, trials.tape)])
     said = f"stopped after {count(trials.made, 'attempt')}: {finding.stopped}"
     if finding.suspects and finding.suspects != everything:
         said += f"; the cause may be in {_places(suspect, [finding.suspects])}"

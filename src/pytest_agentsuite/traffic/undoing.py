@@ -1,19 +1,19 @@
 """Undoing parts of a change in the live requests of one attempt."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date
 from typing import Any
 from urllib.parse import quote
 
 from pytest_agentsuite.gate.blame.hunks import refilled
 from pytest_agentsuite.gate.blame.parts import ABSENT, Change, Pair, Part, Step
-from pytest_agentsuite.gate.blame.tools import map_tools
-from pytest_agentsuite.gate.requests import SEED, TODAY
+from pytest_agentsuite.gate.requests import SEED, TODAY, named_tools
 from pytest_agentsuite.records.tape import Head, changed
 from pytest_agentsuite.traffic.apis import Json, chat_completions, gemini, messages, parts
 from pytest_agentsuite.traffic.apis.wire import Wire
 
 _CONVERSATION = ("messages", "input", "contents")
+_HOLDERS = ("function", "custom", "functionDeclarations", "function_declarations", "tools")
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls", "function_call", "toolConfig", "tool_config")
 """Providers refuse these in a request with no tools."""
 
@@ -71,25 +71,36 @@ class Undoing:
         return head, pair, steps
 
     def _undo_in_tools(self, request: Json, step: Step) -> None:
-        def undone(name: str, tool: Json) -> Json | None:
-            if (name,) != step.part.name:
+        def undone(tool: Json) -> Json | None:
+            if step.part.name != tuple(named_tools([tool])):
                 return tool
             if step.part.kind == "tool":
                 return None
-            tool = dict(tool)
-            text = tool.pop("description", None) or ""
             if step.part.kind == "schema":
-                tool = self._filled(step.old)
+                old = self._filled(step.old)
             else:
-                text = refilled(step.old, step.new, text, self._fills)
-            return tool | {"description": text} if text else tool
+                text = refilled(step.old, step.new, tool.get("description") or "", self._fills)
+                old = {"description": text or ABSENT}
+            return {key: value for key, value in (tool | old).items() if value != ABSENT}
 
         for key in ("tools", "functions"):
             if key in request:
-                request[key] = map_tools(request[key], undone)
+                request[key] = _map_tools(request[key], undone)
 
     def _filled(self, value: Any) -> Any:
         return changed(value, lambda text: refilled(text, "", "", self._fills))
+
+
+def _map_tools(tools: Any, change: Callable[[Json], Json | None]) -> Any:
+    """A copy in which ``change`` has replaced each tool's declaration, or dropped it with None."""
+    if isinstance(tools, list):
+        return [kept for tool in tools if (kept := _map_tools(tool, change))]
+    if not isinstance(tools, dict):
+        return tools
+    if key := next((key for key in _HOLDERS if isinstance(tools.get(key), dict | list)), None):
+        inner = _map_tools(tools[key], change)
+        return tools | {key: inner} if inner else None
+    return change(tools)
 
 
 def _models(model: str) -> tuple[str, str]:

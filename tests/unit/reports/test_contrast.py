@@ -147,11 +147,20 @@ def test_the_day_and_the_providers_ids_are_no_edit():
     assert edits(old, new) == {}
 
 
+def test_scrubbed_text_keeps_its_mark_and_is_no_edit():
+    old, new = (tape(head(f"Request ⟨scrubbed⟩: be {how}.")) for how in ("kind", "rude"))
+    assert edits(old, new)["prompt"][1] == "+ Request ⟨scrubbed⟩: be rude."
+    assert edits(old, tape(head("Request : be kind."))) == {}
+
+
 def test_a_sub_agent_is_compared_with_itself_only():
     triage, billing = head("Route the question."), head("You explain invoices.", [tool("bill")])
     refunds = head("You pay orders back.\nAsk first.", [tool("pay")])
     edited = head("You pay orders back.\nNever ask.", [tool("pay")])
-    assert edits(tape(triage, billing), tape(triage, refunds)) == {}
+    handed = [[Taped(0, [], {}, gist=to), Taped(1, [], {})] for to in ("billing", "refunds")]
+    assert (
+        edits(tape(triage, billing, calls=handed[0]), tape(triage, refunds, calls=handed[1])) == {}
+    )
     found = edits(tape(triage, refunds), tape(triage, billing, edited))
     assert found == {"prompt": ["- Ask first.", "+ Never ask."]}
     assert list(edits(tape(triage, billing), tape(head("All new words"), billing))) == ["prompt"]

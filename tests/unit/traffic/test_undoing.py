@@ -115,7 +115,11 @@ def test_what_the_agent_could_not_follow_is_not_undone():
     new = chat("Hi.", tools=[tool("look", key={"type": "string"})], stream=True)
     change = change_between(tape(old), tape(new))
     assert change.places == {}
-    assert change.fixed == ["the tool gone was removed", "the tool look takes other arguments"]
+    assert change.fixed == [
+        "the tool gone was removed",
+        "the tool look takes other arguments",
+        "the parameter stream has changed",
+    ]
 
 
 def test_dates_and_scrubbed_text_are_no_change():

@@ -5,24 +5,20 @@ attempt to the next. Undoing fills the holes from the live text.
 """
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from pytest_agentsuite.gate.requests import SEED, TODAY
+from pytest_agentsuite.gate.texts import ALIKE, HOLE, likeness
 from pytest_agentsuite.records.tape import SCRUBBED
 from pytest_agentsuite.redact import MASK
 
-WORKSPACE = "⟨workspace⟩"
-_HOLE = re.compile(f"({'|'.join(map(re.escape, (TODAY, SEED, SCRUBBED, WORKSPACE, MASK)))})")
 _BORDER = "\x1e\n"
 """A line that stands between two texts of one prompt."""
 _LONG_LINE = 160
 """A longer line is a paragraph, and is cut into sentences."""
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?= +[^\sa-z])|(?<=[\u3002\uff01\uff1f])(?=\S)")
 _SPACE_BEFORE_A_SENTENCE = re.compile(r"\A (?=\S.*\Z)")
-_ALIKE = 0.4
-"""A line that shares this much with a removed one is taken for its new wording."""
 _LOOK_AHEAD = 20
 
 
@@ -103,7 +99,7 @@ class Diff:
                 continue
             start, end = max(at, places[hunk.start][-1]), places[hunk.end][0]
             template, own = "".join(new[hunk.start : hunk.end]), "".join(pieces[start:end])
-            if not (_values(template, own) or overlap(words(template), words(own)) >= _ALIKE):
+            if not (_values(template, own) or likeness(template, own) >= ALIKE):
                 continue
             done += pieces[at:start]
             old = refilled("".join(hunk.old), template, own, fills)
@@ -117,8 +113,8 @@ class Diff:
     def _places(self, live: list[str]) -> dict[int, list[int]]:
         """For each border between two new pieces, the first and the last that it is in the live."""
         known = set(self._new)
-        holed = [p for p in known if _HOLE.search(p) and _HOLE.sub("", p).strip()]
-        holed.sort(key=lambda piece: (-len(_HOLE.sub("", piece)), piece))
+        holed = [p for p in known if HOLE.search(p) and HOLE.sub("", p).strip()]
+        holed.sort(key=lambda piece: (-len(HOLE.sub("", piece)), piece))
         seen = [
             piece if piece in known else next((t for t in holed if _values(t, piece)), piece)
             for piece in live
@@ -151,12 +147,12 @@ def refilled(old: str, new: str, live: str, fills: Mapping[str, str]) -> str:
         values.remove(own)
         return own[1]
 
-    return _HOLE.sub(fill, old)
+    return HOLE.sub(fill, old)
 
 
 def _values(template: str, live: str) -> list[tuple[str, str]]:
     """Each hole with what the live text has in it. Empty if the text does not fit."""
-    first, *rest = _HOLE.split(template)
+    first, *rest = HOLE.split(template)
     if not (rest and live.startswith(first) and live[len(first) :].endswith(rest[-1])):
         return []
     left, values = live[len(first) : len(live) - len(rest[-1])], []
@@ -200,7 +196,7 @@ def _line_by_line(old: list[str], new: list[str], start: int, end: int) -> Itera
     for at in range(start, end):
         ahead = range(taken, min(taken + _LOOK_AHEAD, len(old)))
         best = max(ahead, key=lambda one: _likeness(old[one], new[at]), default=None)
-        if best is None or (score := _likeness(old[best], new[at])) < _ALIKE:
+        if best is None or (score := _likeness(old[best], new[at])) < ALIKE:
             continue
         later = new[at + 1 : min(at + _LOOK_AHEAD, end)]
         if all(_likeness(old[best], line) <= score for line in later):
@@ -218,19 +214,5 @@ def _unpaired(old: list[str], start: int, end: int) -> Iterator[Hunk]:
     yield from (Hunk(at, at + 1, ()) for at in range(start, end))
 
 
-def words(text: str, without: Container[str] = ()) -> set[str]:
-    """The words of those lines that are not in ``without``."""
-    lines = (line for line in text.splitlines() if line not in without)
-    return {word for line in lines for word in re.findall(r"\w+", _HOLE.sub(" ", line).lower())}
-
-
-def has_holes(text: str) -> bool:
-    return bool(_HOLE.search(text))
-
-
-def overlap(one: set[str], other: set[str]) -> float:
-    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 1.0
-
-
 def _likeness(old: str, new: str) -> float:
-    return overlap(words(old), words(new)) if old.strip() and new.strip() else 0.0
+    return likeness(old, new) if old.strip() and new.strip() else 0.0

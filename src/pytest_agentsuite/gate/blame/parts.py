@@ -1,35 +1,22 @@
 """The parts of a change: what differs between the heads of two tapes, and can be undone alone."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from pytest_agentsuite.gate.blame.hunks import Diff, has_holes, overlap, words
-from pytest_agentsuite.gate.blame.tools import still_takes, tools_of
-from pytest_agentsuite.gate.requests import Comparer, differences
-from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape, changed
+from pytest_agentsuite.gate.blame.hunks import Diff
+from pytest_agentsuite.gate.heads import LINKS, SCHEMAS, Heads, same_agent, shared_lines
+from pytest_agentsuite.gate.requests import differences, named_tools
+from pytest_agentsuite.records.tape import Head, Tape
 from pytest_agentsuite.wording import shorten
 
 ABSENT = "⟨absent⟩"
 """The value of a parameter that a request does not have. None is JSON's null."""
 _GROUPS = ("generationConfig", "generation_config")
-_DELIVERY = (
-    *("stream", "stream_options", "store", "background", "include", "n"),
-    *("previous_response_id", "conversation", "container"),
-)
-"""They say how the reply reaches the agent, whose code would not work with the old value."""
-_HEADER = "anthropic-beta"
-"""A head has it among the parameters."""
-_SAME_AGENT = 0.7
-"""Less alike, two heads are different sub-agents. Those of one app reach about 0.6."""
-_VARIANT = 0.85
-"""So alike with their shared lines, they are one agent whose prompt changes as it works."""
-_IN_STEP = 0.25
-"""Speaks for two heads that were first used at the same point of the conversation."""
-_KEPT = "\0"
+_FIXED = ("stream", "stream_options", "store", "background", "include", "n", "anthropic-beta")
+"""The agent's code would not work with the old value, or it is sent as a header."""
 
 
 class Part(NamedTuple):
@@ -49,7 +36,7 @@ class Step(NamedTuple):
     part: Part
     place: str
     old: Any
-    """For a prompt, the `Hunk`."""
+    """For a prompt, the `Hunk`. For a schema, those keys of the tool that have changed."""
     new: Any = None
 
 
@@ -81,10 +68,8 @@ class Change:
     def pair_for(self, live: Head) -> Pair | None:
         """None for a sub-agent that the regressed attempt did not reach."""
         heads = [*(pair.head for pair in self.pairs), *self.unreached]
-        shared = _shared_lines(heads)
-        best = max(range(len(heads)), key=lambda at: _likeness(heads[at], live, shared))
-        is_known = best < len(self.pairs) and _is_same_agent(heads[best], live, shared)
-        return self.pairs[best] if is_known else None
+        at = same_agent(heads, live)
+        return self.pairs[at] if at is not None and at < len(self.pairs) else None
 
     def take_in(self, later: "Change") -> bool:
         """Add the sub-agents that only an attempt with parts undone has reached, if changed."""
@@ -95,77 +80,27 @@ class Change:
 
 
 def change_between(old: Tape, new: Tape, scrub: Sequence[str] = ()) -> Change:
-    """``scrub`` has today's patterns, which the old tape may have been made without."""
-    comparer = Comparer(old, new)
-
-    def template(text: str) -> str:
-        for pattern in scrub:
-            parts = (re.sub(pattern, lambda m: m[0] and SCRUBBED, p) for p in text.split(SCRUBBED))
-            text = SCRUBBED.join(parts)
-        return comparer.text(text.replace(SCRUBBED, _KEPT)).replace(_KEPT, SCRUBBED)
-
-    olds, news = ([Head(**changed(vars(h), template)) for h in tape.heads] for tape in (old, new))
-    shared = _shared_lines(olds) | _shared_lines(news)
-    ranked = []
-    for at, head in enumerate(news):
-        for earlier, other in enumerate(olds):
-            score = _likeness(other, head, shared)
-            in_step = _said_before(old, earlier) == _said_before(new, at)
-            if in_step or _is_same_agent(other, head, shared):
-                ranked.append((other != head, -score - _IN_STEP * in_step, at, earlier))
-    change, firsts, paired = Change([Pair(head) for head in news], []), dict[int, Pair](), set()
-    for *_, at, earlier in sorted(ranked):
-        if at in paired:
-            continue
-        paired.add(at)
+    heads = Heads(old, new, scrub)
+    change, firsts = Change([Pair(head) for head in heads.new], []), dict[int, Pair]()
+    for earlier, at in heads.pairs():
         pair, fixed = change.pairs[at], list[str]()
-        _compare(olds[earlier], pair, _name(news, at), fixed)
+        _compare(heads.old[earlier], pair, _name(heads.new, at), fixed)
         if (first := firsts.setdefault(earlier, pair)) is pair:
             change.fixed += [what for what in fixed if what not in change.fixed]
         else:  # The baseline never came to this step, so its other differences may be old.
             known = {step.part for step in first.steps}
             pair.steps = [step for step in pair.steps if step.part in known]
     change.unreached = [
-        head
-        for at, head in enumerate(olds)
-        if at not in firsts and not any(_is_same_agent(head, other, shared) for other in news)
+        head for at, head in enumerate(heads.old) if not (at in firsts or heads.is_reached(head))
     ]
     return change
-
-
-def _said_before(tape: Tape, head: int) -> list[str]:
-    first = next((at for at, call in enumerate(tape.calls) if call.head == head), 0)
-    return [call.gist for call in tape.calls[:first]]
-
-
-def _shared_lines(heads: Sequence[Head]) -> set[str]:
-    """The lines that several prompts have, such as a framework's preamble."""
-    prompts = {"\n".join(head.prompt) for head in heads}
-    counts = Counter(line for prompt in prompts for line in set(prompt.splitlines()))
-    return {line for line, count in counts.items() if count > 1}
-
-
-def _likeness(one: Head, other: Head, shared: set[str]) -> float:
-    """From 0 to about 1. The model and the parameters only break ties."""
-    text, others = "\n".join(one.prompt), "\n".join(other.prompt)
-    own, found = words(text, shared), words(others, shared)
-    # A live prompt has further words where a taped one has holes.
-    score = overlap(own, own & found if has_holes(text) and not has_holes(others) else found)
-    if one.tools or other.tools:
-        score = 0.6 * score + 0.4 * overlap(*(set(tools_of(head.tools)) for head in (one, other)))
-    ties = (one.model == other.model, one.parameters == other.parameters, one.tools == other.tools)
-    return score + 0.001 * sum(ties)
-
-
-def _is_same_agent(one: Head, other: Head, shared: set[str]) -> bool:
-    return _likeness(one, other, shared) >= _SAME_AGENT or _likeness(one, other, set()) >= _VARIANT
 
 
 def _name(heads: Sequence[Head], at: int) -> str:
     """One of several prompts is named by the first line that is its own."""
     if len({tuple(head.prompt) for head in heads}) == 1:
         return "the prompt"
-    shared, lines = _shared_lines(heads), "\n".join(heads[at].prompt).splitlines()
+    shared, lines = shared_lines(heads), "\n".join(heads[at].prompt).splitlines()
     own = next((line for line in lines if line.strip() and line not in shared), None)
     return f'the prompt "{shorten(own, 40)}"' if own else "the prompt"
 
@@ -181,17 +116,17 @@ def _compare(old: Head, pair: Pair, name: str, fixed: list[str]) -> None:
     if old.api != new.api:
         fixed.append(f"the API was {old.api}")
         return
-    steps += _tool_steps(tools_of(old.tools), tools_of(new.tools), fixed)
+    steps += _tool_steps(named_tools(old.tools), named_tools(new.tools), fixed)
     if old.model != new.model:
         part = Part("model", (), _lines(old.model, new.model))
         steps.append(Step(part, "the model", old.model, new.model))
-    before, now = settings_of(old.parameters), settings_of(new.parameters)
+    before, now = _settings(old.parameters), _settings(new.parameters)
     for path in before | now:
         was, value = before.get(path, ABSENT), now.get(path, ABSENT)
-        if was == value or path[0] in _DELIVERY:
+        if was == value or path[0] in LINKS:
             continue
-        if path == (_HEADER,):
-            fixed.append(f"the header {_HEADER} has changed")
+        if path[0] in _FIXED:
+            fixed.append(f"the parameter {path[0]} has changed")
             continue
         shown = ("" if one == ABSENT else f"{path[-1]}: {_json(one)}" for one in (was, value))
         part = Part("parameter", path, _lines(*shown))
@@ -217,17 +152,34 @@ def _tool_steps(old: dict[str, Any], new: dict[str, Any], fixed: list[str]) -> I
             yield Step(part, f"the description of the tool {name}", *texts)
         if not (found := list(differences({"": was}, {"": now}))):
             continue
-        if not still_takes(was, now):
+        if not _fits(*(next((one[k] for k in SCHEMAS if k in one), {}) for one in (was, now))):
             fixed.append(f"the tool {name} takes other arguments")
             continue
         lines = (
             _lines(*("" if v is None else f"{'.'.join(map(str, path))}: {_json(v)}" for v in both))
             for _, path, *both in found
         )
-        yield Step(Part("schema", (name,), "\n".join(lines)), f"the schema of the tool {name}", was)
+        keys = {
+            k: was.get(k, ABSENT) for k in was | now if was.get(k, ABSENT) != now.get(k, ABSENT)
+        }
+        yield Step(
+            Part("schema", (name,), "\n".join(lines)), f"the schema of the tool {name}", keys
+        )
 
 
-def settings_of(parameters: dict[str, Any]) -> dict[tuple[str, ...], Any]:
+def _fits(old: Any, new: Any) -> bool:
+    """Whether the new schema takes the arguments that the old one asks for."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return bool(old == new)
+    if old.get("type") != new.get("type") or not _fits(old.get("items"), new.get("items")):
+        return False
+    was, now = old.get("properties") or {}, new.get("properties") or {}
+    return all(name in (old.get("required") or ()) for name in new.get("required") or ()) and all(
+        name in now and _fits(schema, now[name]) for name, schema in was.items()
+    )
+
+
+def _settings(parameters: dict[str, Any]) -> dict[tuple[str, ...], Any]:
     """Each parameter by its path. Gemini has most of them in one group."""
     found: dict[tuple[str, ...], Any] = {}
     for key, value in parameters.items():
