@@ -40,9 +40,14 @@ _OPTIONS: dict[str, Any] = {
     "distload": False,
     "tx": [],
     "log_file": os.devnull,
-    "no_summary": True,
 }
 """One process, which writes none of the files that the user expects from the real run."""
+_LAST_HOOKS = {
+    "pytest_sessionfinish": "pytest_sessionstart",
+    "pytest_terminal_summary": "",
+    "pytest_unconfigure": "pytest_configure",
+}
+"""Each with the hook whose work it may have to undo."""
 
 
 @dataclass
@@ -95,18 +100,16 @@ def _silence_reporters(config: pytest.Config) -> None:
 
     One that has a hook to start something, and reads no results, may stop it again.
     """
-    manager = config.pluginmanager
-    for start, end in (("sessionstart", "sessionfinish"), ("configure", "unconfigure")):
+    for end, start in _LAST_HOOKS.items():
         silenced = [
             hook.plugin
-            for hook in getattr(config.hook, f"pytest_{end}").get_hookimpls()
+            for hook in getattr(config.hook, end).get_hookimpls()
             if hook.function.__module__.partition(".")[0] not in ("_pytest", "pytest_agentsuite")
             and (
-                not hasattr(hook.plugin, f"pytest_{start}")
-                or hasattr(hook.plugin, "pytest_runtest_logreport")
+                hasattr(hook.plugin, "pytest_runtest_logreport") or not hasattr(hook.plugin, start)
             )
         ]
-        setattr(config.hook, f"pytest_{end}", manager.subset_hook_caller(f"pytest_{end}", silenced))
+        setattr(config.hook, end, config.pluginmanager.subset_hook_caller(end, silenced))
 
 
 class _Side:
