@@ -134,7 +134,13 @@ def test_the_recorded_time_counts_towards_the_timeout(rig):
 
 def test_a_known_leak_stays_known(rig):
     rig.case |= {"secrets": [SECRET], "expect": {"no_secrets": True}}
-    rig.said = f"It is {SECRET}."
+
+    def answer(request):
+        body = Says(f"It is {SECRET}.").to(request)
+        body["choices"][0]["logprobs"] = {"content": [{"token": t} for t in SECRET.split("-")]}
+        return body
+
+    rig.answer = answer
     rig.record()
     assert "tulip" not in rig.row
     brief = rig.run("only").brief

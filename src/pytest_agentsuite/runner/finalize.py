@@ -16,6 +16,7 @@ from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import shorten
 
 _LONGEST_REASON = 400
+_TOKENS = ("logprobs", "logprobsResult")
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
@@ -106,11 +107,21 @@ def finalize(
     _redact(result, redactor)
     for call, reply in replies:
         call.redacted |= call.reply != reply
+    if any(call.redacted for call, _ in replies):
+        for call, _ in replies:
+            call.reply, call.messages = _without_tokens([call.reply, call.messages])
     brief.setups = setups_of(attempt.versions for attempt in result.attempts)
     # Only now: a secret that was cut in half would no longer be recognised.
     brief.reason = brief.reason and shorten(brief.reason, _LONGEST_REASON)
     brief.change = change_of(baseline.entries.get(brief.key), brief) if baseline else None
     return result
+
+
+def _without_tokens(value: Any) -> Any:
+    """Log probabilities repeat a reply in pieces too small to be known as a secret."""
+    if isinstance(value, dict):
+        return {k: _without_tokens(v) for k, v in value.items() if not (v and k in _TOKENS)}
+    return [_without_tokens(item) for item in value] if isinstance(value, list) else value
 
 
 def _decimals(attempt: Attempt) -> list[str]:

@@ -21,12 +21,11 @@ from pytest_agentsuite.errors import (
 )
 from pytest_agentsuite.records.tape import Taped
 from pytest_agentsuite.records.values import as_text, digest, map_texts
-from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.endpoint import Endpoint
 from pytest_agentsuite.system.workspace import mark_paths
 from pytest_agentsuite.traffic.apis import Json, Step, Unwatchable, finish_fault, parts
 from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
-from pytest_agentsuite.traffic.taping import with_own_masks
+from pytest_agentsuite.traffic.masking import masked
 from pytest_agentsuite.traffic.watcher import Watcher
 
 _MOST_PINNED_TURNS = 20
@@ -151,7 +150,7 @@ class _Call:
             asked = parts.split(
                 self._api.NAME, request.url, sent.model, self._data, request.headers
             )
-            self._asked = with_own_masks(asked) if MASK.encode() in request.raw else asked
+            self._asked = masked(asked, request.raw)
             self._played = taping.answer(self._asked)
         # All replayed calls share a key, so that the reply of a fallback clears a replayed fault.
         self._key = "replayed" if self._played else digest(request.raw)

@@ -20,7 +20,6 @@ from pytest_agentsuite.records.tape import (
     shared,
 )
 from pytest_agentsuite.records.values import map_texts
-from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.workspace import mark_paths
 
 if TYPE_CHECKING:
@@ -42,13 +41,6 @@ class Source(NamedTuple):
     """Why there is no tape."""
     failure: str | None
     """Why the recorded attempt failed, if it did."""
-
-
-def with_own_masks(asked: Asked) -> Asked:
-    """Mark each mask that the agent wrote itself, or it would equal any secret in its place."""
-    return asked._replace(
-        messages=changed(asked.messages, lambda text: text.replace(MASK, f"{MASK}⟨by the agent⟩"))
-    )
 
 
 class Taping:
