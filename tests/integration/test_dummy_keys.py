@@ -103,7 +103,7 @@ def test_a_key_in_the_projects_env_file_is_never_shadowed_under_auto(start, root
 @pytest.mark.parametrize(
     ("mode", "settings", "absent"),
     [
-        ("auto", {"requires_env": ["MY_TOKEN"], "options": {"a": "${OTHER_KEY}"}}, None),
+        ("auto", {"requires_env": ["COMPASS_TOKEN"], "options": {"a": "${OTHER_KEY}"}}, None),
         ("only", {"requires_env": ["AZURE_OPENAI_ENDPOINT", "LLM_BASE_URL"]}, None),
         ("auto", {"requires_env": ["LLM_BASE_URL"]}, "LLM_BASE_URL"),
         ("only", {"requires_env": ["MY_TOKEN", "DATABASE_URL"]}, "DATABASE_URL"),
@@ -173,7 +173,7 @@ def test_an_agent_that_is_not_watched_sees_no_dummy(rig):
 def test_a_chat_agent_replays_if_it_is_watched_and_else_calls_nothing(rig, monkeypatch):
     rig.plays(Says("blue"))
     del rig.case["allowed_tools"]
-    bot = chat("openai", "", base_url="${HOST}", api_key_env="MINE") | {"watch": True}
+    bot = chat("openai", "", base_url="${HOST}/v1", api_key_env="MINE") | {"watch": True}
     rig.settings["agents"]["bot"] = bot
     with mock.patch.dict(os.environ, HOST=rig.url, MINE=KEY):
         rig.record()

@@ -1,8 +1,11 @@
 """The judge under a replay, and agents that are not watched."""
 
 import json
+import queue
+import threading
 import urllib.request
 
+import httpx2
 import pytest
 from replaying import PASS, rig_in
 from servers import chat
@@ -102,6 +105,29 @@ def test_a_judge_whose_calls_we_cannot_read_runs_unless_that_is_forbidden(rig):
     assert (rig.record().brief.outcome, rig.live) == ("passed", 3)
     assert (rig.run("auto", key=True).brief.change, rig.live) == ("passing", 1)
     assert (rig.run("only", key=True).brief.change, rig.live) == ("unverified", 0)
+
+
+def test_a_judges_long_lived_worker_runs_unless_that_is_forbidden(rig):
+    tasks, answers, judge = queue.Queue(), queue.Queue(), rig.judge
+
+    def work():
+        for task in iter(tasks.get, None):
+            try:
+                answers.put(judge(task))
+            except httpx2.HTTPError:
+                answers.put("refused")
+
+    def ask(task):
+        if not worker.ident:
+            worker.start()
+        tasks.put(task)
+        return answers.get()
+
+    worker = threading.Thread(target=work, daemon=True)
+    rig.settings["judge"], rig.judge = {"python": "bridge:judge"}, ask
+    assert [(rig.record().brief.outcome, rig.live) for _ in range(2)] == [("passed", 3)] * 2
+    assert (rig.run("only", key=True).brief.change, rig.live) == ("unverified", 0)
+    tasks.put(None)
 
 
 def test_a_spent_budget_stops_a_live_judge(rig):

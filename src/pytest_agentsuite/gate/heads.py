@@ -9,10 +9,6 @@ from pytest_agentsuite.gate.requests import Comparer, named_tools
 from pytest_agentsuite.gate.texts import HOLE, overlap, words
 from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape, changed
 
-SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
-"""Where a tool has its schema, in any of the APIs."""
-LINKS = ("previous_response_id", "conversation", "container")
-"""Parameters that name something which the provider has kept for one attempt."""
 _SAME_AGENT = 0.7
 """Less alike, two heads are different sub-agents. Those of one app reach about 0.6."""
 _VARIANT = 0.85

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pytest_agentsuite.gate import scrubs
 from pytest_agentsuite.gate.messages import is_said, tool_answered
-from pytest_agentsuite.gate.requests import Difference, differences
-from pytest_agentsuite.records.tape import shared
+from pytest_agentsuite.gate.requests import SCHEMAS, Difference, differences
+from pytest_agentsuite.gate.texts import shared_ends
 from pytest_agentsuite.records.values import as_text, leaves
 from pytest_agentsuite.wording import count
 
@@ -17,7 +17,6 @@ _CONTEXT, _LONGEST = 20, 44
 _MOST_PATTERNS = 4
 _MOST_COMPARED = 1000
 """Lines or words. Comparing them takes quadratic time."""
-_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 _NOT_SAID = ("role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status")
 
 
@@ -112,7 +111,7 @@ def _where(found: Difference, now: dict[str, Any]) -> str:
     tool, inner = f"the tool {path[0]}", path[1:]
     if inner == ("description",):
         return f"the description of {tool}"
-    if inner and inner[0] in _SCHEMAS:
+    if inner and inner[0] in SCHEMAS:
         return f"{_dotted(inner[1:])} in the schema of {tool}".removeprefix(" in ")
     return f"{_dotted(inner)} of {tool}" if inner else tool
 
@@ -181,8 +180,7 @@ def _hunks(before: str, now: str) -> list[tuple[range, range]]:
 
 def _unlike(old: list[str], new: list[str], at: int, to: int) -> Iterator[tuple[range, range]]:
     """The runs of pieces that differ, as places in texts in which they start ``at`` and ``to``."""
-    same = shared(old, new)
-    end = shared(old[same:][::-1], new[same:][::-1])
+    same, end = shared_ends(old, new)
     at, to = (start + sum(map(len, old[:same])) for start in (at, to))
     old, new = old[same : len(old) - end], new[same : len(new) - end]
     runs = [(0, len(old), 0, len(new))]

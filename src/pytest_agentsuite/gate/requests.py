@@ -15,6 +15,7 @@ from pytest_agentsuite.gate.messages import (
     tool_name,
     tool_of,
 )
+from pytest_agentsuite.gate.texts import shared_ends
 from pytest_agentsuite.records.tape import (
     LOOK_BACK,
     SCRUBBED,
@@ -29,8 +30,10 @@ from pytest_agentsuite.records.values import as_text
 TODAY, SEED = dates.TODAY, "⟨seed⟩"
 _SHORTEST_SEED = 100_000
 """A smaller number in a text is more likely to be something else."""
-_LINKS = ("previous_response_id", "conversation", "container")
-"""Parameters that name something which the provider has kept for this attempt."""
+LINKS = ("previous_response_id", "conversation", "container")
+"""Parameters that name something which the provider has kept for one attempt."""
+SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+"""Where a tool has its schema, in any of the APIs."""
 _GROUPS = ("functionDeclarations", "function_declarations", "tools")
 _Path = tuple[str | int, ...]
 
@@ -99,7 +102,7 @@ class Comparer:
     def own(self, asked: Asked) -> dict[str, Any]:
         """`plain`, with only what the agent wrote. The rest differs between two live attempts."""
         parts = self.head(asked.head)
-        parameters = {k: v for k, v in parts["parameters"].items() if k not in _LINKS}
+        parameters = {k: v for k, v in parts["parameters"].items() if k not in LINKS}
         messages = [one for one in self._messages(asked.messages, own=True) if one is not None]
         return parts | {"parameters": parameters, "messages": messages}
 
@@ -197,8 +200,7 @@ def _unequal_messages(old: Any, new: Any, path: _Path) -> Iterator[tuple[Any, An
     """Messages are paired by their roles, so that an added one does not shift the others."""
     pairs: list[tuple[int | None, int | None]] = [(at, at) for at in range(len(new))]
     if len(old) != len(new):
-        start = shared(old, new)
-        end = shared(old[start:][::-1], new[start:][::-1])
+        start, end = shared_ends(old, new)
         was_by, is_by = (
             [_role(one) for one in side[start : len(side) - end]] for side in (old, new)
         )

@@ -26,14 +26,11 @@ from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Blame, Delta
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.storage import runs
-from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline, process
 from pytest_agentsuite.wording import count, inert, money, number, shorten
 
 if TYPE_CHECKING:
     from pytest_agentsuite.pytest_plugin.controller import Controller
-    from pytest_agentsuite.pytest_plugin.execution import Executor
-    from pytest_agentsuite.pytest_plugin.options import Options
     from pytest_agentsuite.runner.blaming import Suspect
 
 _SECONDS_TO_TEAR_DOWN = 10
@@ -42,16 +39,8 @@ _SETTING_UP = ("pytest_agentsuite_register", "pytest_runtest_setup")
 _INTERRUPTED = "blame was interrupted"
 
 
-def register_blame(
-    config: pytest.Config,
-    suite: Suite,
-    options: "Options",
-    executor: "Executor",
-    controller: "Controller | None",
-) -> None:
-    """A worker has no controller, and no part in blame."""
-    if controller:
-        config.pluginmanager.register(_Blaming(config, controller), "agentsuite-blame")
+def register_blame(config: pytest.Config, controller: "Controller") -> None:
+    config.pluginmanager.register(_Blaming(config, controller), "agentsuite-blame")
 
 
 def _module(plugin: object) -> str | None:

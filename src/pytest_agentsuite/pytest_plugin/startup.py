@@ -186,7 +186,7 @@ def configure(config: pytest.Config) -> None:
         from pytest_agentsuite.pytest_plugin.blame import register_blame
 
         executor.runner.keeps_tapes = True
-        register_blame(config, suite, options, executor, controller)
+        register_blame(config, controller)
     if config.pluginmanager.has_plugin("xdist"):
         from pytest_agentsuite.pytest_plugin.workers import Workers
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.heads import LINKS, Heads
-from pytest_agentsuite.gate.requests import named_tools
+from pytest_agentsuite.gate.heads import Heads
+from pytest_agentsuite.gate.requests import LINKS, named_tools
 from pytest_agentsuite.records.tape import SCRUBBED, Head, Tape
 from pytest_agentsuite.reports.diffs import DiffLine, compare
 from pytest_agentsuite.wording import shorten

@@ -28,6 +28,7 @@ _ALL = frozenset(name for keys, others in _PROVIDERS for name in (*keys, *others
 _is_model_address = re.compile(
     r"(OPENAI|ANTHROPIC|GEMINI|VERTEX|AZURE_API|LLM|MODEL|JUDGE)\w*_(URL|ENDPOINT|BASE)$"
 ).search
+_is_password = re.compile(r"(?i)PASS(W|PHRASE)|(^|_)(PASS|PWD)$").search
 _SETTING = re.compile(r"""(?m)^[ \t]*(?:export\s+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""")
 _NOWHERE = "http://127.0.0.1:9"
 """For a model's address. A replayed call is answered before it is sent."""
@@ -70,11 +71,13 @@ class Keys:
         chat = agent["chat"] if isinstance(agent.get("chat"), dict) else {}
         required = agent.get("requires_env")
         listed = required if isinstance(required, list) else [required]
-        addresses = (chat.get("base_url"), agent.get("http"))
+        addresses = (str(chat.get("base_url")), str(agent.get("http")))
         for name in (*(n for n in listed if isinstance(n, str)), *needed_variables(agent)):
-            if names_a_credential(name) and not re.search("(?i)PASS|PWD", name):
+            if names_a_credential(name) and not _is_password(name):
                 yield name, _dummy(name)
-            elif self.only and (_is_model_address(name) or f"${{{name}}}" in addresses):
+            elif self.only and (
+                _is_model_address(name) or any(a.startswith(f"${{{name}}}") for a in addresses)
+            ):
                 yield name, _NOWHERE
         usual = "ANTHROPIC_API_KEY" if chat.get("api") == "anthropic" else "OPENAI_API_KEY"
         if chat and isinstance(name := chat.get("api_key_env") or usual, str):

@@ -203,6 +203,8 @@ def claim() -> Watcher | None:
                 for other in others:
                     _turns[other].may_have_been_refused = True
             return watcher
+    if watcher and not any(one.is_strict for one in (watcher, *others)):
+        return None  # A worker that serves only a judge, whose calls need not be taped.
     for other in others:
         other.give_up(Unverifiable(_STRAY))
     if watcher and others:

@@ -125,7 +125,8 @@ class Watcher:
         return bool(self.taping and not self.taping.may_go_live)
 
     @property
-    def refuses_unreadable(self) -> bool:
+    def is_strict(self) -> bool:
+        """Whether a call is refused if we cannot read it, or tie it to its attempt."""
         return self.is_offline or not self.only_tapes
 
     def stop(self, why: str) -> None:

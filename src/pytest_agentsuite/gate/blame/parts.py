@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_agentsuite.gate.blame.hunks import Diff
-from pytest_agentsuite.gate.heads import LINKS, SCHEMAS, Heads, same_agent, shared_lines
-from pytest_agentsuite.gate.requests import differences, named_tools
+from pytest_agentsuite.gate.heads import Heads, same_agent, shared_lines
+from pytest_agentsuite.gate.requests import LINKS, SCHEMAS, differences, named_tools
 from pytest_agentsuite.records.tape import Head, Tape
 from pytest_agentsuite.wording import shorten
 

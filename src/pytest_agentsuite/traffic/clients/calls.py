@@ -109,7 +109,7 @@ def begin(url: str, headers: Mapping[str, str], body: bytes | None) -> ModelCall
         return None
     if isinstance(found, Request):
         return ModelCall(watcher, found)
-    if not watcher.refuses_unreadable:
+    if not watcher.is_strict:
         return None
     watcher.give_up(found)
     return ModelCall(watcher, None)

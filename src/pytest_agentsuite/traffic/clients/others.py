@@ -16,7 +16,7 @@ _CLIENTS = "use httpx, aiohttp, requests or the provider's own package"
 
 
 def _stop(problem: Unverifiable | None) -> None:
-    if problem and (watcher := owner.claim()) and watcher.refuses_unreadable:
+    if problem and (watcher := owner.claim()) and watcher.is_strict:
         watcher.give_up(problem)
         # No OSError, which clients would try again.
         raise Unverifiable(str(problem))
