@@ -15,6 +15,7 @@ _MOST_COMPARED = 2000
 _MOST_PAIRED = 20
 """In a larger block of changed lines, each is compared only with the line opposite."""
 _LONGEST_LINE = 2000
+_PLAIN_LINE = 160
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 
@@ -144,8 +145,9 @@ def written(lines: Sequence[DiffLine], width: int = 160) -> Iterator[str]:
 def _marked(line: DiffLine, width: int) -> str:
     changes = [part for part in line.parts[1::2] if part]
     subtle = any(not part.strip() or _escaped(part) != part for part in changes)
-    same = "".join(line.parts[::2])
-    if not subtle and (len(same) <= 60 or len(line.parts) == 1):
+    # Without marks, a line can be searched for and copied.
+    is_plain = len(line.text) <= _PLAIN_LINE or len("".join(line.parts[::2])) <= 60
+    if not subtle and (is_plain or len(line.parts) == 1):
         return line.cut(width * 2).text
     start, end = ("[-", "-]") if line.mark == "-" else ("{+", "+}")
     parts = enumerate(line.cut(width).parts)

@@ -40,5 +40,6 @@ def notes(run: Run) -> Iterator[str]:
         yield "replay: the tools still ran, and a change in the provider's model cannot be seen"
     if any(brief.if_live and any(brief.if_live) for brief in briefs):
         tokens, cost = spend(briefs)
+        tokens, cost = (tokens or 0) + (run.other_tokens or 0), (cost or 0) + (run.other_cost or 0)
         paid = f"{number(tokens)} tokens" + (f" and {money(cost)}" if cost else "")
         yield f"replay: this run spent {paid if tokens or cost else 'nothing'} on models"

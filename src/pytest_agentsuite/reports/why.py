@@ -25,7 +25,9 @@ _ALIKE = 0.75
 
 
 def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 160) -> list[str]:
-    """``see`` says where to find the lines that do not fit."""
+    """``see`` says where to find the lines that do not fit. Unchanged lines are the first to go."""
+    if len(lines) > most + 1:
+        lines = [line for line in lines if line.mark != " "]
     shown = list(written(lines[:most] if len(lines) > most + 1 else lines, width))
     if len(lines) > most + 1:
         shown.append(f"… {len(lines) - most:,} more lines{see and f'; {see}'}")

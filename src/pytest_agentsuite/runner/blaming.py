@@ -56,12 +56,8 @@ def suspect(suite: Suite, delta: Delta, old: Result | None, new: Result | None) 
     if change.places:
         before = Tally(delta.before.passes, delta.before.attempts)
         return Suspect(delta.key, before, tape, change, _was_refused(new.shown), notes)
-    if change.fixed:
-        return none("there is nothing to undo", *notes)
     same = "the prompt, the tools, the model and the parameters are as before"
-    if parting := _parting(tape, now):
-        return none(same, *notes, *parting)
-    return none(same, *(notes or ["the cause is then code, a tool, the provider or chance"]))
+    return none("there is nothing to undo" if change.fixed else same, *_elsewhere(notes, tape, now))
 
 
 @dataclass
@@ -142,11 +138,12 @@ def _was_refused(attempt: Attempt) -> bool:
     return bool(attempt.model_calls and attempt.model_calls[-1].error)
 
 
-def _parting(old: Tape, new: Tape | None) -> list[str]:
-    """The first message or tool result that differs, if the model had said the same so far."""
-    if not (new and (found := first_change(without_heads(old), without_heads(new)))):
-        return []
-    return [f"model call {found.call + 1} differs: {describe(found.before, found.now)}"]
+def _elsewhere(notes: list[str], old: Tape, new: Tape | None) -> list[str]:
+    """Where the cause is left to be, with the first message or tool result that differs."""
+    said = [*notes, f"the cause is then {'that, ' * bool(notes)}code, a tool or the provider"]
+    if new and (found := first_change(without_heads(old), without_heads(new))):
+        said.append(f"model call {found.call + 1} differs: {describe(found.before, found.now)}")
+    return said
 
 
 def _tally(tally: Tally) -> str:
@@ -198,8 +195,7 @@ def _why_none(finding: Finding, suspect: Suspect, trials: _Trials) -> str:
         if finding.kind == "unclear":
             return f"no part makes a clear difference, as the case is too random: {undone}"
         useless = f"undoing the whole change does not help ({undone})"
-        left = f"the cause is then {'that, ' * bool(suspect.notes)}code, a tool or the provider"
-        return "; ".join([useless, *suspect.notes, left, *_parting(suspect.tape, trials.tape)])
+        return "; ".join([useless, *_elsewhere(suspect.notes, suspect.tape, trials.tape)])
     said = f"stopped after {count(trials.made, 'attempt')}: {finding.stopped}"
     if finding.suspects and finding.suspects != everything:
         said += f"; the cause may be in {_places(suspect, [finding.suspects])}"

@@ -8,8 +8,9 @@ from report_support import HOSTILE, assert_inert, assert_plain_markdown, result,
 
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.run import Blame, Versions
-from pytest_agentsuite.reports import json_report, markdown, summary
+from pytest_agentsuite.reports import json_report, markdown, summary, why
 from pytest_agentsuite.reports.advice import next_steps
+from pytest_agentsuite.reports.diffs import compare
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.formats import encode_row
 
@@ -45,6 +46,27 @@ def test_a_diff_that_cases_share_is_shown_once(tmp_path, render):
     assert (text.count("- Be kind."), text.count("+ Be rude.")) == (1, 1)
     if render is not summarised:
         assert text.count("prompt; the diff is above") == text.count("as it was") == 3
+
+
+def test_agents_that_share_a_diff_show_it_once(tmp_path):
+    def side(outcome, prompt, *before):
+        results = [result("a", outcome, agent=agent) for agent in ("one", "two")]
+        versions = Versions(agents={agent: {"prompt": prompt} for agent in ("one", "two")})
+        return store(tmp_path, results, *before, versions=versions)
+
+    view = side("failed", "2", side("passed", "1"))
+    runs.write_texts(view.folder, {"1": "Be kind.", "2": "Be rude."})
+    assert "diff of prompt of one, two:\n  - Be kind." in summarised(view)
+    assert markdown.render(view).count("+ Be rude.") == 1
+
+
+def test_a_diff_gives_up_its_unchanged_lines_first_and_can_be_searched():
+    rule = "Rule {}: returns are accepted within {} days, with a receipt and in the original box."
+    old, new = (
+        "".join(f"{rule.format(n, days)}\na\nb\nc\n" for n in range(5)) for days in (30, 14)
+    )
+    shown = why.diff_text(compare(old, new), 15)
+    assert (len(shown), shown[-1]) == (15, f"+ {rule.format(4, 14)}")
 
 
 def test_a_long_diff_is_cut_with_a_pointer_to_the_whole(tmp_path):
