@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_agentsuite.gate.dates import ANY_TODAY
+from pytest_agentsuite.gate.dates import ANY_TODAY, TODAY
 from pytest_agentsuite.records.tape import shared
 
 _SHAPES = {
@@ -61,7 +61,8 @@ def _label(before: list[str]) -> str:
     label = ""
     for word in reversed(before):
         if re.match(ANY_TODAY, word):
-            label = (r"[\d-]{10}T" if word.endswith("T") else r"[\w ,./-]{8,30}?") + label
+            is_iso = word.startswith(TODAY)
+            label = (word.replace(TODAY, r"[\d-]{10}") if is_iso else r"[\w ,./-]{8,30}?") + label
         elif word.startswith(("⟨", "[redacted")) or len(word) > _LONGEST_LABEL:
             break
         else:

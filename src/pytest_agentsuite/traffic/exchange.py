@@ -143,7 +143,9 @@ class _Call:
 
     def __init__(self, watcher: Watcher, request: Request, sent: Sent, data: Json) -> None:
         self._watcher, self._request, self._sent, self._api = watcher, request, sent, request.api
-        self._data = watcher.edit.body(self._api, request.url, data) if watcher.edit else data
+        edited = watcher.edit.body(self._api, request.url, data) if watcher.edit else data
+        # A line that was put back from a tape has a mark in place of the workspace's path.
+        self._data = data if edited is data else map_texts(edited, watcher.workspace.fill_path)
         self._played: Taped | None = None
         if taping := watcher.taping:
             taping.add_scrub(watcher.dialect.scrub)

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from unittest import mock
 
 import pytest
 import yaml
@@ -200,6 +201,22 @@ def test_the_suggested_scrub_is_narrow_and_needs_no_new_save(path, form, before,
     assert not missed("10:30, 40 ms, A1001", scrub=scrub)
     for ending in ("11:30, 40 ms, A1001", "10:30, 50 ms, A1001", "10:30, 40 ms, A1002"):
         assert missed(ending, scrub=scrub)
+
+
+def test_the_scrub_for_a_time_of_today_spares_other_words():
+    before, now = ({"prompt": f"Sent 2026-03-01 {time}"} for time in ("09:15", "17:01"))
+    found = miss(before, now, then={"day": "2026-03-01"}, day="2026-03-01")
+    [pattern] = yaml.safe_load(found.partition("set watch: ")[2])["scrub"]
+    assert re.fullmatch(pattern, now["prompt"])
+    assert not re.search(pattern, "Sent to gate B12 at 09:15")
+
+
+def test_a_line_that_blame_puts_back_names_this_workspace():
+    session = Session()
+    session.watcher.edit = mock.Mock(body=lambda *_: request(prompt="In ⟨workspace⟩."))
+    session.ask(request())
+    assert session.sent == [request(prompt=f"In {session.workspace.path}.")]
+    assert session.fault is None
 
 
 def test_a_number_in_a_result_that_is_data_can_be_scrubbed():
