@@ -1,5 +1,6 @@
 """Working with whole runs. This file compares runs and saves them as baselines."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from pytest_agentsuite.records.run import Baseline, Delta, Entry, Policy, Run, V
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.storage.runs import Answers
+from pytest_agentsuite.suite.config import find_config
 
 ShelfFor = Callable[[str], Shelf]
 """Gives the shelf that holds the baseline of a name."""
@@ -121,6 +123,9 @@ def save_stored(
     """`save_run` for a run from the past. ``began`` is the id of the run that gave its results."""
     shelf = shelf_for(name)
     existing = shelf.check_writable(name)
+    with contextlib.suppress(SuiteError):  # They may have been turned off since the run.
+        if not find_config(shelf.root, shelf.root).settings.transcripts:
+            run = dataclasses.replace(run, transcripts=False)
     source = None
     if gated and gated.against.is_stored:
         # A run stores the baseline's entries only for its own cases. A new baseline needs all.

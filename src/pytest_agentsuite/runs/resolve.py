@@ -95,7 +95,7 @@ def _read(top: Path, name: str, blob: str, stage: str) -> Baseline:
 
 
 def _copy_out(top: Path, name: str, blob: str, folder: str, to: Path) -> bool:
-    """Copy the transcripts from a commit that has this baseline. The index has only blends."""
+    """Copy the transcripts from a commit that has this baseline. Git has mixed those on disk."""
     index = {"GIT_INDEX_FILE": f"{to}.index"}
     for commit in _commits(top, name, blob):
         with contextlib.suppress(GitError):

@@ -21,6 +21,7 @@ from pytest_agentsuite.storage.formats import (
     decode_baseline,
     encode_baseline,
 )
+from pytest_agentsuite.wording import some
 
 if TYPE_CHECKING:
     from pytest_agentsuite.storage.transcripts import Stored
@@ -184,10 +185,12 @@ class Shelf:
 
 def absent_transcripts(baseline: Baseline) -> list[str]:
     """A warning, if a baseline that was read from a shelf has lost some of its files."""
-    if baseline.transcripts is None:
+    stored = cast("Stored | None", baseline.transcripts)
+    if not (stored and (names := stored.absent())):
         return []
-    warning = cast("Stored", baseline.transcripts).absent()
-    return [warning] if warning else []
+    return [
+        f"{stored.place} lacks {some(names, 3)}; commit the whole folder, or save the baseline again"
+    ]
 
 
 def _shown(path: Path, root: Path) -> str:

@@ -145,13 +145,13 @@ class _BaselineFile:
     run: str | None = None
 
 
-def _ties(data: dict[str, Any], baseline: Baseline) -> None:
+def _read_file_lists(data: dict[str, Any], baseline: Baseline) -> None:
     """Read which transcripts are the baseline's. Their names become paths, so they are checked."""
     try:
         ties = {Key(t["case"], t["agent"]): t["fingerprint"] for t in data.get("transcripts", ())}
         texts = {text["version"]: text["file"] for text in data.get("texts", ())}
         names = [*ties.values(), *(name.removeprefix("text-") for name in texts.values())]
-        if not "".join(names).isalnum() and names:
+        if names and not "".join(names).isalnum():
             raise TypeError
     except (TypeError, KeyError, AttributeError):
         raise ValueError("its list of transcripts or of texts is not valid") from None
@@ -182,7 +182,8 @@ def decode_baseline(text: str, name: str) -> Baseline:
             for case in used.cases:
                 if user := entries.get(Key(case, used.agent)):
                     user.setups = setups_from([*user.setups, setup])
-        _ties(data, baseline := Baseline(entries, file.versions, file.run))
+        baseline = Baseline(entries, file.versions, file.run)
+        _read_file_lists(data, baseline)
         return baseline
     except json.JSONDecodeError as error:
         name += f":{error.lineno}"

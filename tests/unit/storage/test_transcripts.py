@@ -76,15 +76,14 @@ def test_a_prompt_that_names_each_customer_is_stored_once(shelf, folder):
         assert shelf.read("main").transcripts.get(result.brief.key).shown == result.shown
 
 
-def test_files_that_were_not_committed_are_named(shelf, folder):
-    save(shelf, plain("a"), plain("b"), plain("c"))
+@pytest.mark.parametrize("name", ["bot/b.json", "_shared/text-*"])
+def test_a_file_that_was_not_committed_is_named(shelf, folder, name):
+    save(shelf, watched("a"), watched("b"))
     assert absent_transcripts(shelf.read("main")) == []
-    (folder / "bot/b.json").unlink()
-    assert (
-        "transcripts lacks the transcript of b[bot];" in absent_transcripts(shelf.read("main"))[0]
-    )
-    shutil.rmtree(folder)
-    assert "of a[bot], b[bot]" in absent_transcripts(shelf.read("main"))[0]
+    [path] = folder.glob(name)
+    path.unlink()
+    [warning] = absent_transcripts(shelf.read("main"))
+    assert f"main.transcripts lacks {path.relative_to(folder).as_posix()}; commit" in warning
 
 
 def test_a_kept_entry_keeps_its_transcript_wherever_it_came_from(shelf):

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +29,6 @@ from pytest_agentsuite.storage.transcripts.names import (
     safe_name,
     shared_in,
 )
-from pytest_agentsuite.wording import some
 
 _REMEDY = "restore the folder from version control, or save the baseline again"
 
@@ -130,24 +129,25 @@ class Stored:
                 problem, remedy = "holds a merge conflict", f"{RESOLVE}, or save the baseline again"
         raise SuiteError(f"{self.place}/{name}: {problem}; {remedy}")
 
-    def absent(self) -> str | None:
-        """A warning if files are missing, as after ``git commit -a``. It only counts the others."""
-        if not isinstance(self.read, OnDisk):
-            return None
-        counts = Counter(key.agent for key in self.fingerprints)
-        short = {a for a, count in counts.items() if self.read.count(safe_name(a)) < count}
-        lost = [
-            key
-            for key, expected in (self.fingerprints.items() if short else ())
-            if key.agent in short
-            and not any(map(self.read.has, (file_of(key), f"{PENDING}/{expected}.json")))
-        ]
-        if not lost:
-            return None
-        return (
-            f"{self.place} lacks the transcript of {some([*map(str, lost)], 3)}; "
-            'commit the folder with "git add --all", or save the baseline again'
-        )
+    def absent(self) -> list[str]:
+        """The files that seem not to have been committed, as after ``git commit -a``.
+
+        Every gate asks, so this counts an agent's files, and reads only one of them.
+        """
+        if not isinstance(disk := self.read, OnDisk):
+            return []
+        by_agent: dict[str, list[Key]] = defaultdict(list)
+        for key in self.fingerprints:
+            by_agent[key.agent].append(key)
+        names, shared = [], set(self.texts.values())
+        for agent, keys in by_agent.items():
+            if disk.count(safe_name(agent)) < len(keys):
+                placed = (k for k in keys if not disk.has(f"{PENDING}/{self.fingerprints[k]}.json"))
+                names += [*map(file_of, placed)]
+            with contextlib.suppress(SuiteError):
+                shared |= shared_in(self.file(keys[0])[0])
+        names += [f"{SHARED}/{name}.json" for name in sorted(shared)]
+        return [name for name in names if not disk.has(name)]
 
     def packed(self) -> "Stored":
         """A copy that holds its files, for a worker on another machine."""

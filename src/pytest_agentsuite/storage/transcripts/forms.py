@@ -26,7 +26,7 @@ class Forms:
         self._numbers: dict[str, int] = {}
 
     def use(self, value: Any, reply: Sequence[Any] = ()) -> list[Any]:
-        """``reply`` is the use of the form of the reply before it."""
+        """The value as a form's number and values. ``reply`` is the reply before it, likewise."""
         values: list[Any] = []
         form = _form(value, "", values, reply)
         number = self._numbers.setdefault(encode(form), len(self.forms) + 1)

@@ -53,7 +53,7 @@ class Writer:
         self._made: set[str] = set()
 
     def stage(self, baseline: Baseline, origins: Origins) -> None:
-        """Write what the baseline needs without harm to the old one, and tie the two together."""
+        """Write the files that the baseline needs, and list them in it. The old ones stay."""
         fingerprints, texts = {}, {}
         prompts: dict[str, Prompts] = defaultdict(Prompts)
         for key in baseline.entries:
@@ -76,7 +76,7 @@ class Writer:
         baseline.fingerprints, baseline.texts = fingerprints, texts
 
     def _copy(self, key: Key, origin: Stored) -> None:
-        # The tie to a damaged one stays, so that its loss is reported where it matters.
+        # A damaged one stays listed in the baseline, so that it is reported when it is needed.
         with contextlib.suppress(SuiteError):
             content, data = origin.file(key)
             self._put(key, origin.fingerprints[key], laid_out(data))
