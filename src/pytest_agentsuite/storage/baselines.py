@@ -188,9 +188,8 @@ def absent_transcripts(baseline: Baseline) -> list[str]:
     stored = cast("Stored | None", baseline.transcripts)
     if not (stored and (names := stored.absent())):
         return []
-    return [
-        f"{stored.place} lacks {some(names, 3)}; commit the whole folder, or save the baseline again"
-    ]
+    remedy = "commit the whole folder, or save the baseline again"
+    return [f"{stored.place} lacks {some(names, 3)}; {remedy}"]
 
 
 def _shown(path: Path, root: Path) -> str:
