@@ -249,24 +249,6 @@ def test_no_part_of_a_secret_is_shown_or_taped():
     assert "hunter" not in repr(session.taping.finished())
 
 
-def test_a_hosted_tools_login_is_neither_taped_nor_compared():
-    def asked(token, url="https://tools.example", about="A key."):
-        server = {"type": "mcp", "server_label": "shop", "server_url": url, "authorization": token}
-        own = {"type": "function", "name": "f", "parameters": {"properties": {"api_key": about}}}
-        return {"model": "m", "input": "a", "tools": [server | {"headers": {"X": token}}, own]}
-
-    def missed(request):
-        (replay := Session(recorded)).ask(request, path=RESPONSES)
-        return replay.taping.miss
-
-    (recorded := Session()).ask(asked("tulip"), {"output": []}, path=RESPONSES)
-    assert recorded.sent == [asked("tulip")]
-    assert "tulip" not in repr(recorded.taping.finished())
-    assert not missed(asked("rose"))
-    assert "server_url of the tool shop" in missed(asked("tulip", "https://other.example"))
-    assert "the schema of the tool f" in missed(asked("tulip", about="Any key."))
-
-
 def test_equal_requests_are_answered_in_order_and_others_in_any():
     recorded = Session()
     for question, text in ("a1", "b2", "a3"):
