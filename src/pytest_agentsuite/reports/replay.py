@@ -42,4 +42,6 @@ def notes(run: Run) -> Iterator[str]:
         tokens, cost = spend(briefs)
         tokens, cost = (tokens or 0) + (run.other_tokens or 0), (cost or 0) + (run.other_cost or 0)
         paid = f"{number(tokens)} tokens" + (f" and {money(cost)}" if cost else "")
-        yield f"replay: this run spent {paid if tokens or cost else 'nothing'} on models"
+        # An agent or a judge that is not watched may have called a model without saying so.
+        free = "the replayed calls cost nothing"
+        yield f"replay: {f'this run spent {paid} on models' if tokens or cost else free}"

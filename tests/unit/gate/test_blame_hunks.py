@@ -26,6 +26,12 @@ def test_lines_in_a_row_are_hunks_of_their_own():
     ]
 
 
+def test_repeated_lines_do_not_make_a_hunk_of_an_unchanged_one():
+    old, new = "A\n```\n\n---\nKeep this.\nZ", "B\nKeep this.\n```\n\n---\nZ"
+    around = "\n```\n\n---\nEnd"
+    assert not any("Keep" in lines for _, lines in shown(old + around, new + around))
+
+
 @pytest.mark.parametrize(
     ("number", "undone"),
     [

@@ -132,6 +132,13 @@ def test_a_replay_is_counted_and_is_no_saving_and_no_statistic(tmp_path, render)
     assert json.loads(json_report.render(view))["totals"]["replayed"] == 12
 
 
+def test_a_replay_claims_only_what_it_has_counted(tmp_path):
+    view = replayed(tmp_path, [result("a", replayed=True, tokens=0, if_live=(100, None))])
+    assert "replay: the replayed calls cost nothing" in summarised(view)
+    view.run.other_tokens = 220
+    assert "replay: this run spent 220 tokens on models" in summarised(view)
+
+
 @every_format
 def test_a_miss_is_not_cut_off(tmp_path, render):
     miss = f"in model call 1, {'the prompt differs, ' * 30}so set scrub"

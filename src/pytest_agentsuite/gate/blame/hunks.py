@@ -5,6 +5,7 @@ attempt to the next. Undoing fills the holes from the live text.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -177,9 +178,25 @@ def _key(piece: str) -> str:
     return piece if piece.endswith("\n") else piece.lstrip()
 
 
-def _compared(old: Sequence[str], new: Sequence[str]) -> Sequence[tuple[str, int, int, int, int]]:
+def _compared(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """As difflib's opcodes. Pieces that occur once are matched first, as blank lines mislead."""
     before, now = ([_key(piece).replace(SCRUBBED, "") for piece in side] for side in (old, new))
-    return SequenceMatcher(None, before, now, autojunk=False).get_opcodes()
+    was, is_now = Counter(before), Counter(now)
+    olds, news = (
+        {piece: at for at, piece in enumerate(side) if was[piece] == is_now[piece] == 1}
+        for side in (before, now)
+    )
+    once = list(olds)
+    blocks = SequenceMatcher(None, once, list(news), autojunk=False).get_matching_blocks()
+    kept = [(olds[p], news[p]) for at, _, size in blocks for p in once[at : at + size] if p.strip()]
+    i = j = 0
+    for a, b in [*kept, (len(before), len(now))]:
+        between = SequenceMatcher(None, before[i:a], now[j:b], autojunk=False)
+        for tag, i1, i2, j1, j2 in between.get_opcodes():
+            yield tag, i + i1, i + i2, j + j1, j + j2
+        if a < len(before):
+            yield "equal", a, a + 1, b, b + 1
+        i, j = a + 1, b + 1
 
 
 def _joined(pieces: Sequence[str]) -> str:
