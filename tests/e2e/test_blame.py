@@ -154,18 +154,24 @@ def test_plugins_that_a_script_passes_to_pytest(suite, changed, args, said):
     assert said in blame_of(run)["a"]["evidence"]
 
 
-def test_ctrl_c_ends_only_the_blame(suite, changed):
+def test_ctrl_c_ends_only_the_blame(suite, changed, request):
     changed("hang", "never")
     command = [sys.executable, "-m", "pytest", "--agentsuite", "--baseline=main", "-x"]
-    with subprocess.Popen(
-        [*command, "--agentsuite-blame"], cwd=suite.root, stdout=subprocess.PIPE, text=True
-    ) as child:
-        pid = suite.root / "pid"
-        wait_until(lambda: pid.exists() and pid.read_text())
-        stored = max(suite.root.glob("results/run-*")) / "run.json"
-        verdict = json.loads(stored.read_text())["verdict"]
-        child.send_signal(signal.SIGINT)
-        printed, _ = child.communicate(timeout=30)
+    child = subprocess.Popen(
+        [*command, "--agentsuite-blame"],
+        cwd=suite.root,
+        stdout=subprocess.PIPE,
+        text=True,
+        # A background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    request.addfinalizer(child.kill)
+    pid = suite.root / "pid"
+    wait_until(lambda: pid.exists() and pid.read_text())
+    stored = max(suite.root.glob("results/run-*")) / "run.json"
+    verdict = json.loads(stored.read_text())["verdict"]
+    child.send_signal(signal.SIGINT)
+    printed, _ = child.communicate(timeout=30)
     run = json.loads(stored.read_text())
     assert (child.returncode, run["verdict"]) == (1, verdict)
     assert "GATE FAILED" in printed
