@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
         cases = len(outcomes) - outcomes.count("skipped")
         lines = [f"warning: {problem}" for problem in problems[:5]]
         if problems[5:]:
-            lines.append(f"warning: and {count(len(problems) - 5, 'more transcript')}")
+            lines.append(f"warning: and {count(len(problems) - 5, 'more file')}")
         if kept:
             lines.append(
                 f"held as passing, although only one side has it so: {some([*map(str, kept)])}. "

@@ -56,7 +56,7 @@ class StoredAsker(BaseAsker):
         spending = Spending(ledger)
         self._meter = spending.paid
         self._meter.add(old.usage, old.cost)
-        self._taping = taping = _judge_taping(old, case, judge)
+        self._taping = taping = _judge_taping(old, case, suite, judge)
 
         def ask(question: str) -> tuple[Any, str]:
             if refusal := ledger.refusal():
@@ -149,13 +149,14 @@ class StoredAsker(BaseAsker):
         return CheckResult(check.name, "error", f"{problem}; run the case again", turn=turn)
 
 
-def _judge_taping(old: Attempt, case: Case, judge: Caller | None) -> "Taping | None":
+def _judge_taping(old: Attempt, case: Case, suite: Suite, judge: Caller | None) -> "Taping | None":
     watch = judge and judge.agent.settings.watch
     if not (judge and (watch or judge.identity) and case.checks_on("judge")):
         return None
     from pytest_agentsuite.traffic.taping import Taping
 
-    taping = Taping(JUDGE, old.seed, watch.scrub if watch else (), None)
+    scrub = watch.scrub if watch else ()
+    taping = Taping(JUDGE, old.seed, scrub, None, suite.redactor_of(case).text)
     if old.tapes:  # Its questions quote an answer of that day.
         taping.tape.days = old.tapes[0].days
     return taping

@@ -86,7 +86,7 @@ def _resolve(top: Path, name: str, blobs: dict[str, str]) -> tuple[Joined, list[
         write_baseline(path, result.baseline, origins, both)
     tracked = git(top, "ls-files", "--", folder, env=_LITERAL)
     git(top, "add", "--all", "--", name, *[folder] * bool(tracked), env=_LITERAL)
-    return result, problems
+    return result, list(dict.fromkeys(problems))
 
 
 def _read(top: Path, name: str, blob: str, stage: str) -> Baseline:
