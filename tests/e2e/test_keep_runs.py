@@ -13,6 +13,7 @@ def stored(root, day, kind="run", **fields):
 
 def test_a_session_prunes_only_if_asked_and_never_itself_or_its_baselines_run(gated):
     old, future = stored(gated.root, 1), gated.root / "results/run-29990101T000000.000000Z"
+    gated.cases("new", file="cases/new.yaml")  # Or the save would leave the baseline as it is.
     saved = gated.save().folder
     assert old.exists()
     future.mkdir()

@@ -8,7 +8,7 @@ from pytest_agentsuite.cli import shared
 from pytest_agentsuite.runs.resolve import resolve
 from pytest_agentsuite.wording import count, some
 
-EXAMPLE = "git merge main || agentsuite resolve"
+EXAMPLE = "agentsuite resolve  # after git has stopped at a conflict in a baseline"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
