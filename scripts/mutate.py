@@ -26,6 +26,7 @@ GATE = Path("src/pytest_agentsuite/gate")
 MODULES = ("compare", "sampling", "saving", "verdict")
 TESTS = [
     "tests/unit/gate/test_gate.py",
+    "tests/unit/gate/test_replayed.py",
     "tests/unit/gate/test_sampling.py::test_verdict_and_attempts",
     "tests/unit/gate/test_sampling.py::test_impossible_settings_are_refused",
 ]

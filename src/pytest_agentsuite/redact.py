@@ -7,16 +7,12 @@ import functools
 import itertools
 import json
 import operator
-import os
 import re
 import threading
-import weakref
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
-
-from pytest_agentsuite import compat
 
 MASK = "[redacted]"
 DUMMY = "dummy0key0"
@@ -166,7 +162,7 @@ class Redactor:
         for form in self._forms:
             if form in text:
                 text = text.replace(form, MASK)
-        text = _BASE64.sub(_mask_if_encoded_token, _mask_tokens(text))
+        text = (_mask_known_shapes if 100 < len(text) < 50_000 else _mask_shapes)(text)
         if fragments and self._secrets:
             for head, tail, secret in self._ends:
                 if head in text or tail in text:
@@ -281,6 +277,14 @@ def _mask_tokens(text: str) -> str:
     return text
 
 
+def _mask_shapes(text: str) -> str:
+    return _BASE64.sub(_mask_if_encoded_token, _mask_tokens(text))
+
+
+_mask_known_shapes = functools.lru_cache(128)(_mask_shapes)
+"""For prompts and tool descriptions, which come again with every case."""
+
+
 def _mask_if_encoded_token(match: re.Match[str]) -> str:
     run = match[0].rstrip("=")
     for offset in range(4):
@@ -291,56 +295,3 @@ def _mask_if_encoded_token(match: re.Match[str]) -> str:
         if _mask_tokens(decoded) != decoded:
             return MASK
     return match[0]
-
-
-_MOST_VALUES = 32
-"""Kept for each variable. An agent may set a new token for every case."""
-
-_lock = threading.RLock()
-
-
-class Environment:
-    """The variables that hold a credential now, or at any later moment."""
-
-    def __init__(self, secrets: Collection[str] = ()) -> None:
-        """A variable that holds one of ``secrets`` counts, whatever its name."""
-        self._variables: Variables = tuple(
-            (name, secret)
-            for name, value in dict(os.environ).items()
-            for secret in credentials({name: value}) + [value.strip()] * (value in secrets)
-            if secret
-        )
-        with _lock:
-            _watching.add(self)
-        # Every change to os.environ calls this. Looking only between cases would cost more, and
-        # would miss a variable that is set and removed within one call.
-        compat.replace_putenv(_putenv)
-
-    def variables(self) -> Variables:
-        """The same object until there is a new value."""
-        return self._variables
-
-    def _add(self, name: str, values: list[str]) -> None:
-        if new := [(name, value) for value in values if (name, value) not in self._variables]:
-            others = [pair for pair in self._variables if pair[0] != name]
-            earlier = [pair for pair in self._variables if pair[0] == name]
-            self._variables = (*others, *earlier[1 - _MOST_VALUES * len(values) :], *new)
-
-
-_watching: weakref.WeakSet[Environment] = weakref.WeakSet()
-
-
-@functools.lru_cache(maxsize=256)
-def _is_watched(name: str | bytes) -> bool:
-    """Cached, as pytest sets a variable three times for each test."""
-    return may_hold_a_credential(os.fsdecode(name))
-
-
-def _putenv(name: Any, value: Any, /) -> None:
-    compat.real_putenv(name, value)
-    if _is_watched(name):
-        name = os.fsdecode(name)
-        if secrets := credentials({name: os.fsdecode(value)}):
-            with _lock:
-                for environment in _watching:
-                    environment._add(name, secrets)

@@ -125,7 +125,8 @@ def test_the_transcript_and_the_stored_keys(watched):
         data_keys(data, name, found)
     for place, keys in STORED_IF_WATCHED.items():
         usual = STORED.get(re.sub(r"^(run\.)?baseline\.versions", "run.versions", place), "")
-        assert found[place] == {*keys.split(), *usual.split()}, place
+        # The only texts here are in the tapes.
+        assert found[place] == {*keys.split(), *usual.split()} - {"texts"}, place
 
     watched.run("-k", "talk").result.stdout.fnmatch_lines(
         [

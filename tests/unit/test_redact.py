@@ -8,8 +8,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 from inprocess import play
 
-from pytest_agentsuite.redact import MASK, Environment, Redactor, credentials
+from pytest_agentsuite.redact import MASK, Redactor, credentials
 from pytest_agentsuite.system.endpoint import Endpoint
+from pytest_agentsuite.system.environment import Environment
 
 SECRET = 'fake "pass/wörd" 0123456789+~'
 

@@ -9,13 +9,14 @@ from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.records.result import TESTS, Key
-from pytest_agentsuite.redact import Environment, Redactor
+from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
 from pytest_agentsuite.suite.config import Config
 from pytest_agentsuite.suite.discovery import CaseFiles, scan
 from pytest_agentsuite.suite.registry import Registry
 from pytest_agentsuite.suite.toolbox import Toolbox
+from pytest_agentsuite.system.environment import Environment
 
 _MOST_SHARED_SECRETS = 200
 """With more secrets than this, searching each text for all of them would be too slow."""
