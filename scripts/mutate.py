@@ -27,6 +27,7 @@ MODULES = ("compare", "sampling", "saving", "verdict")
 TESTS = [
     "tests/unit/gate/test_gate.py",
     "tests/unit/gate/test_replayed.py",
+    "tests/unit/gate/test_setups.py",
     "tests/unit/gate/test_sampling.py::test_verdict_and_attempts",
     "tests/unit/gate/test_sampling.py::test_impossible_settings_are_refused",
 ]

@@ -559,3 +559,14 @@ def test_a_late_save_keeps_the_passes_that_its_run_never_knew(late):
     assert (saved.kept, saved.baseline.run) == (kept, "run-0" if late else "run-1")
     assert set(saved.baseline.entries) == {Key("a", "bot"), *kept}
     assert all(saved.baseline.entries[key] == since[0] for key in kept)
+
+
+def test_a_case_that_may_be_in_a_broken_file_is_not_called_gone():
+    run = Run("run-1", 0, Versions(), Policy(), True, coverage=Coverage(unloaded=True))
+    baseline = baseline_of(*(entry(name, "passed") for name in "abc"))
+    conclude(run, [score("a", "passed")], baseline)
+    why = "may be in a file that did not load"
+    assert [(trip.kind, trip.message) for trip in run.verdict.trips] == [
+        ("missing", f"2 previously passing cases {why}")
+    ]
+    assert [delta.reason for delta in run.changes] == ["", why, why]
