@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.timeout(SECONDS_PER_TEST))
+    # Workers steal from the end of a queue, and each thief would repeat this module's long runs.
+    items.sort(key=lambda item: item.path.name != "test_watch_contract.py")
 
 
 def pytest_collection_finish():
