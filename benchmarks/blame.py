@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pytest_agentsuite.gate.blame.search import Parts, search
-from pytest_agentsuite.gate.sampling import Tally
+from pytest_agentsuite.records.result import Tally
 from pytest_agentsuite.wording import columns
 
 LEAST_NAMED, MOST_WRONG, MOST_ATTEMPTS = 0.95, 0.01, 40

@@ -45,11 +45,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Run only this agent. Repeatable. Default: all.",
     )
     add("--agentsuite-seed", metavar="N", type=int, help="Seed of the run. Default: random.")
-    add("--agentsuite-trials", metavar="N", type=int, help="Attempts per case. Default: 1.")
+    add(
+        "--agentsuite-trials",
+        metavar="N",
+        type=_number_or_word,
+        help="Attempts per case, or auto for as many as it takes to learn its pass rate. "
+        "Default: 1.",
+    )
     add(
         "--agentsuite-confirm",
         action="store_true",
-        help="Rerun suspected regressions until the evidence decides.",
+        help="Hold each case to its pass rate in the baseline, and rerun suspected regressions.",
     )
     add(
         "--agentsuite-replay",
@@ -68,7 +74,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="N",
         type=int,
         default=1,
-        help="Cases in flight in each process. Default: 1.",
+        help="Attempts in flight in each process. Default: 1.",
     )
     add("--agentsuite-shard", metavar="K/N", help="Run the Kth of N parts of the suite.")
     add(
@@ -78,6 +84,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         const="",
         help="Finish an interrupted run. Default: the latest.",
     )
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.strip().lstrip("+-").isdecimal() else text
 
 
 class _Heap:

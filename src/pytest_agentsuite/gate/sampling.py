@@ -1,59 +1,26 @@
-"""How many attempts a case gets, and what they add up to.
-
-Confirmation is Wald's sequential probability ratio test between two pass rates: "sound", read
-from the baseline, and "broken". benchmarks/noise.py measures the constants below as a set.
-"""
+"""How many attempts a case gets, and what they add up to."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
-Decision = Literal["passed", "failed", "undecided"]
+from pytest_agentsuite.records.result import Decision, Key, Tally
+from pytest_agentsuite.records.run import Baseline, Entry, Policy, Trials
 
-# A case that passes 85% of the time scores 10/10 in one baseline of five, so a short clean
-# record is taken to mean this and no more.
-_ASSUMED_RATE = 0.85
-# A long record sets a higher rate, if it still beats the one above with this many failures added.
-_UNSEEN_FAILURES = 4
-# The baseline holds the case as passed, which means at least half. The floor also keeps a
-# series of saved runs from lowering the bar step by step.
-_LOWEST_RATE = 0.5
-# Above this, one or two chance failures would be enough to report a regression.
-_HIGHEST_RATE = 0.95
-# "Broken" passes this share as often as "sound". Nearer to 1 costs more reruns.
-_BROKEN_SHARE = 0.55
-# The odds on "sound" that clear a case. Longer odds miss less and cost more reruns.
-_CLEARING_ODDS = 15
+if TYPE_CHECKING:
+    from pytest_agentsuite.gate.bars import Bar, Bars
 
+LONG_TALLY = 10
+"""With fewer attempts, a tally says too little of its case."""
+LEARNED_TALLY = 16
+"""The most attempts for learning a rate. A fall to half can then be told from bad luck."""
 
-class Tally(NamedTuple):
-    """The attempts at one case, and how many of them passed."""
-
-    passes: int
-    attempts: int
-
-
-@dataclass(frozen=True)
-class Confirm:
-    """The keys of `confirm:` in agentsuite.yaml."""
-
-    false_reds: float = 0.01
-    """The share of unchanged runs that may report a regression, for the whole suite."""
-    max_attempts: int = 100
-    """The most attempts at one case, trials included."""
-
-    def __post_init__(self) -> None:
-        if not 0 < self.false_reds < 1:
-            raise ValueError(
-                f"false_reds must be a fraction above 0 and below 1, not {self.false_reds};"
-                " write 0.01 for 1%"
-            )
-        if self.max_attempts < 2:
-            raise ValueError(
-                f"max_attempts must be at least 2 to allow a rerun, not {self.max_attempts}"
-            )
+# Learning ends early for a case that is too unstable to be held to a rate, or that mostly fails.
+_MOST_FAILURES = 6
+_LEAD_OF_FAILURES = 3
+# With `auto`, the trials of a case whose rate is known. A fall to half gets past one time in eight.
+_AUTO_TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -64,12 +31,13 @@ class Plan:
     flaky_attempts: int = 0
     """0 unless the case is marked flaky."""
     critical: bool = False
-    confirm: Confirm | None = None
-    """None unless suspected regressions are to be rerun."""
-    before: Tally | None = None
+    before: Entry | None = None
     """None unless the baseline holds the case as passed."""
-    protected: int = 1
-    """The number of passing cases in the baseline, which share `confirm.false_reds`."""
+    bars: tuple[Bar, ...] = ()
+    """Empty unless a suspected regression is to be rerun."""
+    learns: Literal["never", "if it passes", "always"] = "never"
+    """Whether attempts go on after the trials, until the case's rate is known."""
+    learns_until: int = LEARNED_TALLY
 
     def __post_init__(self) -> None:
         # With no trials, a case would pass without having run.
@@ -77,47 +45,97 @@ class Plan:
             raise ValueError(f"trials must be at least 1, not {self.trials}")
 
     @property
+    def is_one_attempt(self) -> bool:
+        return self.trials == 1 and self.learns == "never" and not self.bars
+
+    @property
     def doubts(self) -> bool:
         """Whether a replayed failure is too little to call the case regressed."""
-        return bool(self.before and (self.confirm or self.flaky_attempts) and not self.critical)
+        return bool(self.before and (self.bars or self.flaky_attempts) and not self.critical)
+
+
+def planned_trials(trials: Trials) -> int:
+    """The attempts that a case gets however they end, unless its rate is being learned."""
+    return _AUTO_TRIALS if trials == "auto" else trials
+
+
+class Planner:
+    """Makes the plans of one run. Safe to use from any thread."""
+
+    def __init__(
+        self,
+        baseline: Baseline | None,
+        policy: Policy,
+        trials: Trials,
+        *,
+        confirm: bool,
+        saving: bool,
+    ) -> None:
+        self._entries = baseline.entries if baseline else {}
+        self._trials = trials
+        # One lucky pass must not become a baseline's pass, which is then red when it next fails.
+        self._tests_new_passes = confirm and (saving or policy.unsaved_passes == "fail")
+        self._most_for_a_new_pass = min(LEARNED_TALLY, policy.confirm.max_attempts)
+        self._bars: Bars | None = None
+        if confirm and baseline:
+            from pytest_agentsuite.gate import bars
+
+            self._bars = bars.Bars(bars.census_of(baseline), policy.confirm, planned_trials(trials))
+
+    def plan(
+        self,
+        key: Key,
+        definition: str,
+        *,
+        flaky_attempts: int = 0,
+        critical: bool = False,
+        excused: bool = False,
+    ) -> Plan:
+        entry = self._entries.get(key)
+        before = entry if entry and entry.outcome == "passed" else None
+        # Reruns are wasted on a case that cannot trip the gate.
+        bars = self._bars.of(before) if self._bars and before and not excused else ()
+        known = before if before and before.definition == definition else None
+        plan = Plan(planned_trials(self._trials), flaky_attempts, critical, before, bars)
+        if self._trials == "auto" and not (known and known.attempts >= LONG_TALLY):
+            return replace(plan, learns="always")
+        if self._tests_new_passes and not known:
+            return replace(plan, learns="if it passes", learns_until=self._most_for_a_new_pass)
+        return plan
 
 
 def decide(plan: Plan, now: Tally) -> Decision | None:
     """Return the verdict on the attempts so far, or None if another is needed."""
-    passes, attempts = now
-    if plan.critical and passes < attempts:
+    if plan.critical and now.failures:
         return "failed"
-    if attempts < plan.trials:
+    if now.attempts < plan.trials:
         return None
-    if passes == attempts:
-        return "passed"
     if plan.flaky_attempts:
-        if passes:
+        if now.passes:
             return "passed"
-        return None if attempts < plan.flaky_attempts else "failed"
-    if plan.confirm is None or plan.before is None:
-        return "passed" if 2 * passes > attempts else "failed"
-
-    evidence = _evidence_of_breakage(plan.before, now)
-    # For a sound case, the chance that the odds ever reach x is at most 1/x, however often we
-    # look (Ville's inequality). Each protected case gets an equal part of the allowance.
-    if evidence >= math.log(max(plan.protected, 1) / plan.confirm.false_reds):
-        return "failed"
-    if evidence <= -math.log(_CLEARING_ODDS):
-        return "passed"
-    return None if attempts < plan.confirm.max_attempts else "undecided"
+        return None if now.attempts < plan.flaky_attempts else "failed"
+    if plan.bars and now.failures:
+        verdicts = {bar.decide(now) for bar in plan.bars}
+        if "failed" in verdicts:
+            return "failed"
+        return None if None in verdicts or _is_learning(plan, now) else "passed"
+    if 2 * now.passes > now.attempts:
+        return None if _is_learning(plan, now) else "passed"
+    has_begun = plan.learns == "always" or now.attempts > plan.trials
+    return None if has_begun and _is_learning(plan, now) else "failed"
 
 
-def _evidence_of_breakage(before: Tally, now: Tally) -> float:
-    """Return the log of the odds on "broken" against "sound"."""
-    sound = _sound_rate(before)
-    broken = sound * _BROKEN_SHARE
-    failures = now.attempts - now.passes
-    return now.passes * math.log(broken / sound) + failures * math.log((1 - broken) / (1 - sound))
+def _is_learning(plan: Plan, now: Tally) -> bool:
+    return (
+        plan.learns != "never"
+        and now.attempts < plan.learns_until
+        and now.failures < min(_MOST_FAILURES, now.passes + _LEAD_OF_FAILURES)
+    )
 
 
-def _sound_rate(before: Tally) -> float:
-    """Return the pass rate that a case with this baseline is held to."""
-    seen = before.passes / max(before.attempts, 1)
-    earned = before.passes / (before.attempts + _UNSEEN_FAILURES)
-    return min(max(min(seen, _ASSUMED_RATE), earned, _LOWEST_RATE), _HIGHEST_RATE)
+def surely_needed(plan: Plan, now: Tally) -> int:
+    """How many more attempts an undecided case needs, however they end."""
+    more = 1 if plan.critical else max(plan.trials - now.attempts, 1)
+    while not any(decide(plan, now.plus(Tally(passes, more))) for passes in range(more + 1)):
+        more += 1
+    return more

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from pytest_agentsuite.gate.compare import is_quarantined, retirement
+from pytest_agentsuite.gate.tallies import tallied
 from pytest_agentsuite.records.result import Brief, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Run
 
@@ -62,9 +63,14 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             saved.kept += [key] if held else []
         elif action != "keep" and now:
             new = entry_of(now)
-            entries[key] = (
-                _untallied(new, known) if now.replayed else _with_longer_record(new, held)
-            )
+            if now.replayed:
+                new = _untallied(new, known)
+            elif known:
+                was = held or known[0]
+                # Tallies differ if this run was saved before, or another one since it began.
+                same = delta.before is not None and delta.before.tally == was.tally
+                new = tallied(new, was, now, run, is_gated_entry=same)
+            entries[key] = new
             saved.written.add(key)
             saved.accepted += [key] if action == "accept" else []
     is_retired = retirement(run.policy.retired)
@@ -121,13 +127,4 @@ def _untallied(new: Entry, known: list[Entry]) -> Entry:
     for old in known:
         if (old.outcome, old.definition) == (new.outcome, new.definition):
             return dataclasses.replace(old, area=new.area, setups=new.setups)
-    return new
-
-
-def _with_longer_record(new: Entry, old: Entry | None) -> Entry:
-    """One lucky attempt must not replace what ten trials showed about the same case."""
-    if not old or new.outcome != "passed" or new.definition != old.definition:
-        return new
-    if new.attempts == 1 and old.attempts > 1:
-        return dataclasses.replace(new, passes=old.passes, attempts=old.attempts)
     return new

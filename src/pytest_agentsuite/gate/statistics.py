@@ -114,7 +114,7 @@ def in_words(run: Run, agent: str) -> Iterator[str]:
         passed = sum(brief.outcome == "passed" for brief in live)
         low, high = wilson(passed, len(live))
         yield f"pass rate{which} {passed / len(live):.0%} (95% interval {low:.0%} to {high:.0%})"
-    if trials > 1:
+    if trials != "auto" and trials > 1:
         tallies = [(brief.passes, brief.tries) for brief in live]
         # A case that stopped at its first failure counts as one that does not always pass.
         tallies += [(0, trials) for s in live if s.outcome == "failed" and s.tries < trials]

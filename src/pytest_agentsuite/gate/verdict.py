@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from pytest_agentsuite.gate.compare import UNLOADED, compare, is_quarantined
+from pytest_agentsuite.gate.sampling import planned_trials
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
@@ -64,6 +65,8 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
     run.metrics = {agent: measure(briefs) for agent, briefs in by_agent.items()}
     verdict = Verdict(partial=bool(run.coverage.left_out), trips=list(_trips(run)))
     verdict.notes += run.remarks
+    if run.confirm and baseline:
+        _look_for_decline(run, baseline, verdict)
     spent = [f"{run.other_tokens:,} tokens"] if run.other_tokens else []
     spent += [f"${run.other_cost:g}"] if run.other_cost else []
     if spent:
@@ -71,6 +74,17 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
     _apply_acceptance(run, verdict)
     verdict.passed = not verdict.trips
     run.verdict = verdict
+
+
+def _look_for_decline(run: Run, baseline: Baseline, verdict: Verdict) -> None:
+    from pytest_agentsuite.gate.bars import Bars, census_of
+    from pytest_agentsuite.gate.decline import declines
+
+    assert run.baseline
+    census = run.baseline.census = census_of(baseline)
+    verdict.trips += declines(run, Bars(census, run.policy.confirm, planned_trials(run.trials)))
+    if run.shard:
+        verdict.notes.append('a decline over all shards shows only in "agentsuite merge"')
 
 
 def _trips(run: Run) -> Iterator[Trip]:

@@ -15,6 +15,7 @@ from pytest_agentsuite.cases import Case, Marks
 from pytest_agentsuite.pytest_plugin.collection import CaseItem, NotPassed
 from pytest_agentsuite.records.result import Key, Result
 from pytest_agentsuite.runner import Runner, calling
+from pytest_agentsuite.runner.together import Offer
 from pytest_agentsuite.system.user_code import is_plumbing
 
 
@@ -26,12 +27,14 @@ class Debugger:
         self._raised: dict[Key, BaseException] = {}
         self._steps_up = 0
 
-    def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
+    def run(
+        self, case: Case, agent: str, marks: Marks, timeout: float, offer: Offer | None = None
+    ) -> Result:
         """`Runner.run`, keeping what the agent raised in the attempt that is shown."""
         raised: dict[tuple[str, int], BaseException] = {}
         token = calling.exceptions.set(raised)
         try:
-            result = self._runner.run(case, agent, marks, timeout)
+            result = self._runner.run(case, agent, marks, timeout, offer)
         finally:
             calling.exceptions.reset(token)
         error = raised.get((agent, result.shown.number)) if result.shown else None

@@ -28,6 +28,7 @@ from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
     from pytest_agentsuite.pytest_plugin.prefetch import Ahead
+    from pytest_agentsuite.runner.together import Offer
 
 
 _FINISHED = pytest.StashKey[Finished]()
@@ -77,6 +78,7 @@ class Executor:
             confirm=options.confirm,
             baseline=orders.baseline,
             replay=options.replay,
+            saving=self._saving,
         )
         self._run = self.runner.run
         if config.getoption("usepdb", False):
@@ -101,7 +103,7 @@ class Executor:
         if options.concurrency == 1 and config.getoption("capture", "no") == "tee-sys":
             capture.Taps(config, suite.redactor)
 
-    def compute(self, item: CaseItem) -> Finished:
+    def compute(self, item: CaseItem, offer: "Offer | None" = None) -> Finished:
         """Run the case. It touches none of pytest's state, so that any thread may call it."""
         case, agent = item.case, item.agent.name
         if done := self.orders.done.get(item.key):
@@ -114,7 +116,7 @@ class Executor:
             return self._without_attempt(item, "error", f"its marks are wrong: {error}")
         token = capture.own_redactor.set(self.redactor(item))
         try:
-            return self._finish(item, self._run(case, agent, marks, timeout), marks)
+            return self._finish(item, self._run(case, agent, marks, timeout, offer), marks)
         finally:
             capture.own_redactor.reset(token)
 

@@ -15,7 +15,7 @@ import pytest
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key
-from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.records.run import Baseline, Trials
 from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.runs.sources import is_code
 from pytest_agentsuite.storage.layout import SOURCES, WRITTEN
@@ -29,7 +29,7 @@ class Options:
     save_as: str | None
     agents: list[str]
     seed: int | None
-    trials: int | None
+    trials: Trials | None
     confirm: bool
     replay: Literal["only", "auto"] | None
     blame: bool
@@ -57,7 +57,7 @@ def read_options(config: pytest.Config) -> Options:
         save_as=given.agentsuite_save_baseline,
         agents=given.agentsuite_agent or [],
         seed=given.agentsuite_seed,
-        trials=given.agentsuite_trials,
+        trials=_trials(given.agentsuite_trials),
         confirm=given.agentsuite_confirm,
         replay=given.agentsuite_replay,
         blame=bool(given.agentsuite_blame),
@@ -71,9 +71,8 @@ def read_options(config: pytest.Config) -> Options:
             raise SuiteError(f"--{name} is empty; give a name, like --{name}=main")
     if options.save_as and options.save_as.startswith("git:"):
         raise SuiteError("--save-baseline cannot write to git:REF; give a name or a .json path")
-    for name, number in (("trials", options.trials), ("concurrency", options.concurrency)):
-        if number is not None and number < 1:
-            raise SuiteError(f"--agentsuite-{name} is {number}; give 1 or more")
+    if options.concurrency < 1:
+        raise SuiteError(f"--agentsuite-concurrency is {options.concurrency}; give 1 or more")
     if options.confirm and not options.baseline:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
     if options.replay and not options.baseline:
@@ -96,6 +95,14 @@ def read_options(config: pytest.Config) -> Options:
     return options
 
 
+def _trials(given: int | str | None) -> Trials | None:
+    if given == "auto":
+        return "auto"
+    if isinstance(given, str) or (given is not None and given < 1):
+        raise SuiteError(f"--agentsuite-trials is {given!r}; give 1 or more, or auto")
+    return given
+
+
 def _shard(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -112,7 +119,7 @@ _WRITING = {"open": 0, "os.rename": 1, "sqlite3.connect": 0}
 @dataclass
 class Orders:
     seed: int
-    trials: int
+    trials: Trials
     baseline: Baseline | None
     done: dict[Key, Brief] = field(default_factory=dict)
     """What an interrupted run had finished."""

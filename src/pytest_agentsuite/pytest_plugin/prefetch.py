@@ -1,16 +1,14 @@
 """Running cases ahead of pytest, which then takes their results one by one as usual."""
 
 import contextlib
-import contextvars
 import functools
 import itertools
 import os
 import tempfile
 import threading
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Generator, Iterable, Mapping
-from dataclasses import dataclass
-from typing import IO, Generic, TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from typing import IO, TYPE_CHECKING
 
 import pytest
 
@@ -22,105 +20,10 @@ from pytest_agentsuite.pytest_plugin.outcomes import Finished
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.pool import Job, Pool
 
-T = TypeVar("T")
-
-
-@dataclass(slots=True, eq=False)
-class Job(Generic[T]):
-    group: str
-    work: Callable[[], T]
-    order: int = 0
-    scope: deadline.Scope | None = None
-    done: bool = False
-    value: T | None = None
-    error: BaseException | None = None
-
-
-class Pool:
-    """Runs jobs on threads. A `ThreadPoolExecutor` cannot stop its jobs, and would block exit."""
-
-    def __init__(self, size: int, limits: Mapping[str, int]) -> None:
-        self._size = size
-        self._limits = limits
-        self._queues: dict[str, deque[Job[object]]] = defaultdict(deque)
-        self._running: set[Job[object]] = set()
-        self._busy: Counter[str] = Counter()
-        self._threads = 0
-        self._orders = itertools.count()
-        self._changed = threading.Condition()
-
-    def submit(self, jobs: Iterable[Job[T]]) -> None:
-        with self._changed:
-            for job in jobs:
-                job.order = next(self._orders)
-                self._queues[job.group].append(job)  # type: ignore[arg-type]
-            wanted = min(self._size - self._threads, sum(map(len, self._queues.values())))
-            self._threads += wanted
-        for _ in range(wanted):
-            serve = contextvars.copy_context().run
-            threading.Thread(
-                target=serve, args=[self._serve], name="agentsuite", daemon=True
-            ).start()
-
-    def wait(self, job: Job[T]) -> T:
-        """Raises what the job raised, or `Cancelled`."""
-        with self._changed:
-            self._changed.wait_for(lambda: job.done)
-        if job.error:
-            raise job.error
-        return job.value  # type: ignore[return-value]
-
-    def cancel(self) -> None:
-        """Stop all jobs. Their processes have ended when this returns."""
-        with self._changed:
-            for queue in self._queues.values():
-                while queue:
-                    job = queue.pop()
-                    job.error, job.done = deadline.Cancelled(), True
-            doomed = [job.scope for job in self._running if job.scope]
-            self._changed.notify_all()
-        for scope in doomed:
-            scope.stop()
-
-    def drain(self, seconds: float) -> None:
-        """Give cancelled jobs time to remove their workspaces."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._running, seconds)
-
-    def _serve(self) -> None:
-        while job := self._take():
-            assert job.scope is not None
-            try:
-                job.value = job.scope.run(job.work)
-            except BaseException as error:
-                job.error = error
-            with self._changed:
-                job.done, job.scope = True, None
-                self._running.discard(job)
-                self._busy[job.group] -= 1
-                self._changed.notify_all()
-
-    def _take(self) -> Job[object] | None:
-        """The earliest job whose group has room. With none, the thread ends.
-
-        A group that is full has as many threads as it can use, and they go on to its other jobs.
-        """
-        with self._changed:
-            ready = [
-                queue
-                for group, queue in self._queues.items()
-                if queue and self._busy[group] < self._limits.get(group, self._size)
-            ]
-            if not ready:
-                self._threads -= 1
-                return None
-            job = min(ready, key=lambda queue: queue[0].order).popleft()
-            job.scope = deadline.Scope()
-            self._running.add(job)
-            self._busy[job.group] += 1
-            return job
-
+if TYPE_CHECKING:
+    from pytest_agentsuite.runner.together import Offer
 
 _POLL_SECONDS = 0.05
 
@@ -175,7 +78,7 @@ class Ahead:
         suite: Suite,
         orders: Orders,
         size: int,
-        compute: Callable[[CaseItem], Finished],
+        compute: "Callable[[CaseItem, Offer | None], Finished]",
         record: Callable[[Brief, str, bool], None] | None,
     ) -> None:
         self._config = config
@@ -220,14 +123,14 @@ class Ahead:
     def result(self, item: CaseItem) -> Finished:
         """Wait for the item's result. Called in its turn, when its pytest fixtures are set up."""
         if self._size == 1:
-            return self._compute(item)
+            return self._compute(item, None)
         assert self._taps is not None
         self._taps.tap()
         if self._max_fail.reached and item not in self._jobs:
             pytest.skip(_STOPPED)
         self._queue_alike(item)
         if (job := self._jobs.pop(item, None)) is None:
-            return self._compute(item)
+            return self._compute(item, None)
         try:
             finished, captured, span = self.pool.wait(job)
         except deadline.Cancelled:
@@ -281,8 +184,17 @@ class Ahead:
 
     def _work(self, item: CaseItem) -> Done:
         seat = self._seats.get(item.agent.name) or contextlib.nullcontext()
+
+        def offer(work: Callable[[], None], most: int) -> None:
+            def seated() -> None:
+                with seat:
+                    work()
+
+            self.pool.offer(item.agent.name, seated, most)
+
         with seat, capture.capturing() as captured:
-            finished = self._compute(item)
+            # The cases of a group share something, and so would the attempts at one of them.
+            finished = self._compute(item, None if item in self._groups else offer)
         row, span = finished.row, None
         if row and self._record:
             # At once, not in its turn: a run that is killed must keep all that it has finished.

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pytest_agentsuite.records.tape import Tape
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
+Decision = Literal["passed", "failed"]
 Change = Literal[
     "regressed",
     "unverified",
@@ -39,6 +40,23 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.case}[{self.agent}]"
+
+
+class Tally(NamedTuple):
+    """The attempts at one case, and how many of them passed."""
+
+    passes: int
+    attempts: int
+
+    def __str__(self) -> str:
+        return f"{self.passes}/{self.attempts}"
+
+    @property
+    def failures(self) -> int:
+        return self.attempts - self.passes
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(self.passes + other.passes, self.attempts + other.attempts)
 
 
 @dataclass
@@ -185,6 +203,11 @@ class Attempt:
     if_live: tuple[int | None, float | None] | None = None
     """The tokens and the cost that it would have had, if any call was replayed."""
 
+    @property
+    def is_final(self) -> bool:
+        """Whether it decides the case, whatever other attempts do."""
+        return self.outcome == "error" or any(check.unforgivable for check in self.checks)
+
     def tape(self, of: str) -> Tape | None:
         return next((tape for tape in self.tapes if tape.of == of), None)
 
@@ -224,10 +247,28 @@ class Brief:
     """Its only attempt was replayed, and so says nothing of its pass rate."""
     miss: str | None = None
     if_live: tuple[int | None, float | None] | None = None
+    mark: Literal["critical", "flaky"] | None = None
+    """The mark that decided it, in place of the usual rule."""
+    failed_at: tuple[int, ...] = ()
+    """Which of its tries did not pass, counted from 1."""
 
     @property
     def key(self) -> Key:
         return Key(self.case, self.agent)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.tries)
+
+    def add_try(self, *, passed: bool) -> None:
+        self.tries += 1
+        self.passes += passed
+        self.failed_at += () if passed else (self.tries,)
+
+    def first(self, tries: int) -> Tally:
+        """The tally of no more than this many tries."""
+        tries = min(tries, self.tries)
+        return Tally(tries - sum(number <= tries for number in self.failed_at), tries)
 
 
 @dataclass

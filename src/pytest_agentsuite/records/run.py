@@ -3,10 +3,21 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-from pytest_agentsuite.records.result import Brief, Change, Key, Outcome, Result, Setup
+from pytest_agentsuite.records.result import (
+    TESTS,
+    Brief,
+    Change,
+    Key,
+    Outcome,
+    Result,
+    Setup,
+    Tally,
+)
 
 SERVED_TOOLS = "served tools"
 """The version of the suite's tools, where ``tools`` is that of a watched agent's model calls."""
+
+Trials = int | Literal["auto"]
 
 
 @dataclass
@@ -59,10 +70,28 @@ class Entry:
     tokens: int | None = None
     cost: float | None = None
     setups: tuple[Setup, ...] = ()
+    recorded: Tally | None = None
+    """The tally before gated saves changed it. The case is held to both."""
 
     @property
     def key(self) -> Key:
         return Key(self.case, self.agent)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.attempts)
+
+
+@dataclass
+class Census:
+    """What confirmation takes from a baseline as a whole. A run keeps only some of its entries."""
+
+    held: int
+    """The number of its passes."""
+    tallies: dict[str, list[tuple[int, int, int]]]
+    """Per agent: passes, attempts, and how many cases have that tally."""
+    recorded: dict[str, list[tuple[int, int, int]]]
+    """The same with each `Entry.recorded` in place of its tally, for agents that have any."""
 
 
 class Transcripts(Protocol):
@@ -92,6 +121,8 @@ class Baseline:
     """Of each transcript, which ties it to this save."""
     texts: dict[str, str] = field(default_factory=dict)
     """For a version, the name of the file among the transcripts that holds its text."""
+    census: Census | None = field(default=None, compare=False)
+    """Set only if ``entries`` are a part of the baseline."""
 
     @property
     def against(self) -> "Against":
@@ -106,6 +137,27 @@ class Acceptance:
     allow_skipped: bool = False
 
 
+@dataclass(frozen=True)
+class Confirm:
+    """The keys of `confirm:` in agentsuite.yaml."""
+
+    false_reds: float = 0.01
+    """The share of unchanged runs that may be red, for the whole suite."""
+    max_attempts: int = 100
+    """The most attempts at one case, trials included."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.false_reds < 1:
+            raise ValueError(
+                f"false_reds must be a fraction above 0 and below 1, not {self.false_reds};"
+                " write 0.01 for 1%"
+            )
+        if self.max_attempts < 2:
+            raise ValueError(
+                f"max_attempts must be at least 2 to allow a rerun, not {self.max_attempts}"
+            )
+
+
 @dataclass
 class Policy:
     """The suite's settings that affect the verdict."""
@@ -115,6 +167,7 @@ class Policy:
     unsaved_passes: Literal["allow", "fail"] = "allow"
     retired: list[str] = field(default_factory=list)
     acceptance: dict[str, Acceptance] = field(default_factory=dict)
+    confirm: Confirm = field(default_factory=Confirm)
 
 
 @dataclass
@@ -227,6 +280,8 @@ class Against:
     source: str
     run: str | None
     versions: Versions
+    census: Census | None = None
+    """Only for a run that confirms."""
 
     @property
     def is_stored(self) -> bool:
@@ -241,7 +296,7 @@ class Run:
     versions: Versions
     policy: Policy
     finished: bool = False
-    trials: int = 1
+    trials: Trials = 1
     confirm: bool = False
     replay: Literal["only", "auto"] | None = None
     shard: tuple[int, int] | None = None
@@ -277,3 +332,10 @@ class Run:
     @property
     def briefs(self) -> list[Brief]:
         return [delta.now for delta in self.changes if delta.now]
+
+    def has_same_versions(self, agent: str) -> bool:
+        """Whether the agent is that of the baseline. A marked test may use any agent."""
+        if self.baseline is None:
+            return False
+        now, before = self.versions.agents, self.baseline.versions.agents
+        return all(now.get(a) == before.get(a) for a in (now if agent == TESTS else [agent]))

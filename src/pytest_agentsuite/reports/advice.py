@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.wording import count
 
@@ -25,7 +26,7 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
     run, against, paths = view.run, view.run.baseline, view.run.paths
     prefix = "--agentsuite-" if run.long_options else "--"
     gate = ["pytest", "--agentsuite", *([f"{prefix}baseline={against.name}"] if against else [])]
-    gate += [f"--agentsuite-trials={run.trials}"] if run.trials > 1 else []
+    gate += [f"--agentsuite-trials={run.trials}"] if run.trials != 1 else []
     gate += ["--agentsuite-confirm"] if run.confirm else []
     live = [*gate]
     gate += [f"--agentsuite-replay={run.replay}"] if run.replay else []
@@ -37,8 +38,9 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
     # --lf knows only what failed in this checkout, so it cannot repeat a merge or a regrade.
     can_rerun = has_cache and not run.remarks
     if "regressed" in view.tripped and not run.policy.allowed_regressions and can_rerun:
-        seed = [f"--agentsuite-seed={run.seed}"] if run.trials > 1 or run.confirm else []
+        seed = [f"--agentsuite-seed={run.seed}"] if run.trials != 1 or run.confirm else []
         yield Step("rerun them", shlex.join([*gate, *seed, "--lf"]))
+    yield from _for_random_agents(view, prefix)
     agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
     if not run.blame and against and against.name != against.run and _can_be_blamed(view):
         which = ["--lf"] if can_rerun and not run.policy.allowed_regressions else [*agents, *paths]
@@ -62,7 +64,9 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
     if (missing := view.by_kind.get("missing")) and "fault" not in view.tripped:
         entries = json.dumps([str(delta.key) for delta in missing[:3]], ensure_ascii=False)
         yield Step("removed on purpose? Add to agentsuite.yaml", f"retired: {entries}")
-    unstable = {delta.agent for delta in view.by_kind.get("unstable", ())}
+    # Confirmation bears with an unstable case, and still catches its total failure.
+    is_plain = not run.confirm and run.trials != "auto"
+    unstable = {delta.agent for delta in view.by_kind.get("unstable", ()) if is_plain}
     until = date.today() + timedelta(days=14)
     if unstable - {TESTS}:
         mark = f"marks: [{{quarantine: {{reason: unstable, until: {until}}}}}]"
@@ -75,6 +79,32 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         save = shlex.join([*gate, f"{prefix}save-baseline={against.name}", *agents, *paths])
         passes = count(unsaved, "new pass is", "new passes are")
         yield Step(f"{passes} unprotected until saved", save)
+
+
+def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
+    run, against = view.run, view.run.baseline
+    if not against or against.name == against.run:
+        return
+    auto, confirm = "--agentsuite-trials=auto", "--agentsuite-confirm"
+    record = shlex.join(["pytest", "--agentsuite", f"{prefix}save-baseline={against.name}", auto])
+    gate = ["pytest", "--agentsuite", f"{prefix}baseline={against.name}", confirm]
+    if "decline" in view.tripped and against.is_stored:
+        yield Step("if you accept the decline, record the new pass rates", record)
+    if run.confirm or "regressed" not in view.tripped:
+        return
+    if any(_may_be_chance(run, delta) for delta in view.by_kind["regressed"]):
+        words = "no version has changed, so this may be chance. If the answers vary,"
+        if against.is_stored:
+            yield Step(f"{words} record on a commit that you trust", record)
+            yield Step("and then gate", shlex.join(gate))
+        else:
+            yield Step(f"{words} gate", shlex.join([*gate, auto, *run.paths]))
+
+
+def _may_be_chance(run: Run, delta: Delta) -> bool:
+    now = delta.now
+    is_certain = not now or now.replayed or now.mark or delta.edited
+    return not is_certain and run.has_same_versions(delta.agent)
 
 
 def _can_be_blamed(view: View) -> bool:

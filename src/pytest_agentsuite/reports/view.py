@@ -244,6 +244,11 @@ class View:
         for agent in self.by_agent:
             if figures := "; ".join(in_words(run, agent)):
                 yield Line(f"{agent}: {figures}" if len(self.agents) > 1 else figures)
+        if run.finished and (run.confirm or run.trials != 1):
+            from pytest_agentsuite.reports import protection
+
+            for agent, text in protection.notes(run):
+                yield Line(f"{agent}: {text}" if len(self.agents) > 1 else text)
         if not run.finished:
             yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
 

@@ -1,14 +1,16 @@
 """Running a case: the same way for every agent and every kind of case."""
 
+import contextlib
 import dataclasses
 import hashlib
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from pytest_agentsuite.cases import Case, Marks
-from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally
-from pytest_agentsuite.records.result import Attempt, Brief, Key, Outcome, Result
-from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.gate.sampling import Plan, Planner
+from pytest_agentsuite.records.result import Attempt, Brief, Outcome, Result
+from pytest_agentsuite.records.run import Baseline, Trials
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner.attempt import Attempts
 from pytest_agentsuite.runner.budget import Ledger
@@ -16,6 +18,9 @@ from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import finalize, sample
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import judge_identity
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.runner.together import Offer
 
 
 class Runner:
@@ -27,21 +32,19 @@ class Runner:
         ledger: Ledger,
         *,
         seed: int,
-        trials: int,
+        trials: Trials,
         confirm: bool,
         baseline: Baseline | None,
         replay: str | None = None,
+        saving: bool = False,
     ) -> None:
         settings = suite.config.settings
         self._suite = suite
         self._ledger = ledger
         self._seed = seed
-        self._trials = trials
         self._baseline, self._replay = baseline, replay
         self.keeps_tapes = settings.transcripts
-        self._confirm = Confirm(**dict(settings.confirm or {})) if confirm else None
-        entries = baseline.entries if baseline else {}
-        self._passed = {key: entry for key, entry in entries.items() if entry.outcome == "passed"}
+        self._planner = Planner(baseline, settings.policy, trials, confirm=confirm, saving=saving)
         keys, agents = suite.config.keys, suite.agents.values()
         self._callers = {a.name: Caller(a, settings, keys=keys) for a in agents if a.adapter}
         judge = suite.judge
@@ -54,16 +57,13 @@ class Runner:
     def timeout(self, agent: str) -> float:
         return self._callers[agent].timeout
 
-    def plan(self, key: Key, marks: Marks) -> Plan:
-        before = self._passed.get(key)
-        return Plan(
-            trials=self._trials,
+    def plan(self, blank: Brief, marks: Marks) -> Plan:
+        return self._planner.plan(
+            blank.key,
+            blank.definition,
             flaky_attempts=marks.flaky_attempts,
             critical=marks.critical,
-            # Reruns are wasted on a case that cannot trip the gate.
-            confirm=None if marks.excuse else self._confirm,
-            before=Tally(before.passes, before.attempts) if before else None,
-            protected=len(self._passed),
+            excused=bool(marks.excuse),
         )
 
     def seed(self, case: str, attempt: int) -> int:
@@ -74,22 +74,33 @@ class Runner:
     def attempts(self, case: Case, agent: str, timeout: float) -> Attempts:
         return Attempts(self._suite, case, self._callers[agent], self._judge, self._ledger, timeout)
 
-    def run(self, case: Case, agent: str, marks: Marks, timeout: float) -> Result:
-        """Run the case as often as its plan asks. The result still needs `finalize`."""
+    def run(
+        self, case: Case, agent: str, marks: Marks, timeout: float, offer: "Offer | None" = None
+    ) -> Result:
+        """Run the case as often as its plan asks. The result still needs `finalize`.
+
+        With an ``offer``, idle threads make some of the attempts.
+        """
         attempts = self.attempts(case, agent, timeout)
         attempts.keeps_tapes = self.keeps_tapes
         result = blank_result(case, agent)
-        plan = self.plan(result.brief.key, marks)
+        plan = self.plan(result.brief, marks)
         if self._replay and self._baseline:
             from pytest_agentsuite.runner.replaying import Replay
 
             attempts.replay = Replay(self._baseline, result.brief.key, only=self._replay == "only")
-        sample(
-            result,
-            plan,
-            lambda n: attempts.make(n, self.seed(case.id, n)),
-            live=self._replay != "only",
-        )
+
+        def make(number: int) -> Attempt:
+            return attempts.make(number, self.seed(case.id, number))
+
+        # A replayed attempt decides alone, so no other is sure to be needed beside it.
+        if offer is None or attempts.replay or plan.is_one_attempt:
+            sample(result, plan, make, live=self._replay != "only")
+            return result
+        from pytest_agentsuite.runner.together import Together
+
+        with contextlib.closing(Together(result, plan, make, offer)) as together:
+            sample(result, plan, together.attempt)
         return result
 
     def run_test(
@@ -104,7 +115,7 @@ class Runner:
             return made
 
         result = Result(dataclasses.replace(blank))
-        sample(result, self.plan(blank.key, marks), attempt)
+        sample(result, self.plan(blank, marks), attempt)
         return result
 
     def finalize(self, result: Result, marks: Marks | None, redactor: Redactor) -> Result:

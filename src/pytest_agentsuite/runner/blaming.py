@@ -8,8 +8,7 @@ from pytest_agentsuite.gate.blame.search import Finding, Parts, Stop, search
 from pytest_agentsuite.gate.heads import without_heads
 from pytest_agentsuite.gate.misses import describe
 from pytest_agentsuite.gate.requests import first_change
-from pytest_agentsuite.gate.sampling import Confirm, Tally
-from pytest_agentsuite.records.result import Attempt, Key, Result
+from pytest_agentsuite.records.result import Attempt, Key, Result, Tally
 from pytest_agentsuite.records.run import Blame, Delta
 from pytest_agentsuite.records.tape import AGENT, Tape
 from pytest_agentsuite.runner import Runner, blank_result
@@ -54,7 +53,7 @@ def suspect(suite: Suite, delta: Delta, old: Result | None, new: Result | None) 
     notes = ["the case itself was edited"] if delta.edited else []
     notes += [f"blame cannot undo that {some(change.fixed, 3)}"] if change.fixed else []
     if change.places:
-        before = Tally(delta.before.passes, delta.before.attempts)
+        before = delta.before.tally
         return Suspect(delta.key, before, tape, change, _was_refused(new.shown), notes)
     same = "the prompt, the tools, the model and the parameters are as before"
     return none("there is nothing to undo" if change.fixed else same, *_elsewhere(notes, tape, now))
@@ -72,7 +71,7 @@ class Blamer:
     def blame(self, suspect: Suspect, attempts: Attempts) -> Blame:
         """The result is not redacted yet."""
         trials, watch = _Trials(self, suspect, attempts), attempts.caller.agent.settings.watch
-        most = Confirm(**dict(attempts.suite.config.settings.confirm or {})).max_attempts
+        most = attempts.suite.config.settings.policy.confirm.max_attempts
         while True:
             parts = list(suspect.change.places)
             known = [cause for cause in self._causes if cause <= set(parts)]

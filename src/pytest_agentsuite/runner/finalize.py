@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.gate.compare import change_of
-from pytest_agentsuite.gate.sampling import Plan, Tally, decide
+from pytest_agentsuite.gate.sampling import Plan, decide
 from pytest_agentsuite.records.result import Attempt, Result, setups_of
 from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.records.spend import Meter, note_replay
@@ -20,7 +20,7 @@ _TOKENS = ("logprobs", "logprobsResult")
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
-    *("turn", "maybe_earlier", "calls_before"),
+    *("turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
@@ -34,14 +34,14 @@ def sample(
     A replayed attempt decides alone, unless it fails and ``live`` ones are to confirm that.
     """
     brief, decision = result.brief, None
+    brief.mark = "critical" if plan.critical else "flaky" if plan.flaky_attempts else None
     while decision is None:
         last = attempt(len(result.attempts) + 1)
         result.attempts.append(last)
-        is_final = last.outcome == "error" or any(check.unforgivable for check in last.checks)
+        is_final = last.is_final
         if last.replayed and last.outcome == "failed" and live and plan.doubts and not is_final:
             continue
-        brief.tries += 1
-        brief.passes += last.outcome == "passed"
+        brief.add_try(passed=last.outcome == "passed")
         if is_final or last.replayed:
             brief.outcome, brief.reason = last.outcome, last.reason
             if (
@@ -51,25 +51,23 @@ def sample(
             ):
                 brief.reason += f"; it is rerun as its replay failed: {first.reason}"
             break
-        decision = decide(plan, Tally(brief.passes, brief.tries))
+        decision = decide(plan, brief.tally)
     else:
-        brief.outcome = "error" if decision == "undecided" else decision
-        brief.reason = _reason(result, plan, decision == "undecided")
+        brief.outcome, brief.reason = decision, _reason(result, plan)
     _add_up(result)
 
 
-def _reason(result: Result, plan: Plan, undecided: bool) -> str:
-    brief = result.brief
-    if brief.passes == brief.tries:
+def _reason(result: Result, plan: Plan) -> str:
+    now, before = result.brief.tally, plan.before
+    if not now.failures:
         return ""
     failure = next(a.reason for a in reversed(result.attempts) if a.outcome == "failed")
-    if brief.tries == 1:
+    if now.attempts == 1:
         return failure
-    now, before = f"{brief.passes}/{brief.tries}", plan.before
-    tally = (
-        f"passed {before.passes}/{before.attempts} before, {now} now" if before else f"passed {now}"
-    )
-    return f"{'undecided at the cap: ' if undecided else ''}{tally}; {failure}"
+    if before is None:
+        return f"passed {now}; {failure}"
+    recorded = f" ({before.recorded} when recorded)" if before.recorded else ""
+    return f"passed {before.tally} before{recorded}, {now} now; {failure}"
 
 
 def _add_up(result: Result) -> None:

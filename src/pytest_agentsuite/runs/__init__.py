@@ -67,7 +67,11 @@ def baseline_behind(*runs: Run) -> Baseline | None:
     if (against := runs[0].baseline) is None:
         return None
     entries = {delta.key: delta.before for run in runs for delta in run.changes if delta.before}
-    return Baseline(entries, against.versions, against.run, against.name, against.source)
+    baseline = Baseline(entries, against.versions, against.run, against.name, against.source)
+    # Each shard runs its own part of a git:REF, and only all of them together are the baseline.
+    if all(run.baseline and run.baseline.census == against.census for run in runs):
+        baseline.census = None if runs[1:] and not against.is_stored else against.census
+    return baseline
 
 
 def difference(one: Run, other: Run) -> str | None:
@@ -106,6 +110,11 @@ def accepted(run: Run, names: Sequence[str]) -> Run:
             f"{run.id} could not verify {wording.some(unknown)}; run again, or name the others"
         )
     for trip in () if names else run.verdict.trips:
+        if trip.kind == "decline":
+            raise SuiteError(
+                f"{run.id} has too few attempts to set new pass rates after a decline; "
+                "save the baseline again, with --agentsuite-trials=auto and without --baseline"
+            )
         if trip.kind in ("fault", "acceptance", "empty"):
             raise SuiteError(f"{run.id} cannot be accepted whole: {trip.message}; name its cases")
     # Without its baseline, a regression is saved as a failure, and the old pass is not kept.

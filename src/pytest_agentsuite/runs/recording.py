@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key, is_worse
-from pytest_agentsuite.records.run import Run, Sources
+from pytest_agentsuite.records.run import Run, Sources, Trials
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs import difference
@@ -119,7 +119,12 @@ class Recorder:
 
 
 def resume(
-    folder: Path, run: Run, suite: Suite, baseline: str | None, trials: int | None, seed: int | None
+    folder: Path,
+    run: Run,
+    suite: Suite,
+    baseline: str | None,
+    trials: Trials | None,
+    seed: int | None,
 ) -> dict[Key, Brief]:
     """Make ``run`` continue the one in the folder, and give the results that it already has.
 

@@ -62,6 +62,7 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
         trials=old.trials,
         confirm=old.confirm,
         baseline=baseline,
+        saving=True,
     )
     regrader = Regrader(suite, runner, old, source)
     cases = {Key(case.id, agent.name): case for _, case, agent in suite.pairs()}
@@ -169,7 +170,11 @@ class Regrader:
                 return refused(number, "it now needs more attempts")
             return self._attempt(stored.attempts[number - 1], stored.brief, case)
 
-        sample(result, self._runner.plan(result.brief.key, marks), attempt, live=self._may_go_live)
+        plan = self._runner.plan(result.brief, marks)
+        # The stored attempts are all that its rate can be learned from.
+        live = sum(not one.replayed for one in stored.attempts)
+        plan = dataclasses.replace(plan, learns_until=min(plan.learns_until, live))
+        sample(result, plan, attempt, live=self._may_go_live)
         return result
 
     def _keep(self, stored: Result, kind: str, stale: str | None) -> Result:

@@ -19,6 +19,7 @@ from pytest_agentsuite.records.result import (
     ModelCall,
     Result,
     Setup,
+    Tally,
     ToolCall,
     Turn,
     setups_from,
@@ -97,6 +98,12 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
     spenders = (entry for entry in entries if entry.tokens is not None or entry.cost)
     spend = (stored(entry, "case", "agent", "tokens", "cost") for entry in spenders)
     lists: dict[str, Iterable[Any]] = {"cases": cases, "spend": spend}
+    if any(entry.recorded for entry in entries):
+        lists["recorded"] = (
+            stored(entry, "case", "agent") | entry.recorded._asdict()
+            for entry in entries
+            if entry.recorded
+        )
     # One line for each setup and not for each case, so that an edited prompt changes few lines.
     users = defaultdict(list)
     for entry in entries:
@@ -136,11 +143,20 @@ class _Spend:
     cost: float | None
 
 
+@dataclasses.dataclass(slots=True)
+class _Recorded:
+    case: str
+    agent: str
+    passes: int
+    attempts: int
+
+
 @dataclasses.dataclass
 class _BaselineFile:
     versions: Versions
     cases: list[Entry]
     spend: list[_Spend] = dataclasses.field(default_factory=list)
+    recorded: list[_Recorded] = dataclasses.field(default_factory=list)
     setups: list[_SetupLine] = dataclasses.field(default_factory=list)
     run: str | None = None
 
@@ -159,6 +175,13 @@ def _read_file_lists(data: dict[str, Any], baseline: Baseline) -> None:
     baseline.texts = texts
 
 
+def _checked_tally(line: Entry | _Recorded) -> Tally:
+    if not 0 <= line.passes <= line.attempts:
+        key = Key(line.case, line.agent)
+        raise ValueError(f"{key} has {line.passes} passes in {line.attempts} attempts")
+    return Tally(line.passes, line.attempts)
+
+
 def decode_baseline(text: str, name: str) -> Baseline:
     try:
         data = json.loads(text)
@@ -170,10 +193,10 @@ def decode_baseline(text: str, name: str) -> Baseline:
                 raise ValueError(f"{entry.key} is in it twice")
             if entry.outcome == "error":
                 raise ValueError(f"{entry.key} has the outcome 'error'")
-            if not 0 <= entry.passes <= entry.attempts:
-                raise ValueError(
-                    f"{entry.key} has {entry.passes} passes in {entry.attempts} attempts"
-                )
+            _checked_tally(entry)
+        for first in file.recorded:
+            if holder := entries.get(Key(first.case, first.agent)):
+                holder.recorded = _checked_tally(first)
         for line in file.spend:
             if spender := entries.get(Key(line.case, line.agent)):
                 spender.tokens, spender.cost = line.tokens, line.cost
@@ -203,10 +226,8 @@ def decode_baseline(text: str, name: str) -> Baseline:
 
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
-_BRIEF_KEYS = [
-    f.name for f in dataclasses.fields(Brief) if f.name not in ("tries", "setups", *_IF_SET)
-]
-"""The others are worked out from the row's attempts."""
+_FROM_ATTEMPTS = ("tries", "failed_at", "setups", *_IF_SET)
+_BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in ("mark", *_FROM_ATTEMPTS)]
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
 _EVIDENCE = ("output", "tool_calls", "checks")
 """For the attempt that is shown, these are stored at the top of the row and not in the attempt."""
@@ -215,6 +236,8 @@ _EVIDENCE = ("output", "tool_calls", "checks")
 def encode_row(result: Result) -> str:
     brief, shown = result.brief, result.shown
     row = stored(brief, *_BRIEF_KEYS)
+    if brief.mark:
+        row["mark"] = brief.mark
     row |= stored(result, "input", "given") | {"output": None, "tool_calls": None, "checks": []}
     row["attempts"] = attempts = [attempt_data(attempt) for attempt in result.attempts]
     for attempt, data in zip(result.attempts, attempts, strict=True):
@@ -258,6 +281,10 @@ def tape_from(data: dict[str, Any]) -> Tape:
 
 def brief_from(row: dict[str, Any]) -> Brief:
     brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
+    brief.mark = row.get("mark")
+    if brief.passes < brief.tries:
+        live = [one for one in row["attempts"] if not one.get("replayed")] or row["attempts"]
+        brief.failed_at = tuple(n for n, one in enumerate(live, 1) if one["outcome"] != "passed")
     brief.setups = setups_of(attempt.get("versions") for attempt in row["attempts"])
     if (first := row["attempts"][:1]) and not first[0].keys().isdisjoint(_IF_SET[1:]):
         note_replay(brief, [Attempt(0, 0, **_replay_data(one)) for one in row["attempts"]])

@@ -210,12 +210,16 @@ def run_data(run: Run) -> dict[str, Any]:
     head["versions"] = versions_data(run.versions)
     if run.baseline:
         head["baseline"]["versions"] = versions_data(run.baseline.versions)
+        if not run.baseline.census:
+            del head["baseline"]["census"]
     return {"format": FORMAT, **head}
 
 
 def change_data(delta: Delta) -> dict[str, Any]:
     data = stored(delta, "case", "agent", "area", "change", "reason", "edited")
     data["before"] = delta.before and stored(delta.before, *_BEFORE)
+    if delta.before and delta.before.recorded:
+        data["before"]["recorded"] = delta.before.recorded._asdict()
     if delta.before and delta.before.setups:
         data["before"]["setups"] = [setup._asdict() for setup in delta.before.setups]
     return data

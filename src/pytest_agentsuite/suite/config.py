@@ -13,7 +13,6 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.gate.sampling import Confirm
 from pytest_agentsuite.parsing import Row, Table, line_of, table, unquoted
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import VARIABLE
@@ -29,7 +28,7 @@ from pytest_agentsuite.parsing.validation import (
     switch,
     validate,
 )
-from pytest_agentsuite.records.run import Acceptance, Policy
+from pytest_agentsuite.records.run import Acceptance, Confirm, Policy
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.system.git import top_of
 
@@ -164,6 +163,7 @@ class Settings(Model):
             **(dict(self.gate) if self.gate else {}),
             retired=self.retired,
             acceptance={name: Acceptance(**dict(a)) for name, a in self.acceptance.items()},
+            confirm=Confirm(**dict(self.confirm or {})),
         )
 
 

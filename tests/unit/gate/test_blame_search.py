@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from pytest_agentsuite.gate.blame.search import Parts, Stop, search
-from pytest_agentsuite.gate.sampling import Tally
+from pytest_agentsuite.records.result import Tally
 
 
 def searched(passes, size=8, **options):

@@ -7,19 +7,20 @@ measures the constants below as a set.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally, decide
+from pytest_agentsuite.gate.blame.trials import Test
+from pytest_agentsuite.records.result import Tally
+from pytest_agentsuite.records.run import Confirm
 
 Parts = frozenset[int]
 Trial = Callable[[Parts], bool | None]
 """Makes one attempt with these parts undone. Gives whether it passed, or None for an error."""
 
 _NOTHING = Parts()
-_NEVER = 10**9
-_QUICK = Plan(trials=2, confirm=Confirm(false_reds=0.1, max_attempts=_NEVER))
-_FULL = Plan(trials=6, confirm=Confirm(false_reds=0.01, max_attempts=_NEVER))
+_QUICK = Test(trials=2, odds=10)
+_FULL = Test(trials=6, odds=100)
 # The search tries many sets, and one may look good by luck. So a cause must also do better than
 # it does without any one of its parts, by more than chance would give this often.
 _BY_CHANCE = 0.002
@@ -72,76 +73,75 @@ def search(
 class _Search:
     def __init__(self, trial: Trial, before: Tally, most: int) -> None:
         self.finding = Finding()
-        self._trial, self._most = trial, most
-        self._quick, self._full = replace(_QUICK, before=before), replace(_FULL, before=before)
+        self._trial, self._before, self._most = trial, before, most
         self._made = 0
         self._errors: dict[Parts, int] = {}
 
     def run(self, starts: Sequence[Parts], everything: Parts) -> None:
         finding = self.finding
-        if (unchanged := self._passes(_NOTHING, self._full)) is not False:
+        if (unchanged := self._passes(_NOTHING, _FULL)) is not False:
             finding.kind = "chance" if unchanged else "errors"
             return
         whole = starts.index(everything)
-        for plan in (self._quick, self._full):
-            for start in starts if plan is self._quick else starts[whole:]:
-                if cause := self._cause_in(start, plan):
+        for test in (_QUICK, _FULL):
+            for start in starts if test is _QUICK else starts[whole:]:
+                if cause := self._cause_in(start, test):
                     finding.kind, finding.causes = "found", [cause]
                     # If the rest helps too, the parts break the case only together.
                     left = (start if starts.index(start) > whole else everything) - cause
-                    while left and (cause := self._cause_in(left, self._quick)):
+                    while left and (cause := self._cause_in(left, _QUICK)):
                         finding.causes.append(cause)
                         left -= cause
                     return
-        if self._passes(_NOTHING, self._full):
+        if self._passes(_NOTHING, _FULL):
             finding.kind = "chance"
         else:
-            helps = self._passes(everything, self._full)
+            helps = self._passes(everything, _FULL)
             finding.kind = "errors" if helps is None else "unclear" if helps else "elsewhere"
 
-    def _cause_in(self, parts: Parts, plan: Plan) -> Parts | None:
-        if not self._passes(parts, plan):
+    def _cause_in(self, parts: Parts, test: Test) -> Parts | None:
+        if not self._passes(parts, test):
             return None
-        cause = self._halve(_NOTHING, sorted(parts), plan)
-        if not self._passes(cause, self._full):
-            return self._cause_in(parts, self._full) if plan is self._quick else None
+        cause = self._halve(_NOTHING, sorted(parts), test)
+        if not self._passes(cause, _FULL):
+            return self._cause_in(parts, _FULL) if test is _QUICK else None
         for part in sorted(cause):
             if self._is_needless(part, cause):
                 cause -= {part}
-        return cause if cause and self._passes(cause, self._full) else None
+        return cause if cause and self._passes(cause, _FULL) else None
 
-    def _halve(self, kept: Parts, parts: list[int], plan: Plan) -> Parts:
+    def _halve(self, kept: Parts, parts: list[int], test: Test) -> Parts:
         """Which of ``parts`` must be undone beside ``kept``, given that all of them are enough."""
         if len(parts) == 1:
             return Parts(parts)
         first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
         for half in (first, second):
-            if self._passes(kept.union(half), plan):
-                return self._halve(kept, half, plan)
-        needed = self._halve(kept.union(second), first, plan)
-        return needed | self._halve(kept | needed, second, plan)
+            if self._passes(kept.union(half), test):
+                return self._halve(kept, half, test)
+        needed = self._halve(kept.union(second), first, test)
+        return needed | self._halve(kept | needed, second, test)
 
-    def _passes(self, undone: Parts, plan: Plan) -> bool | None:
-        """The gate's own sequential test. None if the attempts end in errors."""
-        while (decision := decide(plan, self.finding.tally(undone))) is None:
+    def _passes(self, undone: Parts, test: Test) -> bool | None:
+        """None if the attempts end in errors."""
+        while (passes := test.passes(self._before, self.finding.tally(undone))) is None:
             if not self._attempt(undone):
                 return None
-        return decision == "passed"
+        return passes
 
     def _is_needless(self, part: int, cause: Parts) -> bool:
         """Whether the case passes without undoing it. If not, the difference must be clear."""
         tally, rest = self.finding.tally, cause - {part}
-        while (passes := self._passes(rest, self._full)) is False:
+        while (passes := self._passes(rest, _FULL)) is False:
             if _chance_of_gap(tally(cause), tally(rest)) <= _BY_CHANCE:
                 break
             fewer = cause if tally(cause).attempts < tally(rest).attempts else rest
-            if not (self._attempt(fewer) and self._passes(cause, self._full)):
+            if not (self._attempt(fewer) and self._passes(cause, _FULL)):
                 break
         return bool(passes)
 
     def suspects(self) -> Parts:
         tallies = self.finding.tallies.items()
-        helped = (undone for undone, tally in tallies if decide(self._quick, tally) == "passed")
+        helped = (undone for undone, tally in tallies if _QUICK.passes(self._before, tally))
         return min(filter(None, helped), key=len, default=_NOTHING)
 
     def _attempt(self, undone: Parts) -> bool:

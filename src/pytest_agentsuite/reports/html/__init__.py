@@ -57,7 +57,7 @@ def _verdict(view: View) -> Markup:
     run = view.run
     word, sentence = view.headline
     facts = [started(run.id), f"seed {run.seed}"]
-    facts += [f"{run.trials} trials"] if run.trials > 1 else []
+    facts += [f"{run.trials} trials"] if run.trials != 1 else []
     facts += ["shard {}/{}".format(*run.shard)] if run.shard else []
     changed = (
         join(f"{v.agent} " if len(view.agents) > 1 else "", v.name, " ", _version(v))

@@ -1,0 +1,75 @@
+"""Saying how far confirmation protects the passing cases, and what more attempts would buy."""
+
+from collections.abc import Iterator
+
+from pytest_agentsuite.gate.bars import Bars, census_of
+from pytest_agentsuite.gate.protection import Protection, protection
+from pytest_agentsuite.gate.sampling import LONG_TALLY, planned_trials
+from pytest_agentsuite.gate.saving import entry_of
+from pytest_agentsuite.records.result import Brief
+from pytest_agentsuite.records.run import Baseline, Entry, Run
+from pytest_agentsuite.wording import count, some
+
+_MORE_TRIALS = (3, 5, 10)
+_WORTH_SAYING = 0.05
+"""More trials are named only if they raise the chance of catching a fall by this much."""
+
+
+def notes(run: Run) -> Iterator[tuple[str, str]]:
+    """(agent, note) for a run that confirms, or for one that records a baseline for such runs."""
+    pairs: list[tuple[Entry | None, Brief]]
+    if run.baseline and run.baseline.census:
+        pairs = [(delta.before, delta.now) for delta in run.changes if delta.now]
+        census, trials = run.baseline.census, planned_trials(run.trials)
+    elif not run.baseline and run.save_as and run.verdict.passed:
+        pairs = [(entry_of(now), now) for now in run.briefs]
+        entries = {entry.key: entry for entry, _ in pairs if entry}
+        census, trials = census_of(Baseline(entries, run.versions)), 1
+    else:
+        return
+    bars = Bars(census, run.policy.confirm, trials)
+    for agent in run.metrics:
+        held = [
+            (entry, now)
+            for entry, now in pairs
+            if entry and entry.agent == agent and entry.outcome == "passed"
+            if not (now.quarantine or now.replayed)
+        ]
+        if held:
+            found = protection(held, bars)
+            lead = "protected" if run.confirm else "protected with --agentsuite-confirm"
+            yield agent, f"{lead}: {_reach(found, trials)}"
+            yield from ((agent, text) for text in _weak(found))
+
+
+def _reach(found: Protection, trials: int) -> str:
+    text = f"{len(found.falls):,} of {count(found.cases, 'passing case')}"
+    if not found.falls:
+        return text
+    now = found.caught(trials)
+    text += f". If one fell to half its rate, about {_percent(now)} of runs would catch it"
+    for more in _MORE_TRIALS:
+        if found.caught(more) - now >= _WORTH_SAYING:
+            return f"{text}, or {_percent(found.caught(more))} with --agentsuite-trials={more}"
+    return text
+
+
+def _weak(found: Protection) -> Iterator[str]:
+    if not found.weak:
+        return
+    names = some([f"{entry.case} ({entry.tally})" for entry in found.weak], 6)
+    is_short = all(entry.attempts < LONG_TALLY for entry in found.weak)
+    why = "too few attempts" if is_short else "too unstable"
+    yield f"{why} to protect against anything but total failure: {names}"
+    if more := found.with_longer_tallies:
+        how = (
+            "a baseline saved with --agentsuite-trials=auto"
+            if is_short
+            else "twice the attempts in the baseline"
+        )
+        yield f"{how} would protect {more:,} of these, if their rates hold"
+
+
+def _percent(chance: float) -> str:
+    """To the nearest 5%, as it is an estimate, and so never 100%."""
+    return f"{min(round(chance * 20) * 5, 95)}%"
