@@ -23,13 +23,14 @@ ROOT = Path(__file__).resolve().parents[1]
 EXCUSES = Path(__file__).with_name("survivors.yaml")
 KINDS = ("equivalent", "wording")
 GATE = Path("src/pytest_agentsuite/gate")
-MODULES = ("compare", "sampling", "saving", "verdict")
+MODULES = ("compare", "sampling", "saving", "tallies", "verdict")
 TESTS = [
     "tests/unit/gate/test_gate.py",
     "tests/unit/gate/test_replayed.py",
     "tests/unit/gate/test_setups.py",
-    "tests/unit/gate/test_sampling.py::test_verdict_and_attempts",
-    "tests/unit/gate/test_sampling.py::test_impossible_settings_are_refused",
+    "tests/unit/gate/test_sampling.py",
+    "tests/unit/gate/test_tallies.py",
+    "tests/unit/gate/test_decline.py",
 ]
 # Only examples and tables may kill a mutant: they are quick, and do not depend on a lucky draw.
 PYTEST = ["-p", "_hypothesis_pytestplugin", "-m", "not hypothesis", "-p", "no:cacheprovider"]
@@ -50,6 +51,7 @@ def run_mutmut(copy: Path, modules: list[str]) -> None:
     (copy / "tests/unit/gate").mkdir(parents=True)
     for file in {test.partition("::")[0] for test in TESTS}:
         shutil.copy(ROOT / file, copy / file)
+    shutil.copy(ROOT / "tests/helpers/gating.py", copy / "tests/unit/gate")
     settings = {
         "source_paths": ["src"],
         "only_mutate": [f"{GATE.as_posix()}/{module}.py" for module in modules],

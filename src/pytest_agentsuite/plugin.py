@@ -1,5 +1,6 @@
 """pytest's entry point. Every session loads it, so it imports the rest only when needed."""
 
+import argparse
 import gc
 import os
 import sys
@@ -48,7 +49,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--agentsuite-trials",
         metavar="N",
-        type=_number_or_word,
+        type=_trials,
         help="Attempts per case, or auto for as many as it takes to learn its pass rate. "
         "Default: 1.",
     )
@@ -86,8 +87,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def _number_or_word(text: str) -> int | str:
-    return int(text) if text.strip().lstrip("+-").isdecimal() else text
+def _trials(text: str) -> int | str:
+    try:
+        return text if text == "auto" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'is "{text}"; give a number, or auto') from None
 
 
 class _Heap:

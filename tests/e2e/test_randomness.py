@@ -65,7 +65,7 @@ def test_a_noisy_agent_is_green_until_a_case_breaks(suite):
         ran = suite.gate("--agentsuite-confirm", "--agentsuite-seed=8", *mode)
         assert (ran.ret, ran.trips) == (1, ["regressed"])
         assert [case for case, change in ran.changes.items() if change != "passing"] == [broken]
-        ran.result.stdout.fnmatch_lines([f"REGRESSED*{broken} *passed 10/10 before, 0/7 now*"])
+        ran.result.stdout.fnmatch_lines([f"REGRESSED*{broken} *passed 10/10 before, 0/4 now*"])
         assert attempts(ran)[broken][0][0] != attempts(serial)[broken][0][0]
 
 
@@ -78,7 +78,7 @@ def test_which_rule_decides_a_case(any_suite):
     own = "seen = list(task.workspace.iterdir())\n(task.workspace / 'mine').touch()\n"
     table = {
         "private": ({}, own + "return 'wrong' if seen else 'right'", "passing 5/5"),
-        "stumbles": ({}, wrong_on(2), "passing 7/8"),
+        "stumbles": ({}, wrong_on(2), "passing 4/5"),
         "critical": (critical, wrong_on(4), "regressed 3/4"),
         "critical-flaky": ({"marks": ["critical", "flaky"]}, wrong_on(1), "regressed 0/1"),
         "flaky": (flaky, wrong_on(1, 2, 3, 4, 5), "passing 1/6"),
@@ -87,9 +87,9 @@ def test_which_rule_decides_a_case(any_suite):
         "flaky-denied": (flaky, denied + "return 'right'", "regressed 1/2"),
         "leak": (leaky, leak, "regressed 1/2"),
         "flaky-leak": (leaky | flaky, leak, "regressed 1/2"),
-        "coin": ({}, wrong_on(*range(1, 13, 3)), "unverified 8/12"),
+        "coin": ({}, wrong_on(*range(1, 13, 3)), "passing 3/5"),
         "set-aside": (quarantine("2999-01-01"), denied + WRONG, "quarantined 0/2"),
-        "expired": (quarantine("2020-01-01"), WRONG, "regressed 0/6"),
+        "expired": (quarantine("2020-01-01"), WRONG, "regressed 0/5"),
     }
     new = {
         "majority": ({}, wrong_on(1, 2), "new-passing 3/5"),
@@ -110,17 +110,17 @@ def test_which_rule_decides_a_case(any_suite):
     ran = suite.gate("--agentsuite-trials=5", "--agentsuite-confirm")
 
     assert tallies(ran) == {case: expected for case, (_, _, expected) in table.items()}, ran.text
-    assert (ran.ret, ran.trips) == (1, ["regressed", "unverified"])
+    assert (ran.ret, ran.trips) == (1, ["regressed"])
     seeds = [seed for made in attempts(ran).values() for seed, _ in made]
     assert len(set(seeds)) == len(seeds)
-    assert (ran.shown["coin[bot]"], ran.shown["set-aside[bot]"]) == ("error", "xfailed")
+    assert (ran.shown["coin[bot]"], ran.shown["set-aside[bot]"]) == ("passed", "xfailed")
     assert "planted-value" not in ran.text
     ran.result.stdout.fnmatch_lines(
         [
             "REGRESSED*critical *passed 1/1 before, 3/4 now*",
             "REGRESSED*expired*its quarantine expired after 2020-01-01*",
-            "UNVERIFIED*coin*undecided at the cap: passed 1/1 before, 8/12 now*",
             "quarantined*set-aside*the model moved (until 2999-01-01)",
+            "unstable*coin*passed 1/1 before, 3/5 now*",
             "unstable*flaky*1/6 now*",
             "pass rate *% (95% interval *% to *%); pass^5 *%; 8 broken against 0 fixed: p < 0.01",
         ]
@@ -199,7 +199,7 @@ def test_marked_tests_get_trials_reruns_and_marks(suite):
 
     assert tallies(ran) == {
         "stumbles": "passing 7/8",
-        "broken": "regressed 0/5",
+        "broken": "regressed 0/4",
         "critical": "regressed 2/3",
         "flaky": "passing 1/4",
         "aside": "quarantined 0/1",

@@ -137,19 +137,22 @@ FIXTURE = {
     ".marks.quarantine": "reason until",
 }
 STORED = {
-    "baseline": "cases format run spend texts transcripts versions",
+    "baseline": "cases format recorded run spend texts transcripts versions",
     "baseline.texts": "file version",
     "baseline.transcripts": "agent case fingerprint",
     "baseline.cases": "agent area attempts case definition outcome passes",
+    "baseline.recorded": "agent attempts case passes",
     "baseline.spend": "agent case cost tokens",
     "run": """baseline blame changes code confirm coverage finished format id long_options metrics
         other_cost other_failures other_tokens paths policy remarks replay rules save_as seed shard
         suite transcripts trials verdict versions warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
-    "run.policy": "acceptance allowed_regressions new_failures retired unsaved_passes",
+    "run.policy": "acceptance allowed_regressions confirm new_failures retired unsaved_passes",
+    "run.policy.confirm": "false_reds max_attempts",
     "run.policy.acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
-    "run.baseline": "name run source versions",
+    "run.baseline": "census name run source versions",
+    "run.baseline.census": "held recorded tallies",
     "run.coverage": "faults filters left_out unloaded unrun",
     "run.coverage.unrun": "agent area case reason",
     "run.verdict": "notes partial passed trips",
@@ -157,10 +160,11 @@ STORED = {
     "run.metrics.*": """cases cost detection_rate errors false_negatives false_positive_rate
         false_positives mean_confidence p50_seconds p95_seconds pass_rate passed skipped tokens""",
     "run.changes": "agent area before case change edited reason",
-    "run.changes.before": "area attempts cost definition outcome passes tokens",
+    "run.changes.before": "area attempts cost definition outcome passes recorded tokens",
+    "run.changes.before.recorded": "attempts passes",
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
-        duration false_positive file given input line outcome output passes quarantine reason tokens
-        tool_calls xfail""",
+        duration false_positive file given input line mark outcome output passes quarantine reason
+        tokens tool_calls xfail""",
     "row.tool_calls": """args denied duration error executed maybe_earlier received result start
         tool unknown""",
     "row.checks": "actual definition detail expected message name outcome turn unforgivable",
@@ -390,7 +394,7 @@ def test_keys_and_formats_of_stored_files(suite):
     suite.configure(tools={"look": "shop:look"}, acceptance={"bot": {"max_p95_seconds": 300}})
     suite.write("shop.py", "def look():\n    return 'seen'")
     talk = {"id": "talk", "turns": [{"input": "a"}, {"input": "a"}], "expect": {"equals": "right"}}
-    suite.write("cases/talk.yaml", talk | {"allowed_tools": ["look"]})
+    suite.write("cases/talk.yaml", talk | {"allowed_tools": ["look"], "marks": ["critical"]})
     suite.cases("left")
     suite.cases("unrun", file="cases/ignored/unrun.yaml")
     reply = """
@@ -401,9 +405,10 @@ def test_keys_and_formats_of_stored_files(suite):
         return Reply("right", findings=[finding], usage=usage, cost=0.5)
     """
     suite.script(a=reply)
-    suite.save()
+    suite.save("--agentsuite-trials=10")
+    suite.gate("--agentsuite-confirm", "--save-baseline=main")
     suite.write("conftest.py", "collect_ignore = ['cases/ignored']")
-    ran = suite.gate("-k", "not left", "--agentsuite-trials=2")
+    ran = suite.gate("-k", "not left", "--agentsuite-trials=2", "--agentsuite-confirm")
     files = {
         "baseline": json.loads((suite.root / "baselines/main.json").read_text()),
         "run": ran.run,

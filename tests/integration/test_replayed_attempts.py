@@ -38,7 +38,7 @@ def test_it_costs_nothing_and_decides_alone(rig, mode):
     [
         ("auto", {"trials": 5}, 1, 0),
         ("auto", {"marks": Marks(flaky_attempts=3)}, 3, 6),
-        ("auto", {"confirm": True}, 4, 8),
+        ("auto", {"confirm": True}, 36, 72),
         ("auto", {"confirm": True, "marks": Marks(critical=True)}, 1, 0),
         ("only", {"confirm": True, "marks": Marks(flaky_attempts=3)}, 1, 0),
     ],

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from operator import add
 
-from pytest_agentsuite.gate.rates import Belief, learn, log_chance
+from pytest_agentsuite.gate.rates import Belief, log_chance, spread_beside
 from pytest_agentsuite.records.result import Decision, Tally
 from pytest_agentsuite.records.run import Baseline, Census, Confirm, Entry
 
@@ -34,14 +34,14 @@ class Bar:
 
     def __init__(self, spread: Belief, tally: Tally, allowed: float, most: int) -> None:
         self.spread, self.tally, self.belief = spread, tally, spread.after(tally)
-        self.length = min(most, _LONGEST_TEST)
+        self._length = min(most, _LONGEST_TEST)
         self._allowed, self._most = allowed, most
 
     def decide(self, now: Tally) -> Decision | None:
         passes, attempts = now
-        if attempts > self.length and passes:
+        if attempts > self._length and passes:
             return "failed" if passes / attempts <= self.reach else "passed"
-        if passes <= self._convicting[min(attempts, self.length)]:
+        if passes <= self._convicting[min(attempts, self._length)]:
             return "failed"
         if not passes:
             return "failed" if attempts >= self._most else None
@@ -56,7 +56,17 @@ class Bar:
     @property
     def reach(self) -> float:
         """The highest rate that can be convicted. At 0, only a total failure is."""
-        return max(self._convicting[-1], 0) / self.length
+        return max(self._convicting[-1], 0) / self._length
+
+    def chance_to_convict(self, rate: float) -> float:
+        """For a case that passes at this rate, if it is not cleared first."""
+        fewest, chances = 0, [1.0]
+        for most in self._convicting[1:]:
+            steps = zip([*chances, 0.0], [0.0, *chances], strict=True)
+            chances = [same * (1 - rate) + fewer * rate for same, fewer in steps]
+            del chances[: most + 1 - fewest]
+            fewest = most + 1
+        return 1 - sum(chances)
 
     def with_tally(self, tally: Tally) -> "Bar":
         return Bar(self.spread, tally, self._allowed, self._most)
@@ -70,9 +80,9 @@ class Bar:
         """
         found, spent = [-1], 0.0
         fewest, orders = 0, [1.0]  # From the fewest passes up, the ways to get there unconvicted.
-        for attempts in range(1, self.length + 1):
+        for attempts in range(1, self._length + 1):
             orders = list(map(add, [*orders, 0.0], [0.0, *orders]))
-            released = self._allowed * math.sqrt(attempts / self.length)
+            released = self._allowed * math.sqrt(attempts / self._length)
             while True:
                 worst = self.belief.log_chance(Tally(fewest, attempts), most=_HIGHEST_RATE)
                 if (more := spent + orders[0] * math.exp(worst)) > released:
@@ -80,7 +90,7 @@ class Bar:
                 spent, fewest = more, fewest + 1
                 del orders[0]
             found.append(fewest - 1)
-        if found[-1] < _LEAST_REACH * self.length:
+        if found[-1] < _LEAST_REACH * self._length:
             return [min(passes, 0) for passes in found]
         return found
 
@@ -93,12 +103,9 @@ class Bars:
         most = max(confirm.max_attempts, trials)
 
         @functools.cache
-        def spread(agent: str, recorded: bool) -> Belief:
-            return learn(*(census.recorded if recorded else census.tallies).get(agent, ()))
-
-        @functools.cache
         def bar(agent: str, recorded: bool, tally: Tally) -> Bar:
-            return Bar(spread(agent, recorded), tally, allowed, most)
+            tallies = (census.recorded if recorded else census.tallies).get(agent, ())
+            return Bar(spread_beside(tally, *tallies), tally, allowed, most)
 
         self._census, self._bar = census, bar
 

@@ -1,7 +1,6 @@
 """How far a baseline's tallies protect its passes, and what more attempts would add."""
 
 import functools
-import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -43,11 +42,8 @@ def protection(held: Sequence[tuple[Entry, Brief]], bars: Bars) -> Protection:
 
 
 def _fall(bar: Bar) -> tuple[float, float]:
-    rate, attempts = BROKEN_SHARE * bar.belief.mean, bar.length
-    return rate, math.fsum(
-        math.comb(attempts, passes) * rate**passes * (1 - rate) ** (attempts - passes)
-        for passes in range(round(bar.reach * attempts) + 1)
-    )
+    rate = BROKEN_SHARE * bar.belief.mean
+    return rate, bar.chance_to_convict(rate)
 
 
 def _is_worth_more(bar: Bar) -> bool:

@@ -8,6 +8,7 @@ light. benchmarks/noise.py measures the constants here, in `bars` and in `declin
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import mul
@@ -21,10 +22,13 @@ RATES = tuple(math.sin(math.pi / 2 * (step + 0.5) / _STEPS) ** 2 for step in ran
 # Each pair gives a Beta distribution: from "every rate is near 0 or 1" to "all are alike".
 _PARAMETERS = [0.1 * 2**power for power in range(11)]
 # Rounds that bend the result towards the cases, as no Beta distribution has two humps inside.
-# More would follow the luck of single cases.
-_ROUNDS = 2
+# More would follow the luck of single cases. So that a small suite bends little, the unbent result
+# counts as further cases.
+_ROUNDS, _UNBENT_CASES = 2, 10
 # The spread of real agents' rates. It counts as a tenth of a case, so that no rate is ruled out.
 _USUAL, _USUAL_CASES = (0.3, 0.4), 0.1
+# A shape that fits worse than the best by this log of odds is not worth adding.
+_HOPELESS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +53,24 @@ class Belief:
         return peak + math.log(sum(map(mul, self.weights, relative)))
 
 
-@functools.lru_cache(64)
-def learn(*tallies: tuple[int, int, int]) -> Belief:
+@functools.lru_cache(512)
+def spread_beside(own: Tally, *tallies: tuple[int, int, int]) -> Belief:
     """The spread of rates in a suite, from its (passes, attempts, number of such cases).
 
-    The shapes are averaged by how well they explain the tallies. For that it does not matter
-    why a case's attempts stopped.
+    One case with the tally ``own`` is left out, as its attempts would otherwise count twice.
+    The shapes are averaged by how well they explain the rest. For that it does not matter why a
+    case's attempts stopped.
     """
-    cases = {Tally(passes, attempts): number for passes, attempts, number in tallies}
-    numbers = list(cases.values())
-    if not cases:
+    counted = Counter({Tally(passes, attempts): number for passes, attempts, number in tallies})
+    if not (cases := counted - Counter([own])):
         return _beta(*_USUAL)
+    numbers = list(cases.values())
     fits = [sum(map(mul, numbers, each)) for each in zip(*map(_fits, cases), strict=True)]
     best = max(fits)
-    spread = _mixed(_shapes(), [math.exp(fit - best) for fit in fits])
+    likely = [(s, fit) for s, fit in zip(_shapes(), fits, strict=True) if fit > best - _HOPELESS]
+    spread = unbent = _mixed([s for s, _ in likely], [math.exp(fit - best) for _, fit in likely])
     for _ in range(_ROUNDS):
-        spread = _mixed([spread.after(tally) for tally in cases], numbers)
+        spread = _mixed([unbent, *map(spread.after, cases)], [_UNBENT_CASES, *numbers])
     return _mixed([spread, _beta(*_USUAL)], [sum(numbers), _USUAL_CASES])
 
 
@@ -91,6 +97,7 @@ def _shapes() -> list[Belief]:
     return list(itertools.starmap(_beta, itertools.product(_PARAMETERS, repeat=2)))
 
 
+@functools.cache
 def _beta(a: float, b: float) -> Belief:
     # The width of a step adds a half to each power.
     return _normalized(rate ** (a - 0.5) * (1 - rate) ** (b - 0.5) for rate in RATES)

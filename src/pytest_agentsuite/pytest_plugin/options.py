@@ -57,7 +57,7 @@ def read_options(config: pytest.Config) -> Options:
         save_as=given.agentsuite_save_baseline,
         agents=given.agentsuite_agent or [],
         seed=given.agentsuite_seed,
-        trials=_trials(given.agentsuite_trials),
+        trials=given.agentsuite_trials,
         confirm=given.agentsuite_confirm,
         replay=given.agentsuite_replay,
         blame=bool(given.agentsuite_blame),
@@ -71,8 +71,9 @@ def read_options(config: pytest.Config) -> Options:
             raise SuiteError(f"--{name} is empty; give a name, like --{name}=main")
     if options.save_as and options.save_as.startswith("git:"):
         raise SuiteError("--save-baseline cannot write to git:REF; give a name or a .json path")
-    if options.concurrency < 1:
-        raise SuiteError(f"--agentsuite-concurrency is {options.concurrency}; give 1 or more")
+    for name, number in (("trials", options.trials), ("concurrency", options.concurrency)):
+        if isinstance(number, int) and number < 1:
+            raise SuiteError(f"--agentsuite-{name} is {number}; give 1 or more")
     if options.confirm and not options.baseline:
         raise SuiteError("--agentsuite-confirm reruns regressions, and so needs --baseline; add it")
     if options.replay and not options.baseline:
@@ -93,14 +94,6 @@ def read_options(config: pytest.Config) -> Options:
             "case once; remove one of them"
         )
     return options
-
-
-def _trials(given: int | str | None) -> Trials | None:
-    if given == "auto":
-        return "auto"
-    if isinstance(given, str) or (given is not None and given < 1):
-        raise SuiteError(f"--agentsuite-trials is {given!r}; give 1 or more, or auto")
-    return given
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

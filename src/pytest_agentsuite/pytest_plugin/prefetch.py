@@ -192,9 +192,10 @@ class Ahead:
 
             self.pool.offer(item.agent.name, seated, most)
 
+        # The cases of a group share something, and so would the attempts at one of them.
+        in_turn = item in self._groups or compat.marked_group(item)
         with seat, capture.capturing() as captured:
-            # The cases of a group share something, and so would the attempts at one of them.
-            finished = self._compute(item, None if item in self._groups else offer)
+            finished = self._compute(item, None if in_turn else offer)
         row, span = finished.row, None
         if row and self._record:
             # At once, not in its turn: a run that is killed must keep all that it has finished.

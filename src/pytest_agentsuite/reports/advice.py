@@ -85,20 +85,17 @@ def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
     run, against = view.run, view.run.baseline
     if not against or against.name == against.run:
         return
-    auto, confirm = "--agentsuite-trials=auto", "--agentsuite-confirm"
-    record = shlex.join(["pytest", "--agentsuite", f"{prefix}save-baseline={against.name}", auto])
-    gate = ["pytest", "--agentsuite", f"{prefix}baseline={against.name}", confirm]
+    auto = "--agentsuite-trials=auto"
     if "decline" in view.tripped and against.is_stored:
-        yield Step("if you accept the decline, record the new pass rates", record)
-    if run.confirm or "regressed" not in view.tripped:
-        return
-    if any(_may_be_chance(run, delta) for delta in view.by_kind["regressed"]):
-        words = "no version has changed, so this may be chance. If the answers vary,"
-        if against.is_stored:
-            yield Step(f"{words} record on a commit that you trust", record)
-            yield Step("and then gate", shlex.join(gate))
-        else:
-            yield Step(f"{words} gate", shlex.join([*gate, auto, *run.paths]))
+        record = ["pytest", "--agentsuite", f"{prefix}save-baseline={against.name}", auto]
+        yield Step("if you accept the decline, record the new pass rates", shlex.join(record))
+    is_plain_red = "regressed" in view.tripped and not run.confirm
+    if is_plain_red and any(_may_be_chance(run, delta) for delta in view.by_kind["regressed"]):
+        first = f"save a good commit with {auto}, and then gate with" if against.is_stored else ""
+        yield Step(
+            "no version has changed, so if the answers vary this may be chance: "
+            f"{first or f'gate with {auto} and'} --agentsuite-confirm"
+        )
 
 
 def _may_be_chance(run: Run, delta: Delta) -> bool:

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from pytest_agentsuite.gate.blame import trials
 from pytest_agentsuite.gate.blame.search import Parts, Stop, search
 from pytest_agentsuite.records.result import Tally
 
@@ -77,3 +78,21 @@ def test_stopping_early():
         raise Stop("no money")
 
     assert searched(broke)[0].stopped == "no money"
+
+
+@pytest.mark.parametrize(
+    ("before", "script", "end"),
+    [
+        ((1, 1), "+", (True, 2)),
+        ((1, 1), "-", (False, 4)),
+        ((1, 1), "-" + "+" * 99, (True, 8)),
+        ((6, 10), "-", (False, 9)),
+        ((1, 30), "-", (False, 13)),
+        ((100, 100), "-", (False, 3)),
+    ],
+)
+def test_when_a_set_of_parts_is_decided(before, script, end):
+    now = Tally(0, 0)
+    while (passes := trials.Test(trials=2, odds=100).passes(Tally(*before), now)) is None:
+        now = now.plus(Tally(script[now.attempts % len(script)] == "+", 1))
+    assert (passes, now.attempts) == end

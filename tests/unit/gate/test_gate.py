@@ -2,13 +2,11 @@
 
 import dataclasses
 import itertools
-import math
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pytest_agentsuite.gate import sampling
 from pytest_agentsuite.gate.compare import change_of, compare, leaving_out, retirement
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.statistics import measure
@@ -496,19 +494,6 @@ def test_a_save_holds_the_whole_score_and_the_versions_of_the_agents_that_are_le
     assert new.entries[Key("a", "bot")] == Entry("a", "bot", "area", "passed", 2, 3, "d", 7, 0.5)
     agents = {"bot": {"model": "new"}, "idle": {"model": "old"}}
     assert (new.versions, new.run) == (Versions("1.0", "abc", False, agents), "run-1")
-
-
-def test_the_least_settings_for_attempts_are_allowed():
-    plan = sampling.Plan(trials=1, confirm=sampling.Confirm(max_attempts=2))
-    assert (plan.trials, plan.confirm.max_attempts) == (1, 2)
-
-
-@pytest.mark.parametrize(("odds", "decision"), [(100, "failed"), (15, "passed")])
-def test_evidence_exactly_at_a_threshold_decides(odds, decision, monkeypatch):
-    evidence = math.log(odds) if decision == "failed" else -math.log(odds)
-    monkeypatch.setattr(sampling, "_evidence_of_breakage", lambda before, now: evidence)
-    plan = sampling.Plan(confirm=sampling.Confirm(false_reds=0.01), before=sampling.Tally(1, 1))
-    assert sampling.decide(plan, sampling.Tally(1, 2)) == decision
 
 
 @pytest.mark.parametrize(

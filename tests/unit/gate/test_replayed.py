@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally
+from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Brief, Key, Setup
@@ -13,6 +13,7 @@ from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 KEY = Key("a", "bot")
 SETUPS = (Setup("p", "m", "t"),)
 OLD = Entry(*KEY, "old", "passed", 9, 10, "d", 1000, 1.0)
+BARS = ("a bar",)
 NOW = Brief(*KEY, "new", "passed", None, "", "", 0, "d", 1, 1, 0.0, 0, 0.0, setups=SETUPS)
 
 
@@ -42,11 +43,11 @@ def test_a_case_that_went_live_is_saved_at_its_whole_cost():
 @pytest.mark.parametrize(
     ("plan", "is_rerun"),
     [
-        (Plan(before=Tally(1, 1), confirm=Confirm()), True),
-        (Plan(before=Tally(1, 1), flaky_attempts=3), True),
-        (Plan(before=Tally(1, 1), trials=3), False),
-        (Plan(before=Tally(1, 1), confirm=Confirm(), critical=True), False),
-        (Plan(confirm=Confirm()), False),
+        (Plan(before=OLD, bars=BARS), True),
+        (Plan(before=OLD, flaky_attempts=3), True),
+        (Plan(before=OLD, trials=3), False),
+        (Plan(before=OLD, bars=BARS, critical=True), False),
+        (Plan(flaky_attempts=3), False),
     ],
 )
 def test_when_a_replayed_failure_is_rerun_live(plan, is_rerun):

@@ -1,54 +1,18 @@
-"""The rules for attempts, and the exact error rates that follow from them."""
+"""How many attempts a case gets, and what they add up to."""
 
+import dataclasses
 import math
-from collections import Counter
 
 import pytest
-from hypothesis import given
+from gating import GOOD, KEY, U_SHAPED, baseline_of, entry, plan_for, play, played, policy, tally
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_agentsuite.gate.sampling import Confirm, Plan, Tally, decide
+from pytest_agentsuite.gate.sampling import Plan, Planner, decide, surely_needed
+from pytest_agentsuite.records.result import Tally
+from pytest_agentsuite.records.run import Confirm, Policy
 
-
-def confirming(passes=10, attempts=10, *, protected=48, confirm=None, **rest):
-    before = Tally(passes, attempts)
-    return Plan(confirm=confirm or Confirm(), before=before, protected=protected, **rest)
-
-
-def play(plan, script):
-    """Attempt as the script says (+ passes, - fails), repeating it, until there is a verdict."""
-    now = Tally(0, 0)
-    while (verdict := decide(plan, now)) is None:
-        now = Tally(now.passes + (script[now.attempts % len(script)] == "+"), now.attempts + 1)
-    return f"{verdict} {now.passes}/{now.attempts}"
-
-
-def chances(plan, rate):
-    """Return the exact chance of each verdict, and the mean number of calls."""
-    ends, undecided = Counter(), {Tally(0, 0): 1.0}
-    while undecided:
-        reached = Counter()
-        for (passes, attempts), chance in undecided.items():
-            ends["calls"] += chance
-            reached[Tally(passes + 1, attempts + 1)] += chance * rate
-            reached[Tally(passes, attempts + 1)] += chance * (1 - rate)
-        undecided = {}
-        for now, chance in reached.items():
-            if verdict := decide(plan, now):
-                ends[verdict] += chance
-            else:
-                undecided[now] = chance
-    return ends
-
-
-def over_baselines(before, now, **plan):
-    """Average `chances` over every passing 10-trial baseline of a case that passed at `before`."""
-    weights = {k: math.comb(10, k) * before**k * (1 - before) ** (10 - k) for k in range(6, 11)}
-    mean = Counter()
-    for passes, weight in weights.items():
-        for key, value in chances(confirming(passes, **plan), now).items():
-            mean[key] += value * weight / sum(weights.values())
-    return mean
+ONE_FAILURE = "-" + "+" * 999
 
 
 @pytest.mark.parametrize(
@@ -59,101 +23,171 @@ def over_baselines(before, now, **plan):
         (Plan(trials=3), "++-", "passed 2/3"),
         (Plan(trials=3), "--+", "failed 1/3"),
         (Plan(trials=4), "++--", "failed 2/4"),
-        (Plan(before=Tally(10, 10)), "-+", "failed 0/1"),
-        (Plan(confirm=Confirm()), "-+", "failed 0/1"),
+        (Plan(before=entry("a", "10/10")), "-+", "failed 0/1"),
         (Plan(trials=5, critical=True), "+", "passed 5/5"),
         (Plan(trials=5, critical=True), "++++-", "failed 4/5"),
         (Plan(trials=5, critical=True), "+-", "failed 1/2"),
         (Plan(critical=True, flaky_attempts=3), "-+", "failed 0/1"),
-        (confirming(critical=True), "-+", "failed 0/1"),
         (Plan(flaky_attempts=3), "+", "passed 1/1"),
         (Plan(flaky_attempts=3), "-+", "passed 1/2"),
         (Plan(flaky_attempts=3), "--+", "passed 1/3"),
         (Plan(flaky_attempts=3), "---+", "failed 0/3"),
         (Plan(trials=5, flaky_attempts=3), "+----", "passed 1/5"),
         (Plan(trials=5, flaky_attempts=3), "-", "failed 0/5"),
-        (confirming(flaky_attempts=3), "-", "failed 0/3"),
-        (confirming(flaky_attempts=3), "-+", "passed 1/2"),
-        (confirming(), "+", "passed 1/1"),
-        (confirming(trials=3), "+", "passed 3/3"),
-        (confirming(), "-" + "+" * 99, "passed 7/8"),
-        (confirming(), "-", "failed 0/7"),
-        (confirming(trials=3), "++" + "-" * 98, "failed 2/10"),
-        (confirming(1, 1), "-", "failed 0/7"),
-        (confirming(1, 1), "-" + "+" * 99, "passed 7/8"),
-        (confirming(6, 10), "-", "failed 0/17"),
-        (confirming(6, 10), "-++", "passed 8/12"),
-        (confirming(100, 100), "-", "failed 0/4"),
-        (confirming(10**6, 10**6, protected=1), "--" + "+" * 98, "passed 13/15"),
-        (confirming(1, 30), "-", "failed 0/23"),
-        (confirming(protected=1), "-", "failed 0/4"),
-        (confirming(protected=10_000), "-", "failed 0/11"),
-        (confirming(), "-++", "undecided 66/100"),
-        (confirming(confirm=Confirm(max_attempts=3)), "-", "undecided 0/3"),
-        (confirming(trials=200), "-" + "+" * 9, "passed 180/200"),
-        (confirming(trials=200), "-+", "failed 100/200"),
-        (confirming(trials=120), "-++", "undecided 80/120"),
     ],
 )
 def test_verdict_and_attempts(plan, script, end):
     assert play(plan, script) == end
 
 
-tallies = st.builds(lambda a, b: Tally(a, a + b), st.integers(0, 2000), st.integers(0, 20))
+@pytest.mark.parametrize(
+    ("before", "options", "script", "end"),
+    [
+        ("16/16", {}, "+", "passed 1/1"),
+        ("16/16", {"trials": 3}, "+", "passed 3/3"),
+        ("16/16", {}, ONE_FAILURE, "passed 8/9"),
+        ("16/16", {}, "-", "failed 0/4"),
+        ("16/16", {"trials": 10}, "-", "failed 0/10"),
+        ("16/16", {}, "-+", "failed 5/11"),
+        ("16/16", {}, "-++", "failed 42/64"),
+        ("15/16", {}, "-++", "passed 50/75"),
+        ("13/16", {}, ONE_FAILURE, "passed 4/5"),
+        ("13/16", {}, "-++", "passed 6/9"),
+        ("13/16", {}, "---+", "failed 12/50"),
+        ("10/16", {}, "-" * 16 + "+", "passed 1/17"),
+        ("10/16", {}, "-", "failed 0/17"),
+        ("1/1", {}, "-" * 99 + "+", "passed 1/100"),
+        ("1/1", {}, "-", "failed 0/100"),
+        ("8/10", {}, "-", "failed 0/13"),
+        ("8/10", {"suite": GOOD}, "-", "failed 0/5"),
+        ("10/10", {"suite": GOOD}, "-++", "failed 30/46"),
+        ("10/10", {}, "-++", "passed 55/83"),
+        ("100/100", {"suite": {}}, "-", "failed 0/3"),
+        ("100/100", {}, "-", "failed 0/4"),
+        ("16/16", {"settings": policy(max_attempts=2)}, "-", "failed 0/2"),
+        ("16/16", {"settings": policy(max_attempts=2)}, "-+", "passed 1/2"),
+        ("16/16", {"settings": policy(false_reds=1e-4)}, "-", "failed 0/6"),
+        ("1/1", {"settings": policy(max_attempts=600)}, "-", "failed 0/600"),
+        ("16/16", {"trials": 600}, "-+", "failed 300/600"),
+        ("16/16", {"trials": 600}, "-+++", "passed 450/600"),
+        ("16/16", {"critical": True}, "-+", "failed 0/1"),
+        ("16/16", {"flaky_attempts": 3}, "-", "failed 0/3"),
+        ("16/16", {"flaky_attempts": 3}, "-+", "passed 1/2"),
+        ("16/16", {"excused": True}, "-+", "failed 0/1"),
+        ("0/3", {}, "-+", "failed 0/1"),
+        ("0/3", {}, "+-", "passed 1/1"),
+        (None, {}, "-+", "failed 0/1"),
+    ],
+)
+def test_confirmation(before, options, script, end):
+    assert play(plan_for(before, **options), script) == end
+
+
+@pytest.mark.parametrize(
+    ("script", "marks", "end"),
+    [
+        ("+", {}, "passed 16/16"),
+        ("-", {}, "failed 0/3"),
+        ("+----", {}, "failed 1/5"),
+        ("--" + "+" * 99, {}, "passed 14/16"),
+        ("-+", {}, "failed 5/11"),
+        ("+-", {}, "failed 6/12"),
+        ("++" + "+-" * 99, {}, "passed 8/14"),
+        ("+++-", {"critical": True}, "failed 3/4"),
+        ("-+", {"flaky_attempts": 5}, "passed 1/3"),
+    ],
+)
+def test_auto_goes_on_until_the_rate_is_known(script, marks, end):
+    planner = Planner(None, Policy(), "auto", confirm=False, saving=True)
+    assert play(planner.plan(KEY, "d", **marks), script) == end
+
+
+EDITED = dataclasses.replace(entry("a", "16/16"), definition="earlier")
+UNSAVED_FAIL = Policy(unsaved_passes="fail")
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "script", "end"),
+    [
+        ("16/16", {"trials": "auto"}, "+", "passed 3/3"),
+        ("10/10", {"trials": "auto"}, "+", "passed 3/3"),
+        ("9/9", {"trials": "auto"}, "+", "passed 16/16"),
+        ("9/9", {"trials": "auto"}, ONE_FAILURE, "passed 15/16"),
+        ("9/9", {"trials": "auto"}, "-", "failed 0/5"),
+        ("0/3", {"trials": "auto"}, "+", "passed 16/16"),
+        (EDITED, {"trials": "auto"}, "+", "passed 16/16"),
+        ("16/16", {"saving": True}, "+", "passed 1/1"),
+        ("1/1", {"saving": True}, "+", "passed 1/1"),
+        (EDITED, {"saving": True}, "+", "passed 16/16"),
+        (EDITED, {"saving": True}, "-", "failed 0/4"),
+        ("0/3", {"saving": True}, "-+", "failed 0/1"),
+        ("0/3", {"saving": True}, "+----", "failed 1/5"),
+        ("0/3", {"saving": True}, "+-" + "+" * 99, "passed 15/16"),
+        (None, {"saving": True}, "+", "passed 16/16"),
+        (None, {"saving": True, "settings": policy(max_attempts=5)}, "+", "passed 5/5"),
+        ("0/3", {"settings": UNSAVED_FAIL}, "+----", "failed 1/5"),
+    ],
+)
+def test_a_gated_run_learns_only_the_rates_that_it_needs(before, options, script, end):
+    assert play(plan_for(before, **options), script) == end
+
+
+def test_a_plain_save_takes_a_new_pass_as_it_is():
+    planner = Planner(baseline_of(U_SHAPED), UNSAVED_FAIL, 1, confirm=False, saving=True)
+    assert play(planner.plan(KEY, "d"), "+") == "passed 1/1"
+    assert play(planner.plan(("16/16 #0", "bot"), "d"), "-+") == "failed 0/1"
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "now", "needed"),
+    [
+        ("16/16", {}, "0/0", 1),
+        ("16/16", {"trials": 10}, "0/0", 10),
+        ("16/16", {"trials": 10}, "8/9", 1),
+        ("16/16", {"trials": 10, "critical": True}, "0/0", 1),
+        ("16/16", {}, "0/1", 3),
+        ("10/16", {}, "0/1", 1),
+        (None, {"trials": "auto"}, "0/0", 3),
+        (None, {"trials": "auto"}, "3/3", 6),
+    ],
+)
+def test_the_attempts_that_are_needed_however_they_end(before, options, now, needed):
+    assert surely_needed(plan_for(before, **options), tally(now)) == needed
+
+
+@pytest.mark.parametrize(
+    ("plan", "is_one"),
+    [
+        (Plan(), True),
+        (Plan(trials=2), False),
+        (Plan(learns="if it passes"), False),
+        (Plan(bars=("a bar",)), False),
+    ],
+)
+def test_which_plans_have_no_attempts_to_make_together(plan, is_one):
+    assert plan.is_one_attempt is is_one
+
+
 plans = st.builds(
-    Plan,
-    trials=st.integers(1, 30),
+    plan_for,
+    st.sampled_from([None, "0/3", "1/1", "10/16", "16/16", "2000/2001"]),
+    trials=st.integers(1, 20) | st.just("auto"),
+    settings=st.builds(policy, false_reds=st.floats(1e-99, 0.999), max_attempts=st.integers(2, 40)),
+    saving=st.booleans(),
     flaky_attempts=st.just(0) | st.integers(1, 10),
     critical=st.booleans(),
-    confirm=st.none() | st.builds(Confirm, st.floats(1e-300, 0.999), st.integers(2, 120)),
-    before=st.none() | tallies,
-    protected=st.integers(0, 10_000),
 )
 
 
-@given(plans)
-def test_a_case_that_never_passes_is_never_passed(plan):
-    assert not play(plan, "-").startswith("passed")
-
-
-@given(plans)
-def test_a_case_that_always_passes_costs_only_its_trials(plan):
-    assert play(plan, "+") == f"passed {plan.trials}/{plan.trials}"
-
-
+@settings(max_examples=60, deadline=None)
 @given(plans, st.text("+-", min_size=1))
-def test_attempts_are_bounded(plan, script):
-    cap = plan.confirm.max_attempts if plan.confirm else 0
-    assert int(play(plan, script).split("/")[1]) <= max(plan.trials, plan.flaky_attempts, cap)
-
-
-@pytest.mark.parametrize("protected", [1, 48, 10_000])
-@pytest.mark.parametrize("false_reds", [0.001, 0.1])
-@pytest.mark.parametrize(
-    ("before", "held_to"), [((1, 1), 0.85), ((10, 10), 0.85), ((6, 10), 0.6), ((100, 100), 0.95)]
-)
-def test_false_regressions_stay_within_the_allowance(before, held_to, false_reds, protected):
-    plan = confirming(*before, protected=protected, confirm=Confirm(false_reds))
-    assert 0 < chances(plan, held_to)["failed"] * protected <= false_reds
-
-
-@pytest.mark.parametrize("before", [(1, 1), (6, 10), (10, 10), (100, 100)])
-def test_a_broken_case_that_is_rerun_is_seldom_cleared(before):
-    rate = 0.55 * min(before[0] / before[1], 0.85)
-    clean_start = rate**3
-    assert chances(confirming(*before, trials=3), rate)["passed"] - clean_start <= 1 / 15
-
-
-@pytest.mark.parametrize("cases", [48, 10_000])
-@pytest.mark.parametrize("trials", [1, 3])
-@pytest.mark.parametrize("rate", [0.9, 0.95])
-def test_an_unchanged_suite_is_green_with_undecided_counted_as_red(rate, trials, cases):
-    assert over_baselines(rate, rate, trials=trials, protected=cases)["passed"] ** cases >= 0.99
-
-
-def test_confirming_is_cheap_and_catches_a_fall_to_half():
-    assert over_baselines(0.95, 0.95)["calls"] <= 1.5
-    assert over_baselines(0.95, 0.5, trials=3)["failed"] >= 0.8
+def test_attempts_are_bounded_and_none_is_started_in_vain(plan, script):
+    end = played(plan, script)
+    assert end.tries <= 40
+    assert end.passes or end.outcome == "failed"
+    for tries in range(end.tries):
+        assert decide(plan, end.first(tries)) is None
+        assert tries + surely_needed(plan, end.first(tries)) <= end.tries
 
 
 @pytest.mark.parametrize(
@@ -169,3 +203,8 @@ def test_confirming_is_cheap_and_catches_a_fall_to_half():
 def test_impossible_settings_are_refused(kind, key, value):
     with pytest.raises(ValueError, match=f"{key} must be .* not {value}"):
         kind(**{key: value})
+
+
+def test_the_first_tries_of_a_result():
+    now = played(Plan(trials=5), "+--+-")
+    assert [now.first(n) for n in (1, 2, 4, 9)] == [Tally(1, 1), (1, 2), (2, 4), (2, 5)]

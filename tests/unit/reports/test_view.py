@@ -107,5 +107,5 @@ def test_an_agent_that_was_skipped_is_no_rival(tmp_path):
 
 def test_a_rerun_is_advised_only_with_pytests_cache(tmp_path):
     red = store(tmp_path, results(0, 1), store(tmp_path, results(1, 0)))
-    assert summarise(red)[-1].text.endswith(" --lf")
-    assert summarise(red, has_cache=False) == summarise(red)[:-1]
+    [rerun] = [line for line in summarise(red) if line not in summarise(red, has_cache=False)]
+    assert rerun.text.endswith(" --lf")

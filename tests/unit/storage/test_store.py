@@ -79,11 +79,12 @@ def test_a_baseline_round_trips_with_one_case_a_line(entries, agents):
 )
 def test_a_run_round_trips(tmp_path, cases):
     results = [
-        Result(
-            Brief(name, "bot", "area", outcome, reason=reason, tries=len(attempts)), given, attempts
-        )
+        Result(Brief(name, "bot", "area", outcome, reason=reason), given, attempts)
         for name, (outcome, reason, given, attempts) in cases.items()
     ]
+    for result in results:
+        for attempt in result.attempts:
+            result.brief.add_try(passed=attempt.outcome == "passed")
     folder = layout.new_folder(tmp_path)
     run = Run(folder.name, 7, Versions("1"), Policy(), finished=True, shard=(1, 2))
     gone = Entry("gone for good", "bot", "area", "passed", 1, 1, "d")

@@ -1,0 +1,204 @@
+"""An agent as random as real ones: recording with auto, confirming, declines and saves."""
+
+import json
+import shutil
+
+import pytest
+
+AUTO, CONFIRM = "--agentsuite-trials=auto", "--agentsuite-confirm"
+AGENT = """
+    import json, os, pathlib, random
+
+    def run(task):
+        if os.environ.get("DIE_AT") == task.input:
+            os._exit(1)
+        rate = json.loads(task.input.split("-")[0]) / 100 * float(os.environ.get("KEEP", 1))
+        if task.input == os.environ.get("BROKEN"):
+            rate = 0
+        return "right" if random.Random(task.seed).random() < rate else "wrong"
+"""
+RATES = {99: 24, 90: 3, 65: 4, 30: 3, 1: 10}
+CASES = [f"{rate}-{number}" for rate, cases in RATES.items() for number in range(cases)]
+
+
+@pytest.fixture
+def real(suite):
+    suite.configure()
+    suite.write("agent.py", AGENT)
+    suite.cases(*CASES)
+    suite.recording = suite.save(AUTO, "--agentsuite-seed=1")
+    return suite
+
+
+def tallies(suite, name="cases"):
+    lines = json.loads((suite.root / "baselines/main.json").read_text()).get(name, ())
+    return {line["case"]: (line["passes"], line["attempts"]) for line in lines}
+
+
+def evidence(folder):
+    """All that the verdict rests on, and the verdict."""
+    rows = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+    made = {
+        r["case"]: [r["change"], *((a["seed"], a["outcome"]) for a in r["attempts"])] for r in rows
+    }
+    return made, json.loads((folder / "run.json").read_text())["verdict"]["trips"]
+
+
+def latest(suite):
+    return max(suite.root.glob("results/run-*"))
+
+
+def test_auto_spends_attempts_on_the_cases_that_can_be_protected(real):
+    recorded = tallies(real)
+    assert {recorded[case][1] for case in CASES if case.startswith("99-")} == {16}
+    assert {recorded[case] for case in CASES if case.startswith("1-")} == {(0, 3)}
+    assert real.recording.run["trials"] == "auto"
+    real.recording.result.stdout.fnmatch_lines(
+        [
+            "protected with --agentsuite-confirm: * of * passing cases. If one fell to half its "
+            "rate, about *% of runs would catch it, or *% with --agentsuite-trials=3",
+            "too unstable to protect against anything but total failure: 65-*",
+            "twice the attempts in the baseline would protect * of these, if their rates hold",
+        ]
+    )
+    assert "quarantine" not in real.recording.text
+
+    before = (real.root / "baselines/main.json").read_bytes()
+    real.save(AUTO, "--agentsuite-seed=1", "-n2", "--agentsuite-concurrency=4")
+    assert (real.root / "baselines/main.json").read_bytes() == before
+
+
+def test_the_plain_gate_points_to_confirmation_which_is_green_until_a_case_breaks(
+    real, monkeypatch
+):
+    plain = real.gate("--agentsuite-seed=4")
+    assert plain.trips == ["regressed"]
+    plain.result.stdout.fnmatch_lines([f"no version has changed, *{AUTO}*{CONFIRM}"])
+
+    green = real.gate("--agentsuite-seed=4", CONFIRM)
+    assert green.ret == 0, green.text
+    green.result.stdout.fnmatch_lines(["unstable *", "protected: * of * passing cases*"])
+
+    monkeypatch.setenv("BROKEN", "65-0")
+    red = real.gate("--agentsuite-seed=4", CONFIRM)
+    assert (red.ret, red.trips, red.changes["65-0"]) == (1, ["regressed"], "regressed")
+    assert "no version has changed" not in red.text
+
+    real.write("agentsuite.yaml", {"agents": {"bot": {"python": "agent:run", "options": {"a": 1}}}})
+    assert "no version has changed" not in real.gate("--agentsuite-seed=4").text
+
+
+@pytest.mark.parametrize(("keep", "seed", "trips"), [("1", 4, []), ("0.85", 3, ["decline"])])
+def test_one_seed_gives_one_verdict_however_the_run_is_split(real, monkeypatch, keep, seed, trips):
+    monkeypatch.setenv("KEEP", keep)
+    options = [CONFIRM, f"--agentsuite-seed={seed}", "--agentsuite-trials=2"]
+    serial = real.gate(*options)
+    assert (serial.ret, serial.trips) == (len(trips), trips), serial.text
+    expected = evidence(serial.folder)
+
+    for mode in (["-n2"], ["--agentsuite-concurrency=8"]):
+        ran = real.gate(*options, *mode)
+        assert (ran.ret, evidence(ran.folder)) == (serial.ret, expected)
+
+    shards = [real.gate(*options, f"--agentsuite-shard={k}/4") for k in range(1, 5)]
+    assert [shard.ret for shard in shards] == [0] * 4
+    merged = real.command("merge", *(str(shard.folder) for shard in shards))
+    assert (merged.ret, evidence(latest(real))) == (serial.ret, expected), merged.text
+
+    monkeypatch.setenv("DIE_AT", "99-20")
+    assert not real.gate(*options).run["finished"]
+    monkeypatch.delenv("DIE_AT")
+    resumed = real.gate(*options, "--agentsuite-resume")
+    assert (resumed.ret, evidence(resumed.folder)) == (serial.ret, expected), resumed.text
+
+    regraded = real.command("regrade")
+    assert (regraded.ret, evidence(latest(real))) == (serial.ret, expected), regraded.text
+
+
+def test_a_decline_is_explained_and_never_saved(real, monkeypatch):
+    before = tallies(real)
+    monkeypatch.setenv("KEEP", "0.85")
+    ran = real.gate(CONFIRM, "--agentsuite-seed=3", "--agentsuite-trials=2", "--save-baseline=main")
+    assert (ran.ret, ran.shown["gate"], tallies(real)) == (1, "failed", before)
+    ran.result.stdout.fnmatch_lines(
+        [
+            "GATE FAILED: a decline: * previously passing cases passed * of * attempts, where *",
+            f"if you accept the decline, *:  pytest --agentsuite --save-baseline=main {AUTO}",
+        ]
+    )
+    refused = real.command("accept")
+    assert (refused.ret, AUTO in refused.text, tallies(real)) == (4, True, before)
+
+
+def test_a_regrade_of_a_partial_run_knows_the_whole_baseline(real, monkeypatch):
+    monkeypatch.setenv("BROKEN", "99-1")
+    ran = real.gate(CONFIRM, "--agentsuite-seed=4", "-k", "99-1 or 90-")
+    shutil.rmtree(real.root / "baselines")
+    assert (real.command("regrade").ret, evidence(latest(real))) == (1, evidence(ran.folder))
+
+
+@pytest.mark.parametrize("how", ["-n0", "-n2", "merge"])
+def test_a_green_save_adds_the_trials_and_not_the_reruns(real, how):
+    before, options = tallies(real), [CONFIRM, "--agentsuite-seed=4"]
+    if how == "merge":
+        shards = [real.gate(*options, f"--agentsuite-shard={k}/2").folder for k in (1, 2)]
+        for _ in range(2):
+            ran = real.command("merge", *map(str, shards), "--save-baseline=main")
+    else:
+        ran = real.gate(*options, "--save-baseline=main", how)
+    assert ran.ret == 0, ran.text
+
+    made, _ = evidence(latest(real))
+    after = tallies(real)
+    kept = [case for case in CASES if made[case][0] != "fixed"]
+    assert any(len(made[case]) > 2 for case in kept)
+    for case in kept:
+        passes, attempts = before[case]
+        assert after[case] == (passes + (made[case][1][1] == "passed"), attempts + 1)
+    assert tallies(real, "recorded") == {c: before[c] for c in kept if before[c][1] >= 10}
+
+
+IN_FLIGHT = """
+    import os, pathlib, threading, time
+    from pytest_agentsuite import InfrastructureError
+    lock, flying = threading.Lock(), []
+    together = threading.Barrier(int(os.environ["TOGETHER"]))
+
+    def run(task):
+        with lock, open(pathlib.Path(__file__).with_name("flights.log"), "a") as log:
+            flying.append(task.attempt)
+            print(len(flying), file=log)
+        print("attempt", task.attempt)
+        together.wait(30)
+        time.sleep(0.02)
+        with lock:
+            flying.pop()
+        if task.input == "outage":
+            raise InfrastructureError("down")
+        return task.input
+"""
+
+
+@pytest.mark.parametrize(
+    ("case", "agent", "marks", "together", "calls"),
+    [
+        ("wrong", {}, [], 4, 12),
+        ("right", {"concurrency": 2}, [], 2, 12),
+        ("right", {}, [{"xdist_group": "database"}], 1, 12),
+        ("outage", {}, [], 4, 4),
+    ],
+)
+def test_attempts_at_one_case_share_the_idle_seats(
+    suite, monkeypatch, case, agent, marks, together, calls
+):
+    monkeypatch.setenv("TOGETHER", str(together))
+    suite.configure(agents={"bot": {"python": "agent:run"} | agent}, retries=0)
+    suite.write("agent.py", IN_FLIGHT)
+    suite.cases(case, **{case: {"marks": marks}})
+    ran = suite.run("--agentsuite-trials=12", "--agentsuite-concurrency=4")
+    flights = list(map(int, (suite.root / "flights.log").read_text().split()))
+    assert (max(flights), len(flights)) == (together, calls), ran.text
+    numbers = [attempt["number"] for attempt in ran.rows[case]["attempts"]]
+    assert numbers == ([1] if case == "outage" else list(range(1, 13)))
+    if case == "wrong":
+        assert all(f"attempt {number}" in ran.text for number in numbers)

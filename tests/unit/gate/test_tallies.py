@@ -1,0 +1,110 @@
+"""Which tally a save keeps."""
+
+import dataclasses
+import itertools
+import random
+
+import pytest
+from gating import KEY, U_SHAPED, as_recorded, baseline_of, entry, gated, plan_for, play, tally
+
+from pytest_agentsuite.gate.saving import updated
+from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.records.run import Versions
+
+STUMBLES = "-" + "+" * 999
+EDITED = {"versions": Versions(agents={"bot": {"model": "another"}})}
+PLAIN = {"confirm": False}
+
+
+def old(text, recorded=None, **more):
+    return entry("a", text, recorded=recorded and tally(recorded), **more)
+
+
+def shown(baseline, key=KEY):
+    kept = baseline.entries[key]
+    return f"{kept.outcome} {kept.tally}" + (f" from {kept.recorded}" if kept.recorded else "")
+
+
+def saved(before, script, trials=1, *, is_gated=True, **fields):
+    baseline = baseline_of({}, before)
+    run = gated(baseline, lambda key: script, trials, save_as="main", **fields)
+    assert run.verdict.passed
+    run.baseline = run.baseline if is_gated else None
+    return shown(updated(baseline, run).baseline, before.key)
+
+
+@pytest.mark.parametrize(
+    ("before", "script", "options", "after"),
+    [
+        (old("16/16"), "+", {}, "passed 17/17 from 16/16"),
+        (old("10/10"), STUMBLES, {}, "passed 10/11 from 10/10"),
+        (old("16/16"), "+-" + "+" * 99, {"trials": 3}, "passed 18/19 from 16/16"),
+        (old("16/16"), STUMBLES, {"trials": "auto"}, "passed 18/19 from 16/16"),
+        (old("10/10"), STUMBLES, {"trials": "auto"}, "passed 12/13 from 10/10"),
+        (old("1/1"), "+", {"trials": "auto"}, "passed 17/17"),
+        (old("30/32", "16/16"), "+", {}, "passed 31/33 from 16/16"),
+        (old("9/9"), "+", {}, "passed 10/10"),
+        (old("0/3"), "-", {}, "failed 0/4"),
+        (old("0/3"), "+----", {}, "failed 1/4"),
+        (old("0/30", "0/10"), "+", {}, "passed 16/16"),
+        (dataclasses.replace(old("30/32", "16/16"), definition="x"), "+", {}, "passed 16/16"),
+        (old("16/16"), STUMBLES, EDITED, "passed 16/16"),
+        (old("30/32", "16/16"), "+", EDITED, "passed 30/32 from 16/16"),
+        (old("10/10"), STUMBLES, EDITED | {"trials": 10}, "passed 9/10 from 10/10"),
+        (old("1/1"), "+", EDITED | {"trials": 3}, "passed 3/3"),
+        (old("16/16"), "+", {"replay": "auto"}, "passed 16/16"),
+        (old("16/16"), "+", PLAIN, "passed 16/16"),
+        (old("10/10"), "+", PLAIN | {"trials": 10}, "passed 10/10"),
+        (old("10/10"), "++-", PLAIN | {"trials": 3}, "passed 2/3 from 10/10"),
+        (old("16/16"), "++-", PLAIN | {"trials": "auto"}, "passed 16/16"),
+        (old("3/3"), "+", PLAIN | {"trials": "auto"}, "passed 16/16"),
+        (old("0/10"), "-", PLAIN, "failed 0/1 from 0/10"),
+        (old("30/32", "16/16"), "+", PLAIN | {"is_gated": False}, "passed 30/32 from 16/16"),
+        (old("30/32", "16/16"), "+", PLAIN | {"is_gated": False, "trials": 3}, "passed 3/3"),
+        (old("12/12", "10/10"), "+", PLAIN | {"is_gated": False, "trials": 12}, "passed 12/12"),
+        (old("16/16"), STUMBLES, {"is_gated": False}, "passed 16/16"),
+        (old("1/1", agent=TESTS), "+", {}, "passed 2/2"),
+        (old("1/1", agent=TESTS), "+", EDITED, "passed 1/1"),
+    ],
+)
+def test_the_tally_after_a_save(before, script, options, after):
+    assert saved(before, script, **options) == after
+
+
+def test_a_run_that_is_saved_twice_counts_once():
+    baseline = baseline_of({}, old("16/16"))
+    run = gated(baseline, lambda key: "+")
+    once = updated(baseline, run).baseline
+    assert shown(updated(once, run).baseline) == shown(once) == "passed 17/17 from 16/16"
+
+
+def test_saves_converge_on_the_true_rate():
+    draw, baseline = random.Random(1), baseline_of({}, old("7/10"))
+
+    def script(key):
+        return "".join(draw.choices("+-", [7, 3], k=100))
+
+    passes = 0
+    for _ in range(60):
+        run = gated(baseline, script, save_as="main")
+        if run.verdict.passed:
+            baseline = updated(baseline, run).baseline
+            passes += 1 not in run.briefs[0].failed_at
+    assert baseline.entries[KEY].tally == (7 + passes, 70)
+    assert 35 <= passes <= 49
+
+
+def test_a_fall_in_small_steps_is_still_held_to_the_recording():
+    baseline = baseline_of(U_SHAPED, old("16/16"))
+    for _ in range(12):  # Its first attempt always fails, and the reruns always clear it.
+        run = gated(baseline, lambda key: STUMBLES if key == KEY else as_recorded(key))
+        assert run.verdict.passed
+        baseline = updated(baseline, run).baseline
+    assert shown(baseline) == "passed 16/28 from 16/16"
+    lowered, first = baseline.entries[KEY], plan_for("16/16")
+    without = plan_for(dataclasses.replace(lowered, recorded=None))
+    assert play(without, "-+").startswith("passed")
+    after = plan_for(lowered)
+    for script in map("".join, itertools.product("+-", repeat=5)):
+        if play(first, script).startswith("failed"):
+            assert play(after, script).startswith("failed"), script
