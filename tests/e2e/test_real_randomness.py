@@ -84,6 +84,10 @@ def test_the_plain_gate_points_to_confirmation_which_is_green_until_a_case_break
     assert (red.ret, red.trips, red.changes["65-0"]) == (1, ["regressed"], "regressed")
     assert "no version has changed" not in red.text
 
+    monkeypatch.setenv("KEEP", "0")
+    assert "no version has changed" not in real.gate().text
+    monkeypatch.delenv("KEEP")
+
     real.write("agentsuite.yaml", {"agents": {"bot": {"python": "agent:run", "options": {"a": 1}}}})
     assert "no version has changed" not in real.gate("--agentsuite-seed=4").text
 
@@ -155,7 +159,31 @@ def test_a_green_save_adds_the_trials_and_not_the_reruns(real, how):
     for case in kept:
         passes, attempts = before[case]
         assert after[case] == (passes + (made[case][1][1] == "passed"), attempts + 1)
-    assert tallies(real, "recorded") == {c: before[c] for c in kept if before[c][1] >= 10}
+    assert tallies(real, "recorded") == {c: before[c] for c in kept}
+
+
+def test_the_summary_promises_no_protection_that_is_not_there(suite):
+    suite.configure(gate={"allowed_regressions": 1})
+    suite.cases("steady", "refusal", refusal={"marks": ["critical"]})
+    suite.script(refusal="return 'wrong' if task.attempt == 15 else 'right'")
+    suite.save(AUTO).result.stdout.fnmatch_lines(
+        [
+            "protected with --agentsuite-confirm: 1 of 1 passing case",
+            "critical, but failed once, and so not protected at all: refusal (14/15)",
+        ]
+    )
+
+
+def test_a_regrade_keeps_a_verdict_that_was_reached_with_fewer_attempts(suite):
+    suite.configure(confirm={"max_attempts": 4})
+    suite.cases("a", "b")
+    suite.save()
+    suite.script(a="return 'wrong'")
+    assert suite.gate(CONFIRM).trips == ["regressed"]
+    suite.configure()
+    suite.command("regrade")
+    made, _ = evidence(latest(suite))
+    assert (made["a"][0], len(made["a"][1:])) == ("regressed", 4)
 
 
 IN_FLIGHT = """
@@ -173,6 +201,8 @@ IN_FLIGHT = """
         time.sleep(0.02)
         with lock:
             flying.pop()
+        if task.input == "outage" and task.attempt == 3:
+            task.call("delete")
         if task.input == "outage":
             raise InfrastructureError("down")
         return task.input
@@ -200,5 +230,7 @@ def test_attempts_at_one_case_share_the_idle_seats(
     assert (max(flights), len(flights)) == (together, calls), ran.text
     numbers = [attempt["number"] for attempt in ran.rows[case]["attempts"]]
     assert numbers == ([1] if case == "outage" else list(range(1, 13)))
+    if case == "outage":
+        assert "attempt 3 failed meanwhile: allowed_tools: delete" in ran.rows[case]["reason"]
     if case == "wrong":
         assert all(f"attempt {number}" in ran.text for number in numbers)

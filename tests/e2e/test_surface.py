@@ -405,7 +405,7 @@ def test_keys_and_formats_of_stored_files(suite):
         return Reply("right", findings=[finding], usage=usage, cost=0.5)
     """
     suite.script(a=reply)
-    suite.save("--agentsuite-trials=10")
+    suite.save()
     suite.gate("--agentsuite-confirm", "--save-baseline=main")
     suite.write("conftest.py", "collect_ignore = ['cases/ignored']")
     ran = suite.gate("-k", "not left", "--agentsuite-trials=2", "--agentsuite-confirm")

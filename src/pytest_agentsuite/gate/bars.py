@@ -23,6 +23,8 @@ _CLEARING_ODDS = 10
 _LEAST_REACH = 0.15
 # More attempts would tell little more, and the number of their orders would overflow a float.
 _LONGEST_TEST = 500
+# Among more different tallies, one case hardly moves the spread, and leaving out each is slow.
+_MANY_TALLIES = 100
 
 
 class Bar:
@@ -103,9 +105,15 @@ class Bars:
         most = max(confirm.max_attempts, trials)
 
         @functools.cache
-        def bar(agent: str, recorded: bool, tally: Tally) -> Bar:
+        def spread(agent: str, recorded: bool, own: Tally | None) -> Belief:
             tallies = (census.recorded if recorded else census.tallies).get(agent, ())
-            return Bar(spread_beside(tally, *tallies), tally, allowed, most)
+            if own and len(tallies) > _MANY_TALLIES:
+                return spread(agent, recorded, None)
+            return spread_beside(own, *tallies)
+
+        @functools.cache
+        def bar(agent: str, recorded: bool, tally: Tally) -> Bar:
+            return Bar(spread(agent, recorded, tally), tally, allowed, most)
 
         self._census, self._bar = census, bar
 

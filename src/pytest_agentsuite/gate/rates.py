@@ -54,7 +54,7 @@ class Belief:
 
 
 @functools.lru_cache(512)
-def spread_beside(own: Tally, *tallies: tuple[int, int, int]) -> Belief:
+def spread_beside(own: Tally | None, *tallies: tuple[int, int, int]) -> Belief:
     """The spread of rates in a suite, from its (passes, attempts, number of such cases).
 
     One case with the tally ``own`` is left out, as its attempts would otherwise count twice.
@@ -62,7 +62,7 @@ def spread_beside(own: Tally, *tallies: tuple[int, int, int]) -> Belief:
     case's attempts stopped.
     """
     counted = Counter({Tally(passes, attempts): number for passes, attempts, number in tallies})
-    if not (cases := counted - Counter([own])):
+    if not (cases := counted - Counter([own] if own else [])):
         return _beta(*_USUAL)
     numbers = list(cases.values())
     fits = [sum(map(mul, numbers, each)) for each in zip(*map(_fits, cases), strict=True)]

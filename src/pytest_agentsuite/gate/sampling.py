@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from pytest_agentsuite.records.result import Decision, Key, Tally
+from pytest_agentsuite.records.result import Brief, Decision, Key, Tally
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Trials
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ class Plan:
     learns: Literal["never", "if it passes", "always"] = "never"
     """Whether attempts go on after the trials, until the case's rate is known."""
     learns_until: int = LEARNED_TALLY
+    settled: tuple[Tally, Decision] | None = None
+    """For a regrade: the run's own verdict, which stands if the bars leave that tally open."""
 
     def __post_init__(self) -> None:
         # With no trials, a case would pass without having run.
@@ -57,6 +59,20 @@ class Plan:
 def planned_trials(trials: Trials) -> int:
     """The attempts that a case gets however they end, unless its rate is being learned."""
     return _AUTO_TRIALS if trials == "auto" else trials
+
+
+def without_reruns(now: Brief, before: Entry, trials: Trials) -> Tally:
+    """The attempts that this unedited case would have got even with no confirmation."""
+    tries = planned_trials(trials)
+    if trials == "auto" and not _is_known(before):
+        while tries < now.tries and _is_learning(Plan(learns="always"), now.first(tries)):
+            tries += 1
+    return now.first(tries)
+
+
+def _is_known(entry: Entry) -> bool:
+    """Whether `auto` need not learn its rate. A known failure may have been fixed."""
+    return entry.outcome == "passed" and entry.attempts >= LONG_TALLY
 
 
 class Planner:
@@ -97,7 +113,7 @@ class Planner:
         bars = self._bars.of(before) if self._bars and before and not excused else ()
         known = before if before and before.definition == definition else None
         plan = Plan(planned_trials(self._trials), flaky_attempts, critical, before, bars)
-        if self._trials == "auto" and not (known and known.attempts >= LONG_TALLY):
+        if self._trials == "auto" and not (known and _is_known(known)):
             return replace(plan, learns="always")
         if self._tests_new_passes and not known:
             return replace(plan, learns="if it passes", learns_until=self._most_for_a_new_pass)
@@ -112,13 +128,15 @@ def decide(plan: Plan, now: Tally) -> Decision | None:
         return None
     if plan.flaky_attempts:
         if now.passes:
-            return "passed"
+            return None if _is_learning(plan, now) else "passed"
         return None if now.attempts < plan.flaky_attempts else "failed"
     if plan.bars and now.failures:
         verdicts = {bar.decide(now) for bar in plan.bars}
         if "failed" in verdicts:
             return "failed"
-        return None if None in verdicts or _is_learning(plan, now) else "passed"
+        if None in verdicts:
+            return plan.settled[1] if plan.settled and plan.settled[0] == now else None
+        return None if _is_learning(plan, now) else "passed"
     if 2 * now.passes > now.attempts:
         return None if _is_learning(plan, now) else "passed"
     has_begun = plan.learns == "always" or now.attempts > plan.trials

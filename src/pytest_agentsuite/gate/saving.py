@@ -66,10 +66,7 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             if now.replayed:
                 new = _untallied(new, known)
             elif known:
-                was = held or known[0]
-                # Tallies differ if this run was saved before, or another one since it began.
-                same = delta.before is not None and delta.before.tally == was.tally
-                new = tallied(new, was, now, run, is_gated_entry=same)
+                new = tallied(new, held or known[0], now, delta.before, run)
             entries[key] = new
             saved.written.add(key)
             saved.accepted += [key] if action == "accept" else []

@@ -3,37 +3,43 @@
 | the run | the tally becomes |
 |---|---|
 | confirmed, live, gated against this entry with the same versions | the old one plus the trials |
-| confirmed, but not all of that | the trials, if they are no fewer than the old attempts |
-| not confirmed | the run's, unless that is one pass |
+| confirmed but not all of that, or gated with `auto` | the trials, unless they are fewer |
+| any other | the run's, unless that is one pass |
 
 Reruns never count: only failures get them, and they stop on a pass. After a gated run, the first
-long tally stays beside the new one, so that a slow fall cannot lower the bar save by save.
+tally stays beside the new one, so that a slow fall cannot lower the bar save by save.
 """
 
 import dataclasses
 
-from pytest_agentsuite.gate.sampling import LONG_TALLY, planned_trials
+from pytest_agentsuite.gate.sampling import LONG_TALLY, without_reruns
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Entry, Run
 
 
-def tallied(new: Entry, old: Entry, now: Brief, run: Run, *, is_gated_entry: bool) -> Entry:
-    """The ``new`` entry with its tally. ``old`` is the entry that it replaces."""
+def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -> Entry:
+    """The ``new`` entry, which replaces ``old``. ``gated`` is the one that the run was held to."""
     if (new.outcome, new.definition) != (old.outcome, old.definition):
         return new
-    was_learned = run.trials == "auto" and old.attempts < LONG_TALLY
-    trials = now.tally if was_learned else now.first(planned_trials(run.trials))
-    if not run.confirm:
-        is_one_pass = new.outcome == "passed" and new.attempts == 1 and old.attempts > 1
-        is_short = run.trials == "auto" and run.baseline and new.attempts < old.attempts
-        tally = old.tally if is_one_pass or is_short else new.tally
-    elif is_gated_entry and not run.replay and run.has_same_versions(new.agent):
+    trials = without_reruns(now, old, run.trials)
+    # The tallies differ if this run was saved before, or another one since it began.
+    adds = run.confirm and gated and gated.tally == old.tally
+    adds = adds and not run.replay and run.has_same_versions(new.agent)
+    if run.confirm and now.quarantine:  # Only its passes would count, as its failures are excused.
+        tally = old.tally
+    elif adds:
         tally = old.tally.plus(trials)
-    else:
+    elif run.confirm or (gated and run.trials == "auto"):
         tally = trials if trials.attempts >= old.attempts else old.tally
-    recorded = None
-    if tally == old.tally and (run.baseline or new.attempts < old.attempts):
-        recorded = old.recorded
-    elif run.baseline:
-        recorded = old.recorded or (old.tally if old.attempts >= LONG_TALLY else None)
+    elif new.outcome == "passed" and new.attempts == 1 < old.attempts:
+        tally = old.tally
+    elif gated:
+        tally = new.tally
+    else:
+        return new
+    recorded = old.recorded
+    if tally != old.tally and old.attempts:
+        # A recording of one attempt is no bar. It gives way to the tally that has grown from it.
+        has_grown = old.attempts >= LONG_TALLY or not adds
+        recorded = old.tally if not recorded or (recorded.attempts <= 1 and has_grown) else recorded
     return dataclasses.replace(new, passes=tally.passes, attempts=tally.attempts, recorded=recorded)

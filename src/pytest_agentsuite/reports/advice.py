@@ -90,6 +90,8 @@ def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
         record = ["pytest", "--agentsuite", f"{prefix}save-baseline={against.name}", auto]
         yield Step("if you accept the decline, record the new pass rates", shlex.join(record))
     is_plain_red = "regressed" in view.tripped and not run.confirm
+    # Chance does not fail nearly all of many cases at once.
+    is_plain_red &= view.totals.regressed <= max(5, 0.75 * view.totals.passed_before)
     if is_plain_red and any(_may_be_chance(run, delta) for delta in view.by_kind["regressed"]):
         first = f"save a good commit with {auto}, and then gate with" if against.is_stored else ""
         yield Step(

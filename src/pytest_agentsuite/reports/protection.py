@@ -38,16 +38,24 @@ def notes(run: Run) -> Iterator[tuple[str, str]]:
         if held:
             found = protection(held, bars)
             lead = "protected" if run.confirm else "protected with --agentsuite-confirm"
-            yield agent, f"{lead}: {_reach(found, trials)}"
+            text = f"{lead}: {len(found.falls):,} of {count(found.cases, 'passing case')}"
+            # With regressions allowed, the fall of one case never fails the gate.
+            can_trip = found.falls and not run.policy.allowed_regressions
+            yield agent, f"{text}. {_reach(found, trials)}" if can_trip else text
             yield from ((agent, text) for text in _weak(found))
+        lost = [
+            f"{now.case} ({now.tally})"
+            for _, now in pairs
+            if now.agent == agent and now.mark == "critical" and run.save_as
+            if now.outcome == "failed" and now.change != "regressed" and now.passes
+        ]
+        if lost:
+            yield agent, f"critical, but failed once, and so not protected at all: {some(lost, 6)}"
 
 
 def _reach(found: Protection, trials: int) -> str:
-    text = f"{len(found.falls):,} of {count(found.cases, 'passing case')}"
-    if not found.falls:
-        return text
     now = found.caught(trials)
-    text += f". If one fell to half its rate, about {_percent(now)} of runs would catch it"
+    text = f"If one fell to half its rate, about {_percent(now)} of runs would catch it"
     for more in _MORE_TRIALS:
         if found.caught(more) - now >= _WORTH_SAYING:
             return f"{text}, or {_percent(found.caught(more))} with --agentsuite-trials={more}"

@@ -41,11 +41,18 @@ class Together:
         return self._made[number].result()
 
     def close(self) -> None:
-        """Start no more, and wait for those in flight: an error can end a case before they do."""
+        """Start no more, and wait for those in flight: an error can end a case before they do.
+
+        They do not count, but a denied call or a leak in one of them is added to the reason.
+        """
         self._drop_after(0)
-        for made in self._made.values():
-            if not made.cancelled():
-                made.exception()
+        started = [made for made in self._made.values() if not made.cancelled()]
+        ended = [made.result() for made in started if made.exception() is None]
+        brief = self._result.brief
+        for late in ended[len(self._result.attempts) :] if brief.outcome == "error" else ():
+            if late.is_final and late.outcome == "failed":
+                brief.reason += f"; attempt {late.number} failed meanwhile: {late.reason}"
+                break
 
     def _help(self) -> None:
         while number := self._take():

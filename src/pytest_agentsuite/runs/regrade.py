@@ -13,7 +13,7 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Key, Result
+from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Decision, Key, Result
 from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
@@ -174,6 +174,11 @@ class Regrader:
         # The stored attempts are all that its rate can be learned from.
         live = sum(not one.replayed for one in stored.attempts)
         plan = dataclasses.replace(plan, learns_until=min(plan.learns_until, live))
+        # Another release, or a shard's part of a git:REF, may have needed fewer attempts.
+        was = stored.brief
+        if was.change in ("passing", "regressed") and not (was.mark or was.quarantine):
+            verdict: Decision = "passed" if was.change == "passing" else "failed"
+            plan = dataclasses.replace(plan, settled=(was.tally, verdict))
         sample(result, plan, attempt, live=self._may_go_live)
         return result
 

@@ -19,12 +19,12 @@ from gating import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_agentsuite.gate.bars import census_of
+from pytest_agentsuite.gate.bars import Bars, census_of
 from pytest_agentsuite.gate.protection import protection
 from pytest_agentsuite.gate.rates import RATES, spread_beside
 from pytest_agentsuite.gate.sampling import decide
 from pytest_agentsuite.records.result import Brief, Tally
-from pytest_agentsuite.records.run import Census
+from pytest_agentsuite.records.run import Census, Confirm
 
 tallies = st.builds(lambda a, b: Tally(a, a + b), st.integers(0, 3000), st.integers(0, 3000)) | (
     st.builds(lambda a, b: Tally(a, a + b), st.integers(0, 16), st.integers(0, 3))
@@ -100,6 +100,12 @@ def test_the_spread_follows_the_other_cases_and_not_the_case_itself():
     assert share_between(0.3, 0.7, "9/9", (9, 9, 10**6)) > 0
 
 
+def test_many_different_tallies_share_one_spread():
+    baseline = baseline_of({f"{n}/{n + n % 7}": 1 for n in range(1, 102)})
+    bars = Bars(census_of(baseline), Confirm(), 1)
+    assert len({bars.of(one)[0].spread for one in baseline.entries.values()}) == 1
+
+
 def test_the_census_counts_each_agent_apart():
     baseline = baseline_of(
         {"3/3": 2, "0/3": 1, "0/0": 1},
@@ -122,10 +128,10 @@ def test_the_census_counts_each_agent_apart():
 def test_the_summarys_chance_of_catching_a_fall_is_near_the_exact_one(before, suite, trials):
     plan = plan_for(before, suite, trials)
 
-    class Bars:
+    class Given:
         def of(self, entry):
             return plan.bars
 
-    found = protection([(plan.before, Brief("a", "bot", "area", "passed"))], Bars())
+    found = protection([(plan.before, Brief("a", "bot", "area", "passed"))], Given())
     [(half, _)] = found.falls
     assert found.caught(trials) == pytest.approx(chances(plan, half)["failed"], abs=0.05)

@@ -94,7 +94,8 @@ def test_confirmation(before, options, script, end):
         ("+-", {}, "failed 6/12"),
         ("++" + "+-" * 99, {}, "passed 8/14"),
         ("+++-", {"critical": True}, "failed 3/4"),
-        ("-+", {"flaky_attempts": 5}, "passed 1/3"),
+        ("-+", {"flaky_attempts": 5}, "passed 5/11"),
+        ("----+", {"flaky_attempts": 5}, "passed 1/5"),
     ],
 )
 def test_auto_goes_on_until_the_rate_is_known(script, marks, end):
@@ -130,6 +131,16 @@ UNSAVED_FAIL = Policy(unsaved_passes="fail")
 )
 def test_a_gated_run_learns_only_the_rates_that_it_needs(before, options, script, end):
     assert play(plan_for(before, **options), script) == end
+
+
+def test_a_regrade_keeps_the_runs_verdict_only_where_the_bars_leave_it_open():
+    plan = dataclasses.replace(plan_for("1/1"), settled=(Tally(0, 7), "failed"))
+    assert (play(plan, "-"), play(plan, "------+")) == ("failed 0/7", "passed 1/7")
+
+
+def test_a_plan_knows_only_a_pass_of_the_baseline():
+    assert plan_for("16/16").before == entry("a", "16/16")
+    assert plan_for("0/3", saving=True) == Plan(learns="if it passes")
 
 
 def test_a_plain_save_takes_a_new_pass_as_it_is():

@@ -10,10 +10,16 @@ from gating import KEY, U_SHAPED, as_recorded, baseline_of, entry, gated, plan_f
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Versions
+from pytest_agentsuite.runs import accepted
 
 STUMBLES = "-" + "+" * 999
 EDITED = {"versions": Versions(agents={"bot": {"model": "another"}})}
 PLAIN = {"confirm": False}
+ACCEPTED = {"is_gated": "and then accepted"}
+
+
+def quarantine(brief):
+    brief.quarantine = "known"
 
 
 def old(text, recorded=None, **more):
@@ -22,14 +28,17 @@ def old(text, recorded=None, **more):
 
 def shown(baseline, key=KEY):
     kept = baseline.entries[key]
-    return f"{kept.outcome} {kept.tally}" + (f" from {kept.recorded}" if kept.recorded else "")
+    return f"{kept.outcome} {kept.tally}" + f" from {kept.recorded}" * (kept.recorded is not None)
 
 
 def saved(before, script, trials=1, *, is_gated=True, **fields):
     baseline = baseline_of({}, before)
     run = gated(baseline, lambda key: script, trials, save_as="main", **fields)
     assert run.verdict.passed
-    run.baseline = run.baseline if is_gated else None
+    if is_gated is not True:
+        run = accepted(run, [])
+    for delta in () if is_gated else run.changes:
+        delta.before = None
     return shown(updated(baseline, run).baseline, before.key)
 
 
@@ -41,29 +50,41 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (old("16/16"), "+-" + "+" * 99, {"trials": 3}, "passed 18/19 from 16/16"),
         (old("16/16"), STUMBLES, {"trials": "auto"}, "passed 18/19 from 16/16"),
         (old("10/10"), STUMBLES, {"trials": "auto"}, "passed 12/13 from 10/10"),
-        (old("1/1"), "+", {"trials": "auto"}, "passed 17/17"),
+        (old("1/1"), "+", {"trials": "auto"}, "passed 17/17 from 1/1"),
+        (old("1/1"), "-" * 20 + "+", {"trials": "auto"}, "passed 1/4 from 1/1"),
+        (old("1/1"), "++" + "-" * 9 + "+" * 9, {"trials": "auto"}, "passed 3/8 from 1/1"),
         (old("30/32", "16/16"), "+", {}, "passed 31/33 from 16/16"),
-        (old("9/9"), "+", {}, "passed 10/10"),
-        (old("0/3"), "-", {}, "failed 0/4"),
-        (old("0/3"), "+----", {}, "failed 1/4"),
+        (old("0/0", outcome="passed"), "+", {}, "passed 1/1"),
+        (old("9/9"), "+", {}, "passed 10/10 from 9/9"),
+        (old("9/9", "1/1"), "+", {}, "passed 10/10 from 1/1"),
+        (old("9/10", "1/1"), "+", {}, "passed 10/11 from 9/10"),
+        (old("9/10", "2/2"), "+", {}, "passed 10/11 from 2/2"),
+        (old("5/5", "1/1"), "++++-", EDITED | {"trials": 5}, "passed 4/5 from 5/5"),
+        (old("4/5", "5/5"), "+++--", EDITED | {"trials": 5}, "passed 3/5 from 5/5"),
+        (old("16/16"), "+", {"edit": quarantine}, "passed 16/16"),
+        (old("0/3"), "-", {}, "failed 0/4 from 0/3"),
+        (old("0/3"), "+----", {}, "failed 1/4 from 0/3"),
+        (old("0/10"), "+----", {"trials": "auto"}, "failed 1/15 from 0/10"),
         (old("0/30", "0/10"), "+", {}, "passed 16/16"),
         (dataclasses.replace(old("30/32", "16/16"), definition="x"), "+", {}, "passed 16/16"),
         (old("16/16"), STUMBLES, EDITED, "passed 16/16"),
         (old("30/32", "16/16"), "+", EDITED, "passed 30/32 from 16/16"),
         (old("10/10"), STUMBLES, EDITED | {"trials": 10}, "passed 9/10 from 10/10"),
-        (old("1/1"), "+", EDITED | {"trials": 3}, "passed 3/3"),
+        (old("1/1"), "+", EDITED | {"trials": 3}, "passed 3/3 from 1/1"),
         (old("16/16"), "+", {"replay": "auto"}, "passed 16/16"),
         (old("16/16"), "+", PLAIN, "passed 16/16"),
         (old("10/10"), "+", PLAIN | {"trials": 10}, "passed 10/10"),
         (old("10/10"), "++-", PLAIN | {"trials": 3}, "passed 2/3 from 10/10"),
         (old("16/16"), "++-", PLAIN | {"trials": "auto"}, "passed 16/16"),
-        (old("3/3"), "+", PLAIN | {"trials": "auto"}, "passed 16/16"),
+        (old("3/3"), "+", PLAIN | {"trials": "auto"}, "passed 16/16 from 3/3"),
         (old("0/10"), "-", PLAIN, "failed 0/1 from 0/10"),
         (old("30/32", "16/16"), "+", PLAIN | {"is_gated": False}, "passed 30/32 from 16/16"),
         (old("30/32", "16/16"), "+", PLAIN | {"is_gated": False, "trials": 3}, "passed 3/3"),
         (old("12/12", "10/10"), "+", PLAIN | {"is_gated": False, "trials": 12}, "passed 12/12"),
-        (old("16/16"), STUMBLES, {"is_gated": False}, "passed 16/16"),
-        (old("1/1", agent=TESTS), "+", {}, "passed 2/2"),
+        (old("2/2", "10/10"), "+", PLAIN | {"is_gated": False}, "passed 2/2 from 10/10"),
+        (old("3/3", "16/16"), STUMBLES, ACCEPTED, "passed 3/3 from 16/16"),
+        (old("16/16"), "+", ACCEPTED | PLAIN | {"trials": "auto"}, "passed 16/16"),
+        (old("1/1", agent=TESTS), "+", {}, "passed 2/2 from 1/1"),
         (old("1/1", agent=TESTS), "+", EDITED, "passed 1/1"),
     ],
 )
