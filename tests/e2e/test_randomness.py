@@ -120,8 +120,8 @@ def test_which_rule_decides_a_case(any_suite):
             "REGRESSED*critical *passed 1/1 before, 3/4 now*",
             "REGRESSED*expired*its quarantine expired after 2020-01-01*",
             "quarantined*set-aside*the model moved (until 2999-01-01)",
-            "unstable*coin*passed 1/1 before, 3/5 now*",
             "unstable*flaky*1/6 now*",
+            "unstable*coin*passed 1/1 before, 3/5 now*",
             "pass rate *% (95% interval *% to *%); pass^5 *%; 8 broken against 0 fixed: p < 0.01",
         ]
     )

@@ -58,7 +58,7 @@ def test_auto_spends_attempts_on_the_cases_that_can_be_protected(real):
             "protected with --agentsuite-confirm: * of * passing cases. If one fell to half its "
             "rate, about *% of runs would catch it, or *% with --agentsuite-trials=3",
             "too unstable to protect against anything but total failure: 65-*",
-            "twice the attempts in the baseline would protect * of these, if their rates hold",
+            "twice the attempts would hardly help these",
         ]
     )
     assert "quarantine" not in real.recording.text
@@ -73,7 +73,7 @@ def test_the_plain_gate_points_to_confirmation_which_is_green_until_a_case_break
 ):
     plain = real.gate("--agentsuite-seed=4")
     assert plain.trips == ["regressed"]
-    plain.result.stdout.fnmatch_lines([f"no version has changed, *{AUTO}*{CONFIRM}"])
+    plain.result.stdout.fnmatch_lines([f"no version has changed, *chance: gate with {CONFIRM}"])
 
     green = real.gate("--agentsuite-seed=4", CONFIRM)
     assert green.ret == 0, green.text
@@ -152,6 +152,7 @@ def test_a_green_save_adds_the_trials_and_not_the_reruns(real, how):
         ran = real.gate(*options, "--save-baseline=main", how)
     assert ran.ret == 0, ran.text
 
+    assert ("no tally has grown" if how == "merge" else "tallies have grown") in ran.text
     made, _ = evidence(latest(real))
     after = tallies(real)
     kept = [case for case in CASES if made[case][0] != "fixed"]
@@ -172,6 +173,31 @@ def test_the_summary_promises_no_protection_that_is_not_there(suite):
             "critical, but failed once, and so not protected at all: refusal (14/15)",
         ]
     )
+
+
+def test_a_short_baseline_gets_the_advice_to_record_with_auto(suite):
+    suite.configure()
+    suite.cases("a", "b")
+    suite.save()
+    suite.script(a="return 'wrong' if task.attempt == 1 else 'right'")
+    suite.gate().result.stdout.fnmatch_lines([f"no version has changed, *{AUTO}*{CONFIRM}"])
+    suite.gate(CONFIRM).result.stdout.fnmatch_lines(
+        [
+            "protected: 0 of 2 passing cases",
+            "too few attempts to protect against anything but total failure: a (1/1), b (1/1)",
+            f"2 of these would be protected by a save with {AUTO}, if their rates hold",
+        ]
+    )
+
+
+def test_spending_is_compared_for_the_same_number_of_attempts(suite):
+    suite.configure()
+    suite.cases("a")
+    suite.script(a="from pytest_agentsuite import Reply\nreturn Reply('right', cost=0.5)")
+    suite.save(AUTO)
+    for trials, both in ((1, "$0.5000"), (3, "$1.50"), (2, "$1.00")):
+        ran = suite.gate(CONFIRM, f"--agentsuite-trials={trials}", "--save-baseline=main")
+        assert f"{both} → {both}" in ran.text
 
 
 def test_a_regrade_keeps_a_verdict_that_was_reached_with_fewer_attempts(suite):

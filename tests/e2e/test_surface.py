@@ -142,7 +142,7 @@ STORED = {
     "baseline.transcripts": "agent case fingerprint",
     "baseline.cases": "agent area attempts case definition outcome passes",
     "baseline.recorded": "agent attempts case passes",
-    "baseline.spend": "agent case cost tokens",
+    "baseline.spend": "agent case cost spent_on tokens",
     "run": """baseline blame changes code confirm coverage finished format id long_options metrics
         other_cost other_failures other_tokens paths policy remarks replay rules save_as seed shard
         suite transcripts trials verdict versions warnings""",
@@ -160,7 +160,7 @@ STORED = {
     "run.metrics.*": """cases cost detection_rate errors false_negatives false_positive_rate
         false_positives mean_confidence p50_seconds p95_seconds pass_rate passed skipped tokens""",
     "run.changes": "agent area before case change edited reason",
-    "run.changes.before": "area attempts cost definition outcome passes recorded tokens",
+    "run.changes.before": "area attempts cost definition outcome passes recorded spent_on tokens",
     "run.changes.before.recorded": "attempts passes",
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
         duration false_positive file given input line mark outcome output passes quarantine reason

@@ -91,5 +91,5 @@ def _in_words(groups: Groups, trials: int) -> str:
     cases = count(sum(map(len, groups.values())), "previously passing case")
     return (
         f"{cases} passed {now.passes:,} of {now.attempts:,} attempts, where about "
-        f"{expected:,.0f} were expected, although none is convicted alone"
+        f"{expected:,.0f} were expected, although no single one has clearly regressed"
     )

@@ -10,13 +10,16 @@ from pytest_agentsuite.gate.sampling import LEARNED_TALLY
 from pytest_agentsuite.records.result import Brief, Tally
 from pytest_agentsuite.records.run import Entry
 
+# A case that would only just be protected is as likely to end up as a known failure.
+_WORTHWHILE_REACH = 0.25
+
 
 class Protection(NamedTuple):
     cases: int
     weak: list[Entry]
     """Those that are red only if they never pass."""
-    with_longer_tallies: int
-    """How many of the weak ones a longer tally at the same rate would protect."""
+    promising: list[Entry]
+    """The weak ones that a longer tally at the same rate would protect."""
     falls: list[tuple[float, float]]
     """For each protected case: half of its rate, and the chance that reruns convict it at that."""
 
@@ -28,7 +31,7 @@ class Protection(NamedTuple):
 def protection(held: Sequence[tuple[Entry, Brief]], bars: Bars) -> Protection:
     """``held`` has the entries of passes, each with its result."""
     fall, is_worth_more = functools.cache(_fall), functools.cache(_is_worth_more)
-    weak, falls, more = [], [], 0
+    weak, falls, more = [], [], []
     for entry, now in held:
         bar = max(bars.of(entry), key=lambda bar: bar.reach)
         if now.mark == "critical":
@@ -37,7 +40,7 @@ def protection(held: Sequence[tuple[Entry, Brief]], bars: Bars) -> Protection:
             falls.append(fall(bar))
         else:
             weak.append(entry)
-            more += now.mark is None and is_worth_more(bar)
+            more += [entry] * (now.mark is None and is_worth_more(bar))
     return Protection(len(held), weak, more, falls)
 
 
@@ -49,4 +52,4 @@ def _fall(bar: Bar) -> tuple[float, float]:
 def _is_worth_more(bar: Bar) -> bool:
     passes, attempts = bar.tally if bar.tally.attempts else (1, 1)
     times = max(2, LEARNED_TALLY // attempts)
-    return bool(bar.with_tally(Tally(passes * times, attempts * times)).reach)
+    return bar.with_tally(Tally(passes * times, attempts * times)).reach >= _WORTHWHILE_REACH

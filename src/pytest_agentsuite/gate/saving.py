@@ -33,6 +33,8 @@ class Saved:
     """Every outcome that is not as it was. None is for an absent case."""
     written: set[Key] = field(default_factory=set)
     """The entries that stand for this run's results."""
+    grown: int | None = None
+    """How many tallies have more attempts than before. None unless the run confirmed."""
 
     @property
     def passes(self) -> int:
@@ -86,6 +88,9 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
         before, after = (side[key].outcome if key in side else None for side in (old, entries))
         if before != after:
             saved.changed[key] = before, after
+    if run.confirm:
+        pairs = ((old[key], entries[key]) for key in old.keys() & entries.keys())
+        saved.grown = sum(after.attempts > before.attempts for before, after in pairs)
     present = {key.agent for key in entries}
     versions.agents = {name: of for name, of in versions.agents.items() if name in present}
     if versions.watched or (existing and existing.versions.watched):

@@ -42,4 +42,8 @@ def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -
         # A recording of one attempt is no bar. It gives way to the tally that has grown from it.
         has_grown = old.attempts >= LONG_TALLY or not adds
         recorded = old.tally if not recorded or (recorded.attempts <= 1 and has_grown) else recorded
-    return dataclasses.replace(new, passes=tally.passes, attempts=tally.attempts, recorded=recorded)
+    has_spend = new.tokens is not None or new.cost
+    spent_on = new.attempts if has_spend and new.attempts != tally.attempts else None
+    return dataclasses.replace(
+        new, passes=tally.passes, attempts=tally.attempts, recorded=recorded, spent_on=spent_on
+    )

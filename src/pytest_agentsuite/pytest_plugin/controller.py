@@ -221,7 +221,7 @@ class Controller:
     def _save(self, name: str) -> None:
         lines = self._terminal.after
         if not self.run.verdict.passed:
-            lines.append(Line(f"{name} was not saved", "warn"))
+            lines.append(Line(f"{name} was not saved, as the run failed", "warn"))
             return
         try:
             saved, places = save_run(

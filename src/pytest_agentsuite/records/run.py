@@ -72,6 +72,8 @@ class Entry:
     setups: tuple[Setup, ...] = ()
     recorded: Tally | None = None
     """The tally before gated saves changed it. The case is held to both."""
+    spent_on: int | None = None
+    """How many attempts the tokens and the cost are for, if not for all ``attempts``."""
 
     @property
     def key(self) -> Key:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from pytest_agentsuite.gate.sampling import LONG_TALLY
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.reports.view import View
@@ -75,10 +76,11 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         mark = f'@pytest.mark.agentsuite_quarantine(reason="unstable", until="{until}")'
         yield Step("to quarantine an unstable test", mark)
     unsaved = sum(delta.change in ("fixed", "new-passing") for delta in run.changes)
-    if unsaved and against and can_save:
+    if unsaved and against and can_save and not (run.confirm and view.tripped - {"unsaved-passes"}):
         save = shlex.join([*gate, f"{prefix}save-baseline={against.name}", *agents, *paths])
         passes = count(unsaved, "new pass is", "new passes are")
-        yield Step(f"{passes} unprotected until saved", save)
+        luck = ", which also tests them for luck" if run.confirm else ""
+        yield Step(f"{passes} unprotected until saved{luck}", save)
 
 
 def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
@@ -92,12 +94,15 @@ def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
     is_plain_red = "regressed" in view.tripped and not run.confirm
     # Chance does not fail nearly all of many cases at once.
     is_plain_red &= view.totals.regressed <= max(5, 0.75 * view.totals.passed_before)
-    if is_plain_red and any(_may_be_chance(run, delta) for delta in view.by_kind["regressed"]):
-        first = f"save a good commit with {auto}, and then gate with" if against.is_stored else ""
-        yield Step(
-            "no version has changed, so if the answers vary this may be chance: "
-            f"{first or f'gate with {auto} and'} --agentsuite-confirm"
-        )
+    doubtful = [d for d in view.by_kind.get("regressed", ()) if _may_be_chance(run, d)]
+    if is_plain_red and doubtful:
+        if not against.is_stored:
+            remedy = f"gate with {auto} and --agentsuite-confirm"
+        elif all(delta.before and delta.before.attempts >= LONG_TALLY for delta in doubtful):
+            remedy = "gate with --agentsuite-confirm"
+        else:
+            remedy = f"save a good commit with {auto}, and then gate with --agentsuite-confirm"
+        yield Step(f"no version has changed, so if the answers vary this may be chance: {remedy}")
 
 
 def _may_be_chance(run: Run, delta: Delta) -> bool:

@@ -13,6 +13,11 @@ from pytest_agentsuite.wording import count, some
 _MORE_TRIALS = (3, 5, 10)
 _WORTH_SAYING = 0.05
 """More trials are named only if they raise the chance of catching a fall by this much."""
+_WEAKNESSES = {
+    False: ("too unstable", "by twice the attempts, which saves with --agentsuite-confirm add"),
+    True: ("too few attempts", "by a save with --agentsuite-trials=auto"),
+}
+"""By whether the tally is short: what is wrong, and what helps."""
 
 
 def notes(run: Run) -> Iterator[tuple[str, str]]:
@@ -38,11 +43,14 @@ def notes(run: Run) -> Iterator[tuple[str, str]]:
         if held:
             found = protection(held, bars)
             lead = "protected" if run.confirm else "protected with --agentsuite-confirm"
+            lead += " in this run" * bool(run.confirm and run.save_as)
+            lead += ", of those that ran live" * bool(run.replay)
             text = f"{lead}: {len(found.falls):,} of {count(found.cases, 'passing case')}"
             # With regressions allowed, the fall of one case never fails the gate.
             can_trip = found.falls and not run.policy.allowed_regressions
             yield agent, f"{text}. {_reach(found, trials)}" if can_trip else text
-            yield from ((agent, text) for text in _weak(found))
+            if not (run.confirm and run.save_as and run.trials == "auto"):  # It is learning them.
+                yield from ((agent, text) for text in _weak(found))
         lost = [
             f"{now.case} ({now.tally})"
             for _, now in pairs
@@ -63,19 +71,18 @@ def _reach(found: Protection, trials: int) -> str:
 
 
 def _weak(found: Protection) -> Iterator[str]:
-    if not found.weak:
-        return
-    names = some([f"{entry.case} ({entry.tally})" for entry in found.weak], 6)
-    is_short = all(entry.attempts < LONG_TALLY for entry in found.weak)
-    why = "too few attempts" if is_short else "too unstable"
-    yield f"{why} to protect against anything but total failure: {names}"
-    if more := found.with_longer_tallies:
-        how = (
-            "a baseline saved with --agentsuite-trials=auto"
-            if is_short
-            else "twice the attempts in the baseline"
+    for is_short, (why, remedy) in _WEAKNESSES.items():
+        weak, promising = (
+            [entry for entry in entries if (entry.attempts < LONG_TALLY) is is_short]
+            for entries in (found.weak, found.promising)
         )
-        yield f"{how} would protect {more:,} of these, if their rates hold"
+        if weak:
+            names = some([f"{entry.case} ({entry.tally})" for entry in weak], 6)
+            yield f"{why} to protect against anything but total failure: {names}"
+        if promising:
+            yield f"{len(promising):,} of these would be protected {remedy}, if their rates hold"
+        elif weak:
+            yield "twice the attempts would hardly help these"
 
 
 def _percent(chance: float) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_agentsuite.gate.saving import Saved
-from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.result import Key, Tally
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.tables import Row, Table, before_and_after, side_by_side
@@ -86,6 +86,12 @@ def saving(saved: Saved, name: str, places: Sequence[str]) -> list[Line]:
     lines = [Line(text, "warn") for text in lost]
     if saved.kept:
         lines.append(Line(f"still held as passing: {some([str(key) for key in saved.kept])}"))
+    if saved.grown:
+        lines.append(Line(f"{count(saved.grown, 'tally has', 'tallies have')} grown"))
+    elif saved.grown == 0:
+        lines.append(
+            Line("no tally has grown: only a live run with the same versions adds to them")
+        )
     where = " and ".join(other for other in places if other != name)
     done = f"saved {name}{where and f' ({where})'}: {saved.passes}/{cases} pass"
     return [Line(inert(line.text), line.tone) for line in (*lines, Line(done, "good"))]
@@ -195,6 +201,8 @@ def _cases(view: View, width: int, see: str) -> Iterator[Line]:
             keys = {delta.key for delta in deltas}
             keys |= {s.key for s in view.run.briefs if s.quarantine and s.outcome == "passed"}
             deltas = [delta for delta in view.deltas if delta.key in keys] if keys else []
+        if kind == "unstable" and view.run.confirm:
+            deltas = sorted(deltas, key=_change_of_rate)
         label = f"{kind.upper() if tone == 'bad' else kind:<{_LABEL}}"
         if most:
             lines = _with_reasons(view, kind, deltas, most, width, see)
@@ -202,6 +210,11 @@ def _cases(view: View, width: int, see: str) -> Iterator[Line]:
         elif deltas:
             names = [str(delta.key) if kind == "missing" else view.name(delta) for delta in deltas]
             yield Line(f"{label} {some(names, 8)}", tone)
+
+
+def _change_of_rate(delta: Delta) -> float:
+    before, now = (side.tally if side else Tally(0, 0) for side in (delta.before, delta.now))
+    return now.passes / max(now.attempts, 1) - before.passes / max(before.attempts, 1)
 
 
 def _with_reasons(

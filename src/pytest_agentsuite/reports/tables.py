@@ -59,6 +59,7 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
         row = totals(deltas)
         spent = spend_if_live(deltas) if replayed else Spend(row.tokens, row.cost)
         tokens, cost = number(spent.tokens), money(spent.cost)
+        before = spend_before(deltas)
         pooled = len({delta.agent for delta in deltas} & view.by_agent.keys()) > 1
         passed = Cell("" if pooled else f"{row.passed}/{row.cases}")
         found = {
@@ -67,8 +68,8 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
             "passed": passed,
             "regressed": Cell(str(row.regressed), "bad" if row.regressed else "faint"),
             "fixed": Cell(str(row.fixed), "good" if row.fixed else "faint"),
-            "tokens": Cell(f"{number(row.tokens_before)} → {tokens}" if compared else tokens),
-            "cost": Cell(f"{money(row.cost_before)} → {cost}" if compared else cost),
+            "tokens": Cell(f"{number(before.tokens)} → {tokens}" if compared else tokens),
+            "cost": Cell(f"{money(before.cost)} → {cost}" if compared else cost),
         }
         return [found[name] for name in head]
 
@@ -87,6 +88,18 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
         sums.append(Row([], cells(view.run.changes)))
     titles = [f"{n} if live" if replayed and n in ("tokens", "cost") else n for n in head]
     return Table(names, titles, [Row(key, cells(deltas)) for key, deltas in listed], sums)
+
+
+def spend_before(deltas: Sequence[Delta]) -> Spend:
+    """For as many attempts as were made now, so that fewer do not look like a saving."""
+    scaled = []
+    for delta in deltas:
+        if (was := delta.before) and was.outcome in ("passed", "failed"):
+            made = was.spent_on or was.attempts or 1
+            times = ((delta.now and delta.now.tries) or made) / made
+            tokens, cost = was.tokens and round(was.tokens * times), was.cost and was.cost * times
+            scaled.append(replace(was, tokens=tokens, cost=cost) if times != 1 else was)
+    return spend(scaled)
 
 
 def spend_if_live(deltas: Sequence[Delta]) -> Spend:

@@ -218,7 +218,8 @@ class View:
         # One agent's gain does not hide the regressions of another.
         gains = [own.passed - own.passed_before for own in self.by_agent.values() if own.regressed]
         gain = gains[0] if len(gains) == 1 else 0
-        if gain > 0 and verdict.trips[0].kind == "regressed":
+        # Among random cases, most such gains are luck.
+        if gain > 0 and verdict.trips[0].kind == "regressed" and not run.confirm:
             why += f" The net gain of +{gain} hides {'it' if whole.regressed == 1 else 'them'}."
         return Headline(word, why)
 

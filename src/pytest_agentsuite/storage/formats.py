@@ -96,7 +96,10 @@ def encode_baseline(baseline: Baseline) -> Iterator[bytes]:
     cases = (stored(entry, *_CASE_KEYS) for entry in entries)
     # In a list of its own, so that a case's line changes only when its outcome does.
     spenders = (entry for entry in entries if entry.tokens is not None or entry.cost)
-    spend = (stored(entry, "case", "agent", "tokens", "cost") for entry in spenders)
+    spend = (
+        stored(entry, "case", "agent", "tokens", "cost", *["spent_on"] * bool(entry.spent_on))
+        for entry in spenders
+    )
     lists: dict[str, Iterable[Any]] = {"cases": cases, "spend": spend}
     if any(entry.recorded for entry in entries):
         lists["recorded"] = (
@@ -141,6 +144,7 @@ class _Spend:
     agent: str
     tokens: int | None
     cost: float | None
+    spent_on: int | None = None
 
 
 @dataclasses.dataclass(slots=True)
@@ -200,6 +204,7 @@ def decode_baseline(text: str, name: str) -> Baseline:
         for line in file.spend:
             if spender := entries.get(Key(line.case, line.agent)):
                 spender.tokens, spender.cost = line.tokens, line.cost
+                spender.spent_on = line.spent_on
         for used in file.setups:
             setup = Setup(used.prompt, used.model, used.tools, used.replaced)
             for case in used.cases:

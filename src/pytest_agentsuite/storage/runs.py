@@ -220,6 +220,8 @@ def change_data(delta: Delta) -> dict[str, Any]:
     data["before"] = delta.before and stored(delta.before, *_BEFORE)
     if delta.before and delta.before.recorded:
         data["before"]["recorded"] = delta.before.recorded._asdict()
+    if delta.before and delta.before.spent_on:
+        data["before"]["spent_on"] = delta.before.spent_on
     if delta.before and delta.before.setups:
         data["before"]["setups"] = [setup._asdict() for setup in delta.before.setups]
     return data

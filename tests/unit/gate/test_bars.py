@@ -100,6 +100,15 @@ def test_the_spread_follows_the_other_cases_and_not_the_case_itself():
     assert share_between(0.3, 0.7, "9/9", (9, 9, 10**6)) > 0
 
 
+def test_which_weak_cases_a_longer_tally_would_protect():
+    baseline = baseline_of(U_SHAPED | {"1/1": 1, "8/15": 1})
+    held = [e for e in baseline.entries.values() if e.outcome == "passed"]
+    pairs = [(one, Brief(*one.key, "area", "passed")) for one in held]
+    found = protection(pairs, Bars(census_of(baseline), Confirm(), 1))
+    assert {str(one.tally) for one in found.weak} == {"10/16", "8/15", "1/1"}
+    assert {str(one.tally) for one in found.promising} == {"10/16", "1/1"}
+
+
 def test_many_different_tallies_share_one_spread():
     baseline = baseline_of({f"{n}/{n + n % 7}": 1 for n in range(1, 102)})
     bars = Bars(census_of(baseline), Confirm(), 1)

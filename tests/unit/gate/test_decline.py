@@ -29,7 +29,7 @@ def test_many_cases_that_each_stumble_are_a_decline():
         (
             "decline",
             "a decline: 22 previously passing cases passed 10 of 22 attempts, where about 22 were "
-            "expected, although none is convicted alone",
+            "expected, although no single one has clearly regressed",
         )
     ]
 

@@ -92,6 +92,29 @@ def test_the_tally_after_a_save(before, script, options, after):
     assert saved(before, script, **options) == after
 
 
+@pytest.mark.parametrize(
+    ("before", "spend", "spent_on"),
+    [
+        ("16/16", {"tokens": 0}, 3),
+        ("16/16", {"cost": 1.0}, 3),
+        ("16/16", {}, None),
+        ("0/0", {"tokens": 5}, None),
+    ],
+)
+def test_an_entry_knows_how_many_attempts_its_spend_is_for(before, spend, spent_on):
+    baseline = baseline_of({}, old(before, outcome="passed"))
+    run = gated(baseline, lambda key: "+", 3)
+    run.changes[0].now = dataclasses.replace(run.briefs[0], **spend)
+    assert updated(baseline, run).baseline.entries[KEY].spent_on == spent_on
+
+
+@pytest.mark.parametrize(("fields", "grown"), [({}, 2), (EDITED, 0), (PLAIN, None)])
+def test_a_save_counts_the_tallies_that_have_grown(fields, grown):
+    baseline = baseline_of({"16/16": 2}, entry("gone", "0/3"))
+    run = gated(baseline_of({"16/16": 2}), lambda key: "+", **fields)
+    assert updated(baseline, run).grown == grown
+
+
 def test_a_run_that_is_saved_twice_counts_once():
     baseline = baseline_of({}, old("16/16"))
     run = gated(baseline, lambda key: "+")

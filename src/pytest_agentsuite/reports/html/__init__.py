@@ -12,7 +12,13 @@ from pytest_agentsuite.reports.html.cases import evidence
 from pytest_agentsuite.reports.html.listing import index, started, worst_first
 from pytest_agentsuite.reports.html.markup import Markup, join, pre, section, table, tag
 from pytest_agentsuite.reports.json_report import inert_json
-from pytest_agentsuite.reports.tables import Table, before_and_after, side_by_side, spend_if_live
+from pytest_agentsuite.reports.tables import (
+    Table,
+    before_and_after,
+    side_by_side,
+    spend_before,
+    spend_if_live,
+)
 from pytest_agentsuite.reports.view import Version, View
 from pytest_agentsuite.storage import encode
 from pytest_agentsuite.wording import money, number, seconds, shorten
@@ -103,10 +109,11 @@ def _totals(view: View) -> Iterator[Markup]:
     # What was replayed cost nothing, and that is no saving against the baseline.
     if_live = " if live" * any(brief.if_live for brief in run.briefs)
     tokens, cost = spend_if_live(run.changes)
-    if tokens or whole.tokens_before:
-        yield total(f"Tokens{if_live}", number(tokens), number(whole.tokens_before))
-    if cost or whole.cost_before:
-        yield total(f"Cost{if_live}", money(cost), money(whole.cost_before))
+    before = spend_before(view.run.changes)
+    if tokens or before.tokens:
+        yield total(f"Tokens{if_live}", number(tokens), number(before.tokens))
+    if cost or before.cost:
+        yield total(f"Cost{if_live}", money(cost), money(before.cost))
 
 
 def _advice(view: View) -> Markup | None:
