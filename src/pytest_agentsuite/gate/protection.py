@@ -10,8 +10,8 @@ from pytest_agentsuite.gate.sampling import LEARNED_TALLY
 from pytest_agentsuite.records.result import Brief, Tally
 from pytest_agentsuite.records.run import Entry
 
-# A case that would only just be protected is as likely to end up as a known failure.
-_WORTHWHILE_REACH = 0.25
+# More attempts may turn a case with a lower rate into a known failure, which is not protected.
+_SAFE_RATE = 0.6
 
 
 class Protection(NamedTuple):
@@ -52,4 +52,5 @@ def _fall(bar: Bar) -> tuple[float, float]:
 def _is_worth_more(bar: Bar) -> bool:
     passes, attempts = bar.tally if bar.tally.attempts else (1, 1)
     times = max(2, LEARNED_TALLY // attempts)
-    return bar.with_tally(Tally(passes * times, attempts * times)).reach >= _WORTHWHILE_REACH
+    longer = bar.with_tally(Tally(passes * times, attempts * times))
+    return passes >= _SAFE_RATE * attempts and longer.reach > 0

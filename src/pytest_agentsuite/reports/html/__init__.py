@@ -109,11 +109,11 @@ def _totals(view: View) -> Iterator[Markup]:
     # What was replayed cost nothing, and that is no saving against the baseline.
     if_live = " if live" * any(brief.if_live for brief in run.briefs)
     tokens, cost = spend_if_live(run.changes)
-    before = spend_before(view.run.changes)
-    if tokens or before.tokens:
-        yield total(f"Tokens{if_live}", number(tokens), number(before.tokens))
-    if cost or before.cost:
-        yield total(f"Cost{if_live}", money(cost), money(before.cost))
+    was = spend_before(view.run.changes)
+    if tokens or was.tokens:
+        yield total(f"Tokens{if_live}", number(tokens), number(was.tokens))
+    if cost or was.cost:
+        yield total(f"Cost{if_live}", money(cost), money(was.cost))
 
 
 def _advice(view: View) -> Markup | None:
