@@ -212,6 +212,18 @@ def test_a_regrade_keeps_a_verdict_that_was_reached_with_fewer_attempts(suite):
     assert (made["a"][0], len(made["a"][1:])) == ("regressed", 4)
 
 
+def test_a_verdict_against_a_weak_baseline_does_not_carry_over_to_a_strong_one(suite):
+    suite.configure()
+    suite.cases("a", "b")
+    suite.run("--save-baseline=weak")
+    suite.save(AUTO)
+    suite.script(a="return 'right' if task.attempt == 2 else 'wrong'")
+    ran = suite.run("--baseline=weak", CONFIRM)
+    assert ran.ret == 0
+    regraded = suite.command("regrade", "--baseline=main")
+    assert (regraded.ret, evidence(latest(suite))[0]["a"][0]) == (1, "unverified")
+
+
 IN_FLIGHT = """
     import os, pathlib, threading, time
     from pytest_agentsuite import InfrastructureError

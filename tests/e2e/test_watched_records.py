@@ -125,8 +125,8 @@ def test_the_transcript_and_the_stored_keys(watched):
         data_keys(data, name, found)
     for place, keys in STORED_IF_WATCHED.items():
         usual = STORED.get(re.sub(r"^(run\.)?baseline\.versions", "run.versions", place), "")
-        # The only texts here are in the tapes.
-        assert found[place] == {*keys.split(), *usual.split()} - {"texts"}, place
+        # The only texts here are in the tapes, and no tally has grown.
+        assert found[place] == {*keys.split(), *usual.split()} - {"texts", "recorded", "spent_on"}, place
 
     watched.run("-k", "talk").result.stdout.fnmatch_lines(
         [

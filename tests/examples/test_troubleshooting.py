@@ -47,6 +47,14 @@ def resumed_after_a_change(suite):
     return suite.run("--agentsuite-resume").text
 
 
+def declined(suite):
+    ids = [f"case-{number}" for number in range(12)]
+    suite.cases(*ids)
+    suite.save("--agentsuite-trials=10")
+    suite.script(**dict.fromkeys(ids, "return 'wrong' if task.attempt < 3 else 'right'"))
+    return suite.gate("--agentsuite-confirm").text
+
+
 def answered_with(status):
     def run(suite):
         with Server(lambda request: Response(status)) as server:
@@ -106,6 +114,7 @@ CAUSES = {
     "is not in this clone, which is shallow": in_a_shallow_clone,
     "cannot resume": resumed_after_a_change,
     "previously passing case now fails": gated(lambda s: s.script(a=WRONG)),
+    "a decline": declined,
     "previously passing case is gone from the suite": gated(lambda s: s.cases("a")),
     "pay is not allowed (allowed: none)": after(lambda s: s.script(a="task.call('pay')")),
     "there is no answer": after(

@@ -31,7 +31,7 @@ def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
         else:
             take_theirs = _weight(base, theirs, key) > _weight(base, ours, key)
         if entry := their if take_theirs else our:
-            found.baseline.entries[key] = entry
+            found.baseline.entries[key] = _with_best_tally(entry, our, their, was)
             found.theirs.update([key] * take_theirs)
     for agent in sorted({key.agent for key in found.baseline.entries}):
         was_of, our_of, their_of = (s.versions.agents.get(agent, {}) for s in (base, ours, theirs))
@@ -44,6 +44,21 @@ def joined(base: Baseline, ours: Baseline, theirs: Baseline) -> Joined:
         if watched := _changed(*(s.versions.watched.get(agent) for s in (base, ours, theirs))):
             versions.watched[agent] = watched
     return found
+
+
+def _with_best_tally(
+    entry: Entry, our: Entry | None, their: Entry | None, was: Entry | None
+) -> Entry:
+    """If both sides have it alike: a new recording before a grown tally, and then the longer."""
+    if not (our and their) or (our.outcome, our.definition) != (their.outcome, their.definition):
+        return entry
+
+    def rank(side: Entry) -> tuple[bool, bool, int]:
+        is_changed = not was or (side.tally, side.recorded) != (was.tally, was.recorded)
+        return is_changed, side.recorded is None and side.attempts > 1, side.attempts
+
+    best = max(entry, our, their, key=rank)
+    return entry if best is entry else entry.with_tally(best.tally, best.recorded)
 
 
 def _weight(base: Baseline, side: Baseline, key: Key) -> int:

@@ -34,7 +34,7 @@ class Saved:
     written: set[Key] = field(default_factory=set)
     """The entries that stand for this run's results."""
     grown: int | None = None
-    """How many tallies have more attempts than before. None unless the run confirmed."""
+    """How many tallies have more attempts than before. None unless a gate confirmed."""
 
     @property
     def passes(self) -> int:
@@ -88,9 +88,9 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
         before, after = (side[key].outcome if key in side else None for side in (old, entries))
         if before != after:
             saved.changed[key] = before, after
-    if run.confirm:
+    if run.confirm and run.baseline:
         pairs = ((old[key], entries[key]) for key in old.keys() & entries.keys())
-        saved.grown = sum(after.attempts > before.attempts for before, after in pairs)
+        saved.grown = sum(a.attempts < b.attempts for a, b in pairs if a.outcome == b.outcome)
     present = {key.agent for key in entries}
     versions.agents = {name: of for name, of in versions.agents.items() if name in present}
     if versions.watched or (existing and existing.versions.watched):
@@ -111,6 +111,7 @@ def _state(delta: Delta, *, gated: bool) -> str:
 
 def entry_of(brief: Brief) -> Entry:
     """A replayed attempt is no evidence of a pass rate, so it gives no tally."""
+    tokens, cost = brief.if_live or (brief.tokens, brief.cost)
     return Entry(
         brief.case,
         brief.agent,
@@ -119,8 +120,10 @@ def entry_of(brief: Brief) -> Entry:
         0 if brief.replayed else brief.passes,
         0 if brief.replayed else brief.tries,
         brief.definition,
-        *(brief.if_live or (brief.tokens, brief.cost)),
+        tokens,
+        cost,
         brief.setups,
+        spent_on=brief.tries if brief.tries > 1 and (tokens is not None or cost) else None,
     )
 
 

@@ -1,7 +1,8 @@
-"""Which tally a save keeps for a case whose definition and outcome have not changed.
+"""Which tally a save keeps for a case whose outcome has not changed.
 
 | the run | the tally becomes |
 |---|---|
+| of an edited case | the run's |
 | confirmed, live, gated against this entry with the same versions | the old one plus the trials |
 | confirmed but not all of that, or gated with `auto` | the trials, unless they are fewer |
 | any other | the run's, unless that is one pass |
@@ -19,8 +20,11 @@ from pytest_agentsuite.records.run import Entry, Run
 
 def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -> Entry:
     """The ``new`` entry, which replaces ``old``. ``gated`` is the one that the run was held to."""
-    if (new.outcome, new.definition) != (old.outcome, old.definition):
+    if new.outcome != old.outcome:
         return new
+    if new.definition != old.definition:
+        has_bar = gated and old.outcome == "passed" and (old.recorded or old.attempts > 1)
+        return dataclasses.replace(new, recorded=old.recorded or old.tally) if has_bar else new
     trials = without_reruns(now, old, run.trials)
     # The tallies differ if this run was saved before, or another one since it began.
     adds = run.confirm and gated and gated.tally == old.tally
@@ -42,8 +46,4 @@ def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -
         # A recording of one attempt is no bar. It gives way to the tally that has grown from it.
         has_grown = old.attempts >= LONG_TALLY or not adds
         recorded = old.tally if not recorded or (recorded.attempts <= 1 and has_grown) else recorded
-    has_spend = new.tokens is not None or new.cost
-    spent_on = new.attempts if has_spend and new.attempts != tally.attempts else None
-    return dataclasses.replace(
-        new, passes=tally.passes, attempts=tally.attempts, recorded=recorded, spent_on=spent_on
-    )
+    return new.with_tally(tally, recorded)

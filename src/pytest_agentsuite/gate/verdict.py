@@ -9,7 +9,7 @@ from pytest_agentsuite.gate.sampling import planned_trials
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
-from pytest_agentsuite.wording import count
+from pytest_agentsuite.wording import count, some
 
 
 def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
@@ -66,7 +66,7 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
     verdict = Verdict(partial=bool(run.coverage.left_out), trips=list(_trips(run)))
     verdict.notes += run.remarks
     if run.confirm and baseline:
-        _look_for_decline(run, baseline, verdict)
+        _hold_to_bars(run, baseline, verdict)
     spent = [f"{run.other_tokens:,} tokens"] if run.other_tokens else []
     spent += [f"${run.other_cost:g}"] if run.other_cost else []
     if spent:
@@ -76,13 +76,24 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
     run.verdict = verdict
 
 
-def _look_for_decline(run: Run, baseline: Baseline, verdict: Verdict) -> None:
+def _hold_to_bars(run: Run, baseline: Baseline, verdict: Verdict) -> None:
     from pytest_agentsuite.gate.bars import Bars, census_of
     from pytest_agentsuite.gate.decline import declines
 
     assert run.baseline
     census = run.baseline.census = census_of(baseline)
-    verdict.trips += declines(run, Bars(census, run.policy.confirm, planned_trials(run.trials)))
+    bars = Bars(census, run.policy.confirm, planned_trials(run.trials))
+    # A stored run may have been confirmed against another baseline, with lower bars.
+    fallen = [
+        f"{now.key} ({before.tally} before, {now.tally} now)"
+        for before, now in ((d.before, d.now) for d in run.changes if d.change == "passing")
+        if before and now and now.tally.failures and not (now.mark or now.quarantine)
+        if any(bar.decide(now.tally) == "failed" for bar in bars.of(before))
+    ]
+    regressed = sum(delta.change == "regressed" for delta in run.changes)
+    if fallen and len(fallen) + regressed > run.policy.allowed_regressions:
+        verdict.trips.append(Trip("fallen", f"too few passes for this baseline: {some(fallen, 3)}"))
+    verdict.trips += declines(run, bars)
     if run.shard:
         verdict.notes.append('a decline over all shards shows only in "agentsuite merge"')
 

@@ -73,7 +73,7 @@ class Entry:
     recorded: Tally | None = None
     """The tally before gated saves changed it. The case is held to both."""
     spent_on: int | None = None
-    """How many attempts the tokens and the cost are for, if not for all ``attempts``."""
+    """How many attempts the tokens and the cost are for. None if unknown, or if there is one."""
 
     @property
     def key(self) -> Key:
@@ -82,6 +82,18 @@ class Entry:
     @property
     def tally(self) -> Tally:
         return Tally(self.passes, self.attempts)
+
+    @property
+    def paid_attempts(self) -> int | None:
+        return self.spent_on or (1 if self.attempts <= 1 else None)
+
+    def with_tally(self, tally: Tally, recorded: Tally | None) -> "Entry":
+        """A copy whose tokens and cost are still known to be for the same attempts."""
+        paid = self.paid_attempts if self.tokens is not None or self.cost else None
+        spent_on = None if paid == 1 >= tally.attempts else paid
+        return replace(
+            self, passes=tally.passes, attempts=tally.attempts, recorded=recorded, spent_on=spent_on
+        )
 
 
 @dataclass

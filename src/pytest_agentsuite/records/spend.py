@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pytest_agentsuite.records.result import Attempt, Brief
@@ -37,6 +37,15 @@ def spend(cases: Iterable[Brief | Entry]) -> Spend:
     # If all reported costs are 0, the total is known only when every case reported one.
     priced = costs and len(costs) == len(known if any(costs) else cases)
     return Spend(sum(tokens) if tokens else None, math.fsum(costs) if priced else None)
+
+
+def scaled(entry: Entry, attempts: int) -> Entry:
+    """With the spend of that many attempts, if we know how many its own is for."""
+    if entry.paid_attempts in (None, attempts):
+        return entry
+    times = attempts / (entry.paid_attempts or 1)
+    tokens, cost = entry.tokens and round(entry.tokens * times), entry.cost and entry.cost * times
+    return replace(entry, tokens=tokens, cost=cost)
 
 
 @dataclass

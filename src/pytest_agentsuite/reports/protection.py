@@ -38,7 +38,7 @@ def notes(run: Run) -> Iterator[tuple[str, str]]:
             (entry, now)
             for entry, now in pairs
             if entry and entry.agent == agent and entry.outcome == "passed"
-            if not (now.quarantine or now.replayed)
+            if now.outcome in ("passed", "failed") and not (now.quarantine or now.replayed)
         ]
         if held:
             found = protection(held, bars)
@@ -63,7 +63,7 @@ def notes(run: Run) -> Iterator[tuple[str, str]]:
 
 def _reach(found: Protection, trials: int) -> str:
     now = found.caught(trials)
-    text = f"If one fell to half its rate, about {_percent(now)} of runs would catch it"
+    text = f"If one fell to half its rate, {_percent(now)} of runs would catch it"
     for more in _MORE_TRIALS:
         if found.caught(more) - now >= _WORTH_SAYING:
             return f"{text}, or {_percent(found.caught(more))} with --agentsuite-trials={more}"
@@ -87,4 +87,5 @@ def _weak(found: Protection) -> Iterator[str]:
 
 def _percent(chance: float) -> str:
     """To the nearest 5%, as it is an estimate, and so never 100%."""
-    return f"{min(round(chance * 20) * 5, 95)}%"
+    percent = min(round(chance * 20) * 5, 95)
+    return f"about {percent}%" if percent else "under 5%"

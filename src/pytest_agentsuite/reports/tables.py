@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Delta, Metrics
-from pytest_agentsuite.records.spend import Spend, spend
+from pytest_agentsuite.records.spend import Spend, scaled, spend
 from pytest_agentsuite.reports.view import View, totals
 from pytest_agentsuite.wording import money, number, percent, seconds, some
 
@@ -92,14 +92,11 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
 
 def spend_before(deltas: Sequence[Delta]) -> Spend:
     """For as many attempts as were made now, so that fewer do not look like a saving."""
-    scaled = []
-    for delta in deltas:
-        if (was := delta.before) and was.outcome in ("passed", "failed"):
-            made = was.spent_on or was.attempts or 1
-            times = ((delta.now and delta.now.tries) or made) / made
-            tokens, cost = was.tokens and round(was.tokens * times), was.cost and was.cost * times
-            scaled.append(replace(was, tokens=tokens, cost=cost) if times != 1 else was)
-    return spend(scaled)
+    return spend(
+        scaled(delta.before, (delta.now and delta.now.tries) or 1)
+        for delta in deltas
+        if delta.before and delta.before.outcome in ("passed", "failed")
+    )
 
 
 def spend_if_live(deltas: Sequence[Delta]) -> Spend:

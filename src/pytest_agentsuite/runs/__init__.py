@@ -12,6 +12,7 @@ from pytest_agentsuite.gate.saving import Saved, entry_of
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Policy, Run, Verdict
+from pytest_agentsuite.records.spend import scaled
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.storage.runs import Answers
@@ -44,7 +45,7 @@ def as_run(baseline: Baseline, policy: Policy) -> tuple[Run, list[Brief]]:
             cost=entry.cost,
             setups=tuple(setup._replace(replaced=False) for setup in entry.setups),
         )
-        for entry in baseline.entries.values()
+        for entry in (scaled(one, one.attempts or 1) for one in baseline.entries.values())
     ]
 
 

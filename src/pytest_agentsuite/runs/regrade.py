@@ -13,8 +13,8 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Decision, Key, Result
-from pytest_agentsuite.records.run import Baseline, Run, Transcripts
+from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Decision, Key, Result, Tally
+from pytest_agentsuite.records.run import Baseline, Entry, Run, Transcripts
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner import Runner, blank_result
@@ -131,6 +131,8 @@ class Regrader:
         if (judge := suite.judge) and judge.adapter:
             self._judge = Caller(judge, suite.config.settings, judge_identity(suite))
         self._may_go_live = run.replay != "only"
+        self._held_to = {delta.key: delta.before for delta in run.changes}
+        self._same_settings = run.policy.confirm == suite.config.settings.policy.confirm
         self._ledger = Ledger(suite.config.settings.budget)
         self.changed = changed_since(suite, run, folder)
         """The files and settings that have changed since the run. None if that is unknown."""
@@ -174,13 +176,20 @@ class Regrader:
         # The stored attempts are all that its rate can be learned from.
         live = sum(not one.replayed for one in stored.attempts)
         plan = dataclasses.replace(plan, learns_until=min(plan.learns_until, live))
-        # Another release, or a shard's part of a git:REF, may have needed fewer attempts.
-        was = stored.brief
-        if was.change in ("passing", "regressed") and not (was.mark or was.quarantine):
-            verdict: Decision = "passed" if was.change == "passing" else "failed"
-            plan = dataclasses.replace(plan, settled=(was.tally, verdict))
+        plan = dataclasses.replace(plan, settled=self._settled(stored.brief, plan.before))
         sample(result, plan, attempt, live=self._may_go_live)
         return result
+
+    def _settled(self, was: Brief, before: Entry | None) -> tuple[Tally, Decision] | None:
+        """The run's own verdict, if it held the case to the same entry.
+
+        Another release, or a shard's part of a git:REF, may have needed fewer attempts for it.
+        """
+        if was.mark or was.quarantine or before != self._held_to.get(was.key):
+            return None
+        if was.change == "regressed":
+            return was.tally, "failed"
+        return (was.tally, "passed") if was.change == "passing" and self._same_settings else None
 
     def _keep(self, stored: Result, kind: str, stale: str | None) -> Result:
         brief = stored.brief

@@ -3,7 +3,9 @@
 import pytest
 from gating import U_SHAPED, as_recorded, baseline_of, entry, gated, policy, trips
 
-from pytest_agentsuite.records.result import Tally
+from pytest_agentsuite.gate.verdict import conclude
+from pytest_agentsuite.records.result import Brief, Tally
+from pytest_agentsuite.records.run import Policy, Run, Trip, Versions
 
 STUMBLES = "-" + "+" * 999
 
@@ -116,3 +118,22 @@ def test_a_decline_counts_from_the_recording_too():
 def test_a_shard_says_that_only_the_merge_sees_the_whole():
     run = gated(baseline_of(U_SHAPED), as_recorded, shard=(1, 2))
     assert run.verdict.notes == ['a decline over all shards shows only in "agentsuite merge"']
+
+
+@pytest.mark.parametrize(
+    ("allowed", "regressed", "edit", "is_red"),
+    [
+        (0, 0, {}, True),
+        (1, 0, {}, False),
+        (1, 1, {}, True),
+        (0, 0, {"mark": "flaky"}, False),
+        (0, 0, {"quarantine": "known"}, False),
+    ],
+)
+def test_a_pass_against_a_weak_baseline_is_held_to_a_strong_one(allowed, regressed, edit, is_red):
+    run = Run("run-1", 0, Versions(), Policy(allowed), confirm=True)
+    fallen = Brief("a", "bot", "area", "passed", passes=24, tries=96, **edit)
+    other = Brief("b", "bot", "area", "failed" if regressed else "passed", passes=7, tries=8)
+    conclude(run, [fallen, other], baseline_of({}, entry("a", "16/16"), entry("b", "16/16")))
+    message = "too few passes for this baseline: a[bot] (16/16 before, 24/96 now)"
+    assert run.verdict.trips == [Trip("fallen", message)] * is_red

@@ -491,7 +491,9 @@ def test_a_save_holds_the_whole_score_and_the_versions_of_the_agents_that_are_le
     run.coverage.left_out = [Key("x", "idle")]
     conclude(run, [score("a", "passed", passes=2, tries=3, tokens=7, cost=0.5)], None)
     new = updated(old, run).baseline
-    assert new.entries[Key("a", "bot")] == Entry("a", "bot", "area", "passed", 2, 3, "d", 7, 0.5)
+    assert new.entries[Key("a", "bot")] == Entry(
+        "a", "bot", "area", "passed", 2, 3, "d", 7, 0.5, spent_on=3
+    )
     agents = {"bot": {"model": "new"}, "idle": {"model": "old"}}
     assert (new.versions, new.run) == (Versions("1.0", "abc", False, agents), "run-1")
 

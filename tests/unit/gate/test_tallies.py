@@ -7,9 +7,11 @@ import random
 import pytest
 from gating import KEY, U_SHAPED, as_recorded, baseline_of, entry, gated, plan_for, play, tally
 
+from pytest_agentsuite.gate.conflicts import joined
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Versions
+from pytest_agentsuite.records.spend import scaled
 from pytest_agentsuite.runs import accepted
 
 STUMBLES = "-" + "+" * 999
@@ -24,6 +26,10 @@ def quarantine(brief):
 
 def old(text, recorded=None, **more):
     return entry("a", text, recorded=recorded and tally(recorded), **more)
+
+
+def edited(before):
+    return dataclasses.replace(before, definition="earlier")
 
 
 def shown(baseline, key=KEY):
@@ -66,7 +72,14 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (old("0/3"), "+----", {}, "failed 1/4 from 0/3"),
         (old("0/10"), "+----", {"trials": "auto"}, "failed 1/15 from 0/10"),
         (old("0/30", "0/10"), "+", {}, "passed 16/16"),
-        (dataclasses.replace(old("30/32", "16/16"), definition="x"), "+", {}, "passed 16/16"),
+        (edited(old("30/32", "16/16")), "+", {}, "passed 16/16 from 16/16"),
+        (edited(old("16/16")), "+", PLAIN, "passed 1/1 from 16/16"),
+        (edited(old("2/2")), "+", PLAIN, "passed 1/1 from 2/2"),
+        (edited(old("1/1", "16/16")), "+", PLAIN, "passed 1/1 from 16/16"),
+        (edited(old("1/1")), "+", PLAIN, "passed 1/1"),
+        (edited(old("0/3")), "-", PLAIN, "failed 0/1"),
+        (edited(old("16/16")), "+", PLAIN | {"is_gated": False}, "passed 1/1"),
+        (old("0/3", agent=TESTS), "+-", {}, "passed 1/1"),
         (old("16/16"), STUMBLES, EDITED, "passed 16/16"),
         (old("30/32", "16/16"), "+", EDITED, "passed 30/32 from 16/16"),
         (old("10/10"), STUMBLES, EDITED | {"trials": 10}, "passed 9/10 from 10/10"),
@@ -93,26 +106,52 @@ def test_the_tally_after_a_save(before, script, options, after):
 
 
 @pytest.mark.parametrize(
-    ("before", "spend", "spent_on"),
+    ("before", "trials", "spend", "spent_on"),
     [
-        ("16/16", {"tokens": 0}, 3),
-        ("16/16", {"cost": 1.0}, 3),
-        ("16/16", {}, None),
-        ("0/0", {"tokens": 5}, None),
+        ("16/16", 2, {"tokens": 0}, 2),
+        ("16/16", 1, {"cost": 1.0}, 1),
+        ("16/16", 3, {}, None),
+        ("0/0", 3, {"cost": 1.0}, 3),
+        ("0/0", 1, {"tokens": 5}, None),
     ],
 )
-def test_an_entry_knows_how_many_attempts_its_spend_is_for(before, spend, spent_on):
+def test_an_entry_knows_how_many_attempts_its_spend_is_for(before, trials, spend, spent_on):
     baseline = baseline_of({}, old(before, outcome="passed"))
-    run = gated(baseline, lambda key: "+", 3)
+    run = gated(baseline, lambda key: "+", trials)
     run.changes[0].now = dataclasses.replace(run.briefs[0], **spend)
     assert updated(baseline, run).baseline.entries[KEY].spent_on == spent_on
 
 
 @pytest.mark.parametrize(("fields", "grown"), [({}, 2), (EDITED, 0), (PLAIN, None)])
 def test_a_save_counts_the_tallies_that_have_grown(fields, grown):
-    baseline = baseline_of({"16/16": 2}, entry("gone", "0/3"))
-    run = gated(baseline_of({"16/16": 2}), lambda key: "+", **fields)
+    baseline = baseline_of({"16/16": 2}, entry("gone", "0/3"), entry("fixed", "0/1"))
+    run = gated(baseline_of({"16/16": 2}, entry("fixed", "0/1")), lambda key: "+", 2, **fields)
     assert updated(baseline, run).grown == grown
+
+
+@pytest.mark.parametrize(
+    ("entry", "tokens"),
+    [(old("1/1"), 300), (old("10/10", spent_on=10), 30), (old("10/10", spent_on=1), 300)],
+)
+def test_spend_is_scaled_only_if_its_attempts_are_known(entry, tokens):
+    assert scaled(dataclasses.replace(entry, tokens=100), 3).tokens == tokens
+    assert scaled(old("10/10", tokens=100), 3).tokens == 100
+
+
+@pytest.mark.parametrize(
+    ("base", "one", "other", "kept"),
+    [
+        (old("1/1"), old("16/16"), old("2/2", "1/1"), "passed 16/16"),
+        (old("16/16"), old("11/16"), old("17/17", "16/16"), "passed 11/16"),
+        (old("16/16"), old("16/16", cost=1), old("17/17", "16/16"), "passed 17/17 from 16/16"),
+        (old("9/9"), old("10/10", "9/9"), old("11/12", "9/9"), "passed 11/12 from 9/9"),
+        (old("0/3"), old("1/1"), old("16/16"), "passed 16/16"),
+    ],
+)
+def test_the_tally_after_two_branches_have_saved(base, one, other, kept):
+    base, one, other = (baseline_of({}, side) for side in (base, one, other))
+    assert shown(joined(base, one, other).baseline) == kept
+    assert shown(joined(base, other, one).baseline) == kept
 
 
 def test_a_run_that_is_saved_twice_counts_once():
