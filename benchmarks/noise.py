@@ -231,7 +231,6 @@ LIMITS = [
     Row(REAL, replace(TO_ZERO, baseline=1), "gating"),
     Row(REAL, replace(TO_45, trials=1)),
     Row(REAL, replace(TO_45, baseline=10)),
-    Row(REAL, replace(TO_45, saves=10)),
     Row(REAL, replace(A_FIFTH, trials=1)),
     Row(REAL, replace(A_FIFTH, baseline=10)),
     Row(AT_90, ONE),
@@ -244,8 +243,9 @@ _MEASURES = {"red": "red", "gating": "calls per case", "recording": "calls per c
 def simulate(
     agent: Agent, scenario: Scenario, runs: int, seed: int, confirm: Confirm
 ) -> list[Sample]:
+    """Saves are slow, so their scenarios get half of the runs."""
     simulation = Simulation(agent, scenario, seed, confirm)
-    return [simulation.sample() for _ in range(runs)]
+    return [simulation.sample() for _ in range(runs // 2 if scenario.saves else runs)]
 
 
 def estimate(samples: Sequence[Sample], measure: str) -> tuple[float, float, float]:

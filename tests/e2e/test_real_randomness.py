@@ -159,7 +159,9 @@ def test_a_green_save_adds_the_trials_and_not_the_reruns(real, how):
     assert any(len(made[case]) > 2 for case in kept)
     for case in kept:
         passes, attempts = before[case]
-        assert after[case] == (passes + (made[case][1][1] == "passed"), attempts + 1)
+        change, *tries = made[case]
+        added = [outcome for _, outcome in (tries[:1] if change == "passing" else tries)]
+        assert after[case] == (passes + added.count("passed"), attempts + len(added))
     assert tallies(real, "recorded") == {c: before[c] for c in kept}
 
 

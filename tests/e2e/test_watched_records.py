@@ -126,7 +126,11 @@ def test_the_transcript_and_the_stored_keys(watched):
     for place, keys in STORED_IF_WATCHED.items():
         usual = STORED.get(re.sub(r"^(run\.)?baseline\.versions", "run.versions", place), "")
         # The only texts here are in the tapes, and no tally has grown.
-        assert found[place] == {*keys.split(), *usual.split()} - {"texts", "recorded", "spent_on"}, place
+        assert found[place] == {*keys.split(), *usual.split()} - {
+            "texts",
+            "recorded",
+            "spent_on",
+        }, place
 
     watched.run("-k", "talk").result.stdout.fnmatch_lines(
         [

@@ -15,6 +15,8 @@ BROKEN_SHARE = 0.5
 
 # The part of `confirm.false_reds` that the cases share. The rest is left for a decline.
 _FOR_CASES = 2 / 3
+# The bar of a grown tally is a further chance of a false red, so it gets this part of a share.
+_FOR_A_SECOND_BAR = 1 / 4
 # No case is held to more. Otherwise two failures in a row could be enough for a regression.
 _HIGHEST_RATE = 0.95
 # The odds against a fall that clear a reliable case. Longer odds miss less and cost more reruns.
@@ -113,7 +115,9 @@ class Bars:
 
         @functools.cache
         def bar(agent: str, recorded: bool, tally: Tally) -> Bar:
-            return Bar(spread(agent, recorded, tally), tally, allowed, most)
+            is_second = agent in census.recorded and not recorded
+            share = allowed * _FOR_A_SECOND_BAR if is_second else allowed
+            return Bar(spread(agent, recorded, tally), tally, share, most)
 
         self._census, self._bar = census, bar
 

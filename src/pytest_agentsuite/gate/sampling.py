@@ -62,7 +62,9 @@ def planned_trials(trials: Trials) -> int:
 
 
 def without_reruns(now: Brief, before: Entry, trials: Trials) -> Tally:
-    """The attempts that this unedited case would have got even with no confirmation."""
+    """The attempts at this unedited case, less those made to confirm a regression."""
+    if before.outcome != "passed":  # Tries that ended badly count, as those that end well will.
+        return now.tally
     tries = planned_trials(trials)
     if trials == "auto" and not _is_known(before):
         while tries < now.tries and _is_learning(Plan(learns="always"), now.first(tries)):

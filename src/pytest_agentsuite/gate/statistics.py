@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_agentsuite.records.result import Brief
+from pytest_agentsuite.records.result import Brief, Tally
 from pytest_agentsuite.records.run import Metrics, Run
 from pytest_agentsuite.records.spend import spend
 
@@ -102,6 +102,16 @@ def paired_p(regressed: int, fixed: int) -> float:
         tail += term
     ways = math.lgamma(changed + 1) - math.lgamma(fewer + 1) - math.lgamma(changed - fewer + 1)
     return 2 * tail * math.exp(ways - changed * math.log(2))
+
+
+def chance_of_gap(better: Tally, worse: Tally) -> float:
+    """The chance of so wide a gap if both had one pass rate: Fisher's exact test, one-sided."""
+    passes = better.passes + worse.passes
+    ways = sum(
+        math.comb(better.attempts, own) * math.comb(worse.attempts, passes - own)
+        for own in range(better.passes, passes + 1)
+    )
+    return ways / math.comb(better.attempts + worse.attempts, passes)
 
 
 def in_words(run: Run, agent: str) -> Iterator[str]:

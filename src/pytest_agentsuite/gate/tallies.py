@@ -1,8 +1,9 @@
-"""Which tally a save keeps for a case whose outcome has not changed.
+"""Which tally a save keeps for a case that the baseline has.
 
 | the run | the tally becomes |
 |---|---|
-| of an edited case | the run's |
+| confirmed, of a known failure that may have passed by luck | the old one plus the run's |
+| of a case that is edited, or has another outcome | the run's |
 | confirmed, live, gated against this entry with the same versions | the old one plus the trials |
 | confirmed but not all of that, or gated with `auto` | the trials, unless they are fewer |
 | any other | the run's, unless that is one pass |
@@ -14,14 +15,19 @@ tally stays beside the new one, so that a slow fall cannot lower the bar save by
 import dataclasses
 
 from pytest_agentsuite.gate.sampling import LONG_TALLY, without_reruns
+from pytest_agentsuite.gate.statistics import chance_of_gap
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Entry, Run
+
+# A known failure counts as really fixed if chance would give so large a rise less often than this.
+_BY_CHANCE = 0.001
 
 
 def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -> Entry:
     """The ``new`` entry, which replaces ``old``. ``gated`` is the one that the run was held to."""
     if new.outcome != old.outcome:
-        return new
+        is_lucky = run.confirm and gated and _may_be_luck(new, old)
+        return new.with_tally(old.tally.plus(new.tally), None) if is_lucky else new
     if new.definition != old.definition:
         has_bar = gated and old.outcome == "passed" and (old.recorded or old.attempts > 1)
         return dataclasses.replace(new, recorded=old.recorded or old.tally) if has_bar else new
@@ -47,3 +53,11 @@ def tallied(new: Entry, old: Entry, now: Brief, gated: Entry | None, run: Run) -
         has_grown = old.attempts >= LONG_TALLY or not adds
         recorded = old.tally if not recorded or (recorded.attempts <= 1 and has_grown) else recorded
     return new.with_tally(tally, recorded)
+
+
+def _may_be_luck(new: Entry, old: Entry) -> bool:
+    """A middling case has a good streak sooner or later. It must not be held to that streak."""
+    if (old.outcome, new.outcome, old.definition) != ("failed", "passed", new.definition):
+        return False
+    is_clean = new.passes == new.attempts >= LONG_TALLY
+    return not is_clean and chance_of_gap(new.tally, old.tally) > _BY_CHANCE

@@ -5,7 +5,18 @@ import itertools
 import random
 
 import pytest
-from gating import KEY, U_SHAPED, as_recorded, baseline_of, entry, gated, plan_for, play, tally
+from gating import (
+    KEY,
+    U_SHAPED,
+    as_recorded,
+    baseline_of,
+    entry,
+    gated,
+    plan_for,
+    play,
+    policy,
+    tally,
+)
 
 from pytest_agentsuite.gate.conflicts import joined
 from pytest_agentsuite.gate.saving import updated
@@ -69,7 +80,7 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (old("4/5", "5/5"), "+++--", EDITED | {"trials": 5}, "passed 3/5 from 5/5"),
         (old("16/16"), "+", {"edit": quarantine}, "passed 16/16"),
         (old("0/3"), "-", {}, "failed 0/4 from 0/3"),
-        (old("0/3"), "+----", {}, "failed 1/4 from 0/3"),
+        (old("0/3"), "+----", {}, "failed 1/8 from 0/3"),
         (old("0/10"), "+----", {"trials": "auto"}, "failed 1/15 from 0/10"),
         (old("0/30", "0/10"), "+", {}, "passed 16/16"),
         (edited(old("30/32", "16/16")), "+", {}, "passed 16/16 from 16/16"),
@@ -79,7 +90,14 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (edited(old("1/1")), "+", PLAIN, "passed 1/1"),
         (edited(old("0/3")), "-", PLAIN, "failed 0/1"),
         (edited(old("16/16")), "+", PLAIN | {"is_gated": False}, "passed 1/1"),
-        (old("0/3", agent=TESTS), "+-", {}, "passed 1/1"),
+        (old("0/3", agent=TESTS), "+-", {}, "passed 1/4"),
+        (old("0/3"), "+++-", {}, "passed 12/19"),
+        (edited(old("0/3")), "+++-", {}, "passed 12/16"),
+        (old("0/3"), "+++-", PLAIN | {"trials": 4}, "passed 3/4"),
+        (old("0/3"), "+++-", {"is_gated": False}, "passed 12/16"),
+        (old("0/3"), "+-" + "+" * 99, {}, "passed 15/19"),
+        (old("0/9"), "+-" + "+" * 99, {}, "passed 15/16"),
+        (old("0/1"), "+", {"policy": policy(max_attempts=10)}, "passed 10/10"),
         (old("16/16"), STUMBLES, EDITED, "passed 16/16"),
         (old("30/32", "16/16"), "+", EDITED, "passed 30/32 from 16/16"),
         (old("10/10"), STUMBLES, EDITED | {"trials": 10}, "passed 9/10 from 10/10"),

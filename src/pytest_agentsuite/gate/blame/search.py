@@ -5,12 +5,12 @@ rests on full tests, and a quick one that misled is made again in full. benchmar
 measures the constants below as a set.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_agentsuite.gate.blame.trials import Test
+from pytest_agentsuite.gate.statistics import chance_of_gap
 from pytest_agentsuite.records.result import Tally
 from pytest_agentsuite.records.run import Confirm
 
@@ -132,7 +132,7 @@ class _Search:
         """Whether the case passes without undoing it. If not, the difference must be clear."""
         tally, rest = self.finding.tally, cause - {part}
         while (passes := self._passes(rest, _FULL)) is False:
-            if _chance_of_gap(tally(cause), tally(rest)) <= _BY_CHANCE:
+            if chance_of_gap(tally(cause), tally(rest)) <= _BY_CHANCE:
                 break
             fewer = cause if tally(cause).attempts < tally(rest).attempts else rest
             if not (self._attempt(fewer) and self._passes(cause, _FULL)):
@@ -157,13 +157,3 @@ class _Search:
                 return True
             self._errors[undone] = self._errors.get(undone, 0) + 1
         return False
-
-
-def _chance_of_gap(better: Tally, worse: Tally) -> float:
-    """The chance of so wide a gap if both had one pass rate: Fisher's exact test, one-sided."""
-    passes = better.passes + worse.passes
-    ways = sum(
-        math.comb(better.attempts, own) * math.comb(worse.attempts, passes - own)
-        for own in range(better.passes, passes + 1)
-    )
-    return ways / math.comb(better.attempts + worse.attempts, passes)
