@@ -6,3 +6,27 @@
   becomes:
     - shown = Counter((shown_as(brief, None, saving=saving) for brief in briefs))
   equivalent: With no baseline no brief has a change, and the policy is read only for a regression.
+
+- function: sampling.without_reruns
+  line: 'while tries < now.tries and _is_open(now.first(tries), LEARNED_TALLY):'
+  becomes:
+    - 'while tries <= now.tries and _is_open(now.first(tries), LEARNED_TALLY):'
+  equivalent: '`first` gives no more tries than there are.'
+
+- function: sampling.Planner.__init__
+  line: 'self._bars: Bars | None = None'
+  becomes:
+    - "self._bars: Bars | None = ''"
+  equivalent: Only its truth is read.
+
+- function: sampling.surely_needed
+  line: more = 1 if plan.critical else max(plan.trials - now.attempts, 1)
+  becomes:
+    - more = 1 if plan.critical or True else max(plan.trials - now.attempts, 1)
+  equivalent: Starting from 1 finds the same number, only more slowly.
+
+- function: tallies._may_be_luck
+  line: return not is_clean and chance_of_gap(new.tally, old.tally) > _BY_CHANCE
+  becomes:
+    - return not is_clean and chance_of_gap(new.tally, old.tally) >= _BY_CHANCE
+  equivalent: They differ only if the chance is exactly the limit, where either answer is right.

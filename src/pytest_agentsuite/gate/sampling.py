@@ -67,7 +67,7 @@ def without_reruns(now: Brief, before: Entry, trials: Trials) -> Tally:
         return now.tally
     tries = planned_trials(trials)
     if trials == "auto" and not _is_known(before):
-        while tries < now.tries and _is_learning(Plan(learns="always"), now.first(tries)):
+        while tries < now.tries and _is_open(now.first(tries), LEARNED_TALLY):
             tries += 1
     return now.first(tries)
 
@@ -147,11 +147,13 @@ def decide(plan: Plan, now: Tally) -> Decision | None:
 
 
 def _is_learning(plan: Plan, now: Tally) -> bool:
-    return (
-        plan.learns != "never"
-        and now.attempts < plan.learns_until
-        and now.failures < min(_MOST_FAILURES, now.passes + _LEAD_OF_FAILURES)
-    )
+    return plan.learns != "never" and _is_open(now, plan.learns_until)
+
+
+def _is_open(now: Tally, most: int) -> bool:
+    """Whether more attempts would tell more about how far the case can be trusted."""
+    too_many = min(_MOST_FAILURES, now.passes + _LEAD_OF_FAILURES)
+    return now.attempts < most and now.failures < too_many
 
 
 def surely_needed(plan: Plan, now: Tally) -> int:

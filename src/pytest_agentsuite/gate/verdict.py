@@ -92,7 +92,7 @@ def _hold_to_bars(run: Run, baseline: Baseline, verdict: Verdict) -> None:
     ]
     regressed = sum(delta.change == "regressed" for delta in run.changes)
     if fallen and len(fallen) + regressed > run.policy.allowed_regressions:
-        verdict.trips.append(Trip("fallen", f"too few passes for this baseline: {some(fallen, 3)}"))
+        verdict.trips.append(Trip("fallen", f"too few passes for this baseline: {some(fallen)}"))
     verdict.trips += declines(run, bars)
     if run.shard:
         verdict.notes.append('a decline over all shards shows only in "agentsuite merge"')

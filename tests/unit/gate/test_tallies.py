@@ -72,6 +72,8 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (old("1/1"), "++" + "-" * 9 + "+" * 9, {"trials": "auto"}, "passed 3/8 from 1/1"),
         (old("30/32", "16/16"), "+", {}, "passed 31/33 from 16/16"),
         (old("0/0", outcome="passed"), "+", {}, "passed 1/1"),
+        (old("1/1"), "+" * 3 + "-" * 6 + "+" * 99, {"trials": "auto"}, "passed 4/10 from 1/1"),
+        (old("1/1"), "+" * 4 + "-" * 6 + "+" * 99, {"trials": "auto"}, "passed 5/11 from 1/1"),
         (old("9/9"), "+", {}, "passed 10/10 from 9/9"),
         (old("9/9", "1/1"), "+", {}, "passed 10/10 from 1/1"),
         (old("9/10", "1/1"), "+", {}, "passed 10/11 from 9/10"),
