@@ -106,7 +106,7 @@ def test_the_readme_word_for_word(shop):
         assert (shop.root / name).read_text().startswith(shown.partition("\n")[2])
     assert "pytest_agentsuite" not in (shop.root / "support.py").read_text()
 
-    [block], [output] = blocks("README.md", "console"), blocks("README.md", "text")
+    [block, _], [output] = blocks("README.md", "console"), blocks("README.md", "text")
     install, enter, save, edit, gate = block.splitlines()
     assert (install, enter) == ('pip install ".[watch]" openai', "cd examples/shop")
     assert shop.run(*shlex.split(save)[1:]).ret == 0
@@ -119,6 +119,15 @@ def test_the_readme_word_for_word(shop):
     assert [line for line in output.splitlines() if line.strip("- ") not in printed] == ["..."]
     # One case pins the tool and the other forbids it.
     assert not (shop.root / "refunds.log").exists()
+
+
+def test_the_readme_and_the_guide_give_one_way_for_random_agents(shop):
+    block = blocks("README.md", "console")[1]
+    assert block == blocks("docs/guide/random-agents.md", "console")[0]
+    record, gate = (shlex.split(line)[1:] for line in block.splitlines())
+    assert shop.run(*record, "-k", "late-order").ret == 0
+    ran = shop.run(*gate)
+    assert (ran.ret, "protected: 1 of 1 passing case" in ran.text) == (0, True), ran.text
 
 
 def test_the_scripted_model_obeys_each_sentence_of_the_prompt(shop):

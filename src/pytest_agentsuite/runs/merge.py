@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.saving import Saved
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.run import Coverage, Run, Sources
+from pytest_agentsuite.records.run import Coverage, Run
+from pytest_agentsuite.records.sources import Sources
 from pytest_agentsuite.runs import ShelfFor, baseline_behind, difference, save_stored
 from pytest_agentsuite.runs.before import Copies, keep_before, keep_blame
 from pytest_agentsuite.runs.sources import differences

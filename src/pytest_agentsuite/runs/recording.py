@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import Brief, Key, is_worse
-from pytest_agentsuite.records.run import Run, Sources, Trials
+from pytest_agentsuite.records.run import Run, Trials
+from pytest_agentsuite.records.sources import Sources
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runs import difference

@@ -19,7 +19,8 @@ from typing import Any
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.placeholders import fill_text
-from pytest_agentsuite.records.run import Run, Sources
+from pytest_agentsuite.records.run import Run
+from pytest_agentsuite.records.sources import Sources
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import holds_transcripts, layout, runs
 from pytest_agentsuite.suite.config import expand

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from pytest_agentsuite import storage
 from pytest_agentsuite.errors import SuiteError, describe
 from pytest_agentsuite.records.result import Brief, Key, Result
-from pytest_agentsuite.records.run import Delta, Run, Sources
+from pytest_agentsuite.records.run import Delta, Run
+from pytest_agentsuite.records.sources import Sources
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import (
     brief_from,
