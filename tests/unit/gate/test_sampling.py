@@ -8,7 +8,7 @@ from gating import GOOD, KEY, U_SHAPED, baseline_of, entry, plan_for, play, play
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_agentsuite.gate.sampling import Plan, Planner, decide, surely_needed
+from pytest_agentsuite.gate.sampling import Plan, Planner, decide, surely_needed, without_reruns
 from pytest_agentsuite.records.result import Tally
 from pytest_agentsuite.records.run import Confirm, Policy
 
@@ -136,6 +136,12 @@ def test_a_gated_run_learns_only_the_rates_that_it_needs(before, options, script
 def test_a_regrade_keeps_the_runs_verdict_only_where_the_bars_leave_it_open():
     plan = dataclasses.replace(plan_for("1/1"), settled=(Tally(0, 7), "failed"))
     assert (play(plan, "-"), play(plan, "------+")) == ("failed 0/7", "passed 1/7")
+
+
+@pytest.mark.parametrize(("script", "kept"), [("++++------+", "4/10"), ("+----+", "1/5")])
+def test_with_auto_the_reruns_begin_where_learning_ends(script, kept):
+    now = played(Plan(trials=30), script)
+    assert without_reruns(now, entry("a", "1/1"), "auto") == tally(kept)
 
 
 def test_a_plan_knows_only_a_pass_of_the_baseline():
