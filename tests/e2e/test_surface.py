@@ -167,7 +167,7 @@ STORED = {
         tokens tool_calls xfail""",
     "row.tool_calls": """args denied duration error executed maybe_earlier received result start
         tool unknown""",
-    "row.checks": "actual definition detail expected message name outcome turn unforgivable",
+    "row.checks": "actual definition detail expected message name outcome score turn unforgivable",
     "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
         false_positive findings graded number outcome output reason retries seed thinking tool_calls
         turns usage""",

@@ -1,6 +1,6 @@
 """What a check gets to see of an attempt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,8 @@ class Observation:
     _calls: list[ToolCall] | None = field(repr=False)
     _workspace: Workspace | None = field(repr=False)
     _grading: Grading = field(repr=False)
+    _turns: Sequence["Observation"] = field(default=(), repr=False)
+    """Each turn so far by itself, the latest too. Empty in the first turn."""
 
     @property
     def text(self) -> str:

@@ -144,6 +144,8 @@ class CheckResult:
     """A fingerprint of the check's value, to tell on a regrade that it was edited."""
     unforgivable: bool = False
     """True for a denied call or a leak. The case then fails even if other attempts pass."""
+    score: float | None = None
+    """From 0 to 1, if the check gives one."""
 
 
 @dataclass

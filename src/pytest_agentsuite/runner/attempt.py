@@ -33,15 +33,14 @@ if TYPE_CHECKING:
 class BaseAsker:
     """The part of an `Asker` that is the same for a live attempt and a stored one."""
 
-    _last: Observation
-    """The latest turn."""
-
     def __init__(self, attempt: Attempt, grading: Grading, fixture_mode: FixtureMode) -> None:
         self.seed, self.timeout, self.fixture_mode = attempt.seed, grading.timeout, fixture_mode
         self.review: Review | None = None
         self.attempt = attempt
         self._grading = grading
         self._workspaces: list[Workspace] = []
+        self._seen: list[Observation] = []
+        """Each turn by itself."""
         self._blind = False
         """The tool calls of some turn are unknown."""
 
@@ -50,7 +49,9 @@ class BaseAsker:
         return self._workspaces[-1]
 
     def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
-        attempt, seen = self.attempt, self._last
+        attempt, seen = self.attempt, self._seen[-1]
+        if len(self._seen) > 1:
+            seen = dataclasses.replace(seen, _turns=tuple(self._seen))
         if turn is None and len(attempt.turns) > 1:
             calls = None if self._blind else attempt.tool_calls
             seen = dataclasses.replace(
@@ -278,7 +279,7 @@ class _LiveAsker(BaseAsker):
                 raise Unverifiable(
                     f"allowed_tools and tool_results cannot be kept: {NO_MODEL_CALL}"
                 )
-        self._last = Observation(
+        seen = Observation(
             input,
             output,
             findings,
@@ -291,7 +292,8 @@ class _LiveAsker(BaseAsker):
             workspace,
             self._grading,
         )
-        return self._last
+        self._seen.append(seen)
+        return seen
 
     def _add(
         self, turn: Turn, calls: list[ToolCall] | None, findings: Any, confidence: float | None

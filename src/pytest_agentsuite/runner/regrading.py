@@ -118,7 +118,7 @@ class StoredAsker(BaseAsker):
         if not (turn := next(self._turns, None)):
             raise _TooFewTurns
         self._calls_taken += turn.calls
-        self._last = Observation(
+        seen = Observation(
             turn.input,
             turn.output,
             old.findings,
@@ -131,7 +131,8 @@ class StoredAsker(BaseAsker):
             None,
             self._grading,
         )
-        return self._last
+        self._seen.append(seen)
+        return seen
 
     def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
         problem = self._stale.of_cost if "cost" in check.traits.reads else None
