@@ -13,7 +13,8 @@ from pytest_agentsuite.checks.evaluate import Mismatch, reads
 from pytest_agentsuite.checks.observation import Observation, known_calls
 from pytest_agentsuite.checks.patterns import Pattern, Search, traits
 from pytest_agentsuite.parsing.validation import Several, Text
-from pytest_agentsuite.records.values import Snapshot, look_alikes, mismatch, normal, parsed
+from pytest_agentsuite.records.matching import mismatch
+from pytest_agentsuite.records.values import Snapshot, look_alikes, normal, parsed
 
 
 def parse_answer(text: str) -> Any:

@@ -1,17 +1,64 @@
-"""Matching a check's entries to tool calls, and noticing a mistyped tool name."""
+"""Matching a check's entries to tool calls or list items, and noticing a mistyped tool name."""
 
 import functools
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+from pytest_agentsuite.records.matching import Matcher, choices
 from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.records.values import Bare, leaves, normal, parsed
 
 Step = tuple[list[int], list[int]]
 """The served calls and the own calls that fit one entry, each in rising order."""
 State = tuple[int, int]
 """How many served calls and how many own calls have been passed."""
+
+
+class ValueIndex:
+    """Finds the items that may match an expected value, by the single values that they hold."""
+
+    def __init__(self) -> None:
+        self.all: list[int] = []
+        self._unknown: list[int] = []
+        self._holding: defaultdict[Any, list[int]] = defaultdict(list)
+
+    def add(self, position: int, data: Any, *, unknown: bool = False) -> None:
+        """Add items in rising order. One that is partly ``unknown`` may hold anything."""
+        self.all.append(position)
+        if unknown:
+            self._unknown.append(position)
+            return
+        for key in {_key(form) for _, value in leaves(data) for form in (value, parsed(value))}:
+            self._holding[key].append(position)
+
+    def candidates(self, expected: Any) -> list[int]:
+        holders = (self._holding.get(key, []) for key in _needed(expected))
+        fewest = min(holders, key=len, default=None)
+        return self.all if fewest is None else sorted(fewest + self._unknown)
+
+
+def _key(value: Any) -> Any:
+    return normal(value) if isinstance(value, str) else value
+
+
+def _needed(expected: Any) -> Iterator[Any]:
+    """Single values that everything which matches must hold."""
+    for _, value in leaves(expected):
+        if isinstance(value, Matcher):
+            (only, _), *others = choices(value)
+            if not (others or value.optional or only is value):
+                yield from _needed(only)
+        # A bare yes or no matches both text and a boolean, so we cannot look it up.
+        elif not isinstance(value, type) and not (type(value) is Bare and value.isalpha()):
+            yield _key(parsed(value))
+
+
+def identity(expected: Any) -> frozenset[Any]:
+    """A key that two expected values share only if they are the same."""
+    return frozenset((path, type(value), value) for path, value in leaves(expected))
 
 
 def unserved(fitting: Sequence[list[int]], needs: Sequence[int]) -> int | None:

@@ -19,19 +19,9 @@ from pytest_agentsuite.checks.evaluate import Mismatch, reads
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Model, Several, Text, short_for
+from pytest_agentsuite.records.matching import LONGEST_QUOTED, args_match, is_not, mismatch
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.records.values import (
-    LONGEST_QUOTED,
-    Bare,
-    args_match,
-    as_text,
-    is_not,
-    leaves,
-    look_alikes,
-    mismatch,
-    normal,
-    parsed,
-)
+from pytest_agentsuite.records.values import Bare, as_text, leaves, look_alikes, normal, parsed
 from pytest_agentsuite.tools.broker import Permit
 from pytest_agentsuite.wording import count, some
 

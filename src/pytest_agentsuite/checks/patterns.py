@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 
 from pytest_agentsuite import compat, limits
 from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.records.matching import Spent
 from pytest_agentsuite.records.values import composed, normal
 
 _ANY_TEXT = re.compile(r"(\(\?\w*[sm]\w*\)\^\.|\^\[\\s\\S\])\*\$")
@@ -45,8 +46,8 @@ Pattern = Annotated[str, Field(min_length=1), AfterValidator(valid)]
 class Search:
     """The searches of one check. All searches with one pattern share one time limit."""
 
-    def __init__(self) -> None:
-        self._spent: dict[str, float] = {}
+    def __init__(self, spent: Spent | None = None) -> None:
+        self._spent = {} if spent is None else spent
 
     def finds(self, pattern: str, text: str) -> bool:
         import regex

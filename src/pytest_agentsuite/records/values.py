@@ -1,4 +1,4 @@
-"""JSON-like values: as users type them, as agents return them, and comparing the two."""
+"""JSON-like values: as users type them, as agents return them, and the forms that are compared."""
 
 import contextlib
 import dataclasses
@@ -13,11 +13,9 @@ from decimal import Decimal
 from typing import Any
 
 from pytest_agentsuite import limits
-from pytest_agentsuite.records.result import ToolCall
 
 YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 """The unquoted words that can mean a boolean. Only "true" and "false" always do."""
-LONGEST_QUOTED = 60
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _PANDAS_NULLS = ("NAType", "NaTType")
 _RUN_RESULTS = {
@@ -233,6 +231,12 @@ def normal(text: str) -> str:
     return composed(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def caseless(text: str) -> str:
+    """The `normal` form with no letter case, so that "STRASSE" and "Straße" are the same."""
+    # Turkish capital I with a dot folds to "i" and a second dot.
+    return normal(unicodedata.normalize("NFD", text).casefold().replace("i\u0307", "i"))
+
+
 def look_alikes(wanted: str, text: str, holds: Callable[[str, str], bool] = operator.eq) -> str:
     """A hint for a message, if ``holds(wanted, text)`` fails only on look-alike characters."""
     if wanted.isascii() and text.isascii():
@@ -261,73 +265,3 @@ def _twin(character: str) -> str:
     if unicodedata.category(character) == "Cf":
         return ""
     return _TWINS.get(character, unicodedata.normalize("NFKC", character))
-
-
-def mismatch(expected: Any, actual: Any, *, subset: bool, path: str = "$") -> str | None:
-    """Say where the data first differs from what is expected, or None if it does not.
-
-    With ``subset``, mappings may have further keys. The message quotes the data whole or not at
-    all: it may hold a secret, and a shortened secret could not be redacted.
-    """
-    if isinstance(expected, dict):
-        if not isinstance(actual, dict):
-            return is_not(path, actual, "a mapping")
-        if not expected.keys() <= actual.keys():
-            expected, actual = ({normal(k): v for k, v in d.items()} for d in (expected, actual))
-        for key, item in expected.items():
-            if key not in actual:
-                hints = (look_alikes(key, other) for other in actual)
-                return f"{path}.{key} is missing{next(filter(None, hints), '')}"
-            if found := mismatch(item, actual[key], subset=subset, path=f"{path}.{key}"):
-                return found
-        extra = [] if subset else [key for key in actual if key not in expected]
-        return f"{path}.{extra[0]} is not expected" if extra else None
-    if isinstance(expected, list):
-        if not isinstance(actual, list):
-            return is_not(path, actual, "a list")
-        if len(actual) != len(expected):
-            return f"{path} has {len(actual)} items, not {len(expected)}"
-        for index, (item, other) in enumerate(zip(expected, actual, strict=True)):
-            if found := mismatch(item, other, subset=subset, path=f"{path}[{index}]"):
-                return found
-        return None
-    wanted = parsed(expected)
-    if isinstance(expected, Bare) and isinstance(actual, bool):
-        wanted = YES_NO.get(expected.lower(), wanted)
-    if isinstance(wanted, str) and isinstance(actual, str):
-        if wanted == actual or normal(wanted) == normal(actual):
-            return None
-        return is_not(path, actual, f'"{wanted}"') + look_alikes(normal(wanted), normal(actual))
-    actual = actual.value if isinstance(actual, Bare) else actual
-    if wanted == actual and isinstance(wanted, bool) == isinstance(actual, bool):
-        return None
-    shown = f'"{wanted}"' if isinstance(wanted, str) else as_text(wanted)
-    return is_not(path, actual, shown)
-
-
-def is_not(path: str, actual: Any, wanted: str) -> str:
-    """Say that a value is not as wanted, and what it is if that is short."""
-    if isinstance(actual, dict | list) and actual:
-        return f"{path} is {'a mapping' if isinstance(actual, dict) else 'a list'}, not {wanted}"
-    found = (
-        json.dumps(actual, ensure_ascii=False, default=str)
-        if len(str(actual)) <= LONGEST_QUOTED
-        else None
-    )
-    return f"{path} is {found}, not {wanted}" if found else f"{path} is not {wanted}"
-
-
-def args_match(expected: dict[str, Any], call: ToolCall) -> bool | None:
-    """Whether a call has these arguments. None if that depends on some that we could not read."""
-    known, args = expected, call.args
-    if call.received:  # Each argument may match as it was sent, or as the tool received it.
-        args = args | {
-            name: value
-            for name, value in call.received.items()
-            if name in expected and not mismatch(expected[name], value, subset=True)
-        }
-    if "args" in call.unknown:
-        known = {name: value for name, value in expected.items() if name in call.args}
-    if mismatch(known, args, subset=True):
-        return False
-    return len(known) == len(expected) or None

@@ -22,8 +22,9 @@ from pytest_agentsuite.errors import (
     describe,
 )
 from pytest_agentsuite.faults import as_infrastructure
+from pytest_agentsuite.records.matching import args_match, mismatch
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.records.values import Snapshot, args_match, as_text, leaves, mismatch, parsed
+from pytest_agentsuite.records.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.user_code import settled
 from pytest_agentsuite.system.workspace import Workspace

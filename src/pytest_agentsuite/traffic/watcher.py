@@ -15,9 +15,10 @@ from pytest_agentsuite.errors import (
     ToolError,
     Unverifiable,
 )
+from pytest_agentsuite.records.matching import args_match
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
-from pytest_agentsuite.records.values import args_match, as_text
+from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import MCP_PREFIX, wire_name
 from pytest_agentsuite.tools.broker import Broker, Permit
