@@ -10,8 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pytest_agentsuite.checks import answer
-from pytest_agentsuite.checks.evaluate import Mismatch, call_user, reads, within_timeout
+from pytest_agentsuite.checks import answer, scores
+from pytest_agentsuite.checks.evaluate import (
+    Because,
+    Mismatch,
+    call_user,
+    is_bool,
+    reads,
+    within_timeout,
+)
 from pytest_agentsuite.checks.observation import Observation, grading_of
 from pytest_agentsuite.checks.patterns import Pattern, Search
 from pytest_agentsuite.errors import Unverifiable
@@ -23,8 +30,9 @@ from pytest_agentsuite.system.workspace import portable
 
 
 class Function(Model):
-    call: user_code.Reference
+    call: user_code.Target
     args: dict[str, Data] = {}
+    min_score: scores.MinScore | None = None
 
 
 def _cannot_be_called(wanted: Function, _: object) -> Iterator[str]:
@@ -35,12 +43,38 @@ def _cannot_be_called(wanted: Function, _: object) -> Iterator[str]:
     except Unverifiable as error:
         yield str(error)
     except TypeError as error:
-        yield f"{wanted.call} must take (seen, **args): {error}"
+        yield f"{user_code.name_of(wanted.call)} must take (seen, **args): {error}"
 
 
-@reads("answer", "calls", "workspace", "code", problems=_cannot_be_called)
+def _function_doubts(wanted: Function, _: object) -> Iterator[str]:
+    return scores.doubts(wanted.min_score)
+
+
+@reads("answer", "calls", "workspace", "code", problems=_cannot_be_called, doubts=_function_doubts)
 def python(seen: Observation, function: Annotated[Function, short_for("call")]) -> Any:
-    return call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
+    returned = call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
+    if function.min_score is not None:
+        return _scored(returned, function.min_score, user_code.name_of(function.call))
+    if scores.is_number(returned):
+        raise Unverifiable(
+            f"the check returned a {type(returned).__name__}; if that is a score, give the check "
+            "a min_score, else return True or False"
+        )
+    return returned
+
+
+def _scored(returned: Any, min_score: float, name: str) -> Because:
+    score = float(returned) if is_bool(returned) else scores.as_score(returned)
+    if score is None:
+        is_short = returned is None or scores.is_number(returned)
+        raise Unverifiable(
+            f"{name} returned {returned if is_short else f'a {type(returned).__name__}'}; "
+            "with min_score, it must return a number from 0 to 1"
+        )
+    passed, words = scores.against(score, min_score)
+    if not passed:
+        raise Mismatch(f"{name} {words}", score=score)
+    return Because(f"{name} {words}", score=score)
 
 
 _HAS_PLACE = r"[\w-]\.\w+(:\d+|\(\d+[,)])"

@@ -63,12 +63,14 @@ class Mismatch(AssertionError):
         actual: Any = None,
         detail: str = "",
         unforgivable: bool = False,
+        score: float | None = None,
     ) -> None:
         super().__init__(message)
         self.expected = expected
         self.actual = actual
         self.detail = detail
         self.unforgivable = unforgivable
+        self.score = score
 
 
 class Because(NamedTuple):
@@ -76,6 +78,7 @@ class Because(NamedTuple):
 
     reason: str
     detail: str = ""
+    score: float | None = None
 
 
 @dataclass
@@ -108,7 +111,7 @@ class Check(NamedTuple):
             else:
                 returned = call_user(seen, lambda: self.function(seen, self.value))
             if isinstance(returned, Because):
-                result.message, result.detail = returned
+                result.message, result.detail, result.score = returned
             elif returned is not None and not _truth(returned):
                 result.outcome, result.message = "failed", "returned False"
         except NotStored:
@@ -117,6 +120,7 @@ class Check(NamedTuple):
             result.outcome, result.message = "failed", str(mismatch)
             result.expected, result.actual = mismatch.expected, mismatch.actual
             result.detail, result.unforgivable = mismatch.detail, mismatch.unforgivable
+            result.score = mismatch.score
         except (Unverifiable, AgentFailure) as error:
             result.outcome, result.message, result.detail = "error", str(error), error.detail
         except Exception as error:
@@ -150,9 +154,14 @@ def within_timeout(seen: Observation, function: Callable[[], Any]) -> Any:
         raise
 
 
+def is_bool(value: Any) -> bool:
+    """numpy's counts too."""
+    return type(value).__name__ in ("bool", "bool_")
+
+
 def _truth(returned: Any) -> bool:
     # Any truthy value would let a check that returns its complaint as text always pass.
-    if type(returned).__name__ not in ("bool", "bool_"):
+    if not is_bool(returned):
         raise Unverifiable(
             f"the check returned a {type(returned).__name__}; return True or False, or use assert"
         )

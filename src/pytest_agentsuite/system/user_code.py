@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NoReturn
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, GetPydanticSchema, WrapValidator
 
 from pytest_agentsuite import compat
 from pytest_agentsuite.errors import Unverifiable, describe
@@ -24,10 +24,22 @@ def _reference(text: str) -> str:
 
 
 Reference = Annotated[str, AfterValidator(_reference)]
+Target = Annotated[
+    str | Callable[..., Any],
+    GetPydanticSchema(lambda _, schema_of: schema_of(Reference)),
+    WrapValidator(lambda value, as_reference: value if callable(value) else as_reference(value)),
+]
+"""A `Reference`, or the function itself, which only Python can give and no schema describes."""
 
 
-def load(reference: str) -> Any:
+def name_of(target: Target) -> str:
+    return target if isinstance(target, str) else getattr(target, "__name__", "the function")
+
+
+def load(reference: Target) -> Any:
     """The callable that ``module:name`` names."""
+    if callable(reference):
+        return reference
     module, _, path = reference.partition(":")
     try:
         found: Any = importlib.import_module(module)
