@@ -13,6 +13,7 @@ BUILT_IN = {
         "contains": "answer:contains",
         "equals": "answer:equals",
         "file": "files:file",
+        "icontains": "answer:icontains",
         "json": "answer:json_subset",
         "judge": "judge:judge",
         "max_calls": "calls:max_calls",
@@ -22,6 +23,7 @@ BUILT_IN = {
         "no_secrets": "bounds:no_secrets",
         "not_called": "calls:not_called",
         "not_contains": "answer:not_contains",
+        "not_icontains": "answer:not_icontains",
         "order": "calls:order",
         "python": "code:python",
         "regex": "answer:regex",
@@ -29,3 +31,6 @@ BUILT_IN = {
     }.items()
 }
 """By name, so that each is imported only if a case uses it."""
+
+GIVE_WAY = frozenset({"icontains", "not_icontains"})
+"""Checks that came after the first release. A user's own check of that name replaces ours."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, GetPydanticSchema
 
-from pytest_agentsuite.records.matching import IS, Args, choices, is_optional
+from pytest_agentsuite.records.matching import IS, Args, Matcher, choices, is_optional
 
 
 def is_approx(value: Any) -> bool:
@@ -40,9 +40,16 @@ def read_args(value: Any) -> Any:
     return expected
 
 
+def read_text(value: Any) -> Any:
+    if not isinstance(expected := read_value(value), str | Matcher):
+        raise ValueError("must be text; put it in quotes")
+    return str(expected) if isinstance(expected, str) else expected
+
+
+_AS_TYPED = GetPydanticSchema(lambda _, schema_of: schema_of(Any))
+
 Expected = Annotated[Any, AfterValidator(read_value)]
 """Any value as it was typed. Compare it with `mismatch`, and store it with `written`."""
-ExpectedArgs = Annotated[
-    Args, GetPydanticSchema(lambda _, schema_of: schema_of(Any)), AfterValidator(read_args)
-]
+ExpectedText = Annotated[str | Matcher, _AS_TYPED, AfterValidator(read_text)]
+ExpectedArgs = Annotated[Args, _AS_TYPED, AfterValidator(read_args)]
 """The ``args`` of a call or a pin. It may itself be a matcher. Compare it with `args_match`."""

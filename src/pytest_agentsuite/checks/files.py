@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pytest_agentsuite.checks import answer
 from pytest_agentsuite.checks.evaluate import Mismatch, reads
+from pytest_agentsuite.checks.expected import ExpectedText
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.text import decode, read_bytes
@@ -30,7 +31,7 @@ WorkspacePath = Annotated[Text, AfterValidator(_relative)]
 class File(Model):
     path: WorkspacePath
     exists: bool = True
-    equals: str = ""
+    equals: ExpectedText = ""
     contains: answer.Texts = []
     not_contains: answer.Texts = []
     regex: answer.Patterns = []
@@ -52,6 +53,7 @@ Files = Annotated[Several[Annotated[File, short_for("path")]], Field(min_length=
 def _file_doubts(wanted: list[File], _: object) -> Iterator[str]:
     for want in wanted:
         yield from answer.pattern_doubts(want.regex)
+        yield from answer.matcher_doubts(want.equals)
         if not want.exists and not set("*?").isdisjoint(want.path):
             yield f'"{want.path}" is read as one name, so it cannot fail; changed_only takes globs'
 

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    WithJsonSchema,
+    model_validator,
+)
 
 from pytest_agentsuite.checks import matchers
 from pytest_agentsuite.checks.expected import Expected, is_approx, read_member
@@ -14,7 +21,7 @@ from pytest_agentsuite.parsing.validation import Model, Text
 from pytest_agentsuite.records.matching import IS, Matcher, written
 from pytest_agentsuite.records.values import Snapshot, leaves
 
-_KINDS = (
+KINDS = (
     ("one_of",),
     ("regex", "contains"),
     ("near", "at_least", "at_most"),
@@ -37,7 +44,7 @@ def _data(value: Any) -> Any:
     return value
 
 
-Number = Annotated[Any, AfterValidator(_number), Field(json_schema_extra={"type": "number"})]
+Number = Annotated[Any, AfterValidator(_number), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Is(Model):
@@ -61,11 +68,11 @@ class Is(Model):
     @model_validator(mode="after")
     def _says_one_thing(self) -> "Is":
         given = self.model_fields_set
-        kinds = [next(k for k in keys if k in given) for keys in _KINDS if given.intersection(keys)]
+        kinds = [next(k for k in keys if k in given) for keys in KINDS if given.intersection(keys)]
         if ("near" in given) != ("within" in given):
             raise ValueError("needs both near and within, like {near: 0.3, within: 0.01}")
         if not kinds:
-            keys = ", ".join(key for keys in _KINDS for key in keys)
+            keys = ", ".join(key for keys in KINDS for key in keys)
             raise ValueError(f"matches everything, so it cannot fail; give one of {keys}")
         if len(kinds) > 1:
             raise ValueError(f"has both {kinds[0]} and {kinds[1]}; keep one, or nest them")

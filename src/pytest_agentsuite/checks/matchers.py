@@ -27,7 +27,7 @@ from pytest_agentsuite.records.values import Bare, caseless, look_alikes, normal
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,9})?").fullmatch
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
-_NOT_FINITE = ("inf", "-inf", "nan")
+_INFINITE = ("inf", "-inf")
 """The text that such a float becomes when we copy an agent's data."""
 
 
@@ -95,6 +95,10 @@ class Words(Matcher):
             return is_not(path, actual, str(self))
         return None
 
+    @property
+    def only_pattern(self) -> str:
+        return "" if self.part else self.pattern
+
     def _form(self, text: str) -> str:
         return caseless(text) if self.ignore_case else normal(text)
 
@@ -133,7 +137,9 @@ class Range(Matcher):
             raise ValueError(f"cannot pass, as no number is {self}; correct the bounds")
 
     def mismatch(self, actual: Any, subset: bool, path: str, spent: Spent) -> str | None:
-        if (number := as_number(actual)) is None:
+        # Infinity is above every at_least, so that a not_called with a limit catches it.
+        number = Decimal(actual) if actual in _INFINITE else as_number(actual)
+        if number is None:
             return is_not(path, actual, f"a number that is {self}")
         return None if self._low <= number <= self._high else is_not(path, actual, str(self))
 
@@ -160,7 +166,7 @@ class Approx(Matcher):
         self.written = repr(approx)
 
     def mismatch(self, actual: Any, subset: bool, path: str, spent: Spent) -> str | None:
-        is_number = type(actual) in (int, float, Bare) or actual in _NOT_FINITE
+        is_number = type(actual) in (int, float, Bare) or actual in (*_INFINITE, "nan")
         if is_number and self._kind(str(actual)) == self._approx:
             return None
         return is_not(path, actual, str(self))

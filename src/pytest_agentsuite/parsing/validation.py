@@ -20,6 +20,7 @@ from pydantic_core import ErrorDetails
 
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import line_of
+from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import parsed
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ _WANTED = {
     "too_short": "is empty; give at least one, or remove the key",
     "string_too_short": "is empty; give some text, or remove the key",
 }
+_NO_MATCHER = f"takes no matcher; {IS} is for equals, json, and the args and result of a call"
 
 
 class _Unknown(NamedTuple):
@@ -158,6 +160,8 @@ def validate(validator: Callable[[Any], T], data: Any, place: Place) -> T:
 def _word(error: ErrorDetails, data: Any, place: Place) -> str:
     where = place._replace(line=line_of(data, error["loc"], place.line))
     path = [step for step in (place.key, *error["loc"]) if step and isinstance(step, str)]
+    if refused := _refused_matcher(error, path):
+        return Problem(where, f"{'.'.join(refused)} {_NO_MATCHER}")
     if error["type"] in ("extra_forbidden", "missing"):
         *parents, key = path or [""]
         inside = f" in {'.'.join(parents)}" if parents else ""
@@ -174,6 +178,16 @@ def _word(error: ErrorDetails, data: Any, place: Place) -> str:
         message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
         problem = _WANTED.get(error["type"], message.split(", unable to")[0])
     return Problem(where, f"{'.'.join(path)} {problem}" if path else problem)
+
+
+def _refused_matcher(error: ErrorDetails, path: list[str]) -> list[str]:
+    """The path of a place that takes no matcher, if the error is that it was given one."""
+    if error["type"] == "value_error":  # Our own validators say what is wrong.
+        return []
+    given = error["input"]
+    if path[-1:] == [IS] and (error["type"] == "extra_forbidden" or isinstance(given, dict)):
+        return path[:-1]
+    return path if error["type"] != "missing" and isinstance(given, dict) and IS in given else []
 
 
 def parameter_type(function: Callable[..., Any], index: int) -> Any:

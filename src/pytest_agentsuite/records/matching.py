@@ -10,7 +10,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.records.values import YES_NO, Bare, as_text, look_alikes, normal, parsed
+from pytest_agentsuite.records.values import (
+    YES_NO,
+    Bare,
+    as_text,
+    leaves,
+    look_alikes,
+    normal,
+    parsed,
+)
 
 IS = "$is"
 LONGEST_QUOTED = 60
@@ -59,6 +67,10 @@ def is_optional(expected: Any) -> bool:
     return isinstance(expected, Matcher) and expected.optional
 
 
+def holds_matcher(expected: Any) -> bool:
+    return any(isinstance(value, Matcher) for _, value in leaves(expected))
+
+
 def written(expected: Any) -> Any:
     """An expected value as plain data, which can be stored."""
     if isinstance(expected, dict):
@@ -101,7 +113,8 @@ def mismatch(
                     return found
             elif not is_optional(item):
                 hints = (look_alikes(key, other) for other in actual)
-                return f"{at} is missing{next(filter(None, hints), '')}"
+                should = f"; expected {item}" if isinstance(item, Matcher) else ""
+                return f"{at} is missing{next(filter(None, hints), '')}{should}"
         extra = [] if subset else [key for key in actual if key not in expected]
         return f"{path}.{extra[0]} is not expected" if extra else None
     if isinstance(expected, list):

@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from decimal import Decimal
@@ -206,7 +207,7 @@ class Snapshot:
 
 
 _LOOKS_LIKE = {
-    "'": "\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4",
+    "'": "\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4\u2039\u203a",
     '"': "\u201c\u201d\u201e\u201f\u2033\u00ab\u00bb",
     "-": "\u2010\u2011\u2012\u2013\u2014\u2015\u2212",
     "x": "\u00d7",
@@ -220,6 +221,7 @@ _TWINS = {other: twin for twin, others in _LOOKS_LIKE.items() for other in other
     )
 )
 _MOST_SUSPECTS = 60
+_WHITE_SPACE = re.compile(r"\s+")
 
 
 def composed(text: str) -> str:
@@ -235,6 +237,24 @@ def caseless(text: str) -> str:
     """The `normal` form with no letter case, so that "STRASSE" and "Straße" are the same."""
     # Turkish capital I with a dot folds to "i" and a second dot.
     return normal(unicodedata.normalize("NFD", text).casefold().replace("i\u0307", "i"))
+
+
+def loose(text: str) -> str:
+    """The `caseless` form with plain quotes, dashes and letters, and one space for white space."""
+    if not text.isascii():
+        text = text.translate({ord(character): _plain(character) for character in set(text)})
+    return _WHITE_SPACE.sub(" ", caseless(text))
+
+
+@functools.lru_cache(4096)
+def _plain(character: str) -> str:
+    if unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>")):
+        return character  # Or 10² would be 102.
+    twin = _twin(character)
+    if twin != character and twin in ("'", '"', "-", ""):
+        return twin
+    wide = unicodedata.normalize("NFKC", character)
+    return "-" if unicodedata.category(wide[0]) == "Pd" else wide
 
 
 def look_alikes(wanted: str, text: str, holds: Callable[[str, str], bool] = operator.eq) -> str:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports.diffs import compare, written
@@ -81,6 +82,7 @@ def _check(check: CheckResult, answer: Any) -> Iterator[str]:
             check.actual, str
         )
         alike &= check.name == "equals" or isinstance(check.actual, str)
+        alike &= f'"{IS}": ' not in expected  # A matcher differs from what it matches, too.
         long = "\n" in expected.strip() or len(expected) > 80
         if alike and long and (lines := compare(expected.strip(), actual.strip(), 2)):
             yield from field("  diff", "\n".join(["(- expected, + actual)", *written(lines)]), 40)

@@ -15,7 +15,7 @@ from unittest import mock
 
 from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
 from pytest_agentsuite.cases import Case
-from pytest_agentsuite.checks.calls import Call
+from pytest_agentsuite.checks.call_search import Call
 from pytest_agentsuite.errors import SuiteError, Unverifiable, require_watch_extra, suggest
 from pytest_agentsuite.parsing import Row, Table, line_of, table
 from pytest_agentsuite.parsing.documents import read_mapping

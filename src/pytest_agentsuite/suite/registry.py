@@ -56,6 +56,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._checks = Kinds(checks.BUILT_IN, 1)
+        self._replaceable = set(checks.GIVE_WAY)
         self._adapters = Kinds(agents.BUILT_IN, 0)
         self._agents: dict[str, CodeAgent] = {}
         self._tools: dict[str, Callable[..., Any]] = {}
@@ -78,8 +79,9 @@ class Registry:
 
     def add_check(self, name: str, function: CheckFunction, /) -> None:
         """Add ``function(seen, value)`` as a check that cases can use under ``expect``."""
-        _refuse_bad("check", name, function, self._checks)
+        _refuse_bad("check", name, function, self._checks.keys() - self._replaceable)
         self._checks[name] = _kind(f'check "{name}"', function, 1, "seen, value")
+        self._replaceable.discard(name)
 
     def add_adapter(self, name: str, factory: agents.AdapterFactory, /) -> None:
         """Add ``factory(settings, root)`` as the adapter of agents that have the key ``name``."""

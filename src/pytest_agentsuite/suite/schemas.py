@@ -8,8 +8,11 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonRef
 
 from pytest_agentsuite.cases import OURS, PREFIX
+from pytest_agentsuite.checks import expected
+from pytest_agentsuite.checks.matcher_keys import KINDS, Is
 from pytest_agentsuite.parsing.validation import parameter_type
-from pytest_agentsuite.records.values import Bare
+from pytest_agentsuite.records.matching import IS
+from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.suite.agents import own_keys
 from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, SharedKeys, TurnKeys
 from pytest_agentsuite.suite.config import AgentSettings, Settings
@@ -26,6 +29,14 @@ _SWITCH_AS_TEXT = {
     "pattern": "^([Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF|[Tt]rue|TRUE|[Ff]alse|FALSE)$",
 }
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+(:-[^}]*)?\}"}
+_EXPECTED = {"$dynamicRef": "#/$defs/expected"}
+"""Becomes a ``$ref`` at the end. Pydantic refuses one to a definition that it did not make."""
+_MATCHED: dict[Any, Schema] = {
+    expected.read_value: _EXPECTED,
+    expected.read_args: _EXPECTED | _MAPPING,
+    expected.read_text: _EXPECTED
+    | {"anyOf": [{"type": ["string", "number", "boolean"]}, _MAPPING | {"required": [IS]}]},
+}
 
 
 class _AsTyped(GenerateJsonSchema):
@@ -61,6 +72,10 @@ class _AsTyped(GenerateJsonSchema):
         elif isinstance(_tried(schema, switch), dict):
             forms.append(self.bool_schema({"type": "bool"}))
         return _either(*forms)
+
+    def function_after_schema(self, schema: Any) -> Schema:
+        matched = _MATCHED.get(schema["function"]["function"])
+        return copy.deepcopy(matched) if matched else super().function_after_schema(schema)
 
     def _part(self, schema: Schema, value: Any, probe: str) -> Schema | None:
         """The schema of the place in ``value`` where the probe stands."""
@@ -115,9 +130,8 @@ class _Parts:
 
     def document(self, title: str, schema: Schema) -> Schema:
         head = {"$schema": GenerateJsonSchema.schema_dialect, "title": title}
-        return (
-            head | {k: v for k, v in schema.items() if k != "title"} | {"$defs": self.definitions}
-        )
+        body = {k: v for k, v in schema.items() if k != "title"} | {"$defs": self.definitions}
+        return {**head, **map_texts(body, lambda text: "$ref" if text in _EXPECTED else text)}
 
 
 def _tried(schema: Any, value: Any) -> Any:
@@ -145,13 +159,32 @@ def _marks(parts: _Parts) -> Schema:
     return parts.define("marks", _several(_either(name_only, with_value)))
 
 
+def _define_expected(parts: _Parts) -> None:
+    """Any data, in which a mapping with the key ``$is`` is a matcher."""
+    keys = parts.body(Is)
+    for key in keys["properties"].values():
+        key.pop("default", None)
+    keys["oneOf"] = [{"anyOf": [{"required": [key]} for key in kind]} for kind in KINDS]
+    keys["dependentRequired"] = {"near": ["within"], "within": ["near"]}
+    parts.define(
+        "expected",
+        {
+            "properties": {IS: parts.of[Is]},
+            "dependentSchemas": {IS: {"maxProperties": 1}},
+            "additionalProperties": _EXPECTED,
+            "items": _EXPECTED,
+        },
+    )
+
+
 def case_schema(registry: Registry) -> Schema:
-    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, *OURS.values())
+    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, Is, *OURS.values())
     checks = {
         name: parameter_type(catalog(registry).checks[name].function, 1)
         for name in catalog(registry).checks
     }
     parts = _Parts({model: model for model in models} | checks)
+    _define_expected(parts)
     named = {"properties": {name: parts.of[name] for name in checks}, "additionalProperties": False}
     expect = parts.define("expect", _several(parts.define("checks", _MAPPING | named)))
     parts.body(TurnKeys)["properties"]["expect"] = expect

@@ -23,6 +23,7 @@ _MAPPINGS = {"input", "files", "tool_results"}
 """These may be spread over columns such as ``input.city``."""
 
 _LOOKS_LISTED = re.compile(r'\[([^,]*,.*|".*")\]').fullmatch
+_HAS_MATCHER = re.compile(r"""(?s)([\[{](.*?[\s{,])??)?["']?\$is["']?\s*:""").match
 _FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#ERROR!", "#SPILL!"}
 
 
@@ -208,6 +209,8 @@ def _value(text: str, column: _Column, name: str, line: int, warnings: list[str]
     key, cell, bare = column.key, column.cell, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
+    if column.is_check and cell != "yaml" and "$is" in bare and _HAS_MATCHER(bare):
+        cell = "yaml"  # As text it would never be found. A check that takes no matcher says so.
     if cell == "one text" and _LOOKS_LISTED(bare):
         raise ValueError(
             f'could be a list or one text; give each text a column, as in "{key} 2", '

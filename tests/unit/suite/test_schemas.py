@@ -38,6 +38,9 @@ def parse(text):
 
 
 GOOD = [
+    "expect: {json: {$ref: a, b: [{$is: {near: 1, within: 1e-3}}]}, icontains: [a, 1]}",
+    "expect: {called: {tool: t, args: {$is: {exactly: {a: {$is: {regex: b, optional: true}}}}}}}",
+    "expect: {file: {path: a, equals: {$is: {one_of: [a]}}}, equals: {$is: {literal: {$is: 1}}}}",
     "expect: {contains: 42, equals: no, not_contains: [a, 1.10, true], regex: x}",
     "expect: [{contains: a}, {contains: b}]",
     "expect: {called: t, not_called: [u, {tool: v, args: {a: 1}}], order: [t, u]}",
@@ -51,6 +54,11 @@ GOOD = [
     "expect: {equals: a}, marks: [{flaky: 2}, {quarantine: {reason: r, until: 2030-01-31}}]",
 ]
 BAD = [
+    "expect: {json: {a: [{$is: {oneof: [1]}}]}}",
+    "expect: {equals: {$is: {any_order: [{$is: {near: 1}}]}}}",
+    "expect: {equals: {$is: {one_of: [1]}, a: 1}}",
+    "expect: {called: {tool: t, args: {a: {$is: {optional: true}}}}}",
+    "expect: {file: {path: a, equals: {a: 1}}}",
     "expect: {contians: a}",
     "expect: [{contains: a}, {equal: b}]",
     "expect: {contains: []}",
