@@ -258,7 +258,7 @@ def test_cells(tmp_path):
         {"a": [{"$is": {"at_least": 1}}]},
         *cells[2:],
     ]
-    assert suite.cases[0].kind.final_checks[1].value == ["Yes"]
+    assert next(iter(suite.cases)).kind.final_checks[1].value == ["Yes"]
     [problem] = load(tmp_path, {"cases/a.csv": f'id,input,not_contains\na,x,"{NEAR}"'}).problems
     assert problem.startswith("cases/a.csv:2: not_contains takes no matcher")
 
