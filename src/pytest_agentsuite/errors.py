@@ -59,6 +59,10 @@ class ToolError(Exception):
     """A tool call could not be served: no such tool, or arguments that do not fit."""
 
 
+class PinnedError(ToolError):
+    """What a pin with ``$raises`` raises. Whatever it says, it is not the infrastructure's."""
+
+
 class ToolDenied(ToolError):
     """The agent called a tool outside the case's ``allowed_tools``, or after its deadline."""
 

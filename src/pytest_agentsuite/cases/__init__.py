@@ -155,7 +155,7 @@ class Case:
     """A fingerprint of all that affects the outcome. Moving the file does not change it."""
     permit: Permit = Permit()  # noqa: RUF009 (it is immutable)
     given: str = ""
-    """A fingerprint of the files and pinned results that the agent gets, if there are any."""
+    """A fingerprint of the files, tools and pinned results that the agent gets, if any."""
     secrets: Sequence[str] = ()
     timeout: float | None = None
     markers: Sequence[Marker] = ()

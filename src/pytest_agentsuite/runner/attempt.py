@@ -22,6 +22,7 @@ from pytest_agentsuite.runner.grading import check_permit, grade
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker
+from pytest_agentsuite.tools.pins import Positions
 
 if TYPE_CHECKING:
     from pytest_agentsuite.runner.replaying import Replay
@@ -150,6 +151,7 @@ class _LiveAsker(BaseAsker):
         guard: "Guard | None",
     ) -> None:
         self._of, self._spending, self._replay = of, spending, replay
+        self._positions = Positions()
         self._outage: InfrastructureError | None = None
         self._tapings = tapings = of.tapings(attempt.seed, replay)
         self._watcher = of.caller.watcher(of.case, tapings.get(AGENT), guard)
@@ -223,7 +225,7 @@ class _LiveAsker(BaseAsker):
         suite, permit, caller = self._of.suite, self._of.case.permit, self._of.caller
         watcher = self._watcher
         with caller.dummies(True):  # A tool's module may build a client as it is imported.
-            broker = Broker(permit, suite.toolbox.serving(permit), workspace)
+            broker = Broker(permit, suite.toolbox.serving(permit), workspace, self._positions)
         task = caller.task(
             input,
             broker,

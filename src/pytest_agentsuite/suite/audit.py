@@ -161,12 +161,15 @@ class Audit:
         described = [(c.tool, c.args) for calls in lists for c in calls if isinstance(c, Call)]
         described += [(tool, pin.args) for tool, pins in case.permit.pinned.items() for pin in pins]
         for tool, args in described:
-            schema = self._schemas.get(tool, {})
-            for name in args if schema.get("additionalProperties") is False else ():
-                if name not in schema["properties"]:
+            own = case.permit.declared.get(tool)
+            schema = own.tool.schema if own else self._schemas.get(tool, {})
+            closed = schema.get("additionalProperties") is False
+            known = schema.get("properties", {})
+            for name in args if closed and "patternProperties" not in schema else ():
+                if name not in known:
                     yield (
                         f'{case.file}:{case.line}: {tool} has no argument "{name}", so no call '
-                        f"can match; {suggest(name, schema['properties'])}"
+                        f"can match; {suggest(name, known)}"
                     )
 
 

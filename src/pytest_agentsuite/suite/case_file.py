@@ -1,5 +1,6 @@
 """Turning the documents of a case file into cases."""
 
+import contextlib
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,17 +15,24 @@ from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Table, line_of, table
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
-from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, read_input
+from pytest_agentsuite.suite.case_keys import (
+    RAISES,
+    SEQUENCE,
+    CaseKeys,
+    FileKeys,
+    SharedKeys,
+    read_input,
+)
+from pytest_agentsuite.suite.case_tools import pin_doubts, read_permit, schema_doubts, told
 from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
-from pytest_agentsuite.tools.broker import Permit, Pin
+from pytest_agentsuite.tools.broker import Permit
 
 DEFAULT_AREA = "default"
 _ADDED_UP = ("expect", "marks", "secrets")
 _NOT_IN_DEFINITION = ("id", "area", "description", "workspace")
 _GIVEN = {"input": 1, "tool_results": 2, "turns": 3}
 """The keys that hold what the agent is given, and how many steps down each value starts."""
-_NO_TOOLS = Permit()
 _LIKE_A_HASH = re.compile(r"(?=.{6})\d+[eE]\d+").fullmatch
 _NAMES_TEXT = re.compile(
     r"version|release|dependenc|(?<![a-z])(python|node|ruby|php|go|java|ios|sdk|tag|section|clause"
@@ -40,6 +48,8 @@ class CaseFile:
         self, path: Path, name: str, root: Path, registry: Registry, tools: Iterable[str] = ()
     ) -> None:
         self._name = name
+        self._is_yaml = path.suffix.lower() not in (".json", ".jsonl")
+        self._is_python = False
         self._kinds = catalog(registry).checks
         self._source = Source(path.parent, root)
         self._loaded = Loaded([], [], self._source.data)
@@ -48,6 +58,7 @@ class CaseFile:
         # By place, as many cases may share one check or pin through defaults or an anchor.
         self._doubted: dict[tuple[Place, int], Check] = {}
         self._pins: dict[Place, list[Permit]] = {}
+        self._declared: dict[Place, list[Permit]] = {}
 
     def load(self, documents: list[Any]) -> Loaded:
         token = source.set(self._source)
@@ -61,13 +72,48 @@ class CaseFile:
         finally:
             source.reset(token)
         self._loaded.problems[:] = dict.fromkeys(self._loaded.problems)
-        self._loaded.warnings[:] = dict.fromkeys([*self._loaded.warnings, *self._warnings()])
+        self._loaded.warnings[:] = self.warnings()
         return self._loaded
 
-    def _warnings(self) -> Iterator[str]:
-        """Warn of checks that cannot fail and of unused pins. Call it when all tools are known."""
+    def read_case(self, raw: dict[str, Any], place: Place) -> Case:
+        """A case that is written in Python. It needs no check, as its test may use ``assert``."""
+        given = {key: value for key, value in raw.items() if value is not None or key == "input"}
+        with self._reading_python():
+            case = self._case(given, place)
+        self._loaded.cases.append(case)
+        return case
+
+    def read_checks(self, expect: Any, place: Place) -> list[Check]:
+        """The checks of an ``expect`` that is written in Python."""
+        with self._reading_python():
+            validate(SharedKeys.model_validate, {"expect": expect}, place)
+            return self._checks({"expect": expect}, place)
+
+    def warnings(self) -> list[str]:
+        """Those of all that has been read so far, each once."""
+        return list(dict.fromkeys([*self._loaded.warnings, *self._doubts()]))
+
+    @contextlib.contextmanager
+    def _reading_python(self) -> Iterator[None]:
+        """Raises `SuiteError` with all the problems that were found."""
+        self._is_python, problems, token = True, self._loaded.problems, source.set(self._source)
+        problems.clear()
+        try:
+            yield
+        except SuiteError as error:
+            problems += error.problems
+        finally:
+            source.reset(token)
+        if problems:
+            raise SuiteError(*dict.fromkeys(problems))
+
+    def _plain(self, value: Any) -> Any:
+        return _stable(value) if self._is_python else value
+
+    def _doubts(self) -> Iterator[str]:
+        """Warn of checks that cannot fail, and of unused pins and tools."""
         permits = [case.permit for case in self._loaded.cases]
-        allowed = self._tools.union(*(permit.allowed for permit in permits))
+        allowed = self._tools.union(*([*p.allowed, *p.declared] for p in permits))
         known = ToolNames(allowed.union(*(permit.pinned for permit in permits)))
         for (at, _), check in self._doubted.items():
             for doubt in check.traits.doubts(check.value, known) if check.traits.doubts else ():
@@ -79,8 +125,12 @@ class CaseFile:
                 yield f'{start} is not a known tool; did you mean "{meant}"?'
             elif not any(permit.allows(at.key) for permit in sharers):
                 yield f"{start} is not allowed, so its pin is never used; add it to allowed_tools"
-            if not all(pin.args for pin in sharers[0].pinned[at.key][:-1]):
-                yield f"{start} has a pin with no args that hides the later ones; put it last"
+            yield from (f"{start} {doubt}" for doubt in pin_doubts(sharers[0].pinned[at.key]))
+        for at, sharers in self._declared.items():
+            start, tool = f'{at}: tools: "{at.key}"', sharers[0].declared[at.key].tool
+            if not any(permit.allows(at.key) for permit in sharers):
+                yield f"{start} is not allowed, so it is never offered; add it to allowed_tools"
+            yield from (f"{start} {doubt}" for doubt in schema_doubts(tool))
 
     def _entries(self, document: Any) -> Iterator[tuple[Any, int]]:
         """Each case as it was typed, with the file's defaults filled in."""
@@ -125,10 +175,11 @@ class CaseFile:
             Question(read_input(turn["input"]), self._checks(turn, place))
             for turn in raw.get("turns", ())
         ] or [Question(read_input(keys.input))]
+        permit = read_permit(keys, raw, place, from_yaml=self._is_yaml)
         if len(self._loaded.problems) > before:
             raise SuiteError
         conversation = Conversation(turns, checks, folder, keys.files)
-        if not conversation.checks:
+        if not conversation.checks and not self._is_python:
             raise SuiteError(
                 f'{place}: case "{keys.id}" has no check; add one, like expect: {{contains: text}}'
             )
@@ -137,11 +188,11 @@ class CaseFile:
             for index, mark in enumerate(keys.marks or ())
         ]
         given = [keys.files, raw.get("tool_results"), folder and self._folders[folder]]
+        if permit.declared:
+            given.append(told(permit))
         self._doubt_numbers(raw, place)
-        permit = _permit(keys)
-        for name in permit.pinned:
-            line = line_of(raw, ["tool_results", name], place.line)
-            self._pins.setdefault(Place(place.file, line, name), []).append(permit)
+        self._note(raw, "tool_results", place, permit, self._pins)
+        self._note(raw, "tools", place, permit, self._declared)
         return Case(
             id=keys.id,
             area=keys.area or DEFAULT_AREA,
@@ -149,13 +200,20 @@ class CaseFile:
             line=place.line,
             input=[turn.input for turn in turns] if keys.turns else turns[0].input,
             kind=conversation,
-            definition=self._definition(raw, conversation),
+            definition=self._definition(raw, conversation, permit),
             permit=permit,
-            given=digest(given) if any(given) else "",
+            given=digest(self._plain(given)) if any(given) else "",
             secrets=keys.secrets or (),
             timeout=keys.timeout,
             markers=markers or (),
         )
+
+    def _note(
+        self, raw: Any, key: str, place: Place, permit: Permit, sharers: dict[Place, list[Permit]]
+    ) -> None:
+        for name in raw.get(key) or ():
+            line = line_of(raw, [key, name], place.line)
+            sharers.setdefault(Place(place.file, line, name), []).append(permit)
 
     def _doubt_numbers(self, raw: dict[str, Any], place: Place) -> None:
         """Warn of numbers in the inputs and pinned results that were probably meant as text."""
@@ -166,6 +224,8 @@ class CaseFile:
             keys = path[_GIVEN[path[0]] :]
             if {"expect", "args", "$messages"} & {*path} or keys[1:] == ("result",) or not keys:
                 continue  # It is not given to the agent, or it is given as typed.
+            if keys[-1] == RAISES or keys[-2:-1] == (SEQUENCE,):
+                continue
             named = _NAMES_TEXT(" ".join(map(str, keys[-2:])).lower())
             if as_text(value.value) != value and (named or _LIKE_A_HASH(value)):
                 self._loaded.warnings.append(
@@ -184,7 +244,7 @@ class CaseFile:
                         raise SuiteError(f'{at}: unknown check "{name}"; {remedy}')
                     kind = self._kinds[name]
                     valid = validate(kind.validator, value, at)
-                    typed = zlib.crc32(ascii(value).encode())
+                    typed = zlib.crc32(ascii(self._plain(value)).encode())
                     checks.append(
                         Check(name, kind.function, valid, kind.built_in, typed, kind.traits)
                     )
@@ -224,10 +284,12 @@ class CaseFile:
                 raise SuiteError(f"{where}: cannot read the workspace: {error}") from None
         return folder
 
-    def _definition(self, raw: dict[str, Any], conversation: Conversation) -> str:
+    def _definition(self, raw: dict[str, Any], conversation: Conversation, permit: Permit) -> str:
         parts = {key: value for key, value in raw.items() if key not in _NOT_IN_DEFINITION}
         if conversation.folder:
             parts["workspace"] = self._folders[conversation.folder]
+        if permit.declared:
+            parts["tools"] = told(permit)
         if "expect" in parts:
             # As pairs, it is the same whether the checks came from defaults, a list or a mapping.
             expect = parts["expect"]
@@ -237,7 +299,7 @@ class CaseFile:
                 (name, check.value if check.traits.loads_file else value)
                 for (name, value), check in zip(pairs, conversation.final_checks, strict=True)
             ]
-        return digest(parts)
+        return digest(self._plain(parts))
 
 
 def _is_header(document: Table) -> bool:
@@ -266,11 +328,14 @@ def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _permit(keys: CaseKeys) -> Permit:
-    if not (keys.allowed_tools or keys.tool_results):
-        return _NO_TOOLS
-    pinned = {
-        name: [Pin(pin.args, pin.result) for pin in pins]
-        for name, pins in (keys.tool_results or {}).items()
-    }
-    return Permit(keys.allowed_tools or (), pinned)
+def _stable(value: Any) -> Any:
+    """A value from Python as data with no memory address in it, for a fingerprint."""
+    if isinstance(value, dict):
+        return {str(key): _stable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_stable(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_stable, value), key=repr)
+    if isinstance(value, str | int | float | None):
+        return value
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))

@@ -2,11 +2,16 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
+from pytest_agentsuite.checks.expected import ExpectedArgs
 from pytest_agentsuite.checks.files import WorkspacePath
 from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text
+from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import Bare, parsed_or_typed
+from pytest_agentsuite.tools.pins import Raises, Series
+
+RAISES, SEQUENCE = "$raises", "$sequence"
 
 
 def _one_key_mappings(value: Any) -> Any:
@@ -19,9 +24,35 @@ def _one_key_mappings(value: Any) -> Any:
 Expect = Annotated[Any, AfterValidator(_one_key_mappings)]
 
 
+def _result(value: Any) -> Any:
+    """What a pin gives. Our keys count only at its top, and at the top of a sequence's items."""
+    if not isinstance(value, dict):
+        return parsed_or_typed(value)
+    if [*value] == [IS] and isinstance(value[IS], dict) and [*value[IS]] == ["literal"]:
+        return parsed_or_typed(value[IS]["literal"])
+    if not (key := next((key for key in (RAISES, SEQUENCE) if key in value), None)):
+        return parsed_or_typed(value)
+    if len(value) > 1:
+        raise ValueError(
+            f'has "{next(other for other in value if other != key)}" beside {key}; remove it, '
+            f"or write data that has such a key as {{{IS}: {{literal: DATA}}}}"
+        )
+    given = value[key]
+    if key == RAISES:
+        if not isinstance(given, str) or not given.strip():
+            raise ValueError(f"has {RAISES} with no text; write it like {{{RAISES}: not found}}")
+        return Raises(str(given))
+    if not isinstance(given, list | tuple) or not given:
+        raise ValueError(f"has {SEQUENCE} with no list of results; write {{{SEQUENCE}: [a, b]}}")
+    results = tuple(map(_result, given))
+    if any(isinstance(result, Series) for result in results):
+        raise ValueError(f"has a {SEQUENCE} inside a {SEQUENCE}; write them as one list")
+    return Series(results)
+
+
 class PinKeys(Model):
-    args: dict[str, Any] = {}
-    result: Annotated[Any, BeforeValidator(parsed_or_typed)]
+    args: ExpectedArgs = Field(default_factory=dict)
+    result: Annotated[Any, BeforeValidator(_result)]
 
 
 def _pins(value: Any) -> Any:
@@ -33,6 +64,30 @@ def _pins(value: Any) -> Any:
 
 
 Pins = Annotated[list[PinKeys], BeforeValidator(_pins)]
+
+
+class ToolKeys(Model):
+    description: str = ""
+    arguments: dict[str, Any] = Field({}, alias="schema", description="A JSON Schema")
+
+
+def _or_function(value: Any, read: Any) -> Any:
+    """Only a case in Python can give a function, so the editor schema does not have this."""
+    return value if callable(value) else read(value)
+
+
+def _by_name(value: Any) -> Any:
+    if isinstance(value, list | str):
+        raise ValueError(
+            "must be a mapping, like {NAME: {description, schema}}; "
+            "to name the suite's tools, use allowed_tools"
+        )
+    return value
+
+
+Tools = Annotated[
+    dict[Id, Annotated[ToolKeys, WrapValidator(_or_function)]], BeforeValidator(_by_name)
+]
 
 
 def _messages(value: Any) -> Any:
@@ -97,6 +152,7 @@ class SharedKeys(Model):
     description: str | None = None
     workspace: Text | None = None
     files: dict[WorkspacePath, str] | None = None
+    tools: Tools | None = None
     allowed_tools: Several[Text] | None = None
     tool_results: dict[str, Pins] | None = None
     secrets: Several[Text] | None = None

@@ -34,14 +34,15 @@ class Toolbox:
                 raise SuiteError(f'{place}: MCP server "{name}" {error}') from None
 
     def serving(self, permit: Permit) -> dict[str, Served]:
-        """The real tools that a case allows.
+        """The real tools that a case allows, and does not declare by itself.
 
         Raises `Unverifiable` if one cannot be loaded, and `InfrastructureError` if not just now.
         """
         tools: dict[str, Served] = {}
-        for served in self._load(permit) if permit.allowed else ():
+        wants_ours = any(pattern not in permit.declared for pattern in permit.allowed)
+        for served in self._load(permit) if wants_ours else ():
             name = served.tool.name
-            if permit.allows(name) and tools.setdefault(name, served) is not served:
+            if _wants(permit, name) and tools.setdefault(name, served) is not served:
                 raise Unverifiable(f'two tools are called "{name}"; rename one of them')
         return tools
 
@@ -49,7 +50,7 @@ class Toolbox:
         declared = self._config.settings.tools
         for name in (*declared, *self._coded):
             # Only a server can say which tools it has.
-            if permit.allows(name) or (name in declared and declared[name].mcp):
+            if _wants(permit, name) or (name in declared and declared[name].mcp):
                 if name not in self._loaded:
                     self._open_once(name)
                 if isinstance(loaded := self._loaded[name], Unverifiable):
@@ -83,6 +84,10 @@ class Toolbox:
 
             return connect(name, self._config.root, **dict(server))
         return [from_function(name, user_code.load(settings.python or ""))]
+
+
+def _wants(permit: Permit, name: str) -> bool:
+    return permit.allows(name) and name not in permit.declared
 
 
 def _secrets(server: McpTools) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import itertools
 import re
@@ -16,26 +17,29 @@ from pytest_agentsuite import limits
 from pytest_agentsuite.errors import (
     AgentFailure,
     InfrastructureError,
+    PinnedError,
     ToolDenied,
     ToolError,
     Unverifiable,
     describe,
 )
 from pytest_agentsuite.faults import as_infrastructure
-from pytest_agentsuite.records.matching import args_match, mismatch
+from pytest_agentsuite.records.matching import Args, args_match, mismatch
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.user_code import settled
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import Converted, Served, Tool
+from pytest_agentsuite.tools.pins import Positions, Raises
 
 
 class Pin(NamedTuple):
     """The answer to calls that have these arguments."""
 
-    args: dict[str, Any]
+    args: Args
     result: Any
+    """Data, `Raises` or `Series`."""
 
 
 class Permit(NamedTuple):
@@ -43,6 +47,8 @@ class Permit(NamedTuple):
 
     allowed: Sequence[str] = ()
     pinned: Mapping[str, Sequence[Pin]] = {}
+    declared: Mapping[str, Served] = {}
+    """The case's own tools. Each takes the place of a suite's tool of the same name."""
 
     def allows(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.allowed)
@@ -65,12 +71,20 @@ class Permit(NamedTuple):
 class Broker:
     """Serves one call of an agent. Safe to use from any thread."""
 
-    def __init__(self, permit: Permit, tools: Mapping[str, Served], workspace: Workspace) -> None:
+    def __init__(
+        self,
+        permit: Permit,
+        tools: Mapping[str, Served],
+        workspace: Workspace,
+        positions: Positions | None = None,
+    ) -> None:
+        """The turns of one attempt share their ``positions``."""
         self.calls: list[ToolCall] = []
         self.fault: AgentFailure | Unverifiable | InfrastructureError | None = None
         """An error that decides the attempt. Kept here, as the agent may swallow the exception."""
         self.permit = permit
-        self._tools = tools
+        self._tools = {**tools, **permit.declared}
+        self._positions = positions or Positions()
         self._workspace = workspace
         self._began = time.monotonic()
         self._closed = False
@@ -220,10 +234,10 @@ class Broker:
         if real:
             converted = real.args if isinstance(real, Converted) else {}
             record.received = _received(self._tools[name].tool, converted, record.args)
-        for pin in self.permit.pinned.get(name, ()):
+        for number, pin in enumerate(self.permit.pinned.get(name, ())):
             if args_match(pin.args, record):
                 record.pinned = bool(self._announced)
-                return lambda: copy.deepcopy(pin.result)
+                return functools.partial(_give, self._positions.take(name, number, pin.result))
         if real:
             return real
         if name in self.permit.pinned:
@@ -243,6 +257,12 @@ class Broker:
     def _give_up(self, reason: str) -> ToolError:
         self.fault = self.fault or AgentFailure(reason)
         return ToolError(reason)
+
+
+def _give(pinned: Any) -> Any:
+    if isinstance(pinned, Raises):
+        raise PinnedError(pinned.text)
+    return copy.deepcopy(pinned)
 
 
 def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:

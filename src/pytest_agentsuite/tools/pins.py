@@ -1,0 +1,38 @@
+"""Pinned results that are more than data: errors, and sequences with each attempt's place."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Raises:
+    """``{$raises: TEXT}``: the tool fails with this message."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Series:
+    """``{$sequence: [...]}``: one result for each call. The last one answers all later calls."""
+
+    results: tuple[Any, ...]
+
+
+class Positions:
+    """How far one attempt has got in each sequence. Its turns share it, from any thread."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[tuple[str, int, str]] = Counter()
+        self._lock = threading.Lock()
+
+    def take(self, tool: str, number: int, pinned: Any) -> Any:
+        """The result that the tool's pin of this number gives to one more call."""
+        if not isinstance(pinned, Series):
+            return pinned
+        # By content too, as a test in Python may give a later turn other pins.
+        key = tool, number, repr(pinned)
+        with self._lock:
+            self._taken[key] += 1
+            return pinned.results[min(self._taken[key], len(pinned.results)) - 1]
