@@ -192,18 +192,27 @@ def _args_differ(
 ) -> str | None:
     """Each argument may match as it was sent, or as the tool received it.
 
-    The agent did not send a default, so that is never a further key, and never spoils ``optional``.
+    ``exactly`` and ``optional`` are about the keys that the agent sent, so they see no default.
     """
     if "args" in call.unknown:
         expected = {name: value for name, value in expected.items() if name in call.args}
-    received = {
-        name: value
-        for name, value in call.received.items()
-        if name in expected
-        and (
-            not mismatch(expected[name], value, subset=subset, spent=spent)
-            if name in call.args
-            else not is_optional(expected[name])
-        )
-    }
-    return mismatch(expected, call.args | received, subset=subset, path="args", spent=spent)
+    args = dict(call.args) if call.received else call.args
+    for name in call.received.keys() & expected.keys():
+        wanted, value = expected[name], call.received[name]
+        if name in call.args:
+            if not subset or holds_matcher(wanted):
+                value = _with_dropped_keys(value, call.args[name])
+            if not mismatch(wanted, value, subset=subset, spent=spent):
+                args[name] = value
+        elif subset and not is_optional(wanted):
+            args[name] = value
+    return mismatch(expected, args, subset=subset, path="args", spent=spent)
+
+
+def _with_dropped_keys(received: Any, sent: Any) -> Any:
+    """Converting an argument drops the keys that its type lacks, which ``exactly`` must see."""
+    if isinstance(received, dict) and isinstance(sent, dict):
+        return sent | {key: _with_dropped_keys(v, sent.get(key)) for key, v in received.items()}
+    if isinstance(received, list) and isinstance(sent, list) and len(received) == len(sent):
+        return list(map(_with_dropped_keys, received, sent))
+    return received

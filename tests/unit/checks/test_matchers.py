@@ -138,6 +138,19 @@ def test_calls(tmp_path, check, calls, words):
     says(graded(tmp_path, check, calls=calls), words)
 
 
+def test_a_pin_answers_the_calls_that_its_matcher_fits(tmp_path):
+    case = """
+        allowed_tools: pay
+        tool_results:
+          pay:
+          - {args: {$is: {exactly: {n: {$is: {at_most: 5}}}}}, result: small}
+          - {args: {n: {$is: {at_least: 5, optional: true}}}, result: large}
+        expect: {equals: [small, large, large]}
+    """
+    sent = [{"n": 5}, {"n": 5, "force": True}, {}]
+    says(play(tmp_path, case, lambda task: [task.call("pay", **args) for args in sent]), None)
+
+
 OPTIONAL = {"n": {"$is": {"at_least": 5, "optional": True}}}
 
 
@@ -151,6 +164,12 @@ OPTIONAL = {"n": {"$is": {"at_least": 5, "optional": True}}}
         ({"$is": {"exactly": {"a": 1}}}, {"args": {"a": "1"}, "received": {"a": 1, "b": 0}}, True),
         ({"$is": {"exactly": {"a": 1}}}, {"args": {"a": 1, "b": 0}}, False),
         ({"$is": {"exactly": {"a": 1}}}, {"args": {"a": 1}, "unknown": ["args"]}, None),
+        ({"$is": {"exactly": {"a": 1}}}, {"received": {"a": 1}}, False),
+        (
+            {"a": {"$is": {"exactly": [{"n": 1}]}}},
+            {"args": {"a": [{"n": 1, "force": True}]}, "received": {"a": [{"n": 1}]}},
+            False,
+        ),
         ({"$is": {"exactly": {}}}, {"args": {"a": 1}, "unknown": ["args"]}, False),
         ({"$is": {"one_of": [{"b": 1}, {"a": 1}]}}, {"args": {"a": 1}, "unknown": ["args"]}, True),
         (approx({"a": 0.3}), {"args": {"a": 0.1 + 0.2}}, True),
