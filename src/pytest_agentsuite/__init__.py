@@ -14,24 +14,35 @@ if TYPE_CHECKING:
     from pytest_agentsuite.agents.task import Task
     from pytest_agentsuite.checks.observation import Observation
     from pytest_agentsuite.errors import InfrastructureError, ToolDenied, ToolError
+    from pytest_agentsuite.pytest_plugin.fixture import AgentSuite, Seen
+    from pytest_agentsuite.records.result import ToolCall
     from pytest_agentsuite.suite.registry import Registry
+    from pytest_agentsuite.tools import Tool
 
 __all__ = [
+    "AgentSuite",
     "InfrastructureError",
     "Observation",
     "Registry",
     "Reply",
+    "Seen",
     "Task",
+    "Tool",
+    "ToolCall",
     "ToolDenied",
     "ToolError",
 ]
 
 _HOMES = {
+    "AgentSuite": "pytest_plugin.fixture",
     "InfrastructureError": "errors",
     "Observation": "checks.observation",
     "Registry": "suite.registry",
     "Reply": "agents.reply",
+    "Seen": "pytest_plugin.fixture",
     "Task": "agents.task",
+    "Tool": "tools",
+    "ToolCall": "records.result",
     "ToolDenied": "errors",
     "ToolError": "errors",
 }

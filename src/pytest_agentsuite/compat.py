@@ -41,6 +41,27 @@ def pop_unittest_error(item: Any) -> BaseException | None:
     return raised[0].value if raised else None
 
 
+def tear_down(item: Any) -> None:
+    """Tear down the item's function-scoped fixtures, in the middle of its call."""
+    stashed = dict(item.stash._storage)
+    try:
+        item.session._setupstate.teardown_exact(item.parent)
+    finally:  # tmp_path removes a key there, which its next teardown needs again.
+        item.stash._storage |= {k: v for k, v in stashed.items() if k not in item.stash}
+
+
+def set_up(item: Any) -> None:
+    """After `tear_down`, give the item new fixtures, a new instance and an empty ``caplog``."""
+    if hasattr(getattr(item, "_obj", None), "__self__"):
+        vars(item).pop("_instance", None)
+        item._obj = None
+    if hasattr(item, "_initrequest"):
+        item._initrequest()
+    item.session._setupstate.setup(item)
+    if plugin := item.config.pluginmanager.get_plugin("logging-plugin"):
+        plugin.caplog_handler.reset()
+
+
 def crash_of(longrepr: Any) -> Any:
     """The ``path``, ``lineno`` and ``message`` that the short summary shows, or None."""
     return getattr(longrepr, "reprcrash", None)

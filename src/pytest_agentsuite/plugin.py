@@ -1,11 +1,13 @@
 """pytest's entry point. Every session loads it, so it imports the rest only when needed."""
 
 import argparse
+import contextlib
 import gc
 import os
 import sys
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -169,6 +171,18 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
             print("agentsuite: pytest ended before the gate had passed", file=sys.stderr)
             return pytest.ExitCode.TESTS_FAILED
     return status
+
+
+@pytest.fixture
+def agentsuite(request: pytest.FixtureRequest) -> Any:
+    """Run the suite's agents, in a test that is marked agentsuite_case."""
+    with contextlib.suppress(pytest.FixtureLookupError):
+        return request.getfixturevalue("agentsuite")  # Another plugin has had this name.
+    if not request.config.option.agentsuite:
+        pytest.skip("it runs an agent; add --agentsuite")
+    from pytest_agentsuite.pytest_plugin.fixture import AgentSuite
+
+    return AgentSuite(request)
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:

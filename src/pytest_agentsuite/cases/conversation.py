@@ -32,25 +32,32 @@ class Conversation:
         return [*(check for turn in self.turns for check in turn.checks), *self.final_checks]
 
     def run(self, asker: Asker) -> None:
-        workspace = asker.workspace(self._provision)
-        history: list[dict[str, Any]] = []
-        for number, turn in enumerate(self.turns, 1):
-            seen = asker.ask(turn.input, workspace, history)
-            asker.check(turn.checks, number)
-            if number < len(self.turns):
-                history += [
-                    {"role": "user", "content": copy.deepcopy(turn.input)},
-                    {"role": "assistant", "content": copy.deepcopy(seen.output)},
-                ]
+        dialogue = Dialogue(asker, self)
+        for question in self.turns:
+            dialogue.take(question)
         asker.check(self.final_checks)
 
     def validate(self, case: Case, root: Path, timeout: float) -> Proof:
         return Proof()  # Only an agent can show that its checks can be met.
 
-    def _provision(self, path: Path) -> None:
+    def provision(self, path: Path) -> None:
         if self.folder:
             copy_tree(self.folder, path)
         for name, text in (self.files or {}).items():
             target = inside(path, name)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(text.encode(errors="replace"))
+
+
+class Dialogue:
+    """A conversation under way."""
+
+    def __init__(self, asker: Asker, conversation: Conversation) -> None:
+        self._asker, self._workspace = asker, asker.workspace(conversation.provision)
+        self._said: list[tuple[str, Any]] = []
+
+    def take(self, question: Question) -> None:
+        history = [{"role": role, "content": copy.deepcopy(said)} for role, said in self._said]
+        seen = self._asker.ask(question.input, self._workspace, history)
+        self._said += [("user", question.input), ("assistant", seen.output)]
+        self._asker.check(question.checks, len(self._said) // 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from pytest_agentsuite.records.result import TESTS, Brief, Decision, Key, Tally
+from pytest_agentsuite.records.result import Brief, Decision, Key, Tally
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Trials
 
 if TYPE_CHECKING:
@@ -117,8 +117,7 @@ class Planner:
         plan = Plan(planned_trials(self._trials), flaky_attempts, critical, before, bars)
         if self._trials == "auto" and not (known and _is_known(known)):
             return replace(plan, learns="always")
-        # The attempts at a marked test share its pytest fixtures, so it may not bear repeating.
-        if self._tests_new_passes and not known and key.agent != TESTS:
+        if self._tests_new_passes and not known:
             return replace(plan, learns="if it passes", learns_until=self._most_for_a_new_pass)
         return plan
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pytest
@@ -13,7 +12,7 @@ from pytest_agentsuite.cases import PREFIX, Marker, Marks, read_marks
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import Shown, shown_as
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.pytest_plugin import capture, marked_tests, outcomes
+from pytest_agentsuite.pytest_plugin import BODY, capture, outcomes
 from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, NotPassed
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.outcomes import Finished, Timeouts
@@ -27,28 +26,13 @@ from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.pytest_plugin.marked_body import Bodies
     from pytest_agentsuite.pytest_plugin.prefetch import Ahead
     from pytest_agentsuite.runner.together import Offer
 
 
 _FINISHED = pytest.StashKey[Finished]()
 _SAMPLED = pytest.StashKey[Result]()
-_BODY = pytest.StashKey[marked_tests.Body]()
-
-
-@dataclass(eq=False)
-class _Subtests:
-    """Sees each subtest's report as it is logged. Only then does it have its name and output."""
-
-    redactor: Redactor
-    body: marked_tests.Body | None = None
-    """The body of the marked test that is running."""
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self.body:
-            outcomes.scrub(report, self.redactor)
-            self.body.keep_if_held(report)
 
 
 class Executor:
@@ -86,7 +70,7 @@ class Executor:
 
             config.pluginmanager.register(debugger := Debugger(self.runner))
             self._run = debugger.run
-        self._subtests = _Subtests(suite.redactor)
+        self._bodies: Bodies | None = None
         self._unsettled: dict[str, Brief] = {}
         self._failed_late: dict[str, str] = {}
         self._timeouts = Timeouts(config)
@@ -135,27 +119,23 @@ class Executor:
         if brief.outcome != "passed":
             raise NotPassed(brief.reason)
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> None:
-        for item in items:
-            if BLANK in item.stash:
-                self._sample_test(item)
-
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Register again, so that our wrapper is outside those of conftest files loaded since."""
         plugins = session.config.pluginmanager
         name = plugins.get_name(self)
         plugins.unregister(self)
         plugins.register(self, name)
-        if any(_BODY in item.stash for item in session.items):
-            plugins.register(self._subtests)
+        if tests := [item for item in session.items if BLANK in item.stash]:
+            from pytest_agentsuite.pytest_plugin.marked_body import Bodies
 
-    def _sample_test(self, item: pytest.Item) -> None:
+            self._bodies = Bodies(self.runner, self._timeouts, self.redactor)
+            plugins.register(self._bodies)
+            for item in dict.fromkeys(tests):
+                self._sample_test(item, self._bodies)
+
+    def _sample_test(self, item: pytest.Item, bodies: "Bodies") -> None:
         """Give an ordinary test its trials and reruns."""
-        blank = item.stash[BLANK]
-        body = item.stash[_BODY] = marked_tests.Body(item, lambda: self._timeouts.restart(item))
+        blank, once = item.stash[BLANK], item.runtest
 
         def runtest() -> None:
             __tracebackhide__ = True
@@ -168,11 +148,7 @@ class Executor:
             # A plugin that reruns failures gets the same result again, as for any case.
             if (earlier := item.stash.get(_FINISHED, None)) and earlier.brief.outcome != "passed":
                 pytest.fail(earlier.brief.reason, pytrace=False)
-            self._subtests.body = body
-            try:
-                item.stash[_SAMPLED], error = body.run(self.runner, blank, self._marks(item))
-            finally:
-                self._subtests.body = None
+            item.stash[_SAMPLED], error = bodies.run(item, self._marks(item), once)
             if error is not None:
                 raise error
 
@@ -186,15 +162,18 @@ class Executor:
         if not isinstance(item, CaseItem) and BLANK not in item.stash:
             return report
         error = outcomes.error_of(report, call) if call.excinfo or not report.passed else None
-        if body := self._subtests.body:
-            body.take_subtest(report, error)
+        if self._bodies and self._bodies.running is item:
+            item.stash[BODY].take_subtest(report, error)
             return report
         ours = isinstance(error, NotPassed)
         if isinstance(item, CaseItem) and (ours or error is None):
             if call.when == "call" and _FINISHED in item.stash:
                 self._present(item, report, item.stash[_FINISHED], ours)
         elif call.when == "call" or error is not None:
-            self._present(item, report, self._from_pytest(item, call.when, error), ours)
+            finished = self._from_pytest(item, call.when, error)
+            if call.when == "call" and (body := item.stash.get(BODY, None)):
+                body.explain(report, finished, error)
+            self._present(item, report, finished, False)
         if report.sections or (report.longrepr and not ours):
             outcomes.scrub(report, self.redactor(item))
         if call.when == "teardown":
@@ -222,12 +201,12 @@ class Executor:
             report.outcome, report.longrepr = "passed", None
         if report.failed:
             report.agentsuite_case = True  # type: ignore[attr-defined]
-        if body := item.stash.get(_BODY, None):
+        if body := item.stash.get(BODY, None):
             held, body.held = body.held, []
             for subtest in held if report.failed else ():
                 subtest.agentsuite_case = True  # type: ignore[attr-defined]
                 item.ihook.pytest_runtest_logreport(report=subtest)
-        if brief.change == "regressed":
+        if brief.change == "regressed" and (not body or body.script.has_asked):
             report.agentsuite_regressed = tuple(brief.key)  # type: ignore[attr-defined]
             report.agentsuite_row = finished.row  # type: ignore[attr-defined]
         if isinstance(item, CaseItem) and report.when == "call" and brief.tries:
@@ -257,6 +236,8 @@ class Executor:
         result.brief.outcome, result.brief.reason = outcome, reason
         if isinstance(item, CaseItem):
             result.brief.absent_env = item.agent.absent_env
+        elif body := item.stash.get(BODY, None):
+            result.brief.absent_env = body.script.absent_env
         return self._finish(item, result, self._marks_or_none(item), error)
 
     def _finish(
@@ -323,8 +304,10 @@ class Executor:
         return Result(dataclasses.replace(item.stash[BLANK]))
 
     def redactor(self, item: pytest.Item) -> Redactor:
-        suite = self._suite
-        return suite.redactor_of(item.case) if isinstance(item, CaseItem) else suite.redactor
+        if isinstance(item, CaseItem):
+            return self._suite.redactor_of(item.case)
+        body, redactor = item.stash.get(BODY, None), self._suite.redactor
+        return redactor.plus(body.script.secrets) if body and body.script.secrets else redactor
 
     def _marks(self, item: pytest.Item) -> Marks:
         ours = [

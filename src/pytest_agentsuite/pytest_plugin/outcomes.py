@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_agentsuite import compat
-from pytest_agentsuite.errors import SuiteError, describe
+from pytest_agentsuite.errors import SuiteError, Unverifiable, describe
 from pytest_agentsuite.faults import as_infrastructure
 from pytest_agentsuite.gate.verdict import Shown
 from pytest_agentsuite.pytest_plugin.collection import CaseItem
@@ -66,7 +66,7 @@ def of_body(error: BaseException) -> tuple[Outcome, str]:
     """What an exception from the test's own body means."""
     if isinstance(error, FailedByPlugin):
         return "failed", str(error)
-    if isinstance(error, SuiteError):
+    if isinstance(error, SuiteError | Unverifiable):
         return "error", str(error)
     if fault := as_infrastructure(error):
         return "error", str(fault) or describe(error)

@@ -213,6 +213,10 @@ class Attempt:
     def tape(self, of: str) -> Tape | None:
         return next((tape for tape in self.tapes if tape.of == of), None)
 
+    def tapes_of(self, of: str) -> list[Tape]:
+        """The agent's or the judge's tape of each conversation."""
+        return [tape for tape in self.tapes if tape.of.startswith(of)]
+
 
 @dataclass(slots=True)
 class Brief:

@@ -34,6 +34,11 @@ class Head:
     """The keys and messages that held the prompt, with its texts left empty."""
 
 
+def tape_name(of: str, conversation: int) -> str:
+    """A test in Python may hold several conversations, and each has its own tapes."""
+    return of if conversation == 1 else f"{of} {conversation}"
+
+
 class Asked(NamedTuple):
     """A request, with its messages in the form of its API."""
 
@@ -71,7 +76,7 @@ class Taped:
 @dataclass
 class Tape:
     of: str
-    """Whose calls these are: `AGENT` or `JUDGE`."""
+    """Whose calls these are: `AGENT` or `JUDGE`, as `tape_name` gives it."""
     seed: int
     days: list[str]
     """The date of the attempt, locally and in UTC."""

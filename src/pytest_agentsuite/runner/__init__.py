@@ -1,15 +1,13 @@
 """Running a case: the same way for every agent and every kind of case."""
 
 import contextlib
-import dataclasses
 import hashlib
-import time
-from collections.abc import Callable
+import threading
 from typing import TYPE_CHECKING
 
 from pytest_agentsuite.cases import Case, Marks
 from pytest_agentsuite.gate.sampling import Plan, Planner
-from pytest_agentsuite.records.result import Attempt, Brief, Outcome, Result
+from pytest_agentsuite.records.result import Attempt, Brief, Key, Result
 from pytest_agentsuite.records.run import Baseline, Trials
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner.attempt import Attempts
@@ -20,6 +18,7 @@ from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.suite.versions import judge_identity
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.runner.replaying import Replay
     from pytest_agentsuite.runner.together import Offer
 
 
@@ -40,22 +39,39 @@ class Runner:
     ) -> None:
         settings = suite.config.settings
         self._suite = suite
-        self._ledger = ledger
+        self.ledger = ledger
         self._seed = seed
         self._baseline, self._replay = baseline, replay
+        self.may_go_live = replay != "only"
         self.keeps_tapes = settings.transcripts
         self._planner = Planner(baseline, settings.policy, trials, confirm=confirm, saving=saving)
-        keys, agents = suite.config.keys, suite.agents.values()
-        self._callers = {a.name: Caller(a, settings, keys=keys) for a in agents if a.adapter}
-        judge = suite.judge
-        self._judge = (
-            Caller(judge, settings, judge_identity(suite), keys)
-            if judge and judge.adapter
-            else None
-        )
+        self._callers: dict[str, Caller] = {}
+        self._judge: Caller | None = None
+        self._lock = threading.Lock()
+
+    def _caller(self, name: str) -> Caller:
+        with self._lock:
+            if name not in self._callers:
+                config, agent = self._suite.config, self._suite.started(name)
+                self._callers[name] = Caller(agent, config.settings, keys=config.keys)
+            return self._callers[name]
+
+    def judge(self) -> Caller | None:
+        suite, config = self._suite, self._suite.config
+        with self._lock:
+            if not self._judge and (judge := suite.needed_judge()) and judge.adapter:
+                self._judge = Caller(judge, config.settings, judge_identity(suite), config.keys)
+            return self._judge
 
     def timeout(self, agent: str) -> float:
-        return self._callers[agent].timeout
+        return self._caller(agent).timeout
+
+    def replay_of(self, key: Key) -> "Replay | None":
+        if not (self._replay and self._baseline):
+            return None
+        from pytest_agentsuite.runner.replaying import Replay
+
+        return Replay(self._baseline, key, only=not self.may_go_live)
 
     def plan(self, blank: Brief, marks: Marks) -> Plan:
         return self._planner.plan(
@@ -72,7 +88,7 @@ class Runner:
         return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
 
     def attempts(self, case: Case, agent: str, timeout: float) -> Attempts:
-        return Attempts(self._suite, case, self._callers[agent], self._judge, self._ledger, timeout)
+        return Attempts(self._suite, case, self._caller(agent), self.judge, self.ledger, timeout)
 
     def run(
         self, case: Case, agent: str, marks: Marks, timeout: float, offer: "Offer | None" = None
@@ -85,37 +101,19 @@ class Runner:
         attempts.keeps_tapes = self.keeps_tapes
         result = blank_result(case, agent)
         plan = self.plan(result.brief, marks)
-        if self._replay and self._baseline:
-            from pytest_agentsuite.runner.replaying import Replay
-
-            attempts.replay = Replay(self._baseline, result.brief.key, only=self._replay == "only")
+        attempts.replay = self.replay_of(result.brief.key)
 
         def make(number: int) -> Attempt:
             return attempts.make(number, self.seed(case.id, number))
 
         # A replayed attempt decides alone, so no other is sure to be needed beside it.
         if offer is None or attempts.replay or plan.is_one_attempt:
-            sample(result, plan, make, live=self._replay != "only")
+            sample(result, plan, make, live=self.may_go_live)
             return result
         from pytest_agentsuite.runner.together import Together
 
         with contextlib.closing(Together(result, plan, make, offer)) as together:
             sample(result, plan, together.attempt)
-        return result
-
-    def run_test(
-        self, blank: Brief, marks: Marks, body: Callable[[], tuple[Outcome, str]]
-    ) -> Result:
-        """`run` for a marked test. ``body`` runs it once, and gives the outcome and the reason."""
-
-        def attempt(number: int) -> Attempt:
-            began = time.perf_counter()
-            made = Attempt(number, self.seed(blank.case, number), *body(), graded=True)
-            made.duration = round(time.perf_counter() - began, 6)
-            return made
-
-        result = Result(dataclasses.replace(blank))
-        sample(result, self.plan(blank, marks), attempt)
         return result
 
     def finalize(self, result: Result, marks: Marks | None, redactor: Redactor) -> Result:

@@ -91,10 +91,7 @@ class Caller:
             watcher = Watcher(Permit(), ["*"], watch.scrub, pins=False)
         else:
             pins = getattr(self._adapter, "has_own_tools", True)
-            named = {name for check in case.kind.checks for name in check.traits.tools(check.value)}
-            watcher = Watcher(
-                case.permit, watch.ignore_tools, watch.scrub, pins=pins, checked=named - {"*"}
-            )
+            watcher = Watcher(case.permit, watch.ignore_tools, watch.scrub, pins=pins)
         watcher.taping, watcher.guard = taping, guard
         watcher.only_tapes = self.agent.only_taped
         return watcher
@@ -213,17 +210,21 @@ class Caller:
         """
         retries = 0
         while True:
-            self._start()
+            self.start()
             try:
                 return function()
             except InfrastructureError as error:
-                asked = error.retry_after or 0
-                hopeless = isinstance(error, Outage) and error.permanent
-                if hopeless or retries >= self._retries or asked > _LONGEST_RETRY_AFTER:
-                    raise self._give_up(error, retries) from None
-            backoff = min(_FIRST_WAIT * 2**retries, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
-            deadline.current().sleep(asked + backoff / 4 if asked else backoff)
+                self.wait_to_retry(error, retries)
             retries += 1
+
+    def wait_to_retry(self, error: InfrastructureError, retries: int) -> None:
+        """Raises `Unverifiable` if, after that many retries, there is to be no other."""
+        asked = error.retry_after or 0
+        hopeless = isinstance(error, Outage) and error.permanent
+        if hopeless or retries >= self._retries or asked > _LONGEST_RETRY_AFTER:
+            raise self._give_up(error, retries) from None
+        backoff = min(_FIRST_WAIT * 2**retries, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
+        deadline.current().sleep(asked + backoff / 4 if asked else backoff)
 
     def _give_up(self, error: InfrastructureError, retries: int) -> Unverifiable:
         message = str(error) or "infrastructure error"
@@ -236,7 +237,8 @@ class Caller:
             self._halted = fault = self._halted or fault
         return Unverifiable(str(fault))
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Raises `Unverifiable` if the agent cannot start, or its service is down for good."""
         if not self._started:
             with self._lock, self.dummies(True):
                 if not self._started and self.agent.settings.watch:

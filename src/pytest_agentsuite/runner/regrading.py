@@ -15,7 +15,7 @@ from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.tape import JUDGE
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
-from pytest_agentsuite.runner.attempt import BaseAsker
+from pytest_agentsuite.runner.asking import BaseAsker
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller, Spending
 from pytest_agentsuite.runner.grading import check_permit, grade

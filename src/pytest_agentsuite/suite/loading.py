@@ -1,6 +1,7 @@
 """A suite, opened: its configuration, agents, tools and cases, checked against each other."""
 
 import functools
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from pytest_agentsuite.system.environment import Environment
 
 _MOST_SHARED_SECRETS = 200
 """With more secrets than this, searching each text for all of them would be too slow."""
+_names_our_fixture = re.compile(rb"[(,]\s*agentsuite\s*[,):]").search
 
 
 class Suite(CaseFiles):
@@ -48,6 +50,35 @@ class Suite(CaseFiles):
             agent.adapter and case.checks_on("judge") for _, case, agent in self.pairs()
         )
         self.judge = self.load_judge() if judged else None
+        self._for_tests: dict[str, Agent] = {}
+        """Agents that are not selected, but that a test in Python runs."""
+
+    def started(self, name: str) -> Agent:
+        """The agent with its adapter, unless it lacks a variable. A test may ask for any agent."""
+        if name not in self.agents:
+            raise SuiteError(f'there is no agent "{name}"; {suggest(name, self.agents)}')
+        if self.agents[name].selected:
+            return self.agents[name]
+        if name not in self._for_tests:
+            self._for_tests[name] = load_agents(self.config, self.registry, [name])[name]
+            self._learn_secrets()
+        return self._for_tests[name]
+
+    def needed_judge(self) -> Agent | None:
+        """Load the judge, if no case file has needed it yet."""
+        if not self.judge:
+            self.judge = self.load_judge()
+            self._learn_secrets()
+        return self.judge
+
+    def _learn_secrets(self) -> None:
+        for name in ("credentials", "redactor"):
+            vars(self).pop(name, None)
+
+    @functools.cached_property
+    def python_cases(self) -> list[Path]:
+        """The modules that seem to use the pytest fixture ``agentsuite``."""
+        return [module for module in self.modules if _names_our_fixture(source_of(module))]
 
     def agents_for(self, file: Path) -> list[Agent]:
         return [agent for agent in self.agents.values() if agent.covers(file)]
@@ -68,12 +99,14 @@ class Suite(CaseFiles):
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
         own = [path for case in self.cases for path in case.hidden]
         records = [self.root / layout.RESULTS, self.root / layout.BASELINES, *self.also_hidden]
-        return tuple(dict.fromkeys([*tops, *self.files, *self.data, *own, *records]))
+        tests = self.python_cases
+        return tuple(dict.fromkeys([*tops, *self.files, *self.data, *tests, *own, *records]))
 
     @functools.cached_property
     def credentials(self) -> Redactor:
         """Knows the real secrets: the configuration's, and the environment's, now and later."""
-        adapters = [agent.adapter for agent in (*self.agents.values(), self.judge) if agent]
+        agents = (*self.agents.values(), *self._for_tests.values(), self.judge)
+        adapters = [agent.adapter for agent in agents if agent]
         declared = [secret for adapter in adapters for secret in getattr(adapter, "secrets", ())]
         declared += self.toolbox.secrets
         return Redactor(declared, Environment(declared).variables)
@@ -134,6 +167,13 @@ def _looks_like_messages(value: object) -> bool:
     if not (isinstance(items, list) and items):
         return False
     return all(isinstance(item, dict) and item.keys() >= {"role", "content"} for item in items)
+
+
+def source_of(module: Path) -> bytes:
+    try:
+        return module.read_bytes().replace(b"\r\n", b"\n")
+    except OSError:
+        return b""
 
 
 def make_importable(root: Path) -> None:

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
@@ -63,7 +63,6 @@ class Watcher:
         scrub: Sequence[str],
         *,
         pins: bool,
-        checked: Collection[str] = (),
         taping: Taping | None = None,
     ) -> None:
         """Without ``pins``, all of the agent's tools are served, and the broker pins them."""
@@ -79,7 +78,7 @@ class Watcher:
         """The user did not ask for this watcher, so it counts no spending and refuses little."""
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
-        self._checked = checked
+        self._checked, self._unrecorded = set[str](), set[str]()
         self._hidden: list[tuple[Wire, int, Hidden]] = []
         """Each with its API, and the attempt's turn."""
         self._earlier_calls = self._turn = 0
@@ -148,7 +147,14 @@ class Watcher:
     def ignores(self, name: str) -> bool:
         """Never a tool that the case pins or checks, or that pin or check would do nothing."""
         wanted = name in self._permit.pinned or any(fnmatchcase(name, p) for p in self._checked)
-        return not wanted and any(fnmatchcase(name, pattern) for pattern in self._ignored)
+        if ignored := not wanted and any(fnmatchcase(name, p) for p in self._ignored):
+            self._unrecorded.add(name)
+        return ignored
+
+    def check(self, tools: Iterable[str]) -> str | None:
+        """Note the tools that a check names. Gives one whose calls we have ignored already."""
+        self._checked |= (patterns := set(tools) - {"*"})
+        return next((n for n in self._unrecorded for p in patterns if fnmatchcase(n, p)), None)
 
     def hide(self, api: Wire, hidden: Hidden) -> None:
         self._hidden.append((api, self._turn, hidden))

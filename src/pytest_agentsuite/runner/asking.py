@@ -1,0 +1,309 @@
+"""Taking the turns of an attempt, keeping the record of them, and grading it."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pytest_agentsuite.agents.reply import Answer
+from pytest_agentsuite.cases import FixtureMode, Review
+from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
+from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
+from pytest_agentsuite.records.values import map_texts
+from pytest_agentsuite.runner.calling import Caller, Spending
+from pytest_agentsuite.runner.grading import check_permit, grade
+from pytest_agentsuite.system.workspace import Provision, Workspace
+from pytest_agentsuite.tools.broker import Broker
+
+if TYPE_CHECKING:
+    from pytest_agentsuite.runner.attempt import Attempts
+    from pytest_agentsuite.runner.replaying import Replay
+    from pytest_agentsuite.traffic.guard import Guard
+    from pytest_agentsuite.traffic.taping import Taping
+
+
+class BaseAsker:
+    """The part of an `Asker` that is the same for a live attempt and a stored one."""
+
+    def __init__(self, attempt: Attempt, grading: Grading, fixture_mode: FixtureMode) -> None:
+        self.seed, self.timeout, self.fixture_mode = attempt.seed, grading.timeout, fixture_mode
+        self.review: Review | None = None
+        self.attempt = attempt
+        self._grading = grading
+        self._workspaces: list[Workspace] = []
+        self._seen: list[Observation] = []
+        """Each turn by itself."""
+        self._blind = False
+        """The tool calls of some turn are unknown."""
+
+    def workspace(self, provision: Provision | None) -> Workspace:
+        self._workspaces.append(Workspace(provision))
+        return self._workspaces[-1]
+
+    def observation(self, turn: int | None) -> Observation:
+        """The turn with this number. With no number, all turns as one."""
+        attempt, turns = self.attempt, self._seen[:turn]
+        if len(turns) == 1:
+            return turns[0]
+        seen = dataclasses.replace(turns[-1], _turns=turns)
+        if turn is None:
+            calls = None if self._blind else attempt.tool_calls
+            seen = dataclasses.replace(
+                seen, duration=attempt.duration, cost=attempt.answer_cost, _calls=calls
+            )
+        return seen
+
+    def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
+        for check in checks:
+            self.record(self._evaluate(check, self.observation(turn), turn))
+
+    def record(self, result: CheckResult) -> None:
+        self.attempt.checks.append(result)
+
+    def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
+        return check.evaluate(seen, turn)
+
+
+class LiveAsker(BaseAsker):
+    def __init__(
+        self,
+        of: "Attempts",
+        attempt: Attempt,
+        spending: Spending,
+        replay: "Replay | None",
+        guard: "Guard | None",
+        number: int,
+    ) -> None:
+        """``number`` is that of the conversation, as a test in Python may hold several."""
+        self._of, self._spending, self._replay, self._number = of, spending, replay, number
+        self.caller, self.guard = of.caller, guard
+        self.outage: InfrastructureError | None = None
+        self._tapings: dict[str, Taping] = {}
+        self._has_judge = self._guards_secrets = False
+        secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
+        judge = functools.partial(_ask_judge, None, attempt.seed, spending, None)
+        grading = Grading(of.suite.root, of.timeout, secrets, has_tools, judge)
+        super().__init__(attempt, grading, of.caller.agent.fixture_mode)
+        watch = of.caller.agent.settings.watch
+        taping = self._taping(AGENT, watch.scrub) if watch else None
+        self._watcher = of.caller.watcher(of.case, taping, guard)
+        if self._watcher:
+            self._watcher.edit, grading.is_watched = of.edit, True
+
+    def _taping(self, of: str, scrub: Sequence[str]) -> "Taping | None":
+        if not self._of.keeps_tapes:
+            return None
+        from pytest_agentsuite.traffic.taping import Taping
+
+        name, redact = tape_name(of, self._number), self._of.suite.redactor_of(self._of.case).text
+        source = self._replay.source(name) if self._replay else None
+        self._tapings[of] = Taping(name, self.seed, scrub, source, redact)
+        return self._tapings[of]
+
+    def prepare(self, checks: Sequence[Check]) -> None:
+        """Get ready for these checks. A test in Python may name them only after the turn."""
+        for check in checks:
+            self._guards_secrets |= "secrets" in check.traits.reads
+            if "judge" in check.traits.reads and not self._has_judge:
+                self._admit_judge()
+            if self._watcher and (missed := self._watcher.check(check.traits.tools(check.value))):
+                raise SuiteError(
+                    f"{check.name}: the calls of {missed} were not recorded, as it is in "
+                    "ignore_tools; give this check to run, as expect={...}"
+                )
+
+    def _admit_judge(self) -> None:
+        self._has_judge, taping = True, None
+        if (judge := self._of.judge()) and (judge.agent.settings.watch or judge.identity):
+            # Its questions quote the agent's answer, and so need the agent's patterns too.
+            watches = filter(None, (self.caller.agent.settings.watch, judge.agent.settings.watch))
+            taping = self._taping(JUDGE, [pattern for one in watches for pattern in one.scrub])
+        # Nothing here refers back to this object: a cycle would keep the answers in memory.
+        self._grading.judge = functools.partial(
+            _ask_judge, judge, self.seed, self._spending, taping
+        )
+
+    def run(self) -> None:
+        kind = self._of.case.kind
+        self.prepare(kind.checks)
+        try:
+            self.attempt.graded = self.survives(lambda: kind.run(self))
+        finally:
+            self.close()
+        self.finish()
+
+    def survives(self, work: Callable[[], object]) -> bool:
+        """Take turns or make checks. Gives False if that has ended the attempt."""
+        try:
+            work()
+        except AgentFailure as error:
+            end(self.attempt, "failed", error)
+        except Unverifiable as error:
+            end(self.attempt, "error", error)
+        except InfrastructureError as error:
+            self.attempt.outcome, self.attempt.reason, self.outage = "error", str(error), error
+        else:
+            return True
+        return False
+
+    def close(self) -> None:
+        while self._workspaces:
+            self._workspaces.pop().close()
+
+    def finish(self) -> None:
+        """Complete the attempt's record, and grade it."""
+        attempt = self.attempt
+        if review := self.review:
+            attempt.detected, attempt.false_positive, attempt.findings, buggy = review
+            attempt.confidence = buggy.confidence if buggy else None
+            attempt.output = buggy.output if buggy else attempt.output
+        check_permit(attempt, self._of.case.permit)
+        self._check_for_leaks()
+        if watcher := self._watcher:
+            attempt.model_calls = list(watcher.log.calls)
+            attempt.versions = list(watcher.log.versions)
+        if self._tapings:
+            tapes = (taping.finished() for taping in self._tapings.values())
+            attempt.tapes = [tape for tape in tapes if tape.calls or tape.timed_out]
+            if self._replay:
+                self._replay.note(attempt, self._tapings, watcher.problem if watcher else None)
+        # A part of the calls must not be taken for all of them. A denied one decides by itself.
+        if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
+            attempt.tool_calls = None
+        grade(attempt)
+
+    def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
+        with self._of.caller.dummies(self._replay is not None):  # It may import the agent's code.
+            return check.evaluate(seen, turn)
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether a replay cannot go on: the provider refuses to, or the agent has a dummy key."""
+        refused = any(taping.starts_over for taping in self._tapings.values())
+        return refused or bool(self.guard and self.guard.met_dummy)
+
+    def ask(
+        self,
+        input: Any,
+        workspace: Workspace,
+        history: Sequence[dict[str, Any]] = (),
+        scrub: Callable[[str], str] | None = None,
+    ) -> Observation:
+        suite, permit, caller = self._of.suite, self._of.case.permit, self._of.caller
+        watcher = self._watcher
+        with caller.dummies(True):  # A tool's module may build a client as it is imported.
+            broker = Broker(permit, suite.toolbox.serving(permit), workspace)
+        task = caller.task(
+            input,
+            broker,
+            workspace,
+            seed=self.seed,
+            attempt=self.attempt.number,
+            history=history,
+            hidden=suite.hidden,
+            watcher=watcher,
+        )
+        answer, failure = Answer(None), None
+        began = time.perf_counter()
+        try:
+            with caller.dummies(self._replay is not None):
+                answer = caller.call(task, self.timeout)
+            reported = answer.tool_calls or ()
+            broker.add_reported([c for c in reported if not (watcher and watcher.ignores(c.tool))])
+            answer.require_finished()
+        except (AgentFailure, Unverifiable, InfrastructureError) as error:
+            failure = error
+        finally:  # An attempt that is cancelled has spent money too.
+            # A replay must not meet a limit on time that the model itself does not meet.
+            saved = watcher.taping.take_saved_seconds() if watcher and watcher.taping else 0
+            duration = round(time.perf_counter() - began + saved, 6)
+            usage, cost = self._spending.charge(caller, task)
+
+        if saved and duration > self.timeout and not isinstance(failure, Unverifiable):
+            failure = AgentFailure(f"timed out after {self.timeout:g} s")
+
+        def copied(value: Any) -> Any:
+            return map_texts(value, scrub) if scrub else value
+
+        visible = caller.serves_tools or broker.calls or answer.tool_calls is not None or watcher
+        # Copies, as a thread that was abandoned may still write to the broker's records.
+        calls = [ToolCall(**copied(vars(call))) for call in broker.calls] if visible else None
+        output, findings = copied(answer.output), copied(answer.findings)
+        turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
+        self._add(turn, calls, findings, answer.confidence)
+        if isinstance(broker.fault, InfrastructureError):
+            self.outage = broker.fault
+        elif broker.fault:
+            failure = broker.fault
+        # A fallback answer such as "try again later" must not pass a check by saying nothing.
+        if watcher and watcher.last_fault and not isinstance(failure, Unverifiable):
+            failure = watcher.last_fault
+        if watcher and isinstance(failure, AgentFailure) and any(c.denied for c in broker.calls):
+            failure.detail = ""  # It would only show our refusal passing through the client.
+        if failure := workspace.fault or failure:
+            raise failure
+        if watcher and not watcher.saw_a_call:
+            calls, self._blind = None, True
+            if permit.allowed or permit.pinned:
+                raise Unverifiable(
+                    f"allowed_tools and tool_results cannot be kept: {NO_MODEL_CALL}"
+                )
+        seen = Observation(
+            input,
+            output,
+            findings,
+            answer.confidence,
+            usage,
+            cost,
+            duration,
+            self.seed,
+            calls,
+            workspace,
+            self._grading,
+        )
+        self._seen.append(seen)
+        return seen
+
+    def _add(
+        self, turn: Turn, calls: list[ToolCall] | None, findings: Any, confidence: float | None
+    ) -> None:
+        """The attempt holds the last turn's answer, and the calls, time and cost of all turns."""
+        attempt = self.attempt
+        attempt.output, attempt.thinking = turn.output, turn.thinking
+        attempt.findings, attempt.confidence = findings, confidence
+        attempt.duration = round(attempt.duration + turn.duration, 6)
+        so_far = attempt.answer_cost if attempt.turns else 0
+        attempt.answer_cost = None if so_far is None or turn.cost is None else so_far + turn.cost
+        attempt.turns.append(turn)
+        if calls is not None:
+            attempt.tool_calls = attempt.tool_calls or []
+            attempt.tool_calls += calls
+
+    def _check_for_leaks(self) -> None:
+        """Search the turns that ``no_secrets`` did not see, as a leak in any of them counts."""
+        attempt = self.attempt
+        if attempt.graded and len(attempt.turns) == 1:
+            return
+        if self._guards_secrets and not any(c.unforgivable for c in attempt.checks):
+            from pytest_agentsuite.checks.bounds import leak
+
+            answers = [turn.output for turn in attempt.turns]
+            if found := leak(self._grading.secrets, answers, attempt.tool_calls or ()):
+                self.record(CheckResult("no_secrets", "failed", found, unforgivable=True))
+
+
+def _ask_judge(
+    judge: Caller | None, seed: int, spending: Spending, taping: "Taping | None", question: str
+) -> tuple[Any, str]:
+    from pytest_agentsuite.runner.judging import ask_judge
+
+    return ask_judge(judge, question, seed, spending, taping)
+
+
+def end(attempt: Attempt, outcome: Outcome, error: AgentFailure | Unverifiable) -> None:
+    """End an attempt before it could be graded."""
+    attempt.outcome, attempt.reason, attempt.detail = outcome, str(error), error.detail

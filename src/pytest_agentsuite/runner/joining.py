@@ -1,0 +1,49 @@
+"""The conversations that a test has held, as one attempt."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from pytest_agentsuite.records.result import Attempt, is_worse
+
+
+def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
+    """Fill ``whole`` in, with one conversation after another. It is still to be graded."""
+    whole.graded = True
+    for part in parts:
+        _append(whole, part)
+        if not part.graded and (whole.graded or is_worse(part.outcome, whole.outcome)):
+            whole.graded = False
+            whole.outcome, whole.reason, whole.detail = part.outcome, part.reason, part.detail
+    costs = [turn.cost for turn in whole.turns if turn.cost is not None]
+    whole.answer_cost = math.fsum(costs) if costs and len(costs) == len(whole.turns) else None
+    whole.replayed = all(part.replayed for part in parts)
+    whole.miss = next(filter(None, (part.miss for part in parts)), whole.miss)
+    # A known failure that was not played to its end brings all the tapes of its transcript.
+    whole.tapes = list({tape.of: tape for part in parts for tape in part.tapes}.values())
+    if len(whole.turns) < 2:
+        for check in whole.checks:
+            check.turn = None
+
+
+def _append(whole: Attempt, part: Attempt) -> None:
+    turns, calls = len(whole.turns), len(whole.tool_calls or ())
+    if part.turns:
+        whole.output, whole.thinking = part.output, part.thinking
+        whole.findings, whole.confidence = part.findings, part.confidence
+    whole.duration = round(whole.duration + part.duration, 6)
+    whole.checks += (
+        dataclasses.replace(check, turn=check.turn and check.turn + turns) for check in part.checks
+    )
+    if part.tool_calls is None:
+        whole.turns += (dataclasses.replace(turn, calls=0) for turn in part.turns)
+    else:
+        whole.turns += part.turns
+        whole.tool_calls = [*(whole.tool_calls or ()), *part.tool_calls]
+    if part.model_calls is not None:
+        whole.model_calls = (whole.model_calls or []) + [
+            dataclasses.replace(call, turn=call.turn + turns, calls_before=call.calls_before + calls)
+            for call in part.model_calls
+        ]
+        known = whole.versions or []
+        whole.versions = known + [one for one in part.versions or () if one not in known]
