@@ -92,4 +92,4 @@ def play(case, agent, *, seed=1, timeout=60, mode="repair", **rule):
     config = Config(root, "agentsuite.yaml", table(1), Settings(paths="nothing"))
     suite = Suite(config, registry)
     caller = Caller(suite.agents["bot"], config.settings)
-    return Attempts(suite, case, caller, None, Ledger(None), timeout).make(1, seed)
+    return Attempts(suite, case, caller, lambda: None, Ledger(None), timeout).make(1, seed)

@@ -15,7 +15,7 @@ from pytest_agentsuite.gate.verdict import shown_as
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.selection import key_of
-from pytest_agentsuite.records.result import TESTS, Brief, Key
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.spend import spend
 from pytest_agentsuite.reports.summary import summarise
@@ -140,7 +140,7 @@ class Terminal:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
         """Add to a regression's failure why it broke."""
         key, row = (vars(report).pop(f"agentsuite_{name}", None) for name in ("regressed", "row"))
-        if not (key and key[1] != TESTS and hasattr(report.longrepr, "addsection")):
+        if not (key and hasattr(report.longrepr, "addsection")):
             return (yield)
         for_junit, for_terminal = self._regressions.sections(Key(*key), row)
         sections = report.longrepr.sections  # type: ignore[union-attr]

@@ -45,10 +45,12 @@ class Stored:
 
     def contrast(self, delta: Delta) -> Contrast | None:
         """A case beside the baseline's transcript. None for one that has nothing to compare."""
-        if not (delta.before and delta.now) or delta.agent == TESTS:
+        result = self.result(delta) if delta.before else None
+        asked_nobody = delta.agent == TESTS and not (result and result.input is not None)
+        if not (delta.before and delta.now) or asked_nobody:
             return None
         declared, problem = self.declared(delta.agent), self.transcripts.problem(delta.key)
-        found = contrast(self.result(delta), self.earlier(delta), declared, problem)
+        found = contrast(result, self.earlier(delta), declared, problem)
         return found._replace(edits=[self._seen.setdefault(e.key, e) for e in found.edits])
 
     @cached_property

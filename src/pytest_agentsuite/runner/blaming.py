@@ -41,6 +41,8 @@ def suspect(suite: Suite, delta: Delta, old: Result | None, new: Result | None) 
     def none(*why: str) -> Blame:
         return Blame(delta.case, delta.agent, None, "", "; ".join(why))
 
+    if delta.agent == TESTS:
+        return none("blame cannot run a test in Python again; write the case in a file to use it")
     agent = suite.agents.get(delta.agent)
     if not (agent and (watch := agent.settings.watch)):
         remedy = "; give it watch: true, and save the baseline" if agent else ""

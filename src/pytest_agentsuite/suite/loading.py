@@ -61,19 +61,21 @@ class Suite(CaseFiles):
             return self.agents[name]
         if name not in self._for_tests:
             self._for_tests[name] = load_agents(self.config, self.registry, [name])[name]
-            self._learn_secrets()
+            self._learn_secrets(self._for_tests[name])
         return self._for_tests[name]
 
     def needed_judge(self) -> Agent | None:
         """Load the judge, if no case file has needed it yet."""
         if not self.judge:
             self.judge = self.load_judge()
-            self._learn_secrets()
+            self._learn_secrets(self.judge)
         return self.judge
 
-    def _learn_secrets(self) -> None:
-        for name in ("credentials", "redactor"):
-            vars(self).pop(name, None)
+    def _learn_secrets(self, agent: Agent | None) -> None:
+        if secrets := getattr(agent and agent.adapter, "secrets", ()):
+            self.credentials, self.redactor = (
+                one.plus(secrets) for one in (self.credentials, self.redactor)
+            )
 
     @functools.cached_property
     def python_cases(self) -> list[Path]:
@@ -105,8 +107,7 @@ class Suite(CaseFiles):
     @functools.cached_property
     def credentials(self) -> Redactor:
         """Knows the real secrets: the configuration's, and the environment's, now and later."""
-        agents = (*self.agents.values(), *self._for_tests.values(), self.judge)
-        adapters = [agent.adapter for agent in agents if agent]
+        adapters = [agent.adapter for agent in (*self.agents.values(), self.judge) if agent]
         declared = [secret for adapter in adapters for secret in getattr(adapter, "secrets", ())]
         declared += self.toolbox.secrets
         return Redactor(declared, Environment(declared).variables)
