@@ -8,7 +8,7 @@ from pytest_agentsuite.gate.blame.search import Finding, Parts, Stop, search
 from pytest_agentsuite.gate.heads import without_heads
 from pytest_agentsuite.gate.misses import describe
 from pytest_agentsuite.gate.requests import first_change
-from pytest_agentsuite.records.result import Attempt, Key, Result, Tally
+from pytest_agentsuite.records.result import TESTS, Attempt, Key, Result, Tally
 from pytest_agentsuite.records.run import Blame, Delta
 from pytest_agentsuite.records.tape import AGENT, Tape
 from pytest_agentsuite.runner import Runner, blank_result

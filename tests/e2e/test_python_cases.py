@@ -1,0 +1,418 @@
+"""Cases in Python: the pytest fixture ``agentsuite``."""
+
+import textwrap
+
+import pytest
+
+HEAD = """
+import asyncio, collections, pathlib, threading, pytest
+case, calls = pytest.mark.agentsuite_case, collections.Counter()
+
+@pytest.fixture
+def anyio_backend(): return "asyncio"
+"""
+ECHO = "return [task.input, [said['content'] for said in task.history]]"
+FORBIDDEN = "try: task.call('delete')\nexcept Exception: return 'right'"
+OUTAGE = "from pytest_agentsuite import InfrastructureError as E; raise E('down', retry_after=0.01)"
+
+
+def module(suite, text):
+    suite.write("cases/test_it.py", HEAD + textwrap.dedent(text))
+
+
+def reasons(ran):
+    return {name: f"{row['outcome']}: {row['reason']}" for name, row in ran.rows.items()}
+
+
+def timeless(value):
+    """Without what differs between any two cases, or any two runs."""
+    if isinstance(value, dict):
+        apart = ("case", "agent", "file", "line", "definition", "seed", "duration", "start")
+        return {key: timeless(item) for key, item in value.items() if key not in apart}
+    return [timeless(item) for item in value] if isinstance(value, list) else value
+
+
+def failure(ran, name):
+    """What pytest prints for a test, after the line that says where it is."""
+    lines = ran.result.outlines
+    start = next(at for at, line in enumerate(lines) if line.startswith("_") and name in line) + 2
+    end = next(at for at in range(start, len(lines)) if lines[at].startswith(("__", "==")))
+    return lines[start:end]
+
+
+SAME = {
+    "passes": ("return task.call('look', n=1)", {}),
+    "wrong": ("task.call('look', n=2); return 'wrong'", {}),
+    "crashes": ("task.call('look', n=1); raise KeyError('x')", {}),
+    "denied": (FORBIDDEN, {}),
+    "down": (OUTAGE, {}),
+    "leaks": ("task.call('look', n=1); return 'right, and canary-12345'", {}),
+    "slow": ("import time; time.sleep(30)", {"timeout": 0.2}),
+}
+
+
+def test_a_test_has_the_row_and_the_failure_of_a_case_in_a_file(any_suite):
+    suite = any_suite
+    suite.configure(retries=1)
+    suite.script(**{name: script for name, (script, _) in SAME.items()})
+    keys = {"allowed_tools": ["look"], "tool_results": {"look": "right"}}
+    keys["secrets"] = ["canary-12345"]
+    expect = {"called": {"tool": "look", "args": {"n": 1}}, "contains": "right", "no_secrets": True}
+    own = {name: keys | more for name, (_, more) in SAME.items()}
+    suite.cases(*SAME, **{name: own[name] | {"expect": expect} for name in SAME})
+    module(
+        suite,
+        f"""
+        OWN, EXPECT = {own}, {expect}
+
+        @case("py")
+        @pytest.mark.parametrize("name", OWN)
+        def test_py(agentsuite, name):
+            agentsuite.run("bot", name, **OWN[name]).expect(**EXPECT)
+        """,
+    )
+    ran = suite.run()
+    outcomes = [ran.rows[name]["outcome"] for name in SAME]
+    assert outcomes == ["passed", "failed", "failed", "failed", "error", "failed", "failed"]
+    for name in SAME:
+        assert timeless(ran.rows[f"py[{name}]"]) == timeless(ran.rows[name])
+        assert ran.shown[f"test_py[{name}]"] == ran.shown[f"{name}[bot]"]
+        if name != "passes" and not suite.mode:
+            assert failure(ran, f"test_py[{name}]") == failure(ran, f"{name}[bot]") != []
+    assert "cases/test_it.py:13: py[wrong][pytest] failed" in ran.text
+    assert "canary-12345" not in ran.text + ran.junit + str(ran.all_rows)
+
+
+def test_what_the_test_catches_still_counts(any_suite):
+    suite = any_suite
+    suite.configure(retries=1)
+    suite.script(denied=FORBIDDEN, down=OUTAGE, crash="raise KeyError('x')")
+    module(
+        suite,
+        """
+        @case("c")
+        @pytest.mark.parametrize("then", ["return", "skip", "assert"])
+        @pytest.mark.parametrize("input", ["denied", "down", "crash", "check", "typo"])
+        def test_c(agentsuite, input, then):
+            try:
+                seen = agentsuite.run("bot", input)
+                seen.expect({"equal" if input == "typo" else "equals": input})
+            except BaseException:
+                pass
+            if then == "skip":
+                pytest.skip("no")
+            assert then != "assert"
+        """,
+    )
+    found = reasons(suite.run())
+    for input, reason in {
+        "denied": "failed: allowed_tools: delete is not allowed",
+        "down": "error: down (after 1 retry)",
+        "crash": "failed: the agent raised KeyError",
+        "check": "failed: equals: ",
+        "typo": 'error: test: cases/test_it.py:14: unknown check "equal"; did you mean "equals"?',
+    }.items():
+        for then in ("return", "skip", "assert"):
+            assert found[f"c[{input}-{then}]"].startswith(reason)
+
+
+def test_a_denied_call_is_not_forgiven_and_an_outage_is_retried(suite):
+    suite.configure()
+    once = "import os\nif not os.path.exists('{0}'):\n    open('{0}', 'w').close()\n{1}\nreturn 'ok'"
+    suite.script(
+        denied=once.format("a", textwrap.indent(FORBIDDEN, "    ")),
+        down=once.format("b", f"    {OUTAGE}"),
+        greet=once.format("c", f"    {OUTAGE}"),
+    )
+    module(
+        suite,
+        """
+        @case("denied")
+        @pytest.mark.agentsuite_flaky
+        def test_denied(agentsuite): agentsuite.run("bot", "denied")
+
+        @case("down")
+        def test_down(agentsuite, tmp_path):
+            (tmp_path / "once").mkdir()
+            assert agentsuite.run("bot", "down").text == "ok"
+
+        @pytest.fixture
+        def greeted(agentsuite): return agentsuite.run("bot", "greet")
+
+        @case("greet")
+        def test_greet(greeted): greeted.expect(equals="ok")
+        """,
+    )
+    rows = suite.run().rows
+    told = {n: (r["outcome"], [a["retries"] for a in r["attempts"]]) for n, r in rows.items()}
+    assert told == {"denied": ("failed", [0]), "down": ("passed", [1]), "greet": ("passed", [1])}
+
+
+def test_each_attempt_has_its_own_seed_and_fixtures(any_suite):
+    suite = any_suite
+    suite.configure()
+    suite.script(seed="return task.seed")
+    module(
+        suite,
+        """
+        import logging
+
+        @pytest.fixture(scope="module")
+        def shared():
+            calls["shared"] += 1
+
+        @pytest.fixture
+        def basket(shared):
+            calls["open"] += 1
+            yield []
+            calls["open"] -= 1
+
+        class TestIt:
+            @case("fresh")
+            def test_fresh(self, agentsuite, basket, tmp_path, caplog, capsys, monkeypatch):
+                assert (calls["shared"], calls["open"], basket, vars(self)) == (1, 1, [], {})
+                assert not (caplog.records or [*tmp_path.iterdir()] or "patched" in calls)
+                basket.append(1), (tmp_path / "a").touch(), logging.error("e"), print("out")
+                monkeypatch.setitem(calls, "patched", 1)
+                self.used = True
+                assert (capsys.readouterr().out, len(caplog.records)) == ("out\\n", 1)
+                assert agentsuite.run("bot", "seed").output == agentsuite.seed
+        """,
+    )
+    ran = suite.run("--agentsuite-trials=4", "--agentsuite-seed=1")
+    row = ran.rows["fresh"]
+    assert (ran.ret, row["passes"], len({a["seed"] for a in row["attempts"]})) == (0, 4, 4)
+
+
+@pytest.mark.parametrize("when", ["setup", "teardown"])
+def test_a_fixture_that_breaks_between_attempts_is_an_error(suite, when):
+    suite.configure()
+    module(
+        suite,
+        f"""
+        @pytest.fixture
+        def brittle():
+            calls["n"] += 1
+            assert ({when!r}, calls["n"]) != ("setup", 2), "broke"
+            yield
+            assert ({when!r}, calls["n"]) != ("teardown", 1), "broke"
+
+        @case("a")
+        def test_a(brittle): pass
+
+        @case("b")
+        def test_b(brittle): pass
+        """,
+    )
+    ran = suite.run("--agentsuite-trials=3", "--save-baseline=main")
+    assert reasons(ran)["a"].startswith(f"error: {when} failed: AssertionError: broke")
+    assert (ran.ret, ran.rows["b"]["passes"]) == (1, 3)
+
+
+def test_a_conversation_goes_on_as_in_a_file(suite):
+    suite.configure()
+    write = "(task.workspace / 'note').write_text('kept'); task.call('look'); return 'one'"
+    suite.script(a=write, b=f"assert (task.workspace / 'note').exists(); {ECHO}")
+    keys = {"allowed_tools": ["look"], "tool_results": {"look": 1}}
+    last = {"equals": ["b", ["a", "one"]], "called": "look"}
+    turns = [{"input": "a", "expect": {"called": "look"}}, {"input": "b", "expect": last}]
+    suite.write("cases/all.yaml", {"id": "file", "turns": turns} | keys)
+    module(
+        suite,
+        f"""
+        @case("after")
+        def test_after(agentsuite):
+            first = agentsuite.run("bot", "a", **{keys})
+            second = agentsuite.run("bot", "b", after=first)
+            first.expect(called="look")
+            second.expect(**{last})
+
+        @case("turns")
+        def test_turns(agentsuite):
+            agentsuite.run("bot", turns={turns}, **{keys})
+
+        @case("whole")
+        def test_whole(agentsuite):
+            seen = agentsuite.run("bot", turns=[{{"input": "a"}}, {{"input": "b"}}], **{keys})
+            seen.expect(called="look", file="note")
+        """,
+    )
+    rows = suite.run().rows
+    assert rows["file"]["reason"].startswith("called: ")
+    assert timeless(rows["after"]) == timeless(rows["turns"]) == timeless(rows["file"])
+    assert rows["whole"]["outcome"] == "passed"
+
+
+def test_several_conversations_at_once(suite):
+    suite.configure()
+    meet = "import test_it; test_it.both.wait(20); return task.call('look', who=task.input)"
+    suite.script(a=meet, b=meet, late=f"import time; time.sleep(0.3)\n{FORBIDDEN}")
+    module(
+        suite,
+        """
+        both = threading.Barrier(2)
+
+        @case("both")
+        @pytest.mark.anyio
+        async def test_both(agentsuite):
+            def look(who: str): return who.upper()
+            a, b = await asyncio.gather(
+                *(agentsuite.arun("bot", input, tools={"look": look}) for input in "ab")
+            )
+            a.expect(equals="A", max_calls=1)
+            b.expect(equals="A")
+
+        @case("left")
+        @pytest.mark.anyio
+        async def test_left(agentsuite):
+            await asyncio.wait([asyncio.ensure_future(agentsuite.arun("bot", "late"))], timeout=0.1)
+
+        @case("forgotten")
+        def test_forgotten(agentsuite):
+            agentsuite.arun("bot", "a").close()
+        """,
+    )
+    ran = suite.run("-p", "anyio", "--agentsuite-trials=2")
+    row = ran.rows["both"]
+    assert (row["input"], [call["result"] for call in row["tool_calls"]]) == (["a", "b"], ["A", "B"])
+    checks = [(check["turn"], check["outcome"]) for check in row["checks"]]
+    assert checks == [(1, "passed"), (1, "passed"), (2, "failed")]
+    assert reasons(ran)["left"].startswith("failed: allowed_tools: delete is not allowed")
+    assert reasons(ran)["forgotten"].endswith("the agent never ran; await it")
+
+
+def test_a_plain_assert_shows_its_traceback_and_what_the_agent_did(any_suite):
+    suite = any_suite
+    suite.configure()
+    suite.script(q="task.call('look'); return ['b', 'a']")
+    module(
+        suite,
+        """
+        @case("plain")
+        def test_plain(agentsuite):
+            seen = agentsuite.run("bot", "q", allowed_tools="look", tool_results={"look": 7})
+            seen.output.sort()
+            assert seen.output == ["a", "b"] and len(seen.tool_calls) == 1
+        """,
+    )
+    assert suite.save().rows["plain"]["output"] == ["b", "a"]
+    suite.script(q="task.call('look'); return ['b', 'c']")
+    ran = suite.gate()
+    assert (ran.ret, ran.changes) == (1, {"plain": "regressed"})
+    ran.result.stdout.fnmatch_lines(
+        [">*assert seen.output ==*", "*- agentsuite -*", "tool calls  1. look() → 7", '*- *"a"*']
+    )
+
+
+def test_values_of_python(suite):
+    suite.configure()
+    suite.script(q="return {'sum': 0.1 + 0.2, 'on': '2027-01-31', 'of': [1, 2], 'to': 'Ann'}")
+    suite.script(
+        q="return {'sum': 0.1 + 0.2, 'on': '2027-01-31', 'of': [1, 2], 'to': 'Ann'}",
+        read="return (task.workspace / 'a').read_text()",
+    )
+    module(
+        suite,
+        """
+        import datetime, re
+
+        @case("fits")
+        def test_fits(agentsuite):
+            wanted = {"sum": pytest.approx(0.3), "on": datetime.date(2027, 1, 31), "of": (1, 2)}
+            agentsuite.run("bot", "q").expect(json=wanted, regex=re.compile("ANN", re.I))
+
+        @case("far")
+        def test_far(agentsuite):
+            agentsuite.run("bot", "q").expect(json={"sum": pytest.approx(0.31)})
+
+        @case("folder")
+        def test_folder(agentsuite, tmp_path):
+            (tmp_path / "a").write_text("mine")
+            agentsuite.run("bot", "read", workspace=tmp_path, expect={"equals": "mine"})
+        """,
+    )
+    found = reasons(suite.run())
+    assert found.pop("far").startswith("failed: json: $.sum is 0.30000000000000004, not 0.31 ±")
+    assert found == {"fits": "passed: ", "folder": "passed: "}
+
+
+MISTAKES = {
+    'run("bto", "q")': 'there is no agent "bto"; did you mean "bot"?',
+    'run("bot")': "has no input; add one",
+    'run("bot", "q", alowed_tools=["a"])': 'did you mean "allowed_tools"?',
+    'run("bot", "q", area="a")': "run takes no area; give it to the test, as a marker",
+    'run("bot", object())': "is not text or data; use text, numbers, lists and mappings",
+    'run("bot", "q", workspace=pathlib.Path("no"))': "is not a folder; make it first",
+    'run("bot", "q").expect()': "expect has no check",
+    'run("bot", "q").expect(contains=[])': "contains is empty",
+    'run("bot", "q", after="q")': "after must be what run has returned in this attempt",
+    'run("bot", "q", after=run("bot", "q"), timeout=1)': "give it to the first run only",
+    'run("other", "q", after=run("bot", "q"))': 'this conversation is with "bot"',
+    '[run("bot", "q", after=s) for s in [run("bot", "q")] * 2]': "must be the latest turn",
+}
+
+
+def test_a_mistake_is_an_error_with_its_place_and_remedy(suite):
+    suite.configure()
+    tests = (
+        f"@case('m{at}')\ndef test_{at}(agentsuite, run): {call}\n"
+        for at, call in enumerate(MISTAKES)
+    )
+    module(suite, "@pytest.fixture\ndef run(agentsuite): return agentsuite.run\n" + "".join(tests))
+    ran = suite.run("--save-baseline=main")
+    for at, problem in enumerate(MISTAKES.values()):
+        row = ran.rows[f"m{at}"]
+        assert row["outcome"] == "error"
+        assert f"cases/test_it.py:{9 + 2 * at}: " in row["reason"]
+        assert problem in row["reason"]
+    assert (ran.ret, "SuiteError" in ran.text) == (1, False)
+
+
+def test_a_check_that_cannot_fail_is_a_warning(suite):
+    suite.configure()
+    body = 'agentsuite.run("bot", "q", allowed_tools="refund").expect(not_called="refnud")'
+    module(suite, f'@case("a")\ndef test_a(agentsuite): {body}')
+    suite.run().result.stdout.fnmatch_lines(['*test_it.py:7: PytestWarning: *mean "refund"?*'])
+
+
+def test_it_runs_any_agent_and_the_judge_whichever_is_selected(suite, monkeypatch):
+    monkeypatch.delenv("OTHER_KEY", raising=False)
+    agents = {"bot": {"python": "agent:run"}}
+    agents["other"] = {"python": "agent:run", "requires_env": "OTHER_KEY"}
+    suite.configure(agents=agents, judge={"python": "judge:run"})
+    suite.write("judge.py", "def run(task): return {'pass': 'kind' in task.input, 'reason': 'so'}")
+    module(
+        suite,
+        """
+        @case("j")
+        @pytest.mark.parametrize("agent,rubric", [("bot", "kind"), ("bot", "rude"), ("other", "a")])
+        def test_j(agentsuite, agent, rubric): agentsuite.run(agent, "q").expect(judge=rubric)
+        """,
+    )
+    ran = suite.run("--agentsuite-agent=pytest")
+    assert reasons(ran) == {
+        "j[bot-kind]": "passed: ",
+        "j[bot-rude]": "failed: judge: so",
+        "j[other-a]": "skipped: skipped: OTHER_KEY is not set",
+    }
+    assert ran.rows["j[other-a]"]["absent_env"] == "OTHER_KEY"
+
+
+def test_without_the_flag_or_the_marker(suite):
+    suite.configure()
+    module(suite, "@case('a')\ndef test_a(agentsuite): 1 / 0\ndef test_b(agentsuite): pass")
+    plain = suite.pytester.runpytest_subprocess("cases", "-rs")
+    plain.assert_outcomes(skipped=2)
+    assert "add --agentsuite" in plain.stdout.str()
+    ran = suite.run("-k", "test_b")
+    assert (ran.ret, ran.shown, "mark the test, like" in ran.text) == (1, {"test_b": "error"}, True)
+
+
+@pytest.mark.parametrize("home", ["conftest", "early"])
+def test_a_fixture_of_the_users_keeps_the_name(suite, monkeypatch, home):
+    suite.configure()
+    suite.write(f"{home}.py", "import pytest\n@pytest.fixture\ndef agentsuite(): return 'mine'")
+    module(suite, "@case('a')\ndef test_a(agentsuite): assert agentsuite == 'mine'")
+    if home == "early":
+        monkeypatch.setenv("PYTEST_ADDOPTS", "-p early -p agentsuite")
+    assert suite.run().shown == {"test_a": "passed"}
