@@ -9,6 +9,7 @@ from pathlib import Path
 from py_compile import PycInvalidationMode
 
 import pytest
+from support import timeless
 import yaml
 
 from pytest_agentsuite.cli import main
@@ -51,7 +52,14 @@ def test_the_tutorial_word_for_word_in_a_project_with_tests(suite):
             )
             statuses.append(ran.ret)
     assert statuses == [0, 0, 1, 0, 0, 0, 0]
-    assert list(suite.baseline().values()) == ["passed"] * 4
+    assert list(suite.baseline().values()) == ["passed"] * 5
+
+    suite.write("my_tools.py", "def order_status(order: int): return 'lost'")
+    broken = suite.gate()
+    in_yaml, in_python = broken.rows["delivered"], broken.rows["delivered-in-python"]
+    assert (in_yaml["change"], timeless(in_yaml)) == ("regressed", timeless(in_python))
+    assert broken.failure("delivered[support]") == broken.failure("test_delivered")
+    assert 'failed      contains: the answer lacks "delivered"' in broken.failure("test_delivered")
 
     suite.write("results/ref-1/results.jsonl", "what a git baseline leaves")
     subprocess.run(["git", "init", "-q"], check=True, cwd=suite.root)

@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from support import timeless
 
 HEAD = """
 import asyncio, collections, pathlib, threading, pytest
@@ -22,22 +23,6 @@ def module(suite, text):
 
 def reasons(ran):
     return {name: f"{row['outcome']}: {row['reason']}" for name, row in ran.rows.items()}
-
-
-def timeless(value):
-    """Without what differs between any two cases, or any two runs."""
-    if isinstance(value, dict):
-        apart = ("case", "agent", "file", "line", "definition", "seed", "duration", "start")
-        return {key: timeless(item) for key, item in value.items() if key not in apart}
-    return [timeless(item) for item in value] if isinstance(value, list) else value
-
-
-def failure(ran, name):
-    """What pytest prints for a test, after the line that says where it is."""
-    lines = ran.result.outlines
-    start = next(at for at, line in enumerate(lines) if line.startswith("_") and name in line) + 2
-    end = next(at for at in range(start, len(lines)) if lines[at].startswith(("__", "==")))
-    return lines[start:end]
 
 
 SAME = {
@@ -78,7 +63,7 @@ def test_a_test_has_the_row_and_the_failure_of_a_case_in_a_file(any_suite):
         assert timeless(ran.rows[f"py[{name}]"]) == timeless(ran.rows[name])
         assert ran.shown[f"test_py[{name}]"] == ran.shown[f"{name}[bot]"]
         if name != "passes" and not suite.mode:
-            assert failure(ran, f"test_py[{name}]") == failure(ran, f"{name}[bot]") != []
+            assert ran.failure(f"test_py[{name}]") == ran.failure(f"{name}[bot]") != []
     assert "cases/test_it.py:13: py[wrong][pytest] failed" in ran.text
     assert "canary-12345" not in ran.text + ran.junit + str(ran.all_rows)
 
@@ -306,7 +291,6 @@ def test_a_plain_assert_shows_its_traceback_and_what_the_agent_did(any_suite):
 
 def test_values_of_python(suite):
     suite.configure()
-    suite.script(q="return {'sum': 0.1 + 0.2, 'on': '2027-01-31', 'of': [1, 2], 'to': 'Ann'}")
     suite.script(
         q="return {'sum': 0.1 + 0.2, 'on': '2027-01-31', 'of': [1, 2], 'to': 'Ann'}",
         read="return (task.workspace / 'a').read_text()",

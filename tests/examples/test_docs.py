@@ -179,7 +179,7 @@ def test_the_code_runs(suite):
     suite.write("my_agent.py", *named("docs/guide/agents.md", "my_agent.py"))
     suite.write("conftest.py", *named("docs/guide/extending.md", "conftest.py"))
     suite.write("cases/conftest.py", blocks("docs/guide/extending.md", "python")[0])
-    suite.write("cases/test_marked.py", *blocks("docs/guide/cases.md", "python"))
+    suite.write("cases/test_marked.py", *named("docs/guide/python-cases.md", "cases/test_maths"))
     keys = {"files": {"notes.txt": "there"}, "allowed_tools": ["read_file"]}
     suite.cases("hi", hi=keys | {"expect": {"max_words": 1}})
     rows = suite.run().all_rows
@@ -190,6 +190,15 @@ def test_the_code_runs(suite):
         ("rounding[0.5]", "pytest"): (None, "passed"),
         ("rounding[-0.5]", "pytest"): (None, "passed"),
     }
+
+
+def test_the_cases_in_python_can_be_passed_and_failed(suite):
+    suite.configure(agents={"support": {"python": "agent:run"}})
+    suite.write("cases/test_refund.py", *named("docs/guide/python-cases.md", "cases/test_refund"))
+    pay = "task.call('refund', order=task.input.split()[-1]); return 'sorry'"
+    suite.script(**{"Pay me back for 1142": pay, "It is 1142": pay})
+    outcomes = {name: row["outcome"] for name, row in suite.run().rows.items()}
+    assert outcomes == {"refund[1142]": "passed", "refund[7]": "failed", "asks-first": "passed"}
 
 
 def scripts(node, is_script=False):

@@ -159,6 +159,21 @@ class Ran:
             shown[case.get("name")] = "xfailed" if xfailed else kind.replace("failure", "failed")
         return shown
 
+    def failure(self, name):
+        """What pytest prints for a test that did not pass, after the line that says where it is."""
+        lines = self.result.outlines
+        start = next(at for at, line in enumerate(lines) if line[:1] == "_" and f" {name} " in line)
+        end = next(at for at in range(start + 1, len(lines)) if lines[at].startswith(("__", "==")))
+        return lines[start + 2 : end]
+
+
+def timeless(value):
+    """A row without what differs between any two cases, or any two runs."""
+    if isinstance(value, dict):
+        apart = ("case", "agent", "file", "line", "definition", "seed", "duration", "start")
+        return {key: timeless(item) for key, item in value.items() if key not in apart}
+    return [timeless(item) for item in value] if isinstance(value, list) else value
+
 
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds

@@ -32,7 +32,7 @@ def _no_other_plugins(monkeypatch):
 def test_no_other_module_uses_these_names():
     names = {"_rootpath", "_fixtureinfo", "_getobj", "_excinfo", "LogXML", "logging-plugin"}
     names |= {"_threads_queues", "pythonapi", "sre_parse", "send_runtest_some", "putenv", "_exit"}
-    names |= {"reprcrash"}
+    names |= {"reprcrash", "_setupstate", "_initrequest", "_storage", "_instance"}
     for file in Path(compat.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())) if file.name not in APART else ():
             name = getattr(node, "attr", None) or getattr(node, "value", None)
@@ -55,6 +55,32 @@ def test_set_rootpath(pytester, tmp_path):
     config = pytester.parseconfig()
     compat.set_rootpath(config, tmp_path)
     assert config.rootpath == tmp_path
+
+
+def test_tear_down_and_set_up(pytester):
+    pytester.makeconftest(
+        """
+        from pytest_agentsuite import compat
+
+        def pytest_runtest_call(item):
+            for _ in range(2):
+                item.runtest()
+                compat.tear_down(item)
+                compat.set_up(item)
+        """
+    )
+    pytester.makepyfile(
+        """
+        import logging
+
+        class TestIt:
+            def test_it(self, tmp_path, caplog):
+                assert not (vars(self) or caplog.records)
+                self.made = (tmp_path / "once").mkdir()
+                logging.error("once")
+        """
+    )
+    pytester.inline_run().assertoutcome(passed=1)
 
 
 def test_fixture_info_and_scopes(pytester):
