@@ -9,8 +9,8 @@ from pathlib import Path
 from py_compile import PycInvalidationMode
 
 import pytest
-from support import timeless
 import yaml
+from support import timeless
 
 from pytest_agentsuite.cli import main
 

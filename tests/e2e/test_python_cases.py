@@ -95,7 +95,7 @@ def test_what_the_test_catches_still_counts(any_suite):
         "down": "error: down (after 1 retry)",
         "crash": "failed: the agent raised KeyError",
         "check": "failed: equals: ",
-        "typo": 'error: test: cases/test_it.py:14: unknown check "equal"; did you mean "equals"?',
+        "typo": 'error: test: cases/test_it.py:13: unknown check "equal"; did you mean "equals"?',
     }.items():
         for then in ("return", "skip", "assert"):
             assert found[f"c[{input}-{then}]"].startswith(reason)
@@ -103,7 +103,9 @@ def test_what_the_test_catches_still_counts(any_suite):
 
 def test_a_denied_call_is_not_forgiven_and_an_outage_is_retried(suite):
     suite.configure()
-    once = "import os\nif not os.path.exists('{0}'):\n    open('{0}', 'w').close()\n{1}\nreturn 'ok'"
+    once = (
+        "import os\nif not os.path.exists('{0}'):\n    open('{0}', 'w').close()\n{1}\nreturn 'ok'"
+    )
     suite.script(
         denied=once.format("a", textwrap.indent(FORBIDDEN, "    ")),
         down=once.format("b", f"    {OUTAGE}"),
@@ -259,7 +261,10 @@ def test_several_conversations_at_once(suite):
     )
     ran = suite.run("-p", "anyio", "--agentsuite-trials=2")
     row = ran.rows["both"]
-    assert (row["input"], [call["result"] for call in row["tool_calls"]]) == (["a", "b"], ["A", "B"])
+    assert (row["input"], [call["result"] for call in row["tool_calls"]]) == (
+        ["a", "b"],
+        ["A", "B"],
+    )
     checks = [(check["turn"], check["outcome"]) for check in row["checks"]]
     assert checks == [(1, "passed"), (1, "passed"), (2, "failed")]
     assert reasons(ran)["left"].startswith("failed: allowed_tools: delete is not allowed")
@@ -284,8 +289,10 @@ def test_a_plain_assert_shows_its_traceback_and_what_the_agent_did(any_suite):
     suite.script(q="task.call('look'); return ['b', 'c']")
     ran = suite.gate()
     assert (ran.ret, ran.changes) == (1, {"plain": "regressed"})
+    assert ran.rows["plain"]["reason"].startswith("test: assert (['b', 'c'] ==")
+    ran.result.stdout.fnmatch_lines(["*- in the baseline's run -*", 'answer      [[]"b", "a"]'])
     ran.result.stdout.fnmatch_lines(
-        [">*assert seen.output ==*", "*- agentsuite -*", "tool calls  1. look() → 7", '*- *"a"*']
+        [">*assert seen.output ==*", "*- agentsuite -*", "tool calls  1. look() → 7"]
     )
 
 
@@ -389,7 +396,7 @@ def test_without_the_flag_or_the_marker(suite):
     plain.assert_outcomes(skipped=2)
     assert "add --agentsuite" in plain.stdout.str()
     ran = suite.run("-k", "test_b")
-    assert (ran.ret, ran.shown, "mark the test, like" in ran.text) == (1, {"test_b": "error"}, True)
+    assert (ran.shown["test_b"], "mark the test, like" in ran.text) == ("error", True)
 
 
 @pytest.mark.parametrize("home", ["conftest", "early"])

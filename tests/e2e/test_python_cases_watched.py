@@ -13,7 +13,8 @@ import pytest
 
 @pytest.mark.agentsuite_case("late")
 def test_late(agentsuite):
-    seen = agentsuite.run("support", "Order 7 is late, and I am unhappy.", allowed_tools="order_status")
+    late = "Order 7 is late, and I am unhappy."
+    seen = agentsuite.run("support", late, allowed_tools="order_status")
     seen.expect(called={"tool": "order_status", "args": {"order": 7}})
     assert "shipped" in seen.text
 """
@@ -44,7 +45,8 @@ def shop(any_suite):
     needs.library("openai", "httpx2", "genai_prices")
     left = shutil.ignore_patterns("results", "baselines", "cases", "*.log", ".*", "__pycache__")
     shutil.copytree(SHOP, any_suite.root, ignore=left, dirs_exist_ok=True)
-    any_suite.write("prompt.md", "Refund an order if it is lost.")
+    prompt = (SHOP / "prompt.md").read_text()
+    any_suite.write("prompt.md", prompt.partition("Refund an order if the customer")[0])
     any_suite.write("cases/test_shop.py", TESTS)
     return any_suite
 
@@ -97,7 +99,8 @@ def test_each_conversation_is_replayed_from_its_own_tapes(suite, model):
     row = suite.save().rows["two"]
     assert [call["turn"] for call in row["attempts"][0]["model_calls"]] == [1, 2, 3]
     assert (len(model.requests), row["tokens"]) == (5, 550)
-    assert suite.gate("--agentsuite-replay=only").ret == 0
+    ran = suite.gate("--agentsuite-replay=only")
+    assert ran.ret == 0, ran.text
     assert len(model.requests) == 5
 
     suite.write("b", "Be very short.")

@@ -44,7 +44,8 @@ class Seen(Observation):
         """Make the checks that a case has under ``expect``. If any fails, so does the attempt."""
         __tracebackhide__ = True
         fixture, talk, turn, _ = self._of
-        with fixture._reading() as (reader, place):
+        permit = talk.of.case.permit
+        with fixture._reading(*permit.allowed, *permit.pinned, *permit.declared) as (reader, place):
             if not (read := reader.read_checks(_data([*several, checks]), place)):
                 raise SuiteError('expect has no check; add one, like contains="text"')
         with fixture._working(talk, place):
@@ -55,7 +56,7 @@ class AgentSuite:
     """Runs the suite's agents for one attempt at a test."""
 
     def __init__(self, request: pytest.FixtureRequest) -> None:
-        item = request.node
+        item: pytest.Item = request.node
         if BODY not in item.stash:
             pytest.fail(
                 f"{item.nodeid}: the agentsuite fixture needs a case; "
@@ -95,7 +96,7 @@ class AgentSuite:
         self, agent: str, input: Any, after: Seen | None, keys: dict[str, Any]
     ) -> Callable[[], Seen]:
         __tracebackhide__ = True
-        keys = keys if input is _ABSENT else {"input": input, **keys}
+        keys |= {} if input is _ABSENT else {"input": input}
         with self._reading() as (reader, place):
             case = self._case(reader, keys, place)
             talk = self._go_on(agent, after, keys) if after is not None else self._open(agent, case)
@@ -105,7 +106,6 @@ class AgentSuite:
     def _case(self, reader: CaseFile, keys: dict[str, Any], place: Place) -> Case:
         if key := next((key for key in _ON_THE_MARKER if key in keys), None):
             raise SuiteError(f"run takes no {key}; give it to the test, as a marker")
-        keys = {key: value for key, value in keys.items() if value is not None or key == "input"}
         # A case file's folder must lie in the suite. A test may have made its own, in tmp_path.
         folder = keys.pop("workspace") if isinstance(keys.get("workspace"), os.PathLike) else None
         if folder and not os.path.isdir(folder):
@@ -141,10 +141,10 @@ class AgentSuite:
         return Seen(**given, _of=(self, talk, turn, after + len(said.turns)))
 
     @contextlib.contextmanager
-    def _reading(self) -> Iterator[tuple[CaseFile, Place]]:
+    def _reading(self, *own_tools: str) -> Iterator[tuple[CaseFile, Place]]:
         """Gives a reader of keys, and the place of the test's call."""
         suite, place = self._suite, self._place()
-        tools = suite.config.settings.tools
+        tools = (*suite.config.settings.tools, *own_tools)
         reader = CaseFile(self._path, self._blank.file, suite.root, suite.registry, tools)
         with self._placing(place):
             yield reader, place
@@ -167,7 +167,9 @@ class AgentSuite:
             yield
         except SuiteError as error:
             start = f"{place}: "
-            placed = SuiteError(*(start + problem.removeprefix(start) for problem in error.problems))
+            placed = SuiteError(
+                *(start + problem.removeprefix(start) for problem in error.problems)
+            )
             self._take.mistake = self._take.mistake or placed
             raise placed from None
 

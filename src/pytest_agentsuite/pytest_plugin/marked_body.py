@@ -109,7 +109,9 @@ class Body:
             text = text.replace(f"{brief.file}:{brief.line}:", f"{brief.file}:{line}:", 1)
             report.longrepr = outcomes.plain_failure(text, brief.reason, brief.file, line)
         elif error and error is self.script.take.mistake:
-            report.longrepr = outcomes.plain_failure(str(error), brief.reason, brief.file, brief.line)
+            report.longrepr = outcomes.plain_failure(
+                str(error), brief.reason, brief.file, brief.line
+            )
         elif text and self.script.has_asked and hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("agentsuite", text)  # type: ignore[union-attr]
 

@@ -18,6 +18,7 @@ from pytest_agentsuite.runner.calling import Caller, Spending
 from pytest_agentsuite.runner.grading import check_permit, grade
 from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker
+from pytest_agentsuite.tools.pins import Positions
 
 if TYPE_CHECKING:
     from pytest_agentsuite.runner.attempt import Attempts
@@ -82,6 +83,7 @@ class LiveAsker(BaseAsker):
         self._of, self._spending, self._replay, self._number = of, spending, replay, number
         self.caller, self.guard = of.caller, guard
         self.outage: InfrastructureError | None = None
+        self._positions = Positions()
         self._tapings: dict[str, Taping] = {}
         self._has_judge = self._guards_secrets = False
         secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
@@ -196,7 +198,7 @@ class LiveAsker(BaseAsker):
         suite, permit, caller = self._of.suite, self._of.case.permit, self._of.caller
         watcher = self._watcher
         with caller.dummies(True):  # A tool's module may build a client as it is imported.
-            broker = Broker(permit, suite.toolbox.serving(permit), workspace)
+            broker = Broker(permit, suite.toolbox.serving(permit), workspace, self._positions)
         task = caller.task(
             input,
             broker,

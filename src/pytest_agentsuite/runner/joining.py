@@ -42,7 +42,9 @@ def _append(whole: Attempt, part: Attempt) -> None:
         whole.tool_calls = [*(whole.tool_calls or ()), *part.tool_calls]
     if part.model_calls is not None:
         whole.model_calls = (whole.model_calls or []) + [
-            dataclasses.replace(call, turn=call.turn + turns, calls_before=call.calls_before + calls)
+            dataclasses.replace(
+                call, turn=call.turn + turns, calls_before=call.calls_before + calls
+            )
             for call in part.model_calls
         ]
         known = whole.versions or []

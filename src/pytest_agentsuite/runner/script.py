@@ -163,8 +163,9 @@ class Take:
             talk.finish()
         join(attempt, [talk.attempt for talk in self.talks])
         if failed and not isinstance(error, Stopped):
-            attempt.checks.append(CheckResult("test", outcome, reason))
-        elif not attempt.checks:
+            message, _, rest = reason.removeprefix("AssertionError: ").partition("\n")
+            attempt.checks.append(CheckResult("test", outcome, message, detail=rest.strip()))
+        elif attempt.graded and not attempt.checks:
             attempt.checks.append(CheckResult("test", "passed"))
         grade(attempt)
 
