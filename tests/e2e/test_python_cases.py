@@ -1,9 +1,10 @@
 """Cases in Python: the pytest fixture ``agentsuite``."""
 
+import json
 import textwrap
 
 import pytest
-from support import timeless
+from support import WRONG, timeless
 
 HEAD = """
 import asyncio, collections, pathlib, threading, pytest
@@ -64,7 +65,7 @@ def test_a_test_has_the_row_and_the_failure_of_a_case_in_a_file(any_suite):
         assert ran.shown[f"test_py[{name}]"] == ran.shown[f"{name}[bot]"]
         if name != "passes" and not suite.mode:
             assert ran.failure(f"test_py[{name}]") == ran.failure(f"{name}[bot]") != []
-    assert "cases/test_it.py:13: py[wrong][pytest] failed" in ran.text
+    assert "cases/test_it.py:12: py[wrong][pytest] failed" in ran.text
     assert "canary-12345" not in ran.text + ran.junit + str(ran.all_rows)
 
 
@@ -200,7 +201,7 @@ def test_a_conversation_goes_on_as_in_a_file(suite):
     suite.configure()
     write = "(task.workspace / 'note').write_text('kept'); task.call('look'); return 'one'"
     suite.script(a=write, b=f"assert (task.workspace / 'note').exists(); {ECHO}")
-    keys = {"allowed_tools": ["look"], "tool_results": {"look": 1}}
+    keys = {"allowed_tools": ["look"], "tool_results": {"look": "it"}}
     last = {"equals": ["b", ["a", "one"]], "called": "look"}
     turns = [{"input": "a", "expect": {"called": "look"}}, {"input": "b", "expect": last}]
     suite.write("cases/all.yaml", {"id": "file", "turns": turns} | keys)
@@ -407,3 +408,22 @@ def test_a_fixture_of_the_users_keeps_the_name(suite, monkeypatch, home):
     if home == "early":
         monkeypatch.setenv("PYTEST_ADDOPTS", "-p early -p agentsuite")
     assert suite.run().shown == {"test_a": "passed"}
+
+
+def test_an_agent_that_only_tests_run_has_its_versions(suite):
+    suite.configure(agents={"bot": {"python": "agent:run", "versions": {"prompt": {"file": "p"}}}})
+    suite.write("p", "Be right.")
+    body = "agentsuite.run('bot', 'q').expect(equals='right')"
+    module(suite, f"@case('a')\ndef test_a(agentsuite): {body}")
+    suite.save("--agentsuite-trials=3")
+    gated_save = ("--agentsuite-confirm", "--save-baseline=main")
+
+    def attempts():
+        return json.loads((suite.root / "baselines/main.json").read_text())["cases"][0]["attempts"]
+
+    assert (suite.gate(*gated_save).ret, attempts()) == (0, 4)
+    suite.write("p", "Be wrong.")
+    assert (suite.gate(*gated_save, "--agentsuite-agent=pytest").ret, attempts()) == (0, 4)
+    suite.write("p", "Be worse.")
+    suite.script(q=WRONG)
+    suite.gate().result.stdout.fnmatch_lines(["bot prompt  * → *", "*- Be wrong.", "*+ Be worse."])

@@ -163,7 +163,8 @@ class Ran:
         """What pytest prints for a test that did not pass, after the line that says where it is."""
         lines = self.result.outlines
         start = next(at for at, line in enumerate(lines) if line[:1] == "_" and f" {name} " in line)
-        end = next(at for at in range(start + 1, len(lines)) if lines[at].startswith(("__", "==")))
+        ends = (line.startswith(("__", "==")) or "generated xml" in line for line in lines)
+        end = next(at for at, is_end in enumerate(ends) if is_end and at > start)
         return lines[start + 2 : end]
 
 

@@ -70,9 +70,12 @@ def _masks(result: Result) -> int:
 
 
 def _agent_changed(before: Attempt, now: Attempt, entry: Entry) -> bool:
-    old, new = before.tape(AGENT), now.tape(AGENT)
-    if not old or not new:
-        return bool(new)  # A run of an earlier release has no tapes, and must not erase any.
+    # A run of an earlier release has no tapes, and must not erase any.
+    pairs = now.beside(before, AGENT)
+    return any(not old or _sends_otherwise(old, new, before, entry) for old, new in pairs)
+
+
+def _sends_otherwise(old: Tape, new: Tape, before: Attempt, entry: Entry) -> bool:
     if first_change(old, new):
         return True
     # The model may have gone another way before the edit was reached.
@@ -104,10 +107,12 @@ def _texts(head: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _judge_changed(before: Attempt, now: Attempt) -> bool:
-    old, new = before.tape(JUDGE), now.tape(JUDGE)
-    if not old or not new:
-        return bool(new)
-    if _evidence(before) == _evidence(now):
+    same = _evidence(before) == _evidence(now)
+    return any(not old or _asks_otherwise(old, new, same) for old, new in now.beside(before, JUDGE))
+
+
+def _asks_otherwise(old: Tape, new: Tape, same_evidence: bool) -> bool:
+    if same_evidence:
         return first_change(old, new) is not None
     # Its questions hold the agent's words, and its prompt may too.
     lost, gained = _unshared_heads(old, new)

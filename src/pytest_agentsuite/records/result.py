@@ -217,6 +217,10 @@ class Attempt:
         """The agent's or the judge's tape of each conversation."""
         return [tape for tape in self.tapes if tape.of.startswith(of)]
 
+    def beside(self, earlier: "Attempt", of: str) -> list[tuple[Tape | None, Tape]]:
+        """Each of `tapes_of`, after the earlier attempt's tape of the same conversation."""
+        return [(earlier.tape(tape.of), tape) for tape in self.tapes_of(of)]
+
 
 @dataclass(slots=True)
 class Brief:

@@ -336,4 +336,7 @@ class Run:
         if self.baseline is None:
             return False
         now, before = self.versions.agents, self.baseline.versions.agents
-        return all(now.get(a) == before.get(a) for a in (now if agent == TESTS else [agent]))
+        agents = set(now) if agent == TESTS else {agent}
+        if agent == TESTS and TESTS in now:  # It has the versions of agents that have no results.
+            agents &= {*before, TESTS}
+        return all(now.get(name) == before.get(name) for name in agents)

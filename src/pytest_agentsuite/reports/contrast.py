@@ -35,8 +35,9 @@ def contrast(
         return Contrast(None, list(declared), [], problem or NO_TRANSCRIPT)
     if not (result and now):
         return Contrast(before, list(declared), [], problem or "")
-    old, new = before.tape(AGENT), now.tape(AGENT)
-    edits = of_tapes(result.brief.agent, old, new) if old and new else []
+    pairs, agent = now.beside(before, AGENT), result.brief.agent
+    found_edits = (edit for old, new in pairs if old for edit in of_tapes(agent, old, new))
+    edits = list({edit.key: edit for edit in found_edits}.values())
     # A declared prompt is the same text as the one that was seen.
     seen = {edit.name for edit in edits}
     edits += [edit for edit in declared if edit.name not in seen]

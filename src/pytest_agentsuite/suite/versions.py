@@ -14,12 +14,13 @@ from pytest_agentsuite._version import __version__
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiable, describe
 from pytest_agentsuite.parsing.text import decode, read_bytes, read_text
+from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import SERVED_TOOLS, Versions
 from pytest_agentsuite.records.values import as_text, digest, parsed
 from pytest_agentsuite.redact import names_a_credential
 from pytest_agentsuite.suite.agents import Agent
 from pytest_agentsuite.suite.config import expand
-from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.suite.loading import Suite, source_of
 from pytest_agentsuite.system.git import Status, git, is_ignored
 from pytest_agentsuite.system.git import status as git_status
 from pytest_agentsuite.system.workspace import fingerprints
@@ -64,6 +65,10 @@ def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None 
             own, watched = _of_agent(suite, agent, cases[name], behind)
             versions.agents[name] = suite.redactor.data(own)
             versions.watched |= {name: watched} if watched else {}
+    if suite.runs_tests and suite.python_cases:
+        own, watched = _of_tests(suite, cases, behind)
+        versions.agents[TESTS] = suite.redactor.data(own)
+        versions.watched |= {TESTS: watched} if watched else {}
     if texts is not None:
         texts |= _texts(suite, versions, behind, status)
     return versions
@@ -106,15 +111,8 @@ def _texts(suite: Suite, versions: Versions, behind: Behind, status: Status) -> 
 
 def suite_fingerprint(suite: Suite) -> str:
     cases = sorted(f"{c.id} {a.name} {c.definition}" for _, c, a in suite.pairs())
-    sources = (_source(module) for module in suite.modules)
+    sources = (source_of(module) for module in suite.modules)
     return digest([cases, [digest(source) for source in sources if b"agentsuite_case" in source]])
-
-
-def _source(path: Path) -> bytes:
-    try:
-        return path.read_bytes().replace(b"\r\n", b"\n")
-    except OSError:
-        return b""
 
 
 def detection_rules(suite: Suite) -> dict[str, str]:
@@ -145,6 +143,20 @@ def _of_agent(
     if "tools" in watched and (served := versions.pop("tools")) != "none":
         versions[SERVED_TOOLS] = served  # The agent need not show them to a model.
     return versions | declared, watched
+
+
+def _of_tests(
+    suite: Suite, cases: dict[str, list[Case]], behind: Behind
+) -> tuple[dict[str, str], list[str]]:
+    """Cases in Python may run any agent. They carry the versions of those that have no results."""
+    versions, is_watched = dict[str, str](), False
+    for name in suite.agents:
+        with contextlib.suppress(SuiteError):  # A test that runs this agent will say so.
+            if (agent := suite.started(name)).adapter:
+                is_watched |= bool(agent.settings.watch)
+                own = {} if cases[name] else _of_agent(suite, agent, [], behind)[0]
+                versions |= {f"{name} {n}": v for n, v in own.items() if v != "none"}
+    return versions, ["prompt", "model", "tools"] * is_watched
 
 
 def _of_judge(suite: Suite, cases: list[Case], behind: Behind) -> dict[str, str]:
