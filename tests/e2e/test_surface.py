@@ -17,16 +17,25 @@ from pytest_agentsuite import cases as marks
 from pytest_agentsuite import cli, hookspecs, plugin
 from pytest_agentsuite import reports as report_formats
 from pytest_agentsuite.agents.command import formats as command_formats
-from pytest_agentsuite.records.result import Change, Outcome, ToolCall
+from pytest_agentsuite.records.result import Change, Outcome
 from pytest_agentsuite.suite.schemas import SCHEMAS
-from pytest_agentsuite.tools import Tool
 
+FIELDS = [
+    *("confidence", "cost", "duration", "findings", "input", "output", "seed", "usage"),
+]
 PYTHON = {
-    "InfrastructureError": [],
-    "Observation": [
-        *("confidence", "cost", "duration", "findings", "input", "output", "seed", "text"),
-        *("tool_calls", "untouched", "usage", "workspace"),
+    "AgentSuite": [
+        *(f"{name}(agent, input=<none>, *, after=None, **keys)" for name in ("arun", "run")),
+        "seed",
     ],
+    "Seen": sorted([*FIELDS, "expect(*several, **checks)"]),
+    "Tool": ["description", "name", "schema"],
+    "ToolCall": [
+        *("args", "denied", "duration", "error", "executed", "maybe_earlier", "pinned"),
+        *("received", "result", "start", "tool", "unknown"),
+    ],
+    "InfrastructureError": [],
+    "Observation": sorted([*FIELDS, "text", "tool_calls", "untouched", "workspace"]),
     "Registry": [
         "add_adapter(name, factory, /)",
         "add_agent(name, function=None, /, **settings)",
@@ -222,7 +231,7 @@ def signature(function):
     """Without annotations, whose spelling is ours to change, and without ``self``."""
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return str(inspect.Signature(bare))
+    return re.sub("<object .*?>", "<none>", str(inspect.Signature(bare)))
 
 
 def members(cls):
@@ -248,14 +257,6 @@ def test_what_users_construct_and_catch():
     assert pytest_agentsuite.InfrastructureError.__bases__ == (Exception,)
     assert pytest_agentsuite.ToolError.__bases__ == (Exception,)
     assert pytest_agentsuite.ToolDenied.__bases__ == (pytest_agentsuite.ToolError,)
-
-
-def test_what_a_task_and_an_observation_hand_out():
-    assert list(members(Tool)) == ["description", "name", "schema"]
-    assert " ".join(members(ToolCall)) == (
-        "args denied duration error executed maybe_earlier pinned received result start tool "
-        "unknown"
-    )
 
 
 def test_the_hook_and_the_entry_points():

@@ -12,7 +12,7 @@ from pytest_agentsuite.cases import PREFIX, Marker, Marks, read_marks
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import Shown, shown_as
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.pytest_plugin import BODY, capture, outcomes
+from pytest_agentsuite.pytest_plugin import capture, outcomes
 from pytest_agentsuite.pytest_plugin.collection import RUN_CASE, CaseItem, NotPassed
 from pytest_agentsuite.pytest_plugin.options import Options, Orders
 from pytest_agentsuite.pytest_plugin.outcomes import Finished, Timeouts
@@ -26,7 +26,7 @@ from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.wording import inert
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.pytest_plugin.marked_body import Bodies
+    from pytest_agentsuite.pytest_plugin.marked_body import Bodies, Body
     from pytest_agentsuite.pytest_plugin.prefetch import Ahead
     from pytest_agentsuite.runner.together import Offer
 
@@ -162,8 +162,9 @@ class Executor:
         if not isinstance(item, CaseItem) and BLANK not in item.stash:
             return report
         error = outcomes.error_of(report, call) if call.excinfo or not report.passed else None
-        if self._bodies and self._bodies.running is item:
-            item.stash[BODY].take_subtest(report, error)
+        body = self._body(item)
+        if body and self._bodies and self._bodies.running is item:
+            body.take_subtest(report, error)
             return report
         ours = isinstance(error, NotPassed)
         if isinstance(item, CaseItem) and (ours or error is None):
@@ -171,7 +172,7 @@ class Executor:
                 self._present(item, report, item.stash[_FINISHED], ours)
         elif call.when == "call" or error is not None:
             finished = self._from_pytest(item, call.when, error)
-            if call.when == "call" and (body := item.stash.get(BODY, None)):
+            if call.when == "call" and body:
                 body.explain(report, finished, error)
             self._present(item, report, finished, False)
         if report.sections or (report.longrepr and not ours):
@@ -201,7 +202,7 @@ class Executor:
             report.outcome, report.longrepr = "passed", None
         if report.failed:
             report.agentsuite_case = True  # type: ignore[attr-defined]
-        if body := item.stash.get(BODY, None):
+        if body := self._body(item):
             held, body.held = body.held, []
             for subtest in held if report.failed else ():
                 subtest.agentsuite_case = True  # type: ignore[attr-defined]
@@ -236,7 +237,7 @@ class Executor:
         result.brief.outcome, result.brief.reason = outcome, reason
         if isinstance(item, CaseItem):
             result.brief.absent_env = item.agent.absent_env
-        elif body := item.stash.get(BODY, None):
+        elif body := self._body(item):
             result.brief.absent_env = body.script.absent_env
         return self._finish(item, result, self._marks_or_none(item), error)
 
@@ -298,6 +299,9 @@ class Executor:
     def _shown(self, brief: Brief) -> Shown:
         return shown_as(brief, self._policy, saving=self._saving)
 
+    def _body(self, item: pytest.Item) -> "Body | None":
+        return self._bodies.of(item) if self._bodies else None
+
     def _blank(self, item: pytest.Item) -> Result:
         if isinstance(item, CaseItem):
             return blank_result(item.case, item.agent.name)
@@ -306,7 +310,7 @@ class Executor:
     def redactor(self, item: pytest.Item) -> Redactor:
         if isinstance(item, CaseItem):
             return self._suite.redactor_of(item.case)
-        body, redactor = item.stash.get(BODY, None), self._suite.redactor
+        body, redactor = self._body(item), self._suite.redactor
         return redactor.plus(body.script.secrets) if body and body.script.secrets else redactor
 
     def _marks(self, item: pytest.Item) -> Marks:

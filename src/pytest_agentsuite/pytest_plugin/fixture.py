@@ -21,7 +21,8 @@ from pytest_agentsuite.checks.expected import is_approx
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.validation import Place
-from pytest_agentsuite.pytest_plugin import BODY, SUITE, capture
+from pytest_agentsuite.pytest_plugin import SUITE, capture
+from pytest_agentsuite.pytest_plugin.marked_body import BODY
 from pytest_agentsuite.pytest_plugin.selection import BLANK
 from pytest_agentsuite.records.values import Snapshot, as_text
 from pytest_agentsuite.runner.script import Talk

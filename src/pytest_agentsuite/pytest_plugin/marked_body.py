@@ -8,7 +8,7 @@ import pytest
 
 from pytest_agentsuite import compat
 from pytest_agentsuite.cases import Marks
-from pytest_agentsuite.pytest_plugin import BODY, outcomes
+from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.outcomes import Finished, Timeouts
 from pytest_agentsuite.pytest_plugin.selection import BLANK
 from pytest_agentsuite.records.result import Result
@@ -132,6 +132,10 @@ class Body:
             self._reports.append(failed)
 
 
+BODY = pytest.StashKey[Body]()
+"""On a marked test, from its setup on."""
+
+
 class Bodies:
     """A plugin, for a session that has marked tests."""
 
@@ -140,6 +144,9 @@ class Bodies:
     ) -> None:
         self.running: pytest.Item | None = None
         self._runner, self._timeouts, self._redactor = runner, timeouts, redactor
+
+    def of(self, item: pytest.Item) -> Body | None:
+        return item.stash.get(BODY, None)
 
     def run(
         self, item: pytest.Item, marks: Marks, runtest: Callable[[], None]

@@ -65,6 +65,12 @@ class Stored:
 
     def declared(self, agent: str) -> list[Edit]:
         """The agent's changed texts that are not taken from its model calls."""
+        agents = self.run.versions.agents
+        if agent == TESTS and TESTS in agents:  # A case in Python may run any of them.
+            return [edit for name in agents for edit in self._own(name)]
+        return self._own(agent)
+
+    def _own(self, agent: str) -> list[Edit]:
         if agent not in self._declared:
             watched = self.run.versions.watched.get(agent, ())
             changed = [version for version in self.changed(agent) if version[0] not in watched]

@@ -4,27 +4,44 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pytest_agentsuite.agents.reply import Answer
-from pytest_agentsuite.cases import FixtureMode, Review
+from pytest_agentsuite.cases import Case, FixtureMode, Review
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
 from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
 from pytest_agentsuite.records.values import map_texts
+from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller, Spending
 from pytest_agentsuite.runner.grading import check_permit, grade
+from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Provision, Workspace
 from pytest_agentsuite.tools.broker import Broker
 from pytest_agentsuite.tools.pins import Positions
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.runner.attempt import Attempts
     from pytest_agentsuite.runner.replaying import Replay
     from pytest_agentsuite.traffic.guard import Guard
     from pytest_agentsuite.traffic.taping import Taping
+    from pytest_agentsuite.traffic.watcher import Edit
+
+
+@dataclass
+class Pairing:
+    """One case with one agent."""
+
+    suite: Suite
+    case: Case
+    caller: Caller
+    judge: Callable[[], Caller | None]
+    ledger: Ledger
+    timeout: float
+    edit: "Edit | None" = None
+    keeps_tapes: bool = True
 
 
 class BaseAsker:
@@ -72,7 +89,7 @@ class BaseAsker:
 class LiveAsker(BaseAsker):
     def __init__(
         self,
-        of: "Attempts",
+        of: Pairing,
         attempt: Attempt,
         spending: Spending,
         replay: "Replay | None",

@@ -1,37 +1,26 @@
 """One attempt at a case, which is tried again for as long as the infrastructure fails."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import Unverifiable, no_key
 from pytest_agentsuite.records.result import Attempt
 from pytest_agentsuite.records.tape import AGENT
-from pytest_agentsuite.runner.asking import LiveAsker, end
+from pytest_agentsuite.runner.asking import LiveAsker, Pairing, end
 from pytest_agentsuite.runner.budget import Ledger
-from pytest_agentsuite.runner.calling import Caller, Spending
-from pytest_agentsuite.suite.loading import Suite
+from pytest_agentsuite.runner.calling import Spending
 
 if TYPE_CHECKING:
     from pytest_agentsuite.runner.replaying import Replay
-    from pytest_agentsuite.traffic.watcher import Edit
 
 
 @dataclass
-class Attempts:
+class Attempts(Pairing):
     """Makes the attempts at one case with one agent."""
 
-    suite: Suite
-    case: Case
-    caller: Caller
-    judge: Callable[[], Caller | None]
-    ledger: Ledger
-    timeout: float
     replay: "Replay | None" = None
-    edit: "Edit | None" = None
-    keeps_tapes: bool = True
     _dummy: str | None = None
 
     def make(self, number: int, seed: int) -> Attempt:
@@ -85,7 +74,7 @@ class Tries:
         self._made.append(Attempt(self.number, self.seed, retries=len(self._made), miss=self._miss))
         return self._made[-1]
 
-    def asker(self, of: Attempts, part: Attempt | None, number: int = 1) -> LiveAsker:
+    def asker(self, of: Pairing, part: Attempt | None, number: int = 1) -> LiveAsker:
         """It fills in ``part``, or else the whole try. Raises `Unverifiable` if it may not run."""
         caller, refusal = of.caller, of.caller.refusal(self._spending)
         if refusal and not (self._replay and caller.agent.settings.watch):

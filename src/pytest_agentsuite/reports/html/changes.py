@@ -85,7 +85,9 @@ def blamed(view: View) -> Markup | None:
 
 def changed(view: View) -> Markup | None:
     """Those behind the regressions. If nothing regressed, the declared ones, folded."""
-    edits = list(view.edits) or [e for a in view.agents for e in view.declared(a) if e.lines]
+    edits = list(view.edits) or list(
+        dict.fromkeys(e for a in view.agents for e in view.declared(a) if e.lines)
+    )
     regressions = len(view.by_kind.get("regressed", ()))
     unfolded = _MOST_UNFOLDED if regressions and not any(b.cause for b in view.run.blame) else 0
 
