@@ -8,10 +8,10 @@ import errno
 import json
 import re
 import time
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
-from pytest_agentsuite.errors import InfrastructureError, Outage, describe
+from pytest_agentsuite.errors import InfrastructureError, Outage, PinnedError, describe
 
 Kind = Literal["temporary", "key", "credit", "address"]
 
@@ -99,6 +99,31 @@ _RAISED = re.compile(
 )
 
 
+class Staged(NamedTuple):
+    """The errors that pins have raised in a turn. No fault that follows from them is real."""
+
+    texts: Sequence[str] = ()
+    is_latest: bool = False
+    """The latest tool call raised one."""
+
+    def explains(self, said: str) -> bool:
+        """Whether a report of a fault quotes or directly follows one, and names no other cause."""
+        name, status = said.partition(":")[0], status_in(said)
+        signs = [found[0] for words in _BY_WORDS.values() for found in re.finditer(words, said)]
+        signs += [*re.findall(r"\[Errno -?\d+\]", said), str(status or "")]
+        if "." in name and not name.startswith("agents."):  # That SDK wraps a tool's errors.
+            signs += [name] * bool(_MODEL_CLIENTS(name) or _is_listed(name, name.split(".")[-1]))
+        if not all(sign in "\n".join(self.texts) for sign in signs):
+            return False
+        lines = (_letters(line)[:60] for text in self.texts for line in text.splitlines())
+        return self.is_latest or any(line and line in _letters(said) for line in lines)
+
+
+def _letters(text: str) -> str:
+    """What stays of a text however it is quoted."""
+    return re.sub(r"\\u[0-9a-fA-F]{4}|\\[nrt]|[^A-Za-z0-9]", "", text)
+
+
 def _kind(status: int | None, words: str, *, fixed_address: bool = False) -> Kind | None:
     """The kind of fault, or None if the request itself was wrong."""
     if status == 403 and "flagged" in words:
@@ -147,10 +172,11 @@ def of_text(text: str) -> InfrastructureError | None:
     return None
 
 
-def of_stack_trace(printed: str) -> InfrastructureError | None:
+def of_stack_trace(printed: str, staged: Staged | None = None) -> InfrastructureError | None:
     """The fault behind a program's crash, read from its last exception and that one's causes."""
     last = _NEW_TRACEBACK.split(printed)[-1]
     raised = [match[1].strip() for match in _RAISED.finditer(last)]
+    raised = [line for line in raised if not (staged and staged.explains(line))]
     return next(filter(None, map(of_text, reversed(raised))), None)
 
 
@@ -273,7 +299,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
     pending, seen = [error], set()
     while pending:
         cause = pending.pop()
-        if id(cause) not in seen:
+        if id(cause) not in seen and not _is_staged(cause):
             seen.add(id(cause))
             yield cause
             members = _attribute(cause, "exceptions")
@@ -281,6 +307,23 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
             for other in (*linked, *(members if isinstance(members, tuple) else ())):
                 if isinstance(other, BaseException):
                     pending.append(other)
+
+
+def _is_staged(error: BaseException) -> bool:
+    """Whether it is a pin's error, or was made of one. A handler may also meet a real fault."""
+    chain: list[BaseException] = []
+    while not isinstance(error, PinnedError):
+        chain.append(error)
+        if (earlier := error.__cause__ or error.__context__) is None or earlier in chain:
+            return False
+        error = earlier
+    staged = Staged([str(error)], is_latest=True)
+    return all(
+        staged.explains(f"{type(e).__module__}.{describe(e)}".removeprefix("builtins."))
+        and all(_attribute(e, name) is None for name in ("response", "request_info", "url"))
+        for e in chain
+        if not e.__cause__
+    )
 
 
 def _status(holder: Any, from_client: bool) -> int | None:

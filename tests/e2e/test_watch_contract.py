@@ -4,7 +4,7 @@ import needs
 import pytest
 from model_agents import KEY, PROMPT
 from model_apis import INPUT_TOKENS, OUTPUT_TOKENS
-from model_contract import AGENTS, CROWD, CROWDED, MODULES, PINNED, Run
+from model_contract import AGENTS, CROWD, CROWDED, MODULES, PINNED, STAGED, Run
 
 UNDER_XDIST = ["requests", "subprocess-stream"]
 GOING_LIVE = ["requests", "subprocess-stream", "chained", "openai-agents-chained-stream"]
@@ -86,6 +86,18 @@ def test_in_a_mixed_turn_only_the_real_tools_run(of):
     assert [tool for tool, _ in seen.calls] == ["price", "look", "look", "price", "look"]
     assert seen.results == [PINNED if t == "price" else seen.real(t, n) for t, n in seen.calls]
     assert [heard.results for heard in seen.heard] == [seen.results[:n] for n in (0, 2, 5)]
+
+
+def test_pins_raise_and_answer_in_sequence_also_beside_real_calls(of):
+    seen = of("sequence")
+    seen.passed_after(5)
+    assert seen.ran == [("look", "3"), ("look", "6")]
+    three, six = seen.real("look", 3), seen.real("look", 6)
+    assert seen.results == [None, "one", three, None, "last", six, "last"]
+    errors = [call["error"] for call in seen.row["tool_calls"] if call["error"]]
+    assert errors == [f"PinnedError: {STAGED}"] * 2
+    told = [result.removeprefix("Error: ") for result in seen.heard[-1].results]
+    assert told == [result or STAGED for result in seen.results]
 
 
 def test_a_swallowed_429_is_an_error_unless_a_retry_overcame_it(of):

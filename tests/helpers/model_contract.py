@@ -41,6 +41,7 @@ CROWDED = [
 ]
 CROWD = 50
 PINNED = "9 € (pinned)"
+STAGED = "Error code: 503 rate_limit ECONNREFUSED"
 
 # The tools that the model calls in each reply. Then it answers with all the results that it sees.
 SCRIPTS = {
@@ -48,6 +49,7 @@ SCRIPTS = {
     "forbidden": ["look", "look wipe"],
     "pinned": ["price", "look", "price"],
     "mixed": ["price look", "look price look"],
+    "sequence": ["price", "price look price", "price look", "price"],
     "forbidden-after-pin": ["price", "wipe"],
     "busy": ["look", 429],
     "blip": ["look"],
@@ -94,6 +96,8 @@ class Script:
 def case(id):
     allowed = ["look", "price", "transfer_to_*", "ask_expert"] + ["wipe"] * (id == "wiping")
     pins = {} if id in ("seen", "forbidden", "busy", "blip") else {"price": PINNED}
+    if id == "sequence":
+        pins = {"price": {"$sequence": [{"$raises": STAGED}, "one", {"$raises": STAGED}, "last"]}}
     expect = {"not_contains": "Sorry"} if "forbidden" not in id else {"max_calls": 100}
     # An error would keep the baseline from being saved.
     marks = [{"quarantine": {"reason": "busy", "until": "2999-01-01"}}] * (id == "busy")

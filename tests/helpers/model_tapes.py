@@ -6,7 +6,8 @@ from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.records.tape import AGENT
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools.broker import Broker, Permit, Pin
+from pytest_agentsuite.tools.broker import Broker, Permit
+from pytest_agentsuite.tools.pins import Pin
 from pytest_agentsuite.traffic.apis import wire
 from pytest_agentsuite.traffic.exchange import Request, Response, drive, exchange
 from pytest_agentsuite.traffic.taping import Source, Taping

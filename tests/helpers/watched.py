@@ -7,7 +7,8 @@ import pytest
 
 from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools.broker import Broker, Permit, Pin
+from pytest_agentsuite.tools.broker import Broker, Permit
+from pytest_agentsuite.tools.pins import Pin
 from pytest_agentsuite.traffic import clients, owner
 from pytest_agentsuite.traffic.watcher import Watcher
 

@@ -39,8 +39,9 @@ from pytest_agentsuite.suite.toolbox import Toolbox
 from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import from_function
-from pytest_agentsuite.tools.broker import Broker, Permit, Pin
+from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.tools.mcp_client import connect
+from pytest_agentsuite.tools.pins import Pin
 
 REPO = Path(__file__).parents[2]
 KEY = {"Authorization": "Bearer open"}

@@ -17,7 +17,7 @@ from pytest_agentsuite import errors
 from pytest_agentsuite.agents.http_reply import ResponsePaths, read_reply
 from pytest_agentsuite.agents.reply import Reply
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
-from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
+from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.validation import Data, Model, short_for
 from pytest_agentsuite.records.values import digest
@@ -92,6 +92,14 @@ class HttpAdapter:
         return {} if request is None else {"request": digest(request)}
 
     def run(self, task: Task) -> Reply:
+        try:
+            return self._ask(task)
+        except InfrastructureError as fault:
+            if context_of(task).broker.staged.explains(str(fault)):
+                raise AgentFailure(f"the service failed after a pinned error: {fault}") from None
+            raise
+
+    def _ask(self, task: Task) -> Reply:
         endpoint, session = self._endpoint, self._session(task)
         with contextlib.ExitStack() as stack:
             mcp = {}

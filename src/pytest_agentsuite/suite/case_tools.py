@@ -2,7 +2,7 @@
 
 import glob
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_agentsuite.errors import SuiteError, Unverifiable
@@ -11,7 +11,8 @@ from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.records.values import leaves, parsed
 from pytest_agentsuite.suite.case_keys import RAISES, SEQUENCE, CaseKeys, ToolKeys
 from pytest_agentsuite.tools import Served, Tool, from_function
-from pytest_agentsuite.tools.broker import Permit, Pin
+from pytest_agentsuite.tools.broker import Permit
+from pytest_agentsuite.tools.pins import Pin
 
 _NO_TOOLS = Permit()
 _NEAR_MISSES = {"$raise": RAISES, "$throws": RAISES, "$sequences": SEQUENCE, "$seq": SEQUENCE}
@@ -85,7 +86,7 @@ def schema_doubts(tool: Tool) -> Iterator[str]:
             yield f'has "{key}" at the top of its schema; put it under properties'
 
 
-def pin_doubts(pins: Any) -> Iterator[str]:
+def pin_doubts(pins: Sequence[Pin]) -> Iterator[str]:
     """Pins that do not do what they seem to."""
     if not all(pin.args for pin in pins[:-1]):
         yield "has a pin with no args that hides the later ones; put it last"

@@ -18,6 +18,7 @@ MCP_SERVER_NAME = "agentsuite"
 MCP_PREFIX = f"mcp__{MCP_SERVER_NAME}__"
 """What clients put before the names of the tools that we serve."""
 _LONGEST_NAME = 64
+_REFUSED = re.compile(r"[^A-Za-z0-9_-]")
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,14 @@ def _confined(value: Any, workspace: Workspace) -> Any:
     return inside(workspace.path, value) if isinstance(value, Path) else value
 
 
+def spellings(name: str) -> set[str]:
+    """The name, and its form with the characters replaced that model APIs refuse."""
+    return {name, _REFUSED.sub("_", name)}
+
+
 def wire_name(name: str) -> str:
     """A tool's name in the few characters that the APIs allow. A digest keeps names apart."""
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    plain = _REFUSED.sub("_", name)
     plain = plain if re.match(r"[A-Za-z_]", plain) else f"_{plain}"  # Gemini demands this start.
     if plain == name and len(name) <= _LONGEST_NAME:
         return name

@@ -5,7 +5,6 @@ import copy
 import functools
 import inspect
 import itertools
-import re
 import threading
 import time
 from collections import defaultdict
@@ -23,23 +22,15 @@ from pytest_agentsuite.errors import (
     Unverifiable,
     describe,
 )
-from pytest_agentsuite.faults import as_infrastructure
-from pytest_agentsuite.records.matching import Args, args_match, mismatch
+from pytest_agentsuite.faults import Staged, as_infrastructure
+from pytest_agentsuite.records.matching import args_match, mismatch
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.system.user_code import settled
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools import Converted, Served, Tool
-from pytest_agentsuite.tools.pins import Positions, Raises
-
-
-class Pin(NamedTuple):
-    """The answer to calls that have these arguments."""
-
-    args: Args
-    result: Any
-    """Data, `Raises` or `Series`."""
+from pytest_agentsuite.tools import Converted, Served, Tool, spellings
+from pytest_agentsuite.tools.pins import Pin, Positions, give
 
 
 class Permit(NamedTuple):
@@ -56,7 +47,7 @@ class Permit(NamedTuple):
     def bypassed(self, calls: Sequence[ToolCall]) -> list[str]:
         """The tools that the agent ran by itself where a pin should have answered."""
         own = [call for call in calls if call.start is None and call.executed]
-        pinned = {s: pins for name, pins in self.pinned.items() if own for s in _spellings(name)}
+        pinned = {s: pins for name, pins in self.pinned.items() if own for s in spellings(name)}
         names = [
             call.tool
             for call in own
@@ -88,6 +79,7 @@ class Broker:
         self._workspace = workspace
         self._began = time.monotonic()
         self._closed = False
+        self._staged: list[tuple[ToolCall, str]] = []
         self._announced: list[ToolCall] = []
         self._snapshot = Snapshot(limits.TOOL_BYTES)
         self._lock = threading.Lock()
@@ -101,6 +93,12 @@ class Broker:
             for name in names
             if self.permit.allows(name)
         ]
+
+    @property
+    def staged(self) -> Staged:
+        """The errors that pins have raised in the agent."""
+        is_latest = any(call is self.calls[-1] for call, _ in self._staged)
+        return Staged([text for _, text in self._staged], is_latest)
 
     def call(self, name: str, args: dict[str, Any]) -> Any:
         with self._serving(name, args) as (record, run):
@@ -129,6 +127,22 @@ class Broker:
         record.args, record.unknown = self._copy(args or {}), ["args"] if args is None else []
         record.received = _received(Tool(name, "", schema), {}, record.args)
         return record
+
+    def answer(self, record: ToolCall) -> tuple[str, bool] | None:
+        """Answer an announced call from its pin, if one fits: the text, and if it is an error."""
+        try:
+            if record.tool in self.permit.declared and record.tool in self.permit.pinned:
+                self._bind_real(record, record.args)
+            if not (pinned := self._pinned(record)):
+                return None
+            record.executed = record.pinned = True
+            self._keep(record, pinned())
+            return as_text(record.result), False
+        except ToolError as error:
+            if self.fault and not isinstance(self.fault, InfrastructureError):
+                raise
+            record.error = describe(error)
+            return str(error), True
 
     def complete(self, record: ToolCall, result: Any, *, failed: bool) -> None:
         """Give an announced call its result, unless we served it and so know better."""
@@ -222,6 +236,8 @@ class Broker:
             yield record, run
         except Exception as error:
             record.error = describe(error)
+            if isinstance(error, PinnedError):
+                self._staged.append((record, str(error)))
             fault = error if isinstance(error, Unverifiable) else as_infrastructure(error)
             self.fault = self.fault or fault
             raise
@@ -230,19 +246,30 @@ class Broker:
 
     def _bind(self, record: ToolCall, args: dict[str, Any]) -> Callable[[], Any]:
         name = record.tool
-        real = self._tools[name].bind(args, self._workspace) if name in self._tools else None
-        if real:
-            converted = real.args if isinstance(real, Converted) else {}
-            record.received = _received(self._tools[name].tool, converted, record.args)
-        for number, pin in enumerate(self.permit.pinned.get(name, ())):
-            if args_match(pin.args, record):
-                record.pinned = bool(self._announced)
-                return functools.partial(_give, self._positions.take(name, number, pin.result))
+        real = self._bind_real(record, args) if name in self._tools else None
+        if pinned := self._pinned(record):
+            record.pinned = bool(self._announced)
+            return pinned
         if real:
             return real
         if name in self.permit.pinned:
             raise ToolError(f"{name} has no result for these arguments")
         raise ToolError(f"there is no tool called {name}")
+
+    def _bind_real(self, record: ToolCall, args: dict[str, Any]) -> Callable[[], Any]:
+        served = self._tools[record.tool]
+        real = served.bind(args, self._workspace)
+        converted = real.args if isinstance(real, Converted) else {}
+        record.received = _received(served.tool, converted, record.args)
+        return real
+
+    def _pinned(self, record: ToolCall) -> Callable[[], Any] | None:
+        for number, pin in enumerate(self.permit.pinned.get(record.tool, ())):
+            if args_match(pin.args, record):
+                return functools.partial(
+                    give, self._positions.take(record.tool, number, pin.result)
+                )
+        return None
 
     def _keep(self, record: ToolCall, result: Any) -> Any:
         record.result = self._copy(result)
@@ -257,12 +284,6 @@ class Broker:
     def _give_up(self, reason: str) -> ToolError:
         self.fault = self.fault or AgentFailure(reason)
         return ToolError(reason)
-
-
-def _give(pinned: Any) -> Any:
-    if isinstance(pinned, Raises):
-        raise PinnedError(pinned.text)
-    return copy.deepcopy(pinned)
 
 
 def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
@@ -280,16 +301,11 @@ def _received(tool: Tool, converted: dict[str, Any], sent: dict[str, Any]) -> di
     return received
 
 
-def _spellings(name: str) -> set[str]:
-    """The name, and its form with the characters replaced that model APIs refuse."""
-    return {name, re.sub(r"[^A-Za-z0-9_-]", "_", name)}
-
-
 def _twins(served: list[ToolCall], reported: Sequence[ToolCall]) -> dict[int, int]:
     """Match reported calls to served calls: index in ``reported`` → index in ``served``."""
     waiting: defaultdict[tuple[str, Any], list[int]] = defaultdict(list)
     for index, call in reversed(list(enumerate(served))):
-        for key in itertools.product(_spellings(call.tool), (frozenset(leaves(call.args)), None)):
+        for key in itertools.product(spellings(call.tool), (frozenset(leaves(call.args)), None)):
             waiting[key].append(index)
     twins, taken = {}, set()
     # A call that is reported without its arguments is matched by name, and so after the others.

@@ -1,9 +1,21 @@
-"""Pinned results that are more than data: errors, and sequences with each attempt's place."""
+"""Pinned results: data, errors, and sequences with each attempt's place in them."""
 
+import copy
 import threading
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from pytest_agentsuite.errors import PinnedError
+from pytest_agentsuite.records.matching import Args
+
+
+class Pin(NamedTuple):
+    """The answer to calls that have these arguments."""
+
+    args: Args
+    result: Any
+    """Data, `Raises` or `Series`."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,12 @@ class Series:
     """``{$sequence: [...]}``: one result for each call. The last one answers all later calls."""
 
     results: tuple[Any, ...]
+
+
+def give(result: Any) -> Any:
+    if isinstance(result, Raises):
+        raise PinnedError(result.text)
+    return copy.deepcopy(result)
 
 
 class Positions:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timezone
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import (
@@ -18,9 +18,8 @@ from pytest_agentsuite.errors import (
 from pytest_agentsuite.records.matching import args_match
 from pytest_agentsuite.records.result import ModelCall, ToolCall
 from pytest_agentsuite.records.spend import Meter
-from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.system.workspace import Workspace
-from pytest_agentsuite.tools import MCP_PREFIX, wire_name
+from pytest_agentsuite.tools import MCP_PREFIX, spellings, wire_name
 from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
 from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
@@ -91,7 +90,9 @@ class Watcher:
         """The provider's fault in the latest call. With one, the model never gave its answer."""
         self._turn += 1
         self._broker, self.workspace, self.bill = broker, workspace, Bill()
-        self._names = {wire_name(tool.name): tool.name for tool in broker.offered()}
+        # An MCP client or the agent may respell a name in its own way.
+        self._names = {s: name for name in broker.permit.declared for s in spellings(name)}
+        self._names |= {wire_name(tool.name): tool.name for tool in broker.offered()}
         self.made: list[tuple[Call, ToolCall]] = []
         """This turn's calls, as the model made them and as we recorded them."""
         self._waiting: list[_Waiting] = []
@@ -218,17 +219,15 @@ class Watcher:
             # A served tool's name still has its prefix here, and the broker pins those.
             if scripted := [name for name, _ in named if name in self._permit.pinned]:
                 raise ValueError(f"the model calls {scripted[0]} from a script")
-            pins = [self._pin(record, sent) if record else None for _, record in made]
+            recorded = [(call, record) for call, record in made if record]
+            for _, record in recorded if self._pins else ():
+                self._require_pinnable(record, sent)
             pinned = []
-            for (call, record), pin in zip(made, pins, strict=True):
-                if record is None:
-                    continue
-                record.executed, record.unknown = True, [*record.unknown, "result"]
-                if pin:
-                    record.pinned = True
-                    self._broker.complete(record, pin[0], failed=False)
-                    pinned.append(Outcome(call, as_text(pin[0])))
+            for call, record in recorded:
+                if answer := self._pins and self._broker.answer(record):
+                    pinned.append(Outcome(call, *answer))
                 else:
+                    record.executed, record.unknown = True, [*record.unknown, "result"]
                     alike = sum(_same_content(call, o.call) for o in _outcomes(sent))
                     self._waiting.append(_Waiting(call, record, alike))
             return pinned
@@ -257,16 +256,14 @@ class Watcher:
             return None
         return self._broker.announce(name, None, {})
 
-    def _pin(self, record: ToolCall, sent: Sent) -> tuple[Any] | None:
-        """The pinned result, in a tuple as it may be None."""
-        for pin in self._permit.pinned.get(record.tool, ()) if self._pins else ():
+    def _require_pinnable(self, record: ToolCall, sent: Sent) -> None:
+        for pin in self._permit.pinned.get(record.tool, ()):
             if (matches := args_match(pin.args, record)) is None:
                 raise ValueError(f"the arguments of {record.tool} are not a JSON object")
             if matches and sent.choices > 1:
                 raise ValueError("the request asks for several replies")
             if matches:
-                return (pin.result,)
-        return None
+                return
 
     def note_request(self, api: Wire, sent: Sent) -> None:
         with self._lock:

@@ -13,7 +13,8 @@ from pytest_agentsuite.records.spend import Meter
 from pytest_agentsuite.system.process import Completed
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import from_function
-from pytest_agentsuite.tools.broker import Broker, Permit, Pin
+from pytest_agentsuite.tools.broker import Broker, Permit
+from pytest_agentsuite.tools.pins import Pin
 from pytest_agentsuite.traffic.apis import Call, Step
 from pytest_agentsuite.traffic.apis.wire import Sent
 from pytest_agentsuite.traffic.watcher import Watcher

@@ -114,14 +114,17 @@ class CommandAdapter:
         except AgentFailure:
             if fault := process.misplaced_fault(done, misplaced) or process.start_fault(done):
                 raise fault from None
-            if done.code and (crash := faults.of_stack_trace(done.stderr)):
+            staged = context_of(task).broker.staged
+            if done.code and (crash := faults.of_stack_trace(done.stderr, staged)):
                 raise crash from None
             raise
 
     def _read(self, done: process.Completed, task: Task, workspace: Path) -> Reply:
         settings = self._settings
         if done.code == _TRY_AGAIN and _TRY_AGAIN not in (settings.exit_codes or ()):
-            raise InfrastructureError(f"the command asked to be tried again: {done.stderr.strip()}")
+            if context_of(task).broker.staged.explains(said := done.stderr.strip()):
+                raise AgentFailure(f"the command failed after a pinned error: {said}")
+            raise InfrastructureError(f"the command asked to be tried again: {said}")
         try:
             return _each_call_once(reader(settings.format)(done, settings, workspace), task)
         except Unfinished as unfinished:

@@ -58,6 +58,11 @@ class Outcome(NamedTuple):
     text: str
     is_error: bool = False
 
+    @property
+    def marked(self) -> str:
+        """The text for an API that has no other way to say that a call failed."""
+        return f"Error: {self.text}" if self.is_error else self.text
+
 
 @dataclass
 class Step:

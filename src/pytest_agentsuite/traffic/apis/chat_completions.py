@@ -130,10 +130,10 @@ def _hosted(message: Json) -> list[Outcome]:
 
 def results(outcomes: Sequence[Outcome]) -> list[Json]:
     return [
-        {"role": "tool", "tool_call_id": call.id, "content": f"Error: {text}" if failed else text}
-        if call.id
-        else {"role": "function", "name": call.name, "content": text}
-        for call, text, failed in outcomes
+        {"role": "tool", "tool_call_id": done.call.id, "content": done.marked}
+        if done.call.id
+        else {"role": "function", "name": done.call.name, "content": done.marked}
+        for done in outcomes
     ]
 
 

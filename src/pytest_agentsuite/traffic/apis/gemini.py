@@ -189,6 +189,8 @@ def _result(outcome: Outcome) -> Json:
         value = outcome.text
     id, name, _ = outcome.call
     response = value if isinstance(value, dict) else {"result": value}
+    if outcome.is_error:
+        response = {"error": outcome.text}
     return {"functionResponse": {**({"id": id} if id else {}), "name": name, "response": response}}
 
 

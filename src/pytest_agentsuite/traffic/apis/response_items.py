@@ -112,16 +112,17 @@ def entry(item: Json) -> Entry:
     return Entry("")
 
 
-def result(item: Json, call: Call, text: str) -> Json:
+def result(item: Json, done: Outcome) -> Json:
     """The item that answers the call in ``item``."""
-    answer = {"type": f"{item['type']}_output", "call_id": call.id, "output": text}
+    answer = {"type": f"{item['type']}_output", "call_id": done.call.id, "output": done.marked}
     if item["type"] in ("function_call", "custom_tool_call", "local_shell_call"):
         return answer
     if item["type"] == "apply_patch_call":
-        return answer | {"status": "completed"}
+        return answer | {"status": "failed" if done.is_error else "completed"}
     if item["type"] == "shell_call":
-        ended = {"type": "exit", "exit_code": 0}
-        return answer | {"output": [{"stdout": text, "stderr": "", "outcome": ended}]}
+        ended = {"type": "exit", "exit_code": int(done.is_error)}
+        out, err = ("", done.text) if done.is_error else (done.text, "")
+        return answer | {"output": [{"stdout": out, "stderr": err, "outcome": ended}]}
     raise ValueError(f"a {item['type']} cannot be answered with text")
 
 
@@ -150,7 +151,7 @@ def from_message(message: Json) -> list[Json]:
         return [message] if "type" in message else sent_back(message["output"], stored=False)
     if message.get("role") == "tool":
         call = Call(message.get("tool_call_id", ""), "", None)
-        return [result({"type": "function_call"}, call, text_of(message.get("content")))]
+        return [result({"type": "function_call"}, Outcome(call, text_of(message.get("content"))))]
     if "role" not in message:
         return [message]
     content = message.get("content") or ""

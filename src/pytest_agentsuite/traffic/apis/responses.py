@@ -80,10 +80,7 @@ def read(body: Json) -> Step:
 
 
 def results(outcomes: Sequence[Outcome]) -> list[Json]:
-    return [
-        items.result({"type": "function_call"}, call, f"Error: {text}" if failed else text)
-        for call, text, failed in outcomes
-    ]
+    return [items.result({"type": "function_call"}, done) for done in outcomes]
 
 
 def sent(url: str, request: Json) -> Sent:
@@ -137,7 +134,7 @@ def for_agent(request: Json, raw: bytes, without: Sequence[Call]) -> bytes:
     got, body = received(raw), whole(raw)
     taken = history.places_of(without, items.calls_in(body["output"]))
     for place in taken:  # Fail now if we have no way to answer it, before the other calls run.
-        items.result(body["output"][place], without[0], "")
+        items.result(body["output"][place], Outcome(without[0], ""))
     if got.form != "whole":
         return got.written(stream.without(got.events, taken))
     kept = [item for place, item in enumerate(body["output"]) if place not in taken]
@@ -158,10 +155,7 @@ def _turn(request: Json, step: Step, outcomes: Sequence[Outcome]) -> list[Json]:
 def _results(step: Step, outcomes: Sequence[Outcome]) -> list[Json]:
     output = step.message["output"]
     taken = history.places_of([done.call for done in outcomes], items.calls_in(output))
-    return [
-        items.result(output[place], done.call, done.text)
-        for place, done in zip(taken, outcomes, strict=True)
-    ]
+    return [items.result(output[place], done) for place, done in zip(taken, outcomes, strict=True)]
 
 
 def restored(request: Json, hidden: Sequence[Hidden]) -> Json:
