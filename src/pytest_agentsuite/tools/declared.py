@@ -66,7 +66,9 @@ def _validator(text: str) -> Any:
     _check_references(schema)
 
     def kind(validator: Any, wanted: Any, instance: Any, part: Any) -> Iterator[ValidationError]:
-        if instance is not None or part.get("nullable") is not True:  # OpenAPI's and Gemini's.
+        # Both tell a model that it may send null. The first is OpenAPI's and Gemini's.
+        takes_null = part.get("nullable") is True or part.get("default", ...) is None
+        if instance is not None or not takes_null:
             yield from draft.VALIDATORS["type"](validator, wanted, instance, part)
 
     ours = extend(draft, {"pattern": _pattern, "type": kind})  # type: ignore[no-untyped-call]

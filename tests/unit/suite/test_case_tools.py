@@ -137,13 +137,14 @@ def test_a_declared_tool_needs_no_pin_and_no_permission(tmp_path):
               properties:
                 n: {type: integer}
                 base: {default: 10}
+                mod: {type: number, default: null}
                 unit: {type: string, nullable: true, pattern: '^\\p{L}+$'}
               required: [n]
         expect: {called: {tool: math.factorial, args: {n: 5, base: 10}, times: 1}}
     """
 
     def agent(task):
-        calls = [{"n": "five"}, {}, {"n": 5, "unit": "1"}, {"n": 5, "unit": None}]
+        calls = [{"n": "five"}, {}, {"n": 5, "unit": "1"}, {"n": 5, "unit": None, "mod": None}]
         return [tried(task, tool.name, **args) for tool in task.tools for args in calls]
 
     result = play(tmp_path, case, agent)
