@@ -1,5 +1,7 @@
 """The plugin's place in pytest: switched off, options, hooks, pytest fixtures and output."""
 
+import sys
+
 import pytest
 from support import WRONG
 
@@ -61,6 +63,18 @@ def test_with_watch_off_nothing_of_watching_is_imported(suite, agent, shared):
     )
     ran = suite.pytester.runpytest_subprocess("--agentsuite")
     assert (ran.ret, ran.outlines[-1]) == (0, str(shared))
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="no thread gets a loop by itself")
+def test_asyncio_is_imported_only_by_an_agent_and_then_gives_it_a_loop(suite):
+    suite.configure()
+    suite.cases("a", "b")
+    loop = "asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 'right'))"
+    suite.script(
+        a="import sys; return 'early' if 'asyncio' in sys.modules else 'right'",
+        b=f"import asyncio; return {loop}",
+    )
+    suite.pytester.runpytest_subprocess("--agentsuite").assert_outcomes(passed=2)
 
 
 def test_a_project_keeps_its_own_baseline_option(gated):

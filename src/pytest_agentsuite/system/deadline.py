@@ -8,15 +8,18 @@ as a process, registers with the current `Scope` and is ended before the caller 
 import atexit
 import contextlib
 import contextvars
+import functools
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from pytest_agentsuite import compat
+from pytest_agentsuite.system.imports import Finder
 
 T = TypeVar("T")
 
@@ -145,7 +148,7 @@ class Worker(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(name="agentsuite", daemon=True)
-        compat.allow_get_event_loop(Worker)
+        _allow_get_event_loop()
         self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self.start()
 
@@ -162,6 +165,20 @@ class Worker(threading.Thread):
         """Interrupt the thread if it is running Python code; otherwise leave it running."""
         compat.raise_in_thread(self, Cancelled)
         self.jobs.put(None)
+
+
+@functools.cache
+def _allow_get_event_loop() -> None:
+    """Only once the user's code has imported asyncio, which takes as long as 30 cases."""
+
+    def allow(*_: object) -> None:
+        compat.allow_get_event_loop(Worker)
+        # A new list, as another thread may be going through the old one.
+        sys.meta_path = [other for other in sys.meta_path if other is not finder]
+
+    sys.meta_path.insert(0, finder := Finder("asyncio".__eq__, allow))
+    if "asyncio" in sys.modules:
+        allow()
 
 
 class Background:

@@ -4,9 +4,10 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
+
+from pytest_agentsuite.system.imports import Finder
 
 
 class Patch(NamedTuple):
@@ -66,8 +67,8 @@ def apply() -> None:
     never call what lies under it. So a wrapper must bear being run twice for one call.
     """
     with _lock:
-        if _Finder not in sys.meta_path[:1]:
-            sys.meta_path[:] = [_Finder, *(f for f in sys.meta_path if f is not _Finder)]
+        if _FINDER not in sys.meta_path[:1]:
+            sys.meta_path[:] = [_FINDER, *(f for f in sys.meta_path if f is not _FINDER)]
         for name in _wanted:
             if module := sys.modules.get(name):
                 _apply_to(name, module)
@@ -75,7 +76,7 @@ def apply() -> None:
 
 def _apply_to(name: str, module: ModuleType) -> None:
     with _lock:
-        for patch in _wanted[name] if _Finder in sys.meta_path else ():
+        for patch in _wanted[name] if _FINDER in sys.meta_path else ():
             owner, _, method = patch.method.partition(".")
             kind = getattr(module, owner, None)
             if not (isinstance(kind, type) and hasattr(kind, method)):
@@ -96,42 +97,9 @@ def uncover() -> None:
 
 def remove() -> None:
     with _lock:
-        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Finder]
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _FINDER]
         while _applied:
             _applied.pop().remove()
 
 
-class _Finder:
-    _asking = threading.local()
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        # Another hook of this kind asks all finders in turn, and so asks us again.
-        if name not in _wanted or vars(cls._asking).get(name):
-            return None
-        vars(cls._asking)[name] = True
-        try:
-            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        finally:
-            vars(cls._asking)[name] = False
-        if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, spec: ModuleSpec) -> None:
-        self._name, self._loader = spec.name, spec.loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert self._loader is not None
-        if module.__spec__:
-            module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _apply_to(self._name, module)
+_FINDER = Finder(lambda name: name in _wanted, _apply_to)
