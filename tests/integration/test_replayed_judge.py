@@ -8,7 +8,7 @@ import urllib.request
 import httpx2
 import pytest
 from replaying import PASS, rig_in
-from servers import chat
+from servers import Says, chat, question
 
 WATCHED = {"python": "bridge:judge", "watch": True}
 
@@ -135,3 +135,23 @@ def test_a_spent_budget_stops_a_live_judge(rig):
     rig.case["expect"], rig.settings["budget"] = {"judge": "Rhymes."}, {"max_tokens": 0}
     brief = rig.run("auto", key=True).brief
     assert (brief.change, "is spent" in brief.reason, rig.live) == ("unverified", True, 0)
+
+
+def test_what_it_sees_is_replayed_and_so_is_its_score(rig):
+    check = {"rubric": "Agrees with the tool.", "sees": "tool_calls", "min_score": 0.5}
+    rig.case["expect"], scored = {"judge": check}, Says('{"reason": "Half.", "score": 0.5}')
+    rig.answer = lambda request: scored if request.body["model"] == "judge" else rig.model(request)
+    assert rig.record().brief.outcome == "passed"
+    assert '"result": "blue"' in question(rig.requests[-1])
+    check["min_score"] = 0.6
+    result = rig.run("only")
+    assert (result.brief.outcome, result.shown.checks[0].score, rig.live) == ("failed", 0.5, 0)
+    check["reference"] = "Blue."
+    assert (rig.run("only").brief.change, rig.live) == ("unverified", 0)
+
+
+def test_calls_that_cannot_be_seen_are_an_error(rig):
+    rig.settings["agents"]["bot"] = {"command": ["echo", "blue"]}
+    rig.case = {"expect": {"judge": {"rubric": "Agrees with the tool.", "sees": "tool_calls"}}}
+    brief = rig.record().brief
+    assert (brief.outcome, "cannot be seen" in brief.reason, rig.live) == ("error", True, 0)

@@ -14,11 +14,14 @@ from pytest_agentsuite.system import deadline, user_code
 from pytest_agentsuite.tools.broker import Permit
 
 CheckFunction = Callable[[Observation, Any], Any]
-Evidence = Literal["answer", "calls", "workspace", "cost", "secrets", "judge", "code", "command"]
+Evidence = Literal[
+    "answer", "calls", "turns", "workspace", "cost", "secrets", "judge", "code", "command"
+]
 """What a check may read. A regrade decides by this whether a stored attempt is enough for it.
 
-``calls`` are their arguments and results, not their number. ``code`` is any file that the check's
-value names, and ``command`` a program that it runs.
+``calls`` are their arguments and results, not their number. With ``turns``, it reads the same of
+the earlier turns. ``code`` is any file that the check's value names, and ``command`` a program that
+it runs.
 """
 F = TypeVar("F", bound=CheckFunction)
 
@@ -27,6 +30,8 @@ class Traits(NamedTuple):
     """All that other modules know about a check. The defaults are those of a user's check."""
 
     reads: Collection[Evidence] = ("answer", "calls", "workspace", "code")
+    also_reads: Callable[[Any], Iterable[Evidence]] = lambda value: ()
+    """Given its value, what more it reads of the attempt."""
     cell: Literal["yaml", "text", "one text", "names", "number", "as typed"] = "yaml"
     """How its cell in a table is read."""
     doubts: Callable[[Any, ToolNames], Iterable[str]] | None = None
@@ -101,6 +106,10 @@ class Check(NamedTuple):
     """True for our own checks, which limit their own time. A user's get the case's timeout."""
     definition: int = 0
     traits: Traits = Traits()
+
+    @property
+    def reads(self) -> set[Evidence]:
+        return {*self.traits.reads, *self.traits.also_reads(self.value)}
 
     def evaluate(self, seen: Observation, turn: int | None = None) -> CheckResult:
         """Raises only `NotStored`, for the caller to keep the stored result, and `Cancelled`."""

@@ -95,6 +95,15 @@ def grading_of(seen: Observation) -> Grading:
     return seen._grading
 
 
+def earlier_turns(seen: Observation) -> Sequence[Observation]:
+    return seen._turns[:-1]
+
+
+def last_turn(seen: Observation) -> Observation:
+    """The turn that is being checked, with only its own calls."""
+    return seen._turns[-1] if seen._turns else seen
+
+
 def known_calls(seen: Observation) -> list[ToolCall]:
     """The tool calls, or none if they cannot be seen."""
     return seen._calls or []

@@ -52,7 +52,8 @@ class _Asking:
 
     def by_question(self, taping: "Taping", identity: dict[str, str]) -> dict[str, Any]:
         """A judge with no code in the project is replayed whole, and so need not be started."""
-        asked = Asked(Head("judge", identity.get("model", ""), [], [], identity), [self.question])
+        text = str(self.question)
+        asked = Asked(Head("judge", identity.get("model", ""), [], [], identity), [text])
         if played := taping.answer(asked):
             taping.add(asked, played, None)
             if self.spending:
@@ -79,11 +80,21 @@ class _Asking:
         except (AgentFailure, Unverifiable) as error:
             raise Unverifiable(no_key(dummy), f"{error}\n{error.detail}") from None
 
+    def _input(self) -> str:
+        """A ``chat`` judge gets the question with its schema, and any other the plain text.
+
+        So does a watched one. A replay compares its requests, so they must not depend on what an
+        earlier case has shown of the server.
+        """
+        agent = self.judge.agent
+        is_chat = getattr(agent.adapter, "calls_a_model", False)
+        return self.question if is_chat and not agent.settings.watch else str(self.question)
+
     def _once(self, guard: "Guard | None", *, dummies: bool) -> dict[str, Any]:
         judge, workspace = self.judge, Workspace()
         watcher = judge.watcher(None, self.taping, guard)
         broker = Broker(Permit(), {}, workspace)
-        task = judge.task(self.question, broker, workspace, seed=self.seed, watcher=watcher)
+        task = judge.task(self._input(), broker, workspace, seed=self.seed, watcher=watcher)
         failure = None
         try:
             with judge.dummies(dummies):

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pytest_agentsuite.cases import Case, FixtureMode
 from pytest_agentsuite.checks.bounds import leak
 from pytest_agentsuite.checks.evaluate import Check
-from pytest_agentsuite.checks.observation import Grading, NotStored, Observation, known_calls
+from pytest_agentsuite.checks.observation import (
+    Grading,
+    NotStored,
+    Observation,
+    earlier_turns,
+    known_calls,
+)
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
 from pytest_agentsuite.records.spend import Meter
@@ -135,7 +141,7 @@ class StoredAsker(BaseAsker):
         return seen
 
     def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
-        problem = self._stale.of_cost if "cost" in check.traits.reads else None
+        problem = self._stale.of_cost if "cost" in check.reads else None
         try:
             if not problem:
                 _refuse_redacted(check, seen)
@@ -192,8 +198,9 @@ def _leaks(old: Attempt, secrets: Redactor, *, edited: bool) -> list[CheckResult
 
 
 def _refuse_redacted(check: Check, seen: Observation) -> None:
-    evidence = [seen.output] if "answer" in check.traits.reads else []
-    if "calls" in check.traits.reads:
-        evidence += map(vars, known_calls(seen))
-    if MASK in as_text(evidence):
-        raise NotStored("needs the unredacted answer")
+    reads = check.reads
+    for turn in [seen, *(earlier_turns(seen) if "turns" in reads else ())]:
+        if "answer" in reads and MASK in as_text(turn.output):
+            raise NotStored("needs the unredacted answer")
+        if "calls" in reads and MASK in as_text([*map(vars, known_calls(turn))]):
+            raise NotStored("needs the unredacted tool calls")

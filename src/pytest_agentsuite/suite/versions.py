@@ -161,7 +161,7 @@ def _of_tests(
 
 def _of_judge(suite: Suite, cases: list[Case], behind: Behind) -> dict[str, str]:
     judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
-    rubrics = {name: [check.value for check in checks] for name, checks in judged if checks}
+    rubrics = {name: [c.value.shortest_form for c in checks] for name, checks in judged if checks}
     if not (suite.judge and rubrics):
         return {}
     judge = _declared(suite, suite.judge, behind)

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, PositiveInt
 
 from pytest_agentsuite import errors, limits
+from pytest_agentsuite.agents.chat.structured import StructuredOutput
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
@@ -24,6 +25,7 @@ from pytest_agentsuite.errors import (
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.parsing.validation import Data, Model, Text
+from pytest_agentsuite.records.question import Question
 from pytest_agentsuite.records.values import Snapshot, as_text, digest
 from pytest_agentsuite.system.endpoint import Endpoint, Headers, Url, is_sendable
 from pytest_agentsuite.tools import wire_name
@@ -32,7 +34,7 @@ from pytest_agentsuite.traffic.apis import REFUSED, Api, Call, Json, Outcome, St
 from pytest_agentsuite.wording import count
 
 if TYPE_CHECKING:
-    from pytest_agentsuite.agents.chat.provider import Provider
+    from pytest_agentsuite.agents.chat.provider import Connection, Provider
 
 
 _APIS = {
@@ -139,6 +141,7 @@ class ChatAdapter:
         self._chat = chat = settings.chat
         reader, self._prefix = _APIS[chat.api]
         self._api = cast(Api, importlib.import_module(f"pytest_agentsuite.traffic.apis.{reader}"))
+        self._structured = StructuredOutput(self._api)
         self._url = chat.base_url or self._api.HOME
         self._at_home = urlsplit(self._url)[:2] == urlsplit(self._api.HOME)[:2]
         # A provider's usual variable is read for that provider's own address and no other.
@@ -202,10 +205,12 @@ class ChatAdapter:
             for name, value in chat.parameters.items()
             if tools.offered or name not in _ABOUT_TOOLS
         }
-        async with self._provider.connected() as ask:
+        async with self._provider.connected() as connection:
             for _ in range(chat.max_steps):
                 request = api.request(self._prompt, messages, tools.offered)
-                step = self._read(await ask({"model": chat.model, **request, **parameters}), task)
+                step = await self._ask(
+                    connection, {"model": chat.model, **request, **parameters}, task
+                )
                 if (fault := step.fault()) or step.refused:
                     for call in step.calls:
                         tools.decline(call, str(fault or "the model went on to refuse"))
@@ -221,6 +226,15 @@ class ChatAdapter:
                 outcomes = [await tools.use(call) for call in step.calls]
                 messages += [step.message, *api.results(outcomes)]
         raise AgentFailure(f"no answer after {count(chat.max_steps, 'step')} (max_steps)")
+
+    async def _ask(self, connection: "Connection", request: Json, task: Task) -> Step:
+        async def send(body: Json) -> Step:
+            return self._read(await connection.ask(body), task)
+
+        if not isinstance(task.input, Question):
+            return await send(request)
+        schema = task.input.schema
+        return await self._structured.ask(send, lambda: connection.status, request, schema)
 
     def _read(self, body: Json, task: Task) -> Step:
         api = self._api

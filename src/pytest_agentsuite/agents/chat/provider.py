@@ -4,10 +4,21 @@ import contextlib
 import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
 
 from pytest_agentsuite.errors import InfrastructureError, Unverifiable
 from pytest_agentsuite.system.endpoint import Endpoint, check_headers
 from pytest_agentsuite.traffic.apis import Api, Json
+
+
+class Connection:
+    ask: Callable[[Json], Awaitable[Json]]
+    """From a request's body to the response's."""
+    status: int | None = None
+    """Of the response to the latest request, also if that raised. None if there was none."""
+
+    async def note(self, response: Any) -> None:
+        self.status = response.status_code
 
 
 class Provider:
@@ -28,14 +39,16 @@ class Provider:
         ]
 
     @contextlib.asynccontextmanager
-    async def connected(self) -> AsyncIterator[Callable[[Json], Awaitable[Json]]]:
-        """Gives a function from a request's body to the response's."""
+    async def connected(self) -> AsyncIterator[Connection]:
         from pytest_agentsuite.system.http_client import Client  # It needs the extra.
 
         headers = {name.lower(): value for name, value in self._headers}  # The last one counts.
         async with Client(self._endpoint, self._key_hint, headers=headers) as client:
+            connection = Connection()
+            client.event_hooks["response"].append(connection.note)
 
             async def ask(body: Json) -> Json:
+                connection.status = None
                 # Half a surrogate pair, as from a tool that read a binary file, has no UTF-8 form.
                 content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
                 response = await client.post(self._url, content=content)
@@ -47,7 +60,8 @@ class Provider:
                         return answer
                 raise self.fault(response.text)
 
-            yield ask
+            connection.ask = ask
+            yield connection
 
     def fault(self, body: str) -> InfrastructureError:
         """The fault for a 200 with no answer. Gateways send the status before the model fails."""

@@ -113,6 +113,9 @@ class Api(Protocol):
 
     def request(self, prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json: ...
 
+    def structured(self, name: str, schema: Json) -> Json:
+        """The one parameter that holds the answer to a JSON Schema."""
+
     def usage(self, body: Json) -> dict[str, int] | None: ...
 
     def read(self, body: Json) -> Step: ...

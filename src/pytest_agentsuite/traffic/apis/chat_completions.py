@@ -76,6 +76,11 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
     return {"messages": [*system, *messages], **({"tools": offered} if offered else {})}
 
 
+def structured(name: str, schema: Json) -> Json:
+    form = {"name": name, "strict": True, "schema": schema}
+    return {"response_format": {"type": "json_schema", "json_schema": form}}
+
+
 def part_of(part: Json) -> Json:
     """An image in Anthropic's form becomes one in this API's."""
     if part.get("type") != "image" or not isinstance(source := part.get("source"), dict):

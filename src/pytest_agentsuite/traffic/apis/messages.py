@@ -63,6 +63,10 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
     }
 
 
+def structured(name: str, schema: Json) -> Json:
+    return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
+
 def _text(content: str | list[Json]) -> str:
     return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 

@@ -48,6 +48,11 @@ def request(prompt: str, messages: list[Json], tools: Sequence[Tool]) -> Json:
     }
 
 
+def structured(name: str, schema: Json) -> Json:
+    form = {"type": "json_schema", "name": name, "strict": True, "schema": schema}
+    return {"text": {"format": form}}
+
+
 def usage(body: Json) -> dict[str, int] | None:
     read, written = counts(body.get("usage"), "input_tokens", "output_tokens")
     if read is None or written is None:
