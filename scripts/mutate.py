@@ -23,9 +23,10 @@ ROOT = Path(__file__).resolve().parents[1]
 EXCUSES = Path(__file__).with_name("survivors.yaml")
 KINDS = ("equivalent", "wording")
 GATE = Path("src/pytest_agentsuite/gate")
-MODULES = ("compare", "sampling", "saving", "tallies", "verdict")
+MODULES = ("compare", "cost", "sampling", "saving", "tallies", "verdict")
 TESTS = [
     "tests/unit/gate/test_gate.py",
+    "tests/unit/gate/test_cost.py",
     "tests/unit/gate/test_replayed.py",
     "tests/unit/gate/test_setups.py",
     "tests/unit/gate/test_sampling.py",

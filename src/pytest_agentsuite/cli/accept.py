@@ -36,6 +36,9 @@ def run(args: argparse.Namespace) -> int:
             print(inert(f"changed      {key}: {before or 'absent'} → {after or 'absent'}"))
     if not saved.changed:
         print("no outcome changed")
+    for trip in () if args.cases else stored.verdict.trips:
+        if trip.kind in ("cost", "tokens"):
+            print(inert(f"ACCEPTED     {trip.message}"))
     for line in summary.saving(saved, name, places):
         print(line.text)
     return 0

@@ -7,6 +7,7 @@ from pytest_agentsuite.gate.compare import is_quarantined, retirement
 from pytest_agentsuite.gate.tallies import tallied
 from pytest_agentsuite.records.result import Brief, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Run
+from pytest_agentsuite.records.spend import increase_limits
 
 _ACTIONS = {
     # The case in this run: what to do if the baseline holds (a pass, another outcome, nothing).
@@ -64,7 +65,7 @@ def updated(existing: Baseline | None, run: Run, *, late: bool = False) -> Saved
             entries[key] = held or known[0]
             saved.kept += [key] if held else []
         elif action != "keep" and now:
-            new = entry_of(now)
+            new = _priced(entry_of(now), delta.before, run)
             if now.replayed:
                 new = _untallied(new, known)
             elif known:
@@ -124,11 +125,26 @@ def entry_of(brief: Brief) -> Entry:
         cost,
         brief.setups,
         spent_on=brief.tries if brief.tries > 1 and (tokens is not None or cost) else None,
+        score=brief.score,
+        per_attempt=brief.per_attempt,
     )
 
 
+def _priced(new: Entry, gated: Entry | None, run: Run) -> Entry:
+    """With the spend that later runs are held to.
+
+    A gated save keeps what was last accepted, so that many small rises cannot add up unseen.
+    """
+    if not increase_limits(run.policy):
+        new.per_attempt = None
+    elif run.baseline and gated and gated.outcome == new.outcome and new.per_attempt:
+        accepted = gated.accepted or gated.per_attempt
+        new.accepted = None if accepted == new.per_attempt else accepted
+    return new
+
+
 def _untallied(new: Entry, known: list[Entry]) -> Entry:
-    """After a replay, the entry keeps the tally and the spend that it had."""
+    """After a replay, the entry keeps the tally, the spend and the score that it had."""
     for old in known:
         if (old.outcome, old.definition) == (new.outcome, new.definition):
             return dataclasses.replace(old, area=new.area, setups=new.setups)

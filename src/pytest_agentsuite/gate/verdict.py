@@ -9,6 +9,7 @@ from pytest_agentsuite.gate.sampling import planned_trials
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
+from pytest_agentsuite.records.spend import increase_limits
 from pytest_agentsuite.wording import count, some
 
 
@@ -51,7 +52,7 @@ def shown_as(now: Brief, policy: Policy, *, saving: bool) -> Shown:
 
 def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> None:
     """Fill in the run's changes, metrics and verdict. Whatever judges a run comes through here."""
-    run.baseline = baseline.against if baseline else None
+    began_with, run.baseline = run.baseline, baseline.against if baseline else None
     run.changes = compare(baseline, briefs, run.coverage, run.policy.retired)
     by_agent = defaultdict(list)
     for delta in run.changes:
@@ -67,6 +68,10 @@ def conclude(run: Run, briefs: Iterable[Brief], baseline: Baseline | None) -> No
     verdict.notes += run.remarks
     if run.confirm and baseline:
         _hold_to_bars(run, baseline, verdict)
+    if increase_limits(run.policy):
+        from pytest_agentsuite.gate.cost import hold_to_limits
+
+        hold_to_limits(run, verdict, began_with)
     spent = [f"{run.other_tokens:,} tokens"] if run.other_tokens else []
     spent += [f"${run.other_cost:g}"] if run.other_cost else []
     if spent:

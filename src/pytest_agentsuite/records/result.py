@@ -59,6 +59,13 @@ class Tally(NamedTuple):
         return Tally(self.passes + other.passes, self.attempts + other.attempts)
 
 
+class PerAttempt(NamedTuple):
+    """What a case spends in one attempt, on average. None is unknown."""
+
+    tokens: float | None
+    cost: float | None
+
+
 @dataclass
 class ToolCall:
     tool: str
@@ -204,6 +211,8 @@ class Attempt:
     """Why it was not replayed to its end, although that was asked for."""
     if_live: tuple[int | None, float | None] | None = None
     """The tokens and the cost that it would have had, if any call was replayed."""
+    answer_usage: dict[str, int] | None = None
+    """The usage behind ``answer_cost``. None if it was not kept apart from ``usage``."""
 
     @property
     def is_final(self) -> bool:
@@ -261,6 +270,12 @@ class Brief:
     """The mark that decided it, in place of the usual rule."""
     failed_at: tuple[int, ...] = ()
     """Which of its tries did not pass, counted from 1."""
+    score: float | None = None
+    """From 0 to 1, if any of its checks gives one."""
+    per_attempt: PerAttempt | None = None
+    """What the agent's answers spent, as if live. None if no attempt shows that."""
+    with_judge: PerAttempt | None = None
+    """The same with the judge, if that differs: a baseline may hold only such totals."""
 
     @property
     def key(self) -> Key:

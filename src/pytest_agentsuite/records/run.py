@@ -9,6 +9,7 @@ from pytest_agentsuite.records.result import (
     Change,
     Key,
     Outcome,
+    PerAttempt,
     Result,
     Setup,
     Tally,
@@ -58,6 +59,10 @@ class Entry:
     """The tally before gated saves changed it. The case is held to both."""
     spent_on: int | None = None
     """How many attempts the tokens and the cost are for. None if unknown, or if there is one."""
+    score: float | None = None
+    per_attempt: PerAttempt | None = None
+    accepted: PerAttempt | None = None
+    """``per_attempt`` before gated saves changed it. The case is held to both."""
 
     @property
     def key(self) -> Key:
@@ -166,6 +171,9 @@ class Policy:
     retired: list[str] = field(default_factory=list)
     acceptance: dict[str, Acceptance] = field(default_factory=dict)
     confirm: Confirm = field(default_factory=Confirm)
+    max_cost_increase: float | None = None
+    max_tokens_increase: float | None = None
+    free_agents: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -1,12 +1,16 @@
 """Tokens and dollars, and how they add up. None always means unknown, never zero."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pytest_agentsuite.records.result import Attempt, Brief
-from pytest_agentsuite.records.run import Entry
+from pytest_agentsuite.records.result import TESTS, Attempt, Brief, PerAttempt
+from pytest_agentsuite.records.run import Entry, Policy
+
+DIGITS = 9
+"""The decimals that are kept of a cost, and of a mean."""
 
 
 class Spend(NamedTuple):
@@ -45,7 +49,7 @@ def scaled(entry: Entry, attempts: int) -> Entry:
         return entry
     times = attempts / (entry.paid_attempts or 1)
     tokens, cost = entry.tokens and round(entry.tokens * times), entry.cost and entry.cost * times
-    return replace(entry, tokens=tokens, cost=cost)
+    return replace(entry, tokens=tokens, cost=cost, spent_on=attempts)
 
 
 @dataclass
@@ -92,4 +96,53 @@ def note_replay(brief: Brief, attempts: Sequence[Attempt]) -> None:
         for attempt in [a for a in attempts if not a.replayed] or attempts:
             tokens = Meter(attempt.usage or {}).tokens
             total = total.plus(Spend(*attempt.if_live or (tokens, attempt.cost)))
-        brief.if_live = total.tokens, total.cost and round(total.cost, 9)
+        brief.if_live = total.tokens, total.cost and round(total.cost, DIGITS)
+
+
+def increase_limits(policy: Policy) -> dict[str, float]:
+    """Those that are set, by the field of `PerAttempt` that they limit."""
+    limits = {"cost": policy.max_cost_increase, "tokens": policy.max_tokens_increase}
+    return {figure: limit for figure, limit in limits.items() if limit is not None}
+
+
+def note_per_attempt(brief: Brief, attempts: Sequence[Attempt]) -> None:
+    """Put in the brief what an attempt spends. Replayed calls count as they were recorded."""
+    answers, totals = [], []
+    for attempt in attempts:
+        if _shows_spend(attempt, brief.agent):
+            total = Spend(*attempt.if_live or (Meter(attempt.usage or {}).tokens, attempt.cost))
+            usage = attempt.answer_usage
+            tokens = total.tokens if usage is None else Meter(usage).tokens
+            cost = attempt.answer_cost
+            if not attempt.graded and total.cost is not None and attempt.turns:
+                cost = math.fsum(turn.cost or 0 for turn in attempt.turns)  # Up to its crash.
+            answers.append(Spend(tokens, cost))
+            totals.append(answers[-1] if attempt.retries else total)
+    if answers:
+        brief.per_attempt = _mean(answers)
+        if totals != answers and (mean := _mean(totals)) != brief.per_attempt:
+            brief.with_judge = mean
+
+
+def _shows_spend(attempt: Attempt, agent: str) -> bool:
+    """False for an error, a crash that reported nothing, and a test that asked no agent."""
+    if attempt.outcome not in ("passed", "failed"):
+        return False
+    if attempt.usage or attempt.if_live or attempt.answer_cost is not None:
+        return True
+    asked = agent != TESTS or attempt.output is not None or attempt.tool_calls is not None
+    return attempt.graded and asked
+
+
+def _mean(spent: Sequence[Spend]) -> PerAttempt:
+    return _divided(functools.reduce(Spend.plus, spent), len(spent))
+
+
+def _divided(total: Spend, attempts: int) -> PerAttempt:
+    return PerAttempt(*(part and round(part / attempts, DIGITS) for part in total))
+
+
+def total_per_attempt(entry: Entry) -> PerAttempt:
+    """With the judge and retries. Unknown if the entry does not say how many attempts it is for."""
+    paid = entry.paid_attempts
+    return _divided(Spend(entry.tokens, entry.cost), paid) if paid else PerAttempt(None, None)

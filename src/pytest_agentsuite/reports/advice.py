@@ -10,6 +10,7 @@ from pytest_agentsuite.gate.sampling import LONG_TALLY
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import Delta, Run
 from pytest_agentsuite.reports.view import View
+from pytest_agentsuite.storage.layout import began
 from pytest_agentsuite.wording import count
 
 
@@ -42,6 +43,7 @@ def next_steps(view: View, *, has_cache: bool = True) -> Iterator[Step]:
         seed = [f"--agentsuite-seed={run.seed}"] if run.trials != 1 or run.confirm else []
         yield Step("rerun them", shlex.join([*gate, *seed, "--lf"]))
     yield from _for_random_agents(view, prefix)
+    yield from _for_spending(view)
     agents = [text for text in run.coverage.filters if text.startswith("--agentsuite-agent=")]
     if not run.blame and against and against.name != against.run and _can_be_blamed(view):
         which = ["--lf"] if can_rerun and not run.policy.allowed_regressions else [*agents, *paths]
@@ -103,6 +105,21 @@ def _for_random_agents(view: View, prefix: str) -> Iterator[Step]:
         else:
             remedy = f"save a good commit with {auto}, and then gate with --agentsuite-confirm"
         yield Step(f"no version has changed, so if the answers vary this may be chance: {remedy}")
+
+
+def _for_spending(view: View) -> Iterator[Step]:
+    run, against = view.run, view.run.baseline
+    risen = [figure for figure in ("cost", "tokens") if figure in view.tripped]
+    if not (risen and against and began(run.id)):  # Else two baselines were compared.
+        return
+    if not against.is_stored:
+        keys = " and ".join(f"max_{figure}_increase" for figure in risen)
+        yield Step(f"if the rise is intended, raise {keys} for this change")
+    elif run.shard:
+        yield Step('only "agentsuite merge" shows the rise over all shards; accept its run')
+    elif view.tripped.issubset(risen) and not view.totals.regressed:  # It would accept those too.
+        accept = ["agentsuite", "accept", f"--run={run.id}", f"--baseline={against.name}"]
+        yield Step("if the rise is intended, accept it", shlex.join(accept))
 
 
 def _may_be_chance(run: Run, delta: Delta) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_agentsuite import storage
 from pytest_agentsuite.gate.statistics import measure
+from pytest_agentsuite.reports import protection, scores
 from pytest_agentsuite.reports.view import View, totals
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.formats import encode_row
@@ -18,6 +19,11 @@ def render(view: View) -> str:
         "headline": str(view.headline),
         "totals": view.totals._asdict() if run.finished else None,
     }
+    by_agent = {a: scores.mean(d for d in run.changes if d.agent == a) for a in view.agents}
+    if scored := {agent: own._asdict() for agent, own in by_agent.items() if own}:
+        head["scores"] = scored
+    if protected := protection.figures(run):
+        head["protection"] = protected
     chunks = storage.document(head, {"areas": _areas(view), "changes": _changes(view)})
     return inert_json(b"".join(chunks).decode())
 
@@ -34,10 +40,15 @@ def _areas(view: View) -> Iterator[dict[str, Any]]:
             "area": area,
             "totals": totals(deltas)._asdict(),
             "metrics": dataclasses.asdict(measure([d.now for d in deltas if d.now])),
-        }
+        } | _scores(scores.mean(deltas))
 
 
 def _changes(view: View) -> Iterator[dict[str, Any]]:
     for delta in view.deltas:
         result = view.result(delta)
-        yield runs.change_data(delta) | {"result": result and json.loads(encode_row(result))}
+        row = {"result": result and json.loads(encode_row(result))}
+        yield runs.change_data(delta) | _scores(scores.of_case(delta)) | row
+
+
+def _scores(found: scores.Scores | None) -> dict[str, Any]:
+    return {"scores": found._asdict()} if found else {}

@@ -13,7 +13,14 @@ from pytest_agentsuite.reports import failure, why
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.replay import went_live
-from pytest_agentsuite.reports.tables import Cell, Figures, Table, before_and_after, side_by_side
+from pytest_agentsuite.reports.tables import (
+    Cell,
+    Figures,
+    Table,
+    before_and_after,
+    scores_by_case,
+    side_by_side,
+)
 from pytest_agentsuite.reports.view import KINDS, View, place, reason
 from pytest_agentsuite.wording import LONGEST_MISS, excerpt, inert, shorten, visible
 
@@ -60,6 +67,9 @@ def _ticks(text: str, least: int) -> str:
 
 COMMENT_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters. The rest is for what a workflow adds."""
+
+
+_MOST_SCORES = 20
 
 
 class _Room(NamedTuple):
@@ -112,6 +122,8 @@ def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
             yield fold(f"What happened{some}", *blocks)
     if run.baseline and (areas := before_and_after(view, room.rows)).rows:
         yield from ("### Before and after", *_figures(areas, room.rows))
+    if (scored := scores_by_case(view)).rows:
+        yield from _scores(scored, room.rows)
     if changed := [version for version in view.versions() if version.changed]:
         several = len(view.agents) > 1
         yield "Changed: " + ", ".join(
@@ -141,6 +153,17 @@ def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
     if advice := [str(step) for step in next_steps(view)]:
         yield fold("What to do next", block(excerpt("\n".join(advice))))
     yield f"Run {code(run.id)}, seed {run.seed}"
+
+
+def _scores(scored: Table, most: int) -> Iterator[str]:
+    """The scores that changed, with the others folded."""
+    changed = [row for row in scored.rows if row.cells[-1].tone]
+    if changed:
+        yield "### Scores"
+        yield from _figures(scored._replace(rows=changed), min(most, _MOST_SCORES))
+    if others := scored.rows[len(changed) :]:
+        title = f"{'Other scores' if changed else 'Scores'} ({len(others):,})"
+        yield fold(title, *_figures(scored._replace(rows=others), most))
 
 
 def _more(rows: Sequence[object], most: int) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Saying how far confirmation protects the passing cases, and what more attempts would buy."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from pytest_agentsuite.gate.bars import Bars, census_of
 from pytest_agentsuite.gate.protection import Protection, protection
@@ -20,9 +21,14 @@ _WEAKNESSES = {
 """By whether the tally is short: what is wrong, and what helps."""
 
 
-def notes(run: Run) -> Iterator[tuple[str, str]]:
-    """(agent, note) for a run that confirms, or for one that records a baseline for such runs."""
+def _measured(run: Run) -> Iterator[tuple[str, Protection | None, int]]:
+    """Each agent, the protection of its passes if it has any, and the trials of a gate.
+
+    For a run that confirms, or for one that records a baseline for such runs.
+    """
     pairs: list[tuple[Entry | None, Brief]]
+    if not run.finished or not (run.confirm or run.trials != 1):
+        return
     if run.baseline and run.baseline.census:
         pairs = [(delta.before, delta.now) for delta in run.changes if delta.now]
         census, trials = run.baseline.census, planned_trials(run.trials)
@@ -40,20 +46,42 @@ def notes(run: Run) -> Iterator[tuple[str, str]]:
             if entry and entry.agent == agent and entry.outcome == "passed"
             if now.outcome in ("passed", "failed") and not (now.quarantine or now.replayed)
         ]
-        if held:
-            found = protection(held, bars)
+        yield agent, protection(held, bars) if held else None, trials
+
+
+def figures(run: Run) -> dict[str, dict[str, Any]]:
+    """What `notes` says of each agent, as data."""
+    return {
+        agent: {
+            "cases": found.cases,
+            "protected": len(found.falls),
+            "caught": round(found.caught(trials), 2) if _can_trip(found, run) else None,
+            "weak": [entry.case for entry in found.weak],
+        }
+        for agent, found, trials in _measured(run)
+        if found
+    }
+
+
+def _can_trip(found: Protection, run: Run) -> bool:
+    """With regressions allowed, the fall of one case never fails the gate."""
+    return bool(found.falls) and not run.policy.allowed_regressions
+
+
+def notes(run: Run) -> Iterator[tuple[str, str]]:
+    """Each with its agent."""
+    for agent, found, trials in _measured(run):
+        if found:
             lead = "protected" if run.confirm else "protected with --agentsuite-confirm"
             lead += " in this run" * bool(run.confirm and run.save_as)
             lead += ", of those that ran live" * bool(run.replay)
             text = f"{lead}: {len(found.falls):,} of {count(found.cases, 'passing case')}"
-            # With regressions allowed, the fall of one case never fails the gate.
-            can_trip = found.falls and not run.policy.allowed_regressions
-            yield agent, f"{text}. {_reach(found, trials)}" if can_trip else text
+            yield agent, f"{text}. {_reach(found, trials)}" if _can_trip(found, run) else text
             if not (run.confirm and run.save_as and run.trials == "auto"):  # It is learning them.
                 yield from ((agent, text) for text in _weak(found))
         lost = [
             f"{now.case} ({now.tally})"
-            for _, now in pairs
+            for now in run.briefs
             if now.agent == agent and now.mark == "critical" and run.save_as
             if now.outcome == "failed" and now.change != "regressed" and now.passes
         ]

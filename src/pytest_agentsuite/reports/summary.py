@@ -7,8 +7,15 @@ from collections.abc import Iterator, Sequence
 from pytest_agentsuite.gate.saving import Saved
 from pytest_agentsuite.records.result import Key, Tally
 from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.reports import scores
 from pytest_agentsuite.reports.advice import next_steps
-from pytest_agentsuite.reports.tables import Row, Table, before_and_after, side_by_side
+from pytest_agentsuite.reports.tables import (
+    Row,
+    Table,
+    before_and_after,
+    scores_by_case,
+    side_by_side,
+)
 from pytest_agentsuite.reports.view import (
     KINDS,
     Line,
@@ -22,6 +29,7 @@ from pytest_agentsuite.wording import LONGEST_MISS, columns, count, inert, short
 
 _MOST_ROWS = 8
 _MOST_EDITS = 3
+_MOST_SCORES = 4
 _MOST_CAUSES = 4
 _MOST_EXPLAINED = 50
 _DIFF_LINES = 15
@@ -58,6 +66,7 @@ def summarise(
         lines += _edits(view, width) if run.finished and not whole else []
         lines += map(Line, _table(before_and_after(view, _MOST_ROWS)))
         lines += [*_cases(view, width, see), *_blame(view, width, whole)] if run.finished else []
+        lines += [] if whole else _scores(view)
     lines += view.notes(view.rules(run.metrics))
     lines.append(Line(str(view.headline), "good" if run.verdict.passed else "bad"))
     lines += (Line(str(step)) for step in next_steps(view, has_cache=has_cache))
@@ -66,12 +75,13 @@ def summarise(
 
 def render(view: View) -> str:
     """The text report: the summary, every list in full, and the agents side by side."""
-    sides = side_by_side(view)
+    sides, scored = side_by_side(view), scores_by_case(view)
     parts = [
         [view.title, f"{view.run.id}, seed {view.run.seed}"],
         [line.text for line in summarise(view, whole=True)],
         *_explanations(view),
         *([f"{KINDS[k].text} ({len(d):,})", *_in_full(view, d)] for k, d in view.by_kind.items()),
+        [f"Scores ({len(scored.rows):,})", *_table(scored, 100)] if scored.rows else [],
         _table(sides.areas),
         _table(sides.agents) + sides.rules,
     ]
@@ -180,10 +190,11 @@ def _short(version: str | None) -> str:
     return version[:6] if re.fullmatch("[0-9a-f]{12}", version) else shorten(version, 40)
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Table, longest_name: int = 40) -> list[str]:
     rows = [*table.rows, *(Row([*row.names, "total"], row.cells) for row in table.totals)]
     left = len(table.names)
-    names = [table.names, *([shorten(n, 40) for n in [*row.names, ""][:left]] for row in rows)]
+    names = [table.names]
+    names += ([shorten(n, longest_name) for n in [*row.names, ""][:left]] for row in rows)
     cells = [table.head, *([c.text for c in row.cells] or [""] * len(table.head) for row in rows)]
     first, *lines = columns([a + b for a, b in zip(names, cells, strict=True)], left)
     pad = max(map(len, columns(names, left)))
@@ -210,6 +221,20 @@ def _cases(view: View, width: int, see: str) -> Iterator[Line]:
         elif deltas:
             names = [str(delta.key) if kind == "missing" else view.name(delta) for delta in deltas]
             yield Line(f"{label} {some(names, 8)}", tone)
+
+
+def _scores(view: View) -> Iterator[Line]:
+    """The cases whose score fell most, and those whose score rose most."""
+    changed = [(view.name(delta), own) for delta, own in scores.by_case(view.deltas) if own.change]
+    fell, rose = [c for c in changed if c[1].change < 0], [c for c in changed if c[1].change > 0]
+    shown = (*fell[:_MOST_SCORES], *rose[:_MOST_SCORES])
+    pad = min(max((len(name) for name, _ in shown), default=0), 32)
+    parts: tuple[tuple[str, Tone], ...] = (("score fell", "warn"), ("score rose", "good"))
+    for (label, tone), cases in zip(parts, (fell, rose), strict=True):
+        for name, own in cases[:_MOST_SCORES]:
+            yield Line(f"{label:<{_LABEL}} {name:<{pad}}   {own}", tone)
+        if (more := len(cases) - _MOST_SCORES) > 0:
+            yield Line(f"{label:<{_LABEL}} and {more:,} more; see agentsuite report", tone)
 
 
 def _change_of_rate(delta: Delta) -> float:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pytest_agentsuite.gate.statistics import measure
-from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Delta, Metrics
 from pytest_agentsuite.records.spend import Spend, scaled, spend
+from pytest_agentsuite.reports import scores
 from pytest_agentsuite.reports.view import View, totals
 from pytest_agentsuite.wording import money, number, percent, seconds, some
 
@@ -53,6 +53,7 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
         row.tokens or row.cost or row.tokens_before or row.cost_before for _, row in rows
     )
     head = ["before", "after", "regressed", "fixed"] if compared else ["passed"]
+    head += ["score"] if scores.mean(view.run.changes) else []
     head += ["tokens", "cost"] if paid else []
 
     def cells(deltas: Sequence[Delta]) -> list[Cell]:
@@ -68,6 +69,7 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
             "passed": passed,
             "regressed": Cell(str(row.regressed), "bad" if row.regressed else "faint"),
             "fixed": Cell(str(row.fixed), "good" if row.fixed else "faint"),
+            "score": Cell(str(scores.mean(deltas) or "") if "score" in head and not pooled else ""),
             "tokens": Cell(f"{number(before.tokens)} → {tokens}" if compared else tokens),
             "cost": Cell(f"{money(before.cost)} → {cost}" if compared else cost),
         }
@@ -88,6 +90,22 @@ def before_and_after(view: View, most: int, *, worst_first: bool = False) -> Tab
         sums.append(Row([], cells(view.run.changes)))
     titles = [f"{n} if live" if replayed and n in ("tokens", "cost") else n for n in head]
     return Table(names, titles, [Row(key, cells(deltas)) for key, deltas in listed], sums)
+
+
+def scores_by_case(view: View) -> Table:
+    """Every case that has a score. Those that changed come first, and have a tone."""
+    found = scores.by_case(view.deltas)
+    compared = any(own.before is not None for _, own in found)
+
+    def cells(own: scores.Scores) -> list[Cell]:
+        now = Cell(f"{own.now:.2f}")
+        if own.before is None:
+            return [Cell(""), now, Cell("")] if compared else [now]
+        change = Cell(f"{own.change:+.2f}", "bad" if own.change < 0 else "good")
+        return [Cell(f"{own.before:.2f}"), now, change if own.change else Cell("")]
+
+    rows = [Row([delta.area, view.name(delta)], cells(own)) for delta, own in found]
+    return Table(["area", "case"], ["before", "after", "change"] if compared else ["score"], rows)
 
 
 def spend_before(deltas: Sequence[Delta]) -> Spend:
@@ -122,6 +140,8 @@ _COLUMNS: dict[str, Callable[[Metrics], Cell]] = {
     "cost": lambda m: _figure(m.cost, money),
 }
 _OF_DETECTION = ("detected", "false pos.", "false neg.")
+_SCORE_AT = 2
+"""Beside the pass rate."""
 
 
 def _figure(value: float | None, written: Callable[[float | None], str] = number) -> Cell:
@@ -140,9 +160,9 @@ def side_by_side(view: View) -> Figures:
     by_agent, by_area = defaultdict(list), defaultdict(list)
     for delta in view.deltas:
         if delta.now:
-            by_agent[delta.agent].append(delta.now)
-            by_area[delta.area, delta.agent].append(delta.now)
-    measured = {agent: measure(briefs) for agent, briefs in by_agent.items()}
+            by_agent[delta.agent].append(delta)
+            by_area[delta.area, delta.agent].append(delta)
+    measured = {agent: _measure(deltas) for agent, deltas in by_agent.items()}
     ran = {agent: m for agent, m in measured.items() if m.skipped < m.cases}
     rules = view.rules(ran)
     wanted = {
@@ -152,17 +172,26 @@ def side_by_side(view: View) -> Figures:
         **dict.fromkeys(_OF_DETECTION, bool(rules)),
     }
     head = [name for name in _COLUMNS if wanted.get(name, True)]
+    scored = scores.mean_now(view.deltas) is not None
 
-    def row(names: Sequence[str], briefs: Sequence[Brief]) -> Row:
-        metrics = measure(briefs)
+    def row(names: Sequence[str], deltas: Sequence[Delta]) -> Row:
+        metrics = _measure(deltas)
         if metrics.skipped == metrics.cases:
-            reasons = dict.fromkeys(brief.reason or "skipped" for brief in briefs)
+            reasons = dict.fromkeys(delta.reason or "skipped" for delta in deltas)
             return Row(names, [], some(list(reasons), 2))
         absent = () if names[-1] in view.run.rules else _OF_DETECTION
         cells = [Cell("n/a", "faint") if n in absent else _COLUMNS[n](metrics) for n in head]
+        if scored:
+            score = scores.mean_now(deltas)
+            cells.insert(_SCORE_AT, Cell("n/a", "faint") if score is None else Cell(f"{score:.2f}"))
         return Row(names, cells)
 
     agents = [row([agent], by_agent[agent]) for agent in sorted(by_agent)]
     areas = [row(key, by_area[key]) for key in sorted(by_area) if key[1] in ran]
     areas = areas if len(areas) > len(ran) else []
+    head[_SCORE_AT:_SCORE_AT] = ["score"] * scored
     return Figures(Table(["agent"], head, agents), Table(["area", "agent"], head, areas), rules)
+
+
+def _measure(deltas: Sequence[Delta]) -> Metrics:
+    return measure([delta.now for delta in deltas if delta.now])

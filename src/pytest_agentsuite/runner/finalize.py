@@ -1,7 +1,8 @@
 """From attempts to a result: when to stop, what they add up to, and what may be stored."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -10,18 +11,20 @@ from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, decide
 from pytest_agentsuite.records.result import Attempt, Result, setups_of
 from pytest_agentsuite.records.run import Baseline
-from pytest_agentsuite.records.spend import Meter, note_replay
+from pytest_agentsuite.records.spend import Meter, note_per_attempt, note_replay
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.wording import shorten
 
 _LONGEST_REASON = 400
+_SCORE_DIGITS = 4
 _TOKENS = ("logprobs", "logprobsResult")
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
     *("turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
+    *("per_attempt", "with_judge"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 
@@ -79,12 +82,28 @@ def _add_up(result: Result) -> None:
     brief.duration = round(sum(attempt.duration for attempt in attempts) / len(attempts), 6)
     if attempts[0].replayed or attempts[0].miss or attempts[0].if_live:
         note_replay(brief, attempts)
+    note_per_attempt(brief, attempts)
+    brief.score = _score(attempts)
     for attempt in attempts:
         if attempt.tapes and attempt is not shown:
             attempt.tapes = []
     if shown:
         brief.confidence = shown.confidence
         brief.detected, brief.false_positive = shown.detected, shown.false_positive
+
+
+def _score(attempts: Sequence[Attempt]) -> float | None:
+    """The mean of the attempts' means. One that crashed, or failed with no score, counts as 0."""
+    if all(check.score is None for attempt in attempts for check in attempt.checks):
+        return None
+    means = []
+    for attempt in [one for one in attempts if not one.replayed] or attempts:
+        scores = [check.score for check in attempt.checks if check.score is not None]
+        if scores and attempt.graded:
+            means.append(math.fsum(scores) / len(scores))
+        elif attempt.outcome == "failed":
+            means.append(0.0)
+    return round(math.fsum(means) / len(means), _SCORE_DIGITS) if means else None
 
 
 def finalize(
@@ -95,6 +114,8 @@ def finalize(
     With no ``marks``, a stored result keeps the quarantine that it had.
     """
     brief = result.brief
+    if brief.outcome not in ("passed", "failed"):
+        brief.score = None
     if marks is not None:
         brief.quarantine = marks.excuse
         if marks.quarantine and not marks.excuse and brief.outcome in ("failed", "error"):

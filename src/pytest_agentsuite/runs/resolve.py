@@ -12,8 +12,8 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.conflicts import Joined, joined
 from pytest_agentsuite.records.run import Baseline, Versions
 from pytest_agentsuite.storage import folder_of, layout
+from pytest_agentsuite.storage.baseline_file import decode_baseline
 from pytest_agentsuite.storage.baselines import write_baseline
-from pytest_agentsuite.storage.formats import decode_baseline
 from pytest_agentsuite.storage.transcripts import OnDisk, Stored
 from pytest_agentsuite.storage.transcripts.writing import Origins
 from pytest_agentsuite.system.git import GitError, git, top_of

@@ -15,12 +15,8 @@ from pytest_agentsuite.parsing.text import decode, read_bytes
 from pytest_agentsuite.records.run import Baseline, Run, Transcripts
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import folder_of, layout
-from pytest_agentsuite.storage.formats import (
-    Conflict,
-    NewerFormat,
-    decode_baseline,
-    encode_baseline,
-)
+from pytest_agentsuite.storage.baseline_file import Conflict, decode_baseline, encode_baseline
+from pytest_agentsuite.storage.formats import NewerFormat
 from pytest_agentsuite.wording import some
 
 if TYPE_CHECKING:

@@ -19,6 +19,7 @@ from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.formats import (
     brief_from,
     check_format,
+    figures,
     result_from,
     stored,
     validated,
@@ -218,7 +219,9 @@ def run_data(run: Run) -> dict[str, Any]:
 
 def change_data(delta: Delta) -> dict[str, Any]:
     data = stored(delta, "case", "agent", "area", "change", "reason", "edited")
-    data["before"] = delta.before and stored(delta.before, *_BEFORE)
+    data["before"] = delta.before and (
+        stored(delta.before, *_BEFORE) | figures(delta.before, "per_attempt", "accepted")
+    )
     if delta.before and delta.before.recorded:
         data["before"]["recorded"] = delta.before.recorded._asdict()
     if delta.before and delta.before.spent_on:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.errors import SuiteError
@@ -29,6 +29,7 @@ from pytest_agentsuite.parsing.validation import (
     validate,
 )
 from pytest_agentsuite.records.run import Acceptance, Confirm, Policy
+from pytest_agentsuite.records.spend import increase_limits
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.system.git import top_of
 
@@ -113,10 +114,30 @@ class ToolSettings(Model):
     mcp: McpTools | None = None
 
 
+def _no_percent_sign(value: Any) -> Any:
+    if isinstance(value, str) and value.endswith("%"):
+        raise ValueError("must be a fraction; write 0.2 for 20%")
+    return value
+
+
+Increase = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_no_percent_sign)]
+
+
+def _is_free(agent: dict[str, Any]) -> bool:
+    """Whether these keys say that an agent spends nothing. Others report a wrong ``price``."""
+    with contextlib.suppress(ValueError):
+        return "builtin" in agent or not any(
+            dict(Price.model_validate(agent.get("price"))).values()
+        )
+    return False
+
+
 class GateSettings(Model):
     allowed_regressions: NonNegativeInt = 0
     new_failures: Literal["allow", "fail"] = "allow"
     unsaved_passes: Literal["allow", "fail"] = "allow"
+    max_cost_increase: Increase | None = None
+    max_tokens_increase: Increase | None = None
 
 
 class AcceptanceSettings(Model):
@@ -159,12 +180,15 @@ class Settings(Model):
 
     @property
     def policy(self) -> Policy:
-        return Policy(
+        policy = Policy(
             **(dict(self.gate) if self.gate else {}),
             retired=self.retired,
             acceptance={name: Acceptance(**dict(a)) for name, a in self.acceptance.items()},
             confirm=Confirm(**dict(self.confirm or {})),
         )
+        if increase_limits(policy):
+            policy.free_agents = [name for name, keys in self.agents.items() if _is_free(keys)]
+        return policy
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Brief, Key, setups_of
 from pytest_agentsuite.records.run import Coverage, Policy, Run, Versions
 from pytest_agentsuite.reports.view import View
-from pytest_agentsuite.storage.formats import decode_baseline, encode_baseline
+from pytest_agentsuite.storage.baseline_file import decode_baseline, encode_baseline
 
 ALL = ["prompt", "model", "tools"]
 

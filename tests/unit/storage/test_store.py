@@ -15,8 +15,9 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Key, Result, ToolCall
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 from pytest_agentsuite.storage import layout, runs
+from pytest_agentsuite.storage.baseline_file import decode_baseline, encode_baseline
 from pytest_agentsuite.storage.baselines import Shelf
-from pytest_agentsuite.storage.formats import decode_baseline, encode_baseline, encode_row
+from pytest_agentsuite.storage.formats import encode_row
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 QUICK = settings(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 
+from pytest_agentsuite.reports import scores
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.html import changes, plain
 from pytest_agentsuite.reports.html.cases import evidence
@@ -15,13 +16,14 @@ from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.tables import (
     Table,
     before_and_after,
+    scores_by_case,
     side_by_side,
     spend_before,
     spend_if_live,
 )
 from pytest_agentsuite.reports.view import Version, View
 from pytest_agentsuite.storage import encode
-from pytest_agentsuite.wording import money, number, seconds, shorten
+from pytest_agentsuite.wording import count, money, number, seconds, shorten
 
 _STYLES = ("page.css", "cases.css", "changes.css")
 _SCRIPTS = ("dom.js", "diff.js", "calls.js", "detail.js", "explorer.js")
@@ -44,7 +46,7 @@ def render(view: View) -> str:
         verdict=_verdict(view),
         above=join(changes.blamed(view), changes.changed(view), agents if compared else None),
         plain=plain.cases(view, ordered),
-        below=join(_areas(view), None if compared else agents, _versions(view)),
+        below=join(_areas(view), _scores(view), None if compared else agents, _versions(view)),
         index=inert_json(encode(index(view, ordered))),
         evidence=f"[{','.join(evidence(view, ordered))}]",
         script=script,
@@ -105,6 +107,9 @@ def _totals(view: View) -> Iterator[Markup]:
         yield total("Fixed", f"{whole.fixed:,}", tone="good" if whole.fixed else "")
     if len(run.metrics) > 1:
         return  # In a sum over agents, one agent's unknown cost would count as zero.
+    if scored := scores.mean(run.changes):
+        earlier = None if scored.before is None else f"{scored.before:.2f}"
+        yield total("Score", f"{scored.now:.2f}", earlier)
     yield total("Latency, p95", seconds(next(iter(run.metrics.values())).p95_seconds))
     # What was replayed cost nothing, and that is no saving against the baseline.
     if_live = " if live" * any(brief.if_live for brief in run.briefs)
@@ -140,6 +145,17 @@ def _areas(view: View) -> Markup | None:
     found = before_and_after(view, _MOST_ROWS, worst_first=True)
     whole = section("Before and after", _figures("Areas", found))
     return whole if view.run.baseline and found.rows else None
+
+
+def _scores(view: View) -> Markup | None:
+    """The scores that changed, with the others folded."""
+    scored = scores_by_case(view)
+    changed = [row for row in scored.rows if row.cells[-1].tone]
+    parts = [_figures("Changed scores", scored._replace(rows=changed))] if changed else []
+    if others := scored.rows[len(changed) :]:
+        title = tag("summary", count(len(others), "other case" if changed else "case"))
+        parts.append(tag("details", title, _figures("Scores", scored._replace(rows=others))))
+    return section("Scores", *parts) if parts else None
 
 
 def _figures(label: str, figures: Table) -> Markup:

@@ -137,6 +137,7 @@ def _finding(finding: dict[str, Any]) -> str:
 
 def _check(check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
     data: dict[str, Any] = {"name": visible(_name(check)), "outcome": check.outcome}
+    data["score"] = None if check.score is None else f"{check.score:.2f}"
     if check.outcome != "passed":
         expected, actual = apart(_values(check, answer), room.other)
         data |= {

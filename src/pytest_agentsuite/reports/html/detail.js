@@ -65,19 +65,21 @@ function cause({ cause: number, part: place, evidence }) {
 
 const listed = (findings) => (findings?.length ? findings : "");
 
+const scored = ({ name, score }) => (score ? `${name} (score ${score})` : name);
+
 function checkList(checks) {
   const passed = checks.filter((check) => check.outcome === "passed");
   const rows = some(checks.filter((check) => !passed.includes(check)), (check) => {
-    const { name, outcome, message, expected, actual, comparable, detail } = check;
+    const { outcome, message, expected, actual, comparable, detail } = check;
     const short = [expected, actual].every((text = "") => text.length < 200 && !text.includes("\n"));
     const value = (title, text) => text && [el("dt", title), el("dd", short ? el("code", text) : code(text))];
     const values = comparable && expected && actual && !short
       ? diff("Expected", expected, "Actual", actual)
       : (expected || actual) && el("dl.values", value("Expected", expected), value("Actual", actual));
-    const line = [sign(outcome, outcome), el("b", name), message];
+    const line = [sign(outcome, outcome), el("b", scored(check)), message];
     return el("li", detail ? el("details", el("summary", line), code(detail)) : el("p", line), values);
   });
-  const names = passed.map((check) => check.name).join(", ");
+  const names = passed.map(scored).join(", ");
   return el("ul.checks", rows, names && el("li", el("p", sign("passed", "passed"), names)));
 }
 

@@ -8,6 +8,8 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.limits import MB
 from pytest_agentsuite.records.result import Key
 from pytest_agentsuite.records.run import Delta
+from pytest_agentsuite.records.spend import scaled
+from pytest_agentsuite.reports import scores
 from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.html.cuts import lean
 from pytest_agentsuite.reports.view import KINDS, View, place, reason, totals
@@ -111,10 +113,13 @@ def facts(delta: Delta) -> list[str]:
     facts.append(seconds(now.duration))
     if now.tries > 1:
         facts.append(f"passed {now.passes} of {now.tries} attempts")
+    if scored := scores.of_case(delta):
+        facts.append(f"score {scored}")
     if now.miss and now.outcome == "error":
         return facts  # It stopped at the miss, so what it spent says nothing.
     # What was replayed cost nothing, and that is no saving against the baseline.
     tokens, cost = now.if_live or (now.tokens, now.cost)
+    before = before and scaled(before, now.tries)
     if_live = " if live" if now.if_live else ""
     if tokens is not None:
         was = f"{before.tokens:,} → " if before and before.tokens is not None else ""

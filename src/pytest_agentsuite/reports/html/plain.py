@@ -100,7 +100,8 @@ def _check(check: dict[str, Any]) -> Markup:
         for name, value in values
         if value
     ]
-    line = tag("p", tag("b", check["name"]), " ", check.get("message"))
+    score = f" (score {check['score']})" if "score" in check else None
+    line = tag("p", tag("b", check["name"], score), " ", check.get("message"))
     return join(line, pre(*lines, check.get("detail")))
 
 

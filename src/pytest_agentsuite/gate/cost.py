@@ -1,0 +1,178 @@
+"""The limits on how much more an attempt may spend than in the baseline.
+
+Each agent is judged by itself, over the cases that both sides ran. A case counts with its mean for
+one attempt, so neither trials nor reruns give it more weight.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_agentsuite.gate.compare import is_quarantined
+from pytest_agentsuite.gate.saving import entry_of
+from pytest_agentsuite.records.result import TESTS, Brief, PerAttempt
+from pytest_agentsuite.records.run import Against, Entry, Run, Trip, Verdict
+from pytest_agentsuite.records.spend import DIGITS, increase_limits, total_per_attempt
+from pytest_agentsuite.wording import count, some
+
+_MOST_NAMED = 3
+_ANSWERED = ("passed", "failed")
+_NOTHING_KNOWN = PerAttempt(None, None)
+_TO_REPORT = {
+    "cost": "have the agent report its cost, or its usage and give it a price",
+    "tokens": "have the agent report its usage, or watch it",
+}
+_IF_FREE = "if it calls no model, have it report a cost of 0, or set price: {input: 0, output: 0}"
+_TOTALS = "these figures include the judge, as the baseline was saved without this limit"
+
+
+class _Case(NamedTuple):
+    """One figure of a case, on each side. None is unknown."""
+
+    name: str
+    now: float | None
+    before: float | None
+    accepted: float | None
+    has_judge: bool
+    """The figures are totals, and the judge is a part of them."""
+    may_have_crashed: bool
+    """It failed in the baseline and reported nothing, as an agent that raises does."""
+
+
+class _Rise(NamedTuple):
+    name: str
+    before: float
+    now: float
+
+
+def hold_to_limits(run: Run, verdict: Verdict, began_with: Against | None) -> None:
+    """Add a trip or a note for each limit and agent. A replay is of the one it ``began_with``."""
+    same = bool(began_with and run.baseline and began_with.run == run.baseline.run)
+    for figure, limit in increase_limits(run.policy).items():
+        by_agent = defaultdict(list)
+        for agent, case in _cases(run, figure, replays_it=same):
+            by_agent[agent].append(case)
+        if run.baseline and not by_agent:
+            verdict.notes.append(f"max_{figure}_increase: no case that both sides ran spent any")
+        for agent, cases in by_agent.items():
+            what = f"{figure} per attempt" + (f" of {agent}" if len(run.metrics) > 1 else "")
+            unknown = _unknown(cases, figure)
+            if run.baseline:
+                verdict.trips += [Trip(f"{figure}-unknown", f"{what}: {text}") for text in unknown]
+                for is_met, text in _assess(cases, figure, limit):
+                    if not is_met:
+                        verdict.trips.append(Trip(figure, f"{what} {text}"))
+                    elif not unknown:
+                        verdict.notes.append(f"{what} {text}")
+            else:
+                verdict.notes += [f"a gate will fail on the {what}: {text}" for text in unknown]
+
+
+def _cases(run: Run, figure: str, *, replays_it: bool) -> Iterator[tuple[str, _Case]]:
+    """The cases to compare, each with its agent. A run that only saves is compared with itself."""
+    for delta in run.changes:
+        entry, brief = delta.before, delta.now
+        if not (brief and brief.outcome in _ANSWERED) or is_quarantined(brief):
+            continue
+        if run.save_as and not run.baseline:
+            entry = entry_of(brief)
+        if not (entry and entry.outcome in _ANSWERED):
+            continue
+        # The baseline's mean is also of attempts that were not recorded. That is no change.
+        if brief.replayed and replays_it:
+            entry = entry_of(brief)
+        name = delta.case + " (edited)" * delta.edited
+        if case := _case(name, entry, brief, figure, is_free=brief.agent in run.policy.free_agents):
+            yield brief.agent, case
+
+
+def _case(name: str, entry: Entry, brief: Brief, figure: str, *, is_free: bool) -> _Case | None:
+    """None if the case spends nothing, or if none of its attempts shows what it spends."""
+    has_judge = False
+    if entry.per_attempt and brief.per_attempt:
+        was, spent, accepted = entry.per_attempt, brief.per_attempt, entry.accepted
+    else:
+        was, accepted = total_per_attempt(entry), None
+        spent = brief.with_judge or brief.per_attempt or total_per_attempt(entry_of(brief))
+        has_judge = brief.per_attempt not in (None, spent)
+        shows_nothing = not brief.per_attempt and spent == _NOTHING_KNOWN
+        if shows_nothing and (brief.agent == TESTS or brief.outcome == "failed"):
+            return None
+    now, before = getattr(spent, figure), getattr(was, figure)
+    if not (now or before) and (now == 0 or spent.cost == 0 or is_free):
+        return None
+    first = getattr(accepted, figure) if accepted else None
+    is_silent = entry.tokens is None and entry.cost is None and not entry.per_attempt
+    crashed = is_silent and entry.outcome == "failed"
+    return _Case(name, now, before, before if first is None else first, has_judge, crashed)
+
+
+def _unknown(cases: Sequence[_Case], figure: str) -> list[str]:
+    """What is unknown on each side, with the remedy."""
+    found = []
+    if names := [case.name for case in cases if case.now is None]:
+        found.append(f"unknown for {some(names, _MOST_NAMED)}; {_TO_REPORT[figure]}; {_IF_FREE}")
+    # If other cases show that the agent did report, one that is silent gave no answer.
+    did_report = any(case.before is not None for case in cases)
+    lacking = (case for case in cases if case.now is not None and case.before is None)
+    if names := [case.name for case in lacking if not (case.may_have_crashed and did_report)]:
+        remedy = "save the baseline again, or compare with one that has it"
+        found.append(f"unknown in the baseline for {some(names, _MOST_NAMED)}; {remedy}")
+    return found
+
+
+def _assess(cases: Sequence[_Case], figure: str, limit: float) -> Iterator[tuple[bool, str]]:
+    """Whether the limit is met, and that in words. Nothing, if no case is known on both sides."""
+    last, first = [], []
+    for case in cases:
+        if case.now is not None and case.before is not None and case.accepted is not None:
+            last.append(_Rise(case.name, case.before, case.now))
+            first.append(_Rise(case.name, case.accepted, case.now))
+    if not last:
+        return
+    for rises, since in ((last, ""), (first, " since it was last accepted")):
+        if not _is_within(rises, limit):
+            grown = [rise for rise in rises if rise.now > rise.before]
+            grown.sort(key=lambda rise: rise.before - rise.now)
+            most = some(
+                [f"{r.name} ({_step(r.before, r.now, figure)})" for r in grown], _MOST_NAMED
+            )
+            text = f"rose too much{since}: {_in_words(rises, figure, limit)}, most in {most}"
+            yield False, f"{text}; {_TOTALS}" if any(case.has_judge for case in cases) else text
+            return
+    yield True, f"within the limit: {_in_words(last, figure, limit)}"
+
+
+def _means(rises: Sequence[_Rise]) -> tuple[float, float]:
+    before, now = math.fsum(r.before for r in rises), math.fsum(r.now for r in rises)
+    return before / len(rises), now / len(rises)
+
+
+def _is_within(rises: Sequence[_Rise], limit: float) -> bool:
+    """The limit itself is allowed, also if rounding has moved a figure past it."""
+    before, now = _means(rises)
+    most = before * (1 + limit)
+    return now <= most or math.isclose(now, most, abs_tol=10**-DIGITS)
+
+
+def _in_words(rises: Sequence[_Rise], figure: str, limit: float) -> str:
+    before, now = _means(rises)
+    allowed = f"max_{figure}_increase allows {limit * 100:,g}%"
+    if before:
+        rise = now / before - 1
+        # Just above a limit of 20%, "+20%" would look like a mistake.
+        digits = next((n for n in range(6) if round(rise, n + 2) > limit), 0)
+        allowed = f"{rise:+z,.{0 if _is_within(rises, limit) else digits}%}, {allowed}"
+    return f"{_step(before, now, figure)} over {count(len(rises), 'case')} ({allowed})"
+
+
+def _step(before: float, now: float, figure: str) -> str:
+    if figure == "tokens":
+        return f"{before:,.0f} → {now:,.0f}"
+    # Three digits of the smaller one, as an attempt often costs less than a hundredth of a cent.
+    least = min(filter(None, (before, now)), default=1)
+    digits = min(max(2, 2 - math.floor(math.log10(least))), DIGITS)
+    while digits > 2 and all(round(x, digits) == round(x, digits - 1) for x in (before, now)):
+        digits -= 1
+    return f"${before:,.{digits}f} → ${now:,.{digits}f}"
