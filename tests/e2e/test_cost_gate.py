@@ -46,18 +46,16 @@ def test_a_prompt_that_costs_33_times_as_much_fails_until_it_is_accepted(any_sui
     ran = suite.gate("--save-baseline=main")
 
     assert (ran.ret, ran.trips, ran.shown["gate"]) == (1, ["cost", "tokens"], "failed")
-    assert (
-        "cost per attempt rose too much: $0.002 → $0.066 over 2 cases (+3,200%, max_cost_increase "
-        "allows 20%), most in b ($0.003 → $0.099), a ($0.001 → $0.033)"
-    ) in ran.text
+    trip = "cost per attempt rose by 3,200% (max_cost_increase allows 20%), most in b, a"
+    assert "$0.002 → $0.066 over 2 cases; b $0.003 → $0.099, a $0.001 → $0.033" in ran.text
     assert (suite.root / BASELINE).read_bytes() == before
     for form in ("text", "markdown", "html", "json"):
-        assert "most in b " in suite.command("report", f"--format={form}").text
+        assert trip in suite.command("report", f"--format={form}").text
     advice = next(line for line in ran.text.splitlines() if line.startswith("if the rise"))
     accepted = suite.command(*advice.partition(":  agentsuite ")[2].split())
-    assert "ACCEPTED     cost per attempt rose" in accepted.text
+    assert "ACCEPTED     the cost per attempt rose" in accepted.text
     ran = suite.gate()
-    assert (ran.ret, "cost per attempt within the limit" in ran.text) == (0, True)
+    assert (ran.ret, "cost per attempt: $0.066 → $0.066" in ran.text) == (0, True)
 
 
 def test_small_rises_do_not_add_up_through_gated_saves(saved):
@@ -68,7 +66,7 @@ def test_small_rises_do_not_add_up_through_gated_saves(saved):
     assert (saved.root / BASELINE).read_bytes() == before
     saved.script(a=spends(0.013), b=spends(0.013), c=spends(0.013))
     ran = saved.gate()
-    assert "since it was last accepted: $0.010 → $0.013" in ran.text
+    assert "rose by 30% since it was last accepted" in ran.text
     assert saved.command("regrade").ret == 1
     saved.command("accept")
     assert saved.gate().ret == 0
@@ -82,7 +80,7 @@ def test_a_merge_judges_all_shards_together(saved):
         return saved.command("merge", *(shard.folder for shard in shards), "--save-baseline=main")
 
     before = (saved.root / BASELINE).read_bytes()
-    assert "most in a ($0.01 → $0.02)" in merged(0.02).text
+    assert "; a $0.01 → $0.02" in merged(0.02).text
     assert (saved.root / BASELINE).read_bytes() == before
     assert merged(0.015).ret == 0
 
@@ -95,7 +93,7 @@ def test_compare_takes_runs_and_baselines_with_any_trials(saved):
         assert saved.command("compare", before, after).ret == 0
     for before, after in ((same.folder, dear.folder), ("same", "dear")):
         ran = saved.command("compare", before, after)
-        assert (ran.ret, "most in a ($0.01 → $0.05)" in ran.text) == (1, True)
+        assert (ran.ret, "; a $0.01 → $0.05" in ran.text) == (1, True)
 
 
 def test_a_git_baseline_is_held_to_the_limit_that_a_variable_can_raise(saved, monkeypatch):
@@ -162,7 +160,7 @@ def test_what_spends_nothing_passes_and_what_is_unknown_does_not(suite):
     ran = suite.gate()
     assert (ran.trips, "give it a price" in ran.text) == (["cost-unknown"], True)
     suite.script(raises="raise ValueError")
-    assert "a gate will fail on the cost per attempt of bot" in suite.save().text
+    assert "a gate will fail, as the cost per attempt of bot" in suite.save().text
     assert suite.gate().trips == ["cost-unknown", "tokens-unknown"]
     agents["bot"]["price"] = {"input": 0, "output": 0}
     suite.configure(gate=LIMITS, agents=agents)
@@ -206,4 +204,17 @@ def test_a_replayed_case_counts_at_its_recorded_cost(suite):
         suite.write("b.txt", "Say more.")
         ran = suite.gate("--agentsuite-replay=auto")
     assert (ran.trips, "$0.030 → $0.045 over 2 cases" in ran.text) == (["cost"], True)
-    assert "most in b ($0.02 → $0.05)." in ran.text
+    assert "most in b." in ran.text
+
+
+def test_a_case_in_python_is_held_to_the_limit(suite):
+    suite.configure(gate=LIMITS)
+    mark = "import pytest\n@pytest.mark.agentsuite_case('t')\n"
+    suite.write("cases/test_it.py", f"{mark}def test_it(agentsuite): agentsuite.run('bot', 'a')")
+    suite.script(a=spends(0.01))
+    suite.save()
+    assert suite.gate("--agentsuite-trials=2").ret == 0
+    suite.script(a=spends(0.33))
+    assert suite.gate().trips == ["cost"]
+    suite.script()
+    assert suite.gate().trips == ["cost-unknown", "tokens-unknown"]

@@ -19,6 +19,7 @@ from pytest_agentsuite.wording import count, some
 _MOST_NAMED = 3
 _ANSWERED = ("passed", "failed")
 _NOTHING_KNOWN = PerAttempt(None, None)
+_NAMES = {"cost": "the cost per attempt", "tokens": "the token count per attempt"}
 _TO_REPORT = {
     "cost": "have the agent report its cost, or its usage and give it a price",
     "tokens": "have the agent report its usage, or watch it",
@@ -34,6 +35,7 @@ class _Case(NamedTuple):
     now: float | None
     before: float | None
     accepted: float | None
+    """None if it is no other than ``before``."""
     has_judge: bool
     """The figures are totals, and the judge is a part of them."""
     may_have_crashed: bool
@@ -54,19 +56,17 @@ def hold_to_limits(run: Run, verdict: Verdict, began_with: Against | None) -> No
         for agent, case in _cases(run, figure, replays_it=same):
             by_agent[agent].append(case)
         if run.baseline and not by_agent:
-            verdict.notes.append(f"max_{figure}_increase: no case that both sides ran spent any")
+            verdict.notes.append(f"max_{figure}_increase: there is no spending to compare")
         for agent, cases in by_agent.items():
-            what = f"{figure} per attempt" + (f" of {agent}" if len(run.metrics) > 1 else "")
+            what = _NAMES[figure] + (f" of {agent}" if len(run.metrics) > 1 else "")
             unknown = _unknown(cases, figure)
             if run.baseline:
-                verdict.trips += [Trip(f"{figure}-unknown", f"{what}: {text}") for text in unknown]
-                for is_met, text in _assess(cases, figure, limit):
-                    if not is_met:
-                        verdict.trips.append(Trip(figure, f"{what} {text}"))
-                    elif not unknown:
-                        verdict.notes.append(f"{what} {text}")
+                verdict.trips += [
+                    Trip(f"{figure}-unknown", f"{what} is {text}") for text in unknown
+                ]
+                _assess(cases, figure, limit, what, verdict)
             else:
-                verdict.notes += [f"a gate will fail on the {what}: {text}" for text in unknown]
+                verdict.notes += [f"a gate will fail, as {what} is {text}" for text in unknown]
 
 
 def _cases(run: Run, figure: str, *, replays_it: bool) -> Iterator[tuple[str, _Case]]:
@@ -99,13 +99,19 @@ def _case(name: str, entry: Entry, brief: Brief, figure: str, *, is_free: bool) 
         shows_nothing = not brief.per_attempt and spent == _NOTHING_KNOWN
         if shows_nothing and (brief.agent == TESTS or brief.outcome == "failed"):
             return None
-    now, before = getattr(spent, figure), getattr(was, figure)
+    now, before = _known(spent, figure), _known(was, figure)
     if not (now or before) and (now == 0 or spent.cost == 0 or is_free):
         return None
-    first = getattr(accepted, figure) if accepted else None
+    first = _known(accepted or _NOTHING_KNOWN, figure)
     is_silent = entry.tokens is None and entry.cost is None and not entry.per_attempt
     crashed = is_silent and entry.outcome == "failed"
-    return _Case(name, now, before, before if first is None else first, has_judge, crashed)
+    return _Case(name, now, before, first, has_judge, crashed)
+
+
+def _known(spent: PerAttempt, figure: str) -> float | None:
+    """A damaged baseline may hold any number."""
+    value: float | None = getattr(spent, figure)
+    return value if value is not None and 0 <= value < math.inf else None
 
 
 def _unknown(cases: Sequence[_Case], figure: str) -> list[str]:
@@ -122,26 +128,30 @@ def _unknown(cases: Sequence[_Case], figure: str) -> list[str]:
     return found
 
 
-def _assess(cases: Sequence[_Case], figure: str, limit: float) -> Iterator[tuple[bool, str]]:
-    """Whether the limit is met, and that in words. Nothing, if no case is known on both sides."""
-    last, first = [], []
-    for case in cases:
-        if case.now is not None and case.before is not None and case.accepted is not None:
-            last.append(_Rise(case.name, case.before, case.now))
-            first.append(_Rise(case.name, case.accepted, case.now))
-    if not last:
+def _assess(cases: Sequence[_Case], figure: str, limit: float, what: str, verdict: Verdict) -> None:
+    """Judge the cases that are known on both sides. A note has the figures, so a trip is short."""
+    known = [
+        (_Rise(case.name, case.before, case.now), case.accepted)
+        for case in cases
+        if case.now is not None and case.before is not None
+    ]
+    if not known:
         return
+    last = [rise for rise, _ in known]
+    first = [rise if was is None else rise._replace(before=was) for rise, was in known]
+    allowed = f"max_{figure}_increase allows {limit * 100:,g}%"
     for rises, since in ((last, ""), (first, " since it was last accepted")):
         if not _is_within(rises, limit):
             grown = [rise for rise in rises if rise.now > rise.before]
             grown.sort(key=lambda rise: rise.before - rise.now)
-            most = some(
-                [f"{r.name} ({_step(r.before, r.now, figure)})" for r in grown], _MOST_NAMED
-            )
-            text = f"rose too much{since}: {_in_words(rises, figure, limit)}, most in {most}"
-            yield False, f"{text}; {_TOTALS}" if any(case.has_judge for case in cases) else text
+            names = some([rise.name for rise in grown], _MOST_NAMED)
+            text = f"{what} rose {_growth(rises, limit)}{since} ({allowed}), most in {names}"
+            verdict.trips.append(Trip(figure, text))
+            most = some([f"{r.name} {_step(r.before, r.now, figure)}" for r in grown], _MOST_NAMED)
+            totals = f"; {_TOTALS}" if any(case.has_judge for case in cases) else ""
+            verdict.notes.append(f"{what}: {_in_words(rises, figure)}; {most}{totals}")
             return
-    yield True, f"within the limit: {_in_words(last, figure, limit)}"
+    verdict.notes.append(f"{what}: {_in_words(last, figure)} ({allowed})")
 
 
 def _means(rises: Sequence[_Rise]) -> tuple[float, float]:
@@ -156,15 +166,19 @@ def _is_within(rises: Sequence[_Rise], limit: float) -> bool:
     return now <= most or math.isclose(now, most, abs_tol=10**-DIGITS)
 
 
-def _in_words(rises: Sequence[_Rise], figure: str, limit: float) -> str:
+def _growth(rises: Sequence[_Rise], limit: float) -> str:
     before, now = _means(rises)
-    allowed = f"max_{figure}_increase allows {limit * 100:,g}%"
-    if before:
-        rise = now / before - 1
-        # Just above a limit of 20%, "+20%" would look like a mistake.
-        digits = next((n for n in range(6) if round(rise, n + 2) > limit), 0)
-        allowed = f"{rise:+z,.{0 if _is_within(rises, limit) else digits}%}, {allowed}"
-    return f"{_step(before, now, figure)} over {count(len(rises), 'case')} ({allowed})"
+    if not before:
+        return "from 0"
+    rise, digits = now / before - 1, 0
+    # Just above a limit of 20%, "20%" would look like a mistake.
+    while round(rise, digits + 2) <= limit:
+        digits += 1
+    return f"by {rise:,.{digits}%}"
+
+
+def _in_words(rises: Sequence[_Rise], figure: str) -> str:
+    return f"{_step(*_means(rises), figure)} over {count(len(rises), 'case')}"
 
 
 def _step(before: float, now: float, figure: str) -> str:

@@ -10,7 +10,7 @@ from pytest_agentsuite.records.result import TESTS, Brief, PerAttempt
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
 
 COST, TOKENS = Policy(max_cost_increase=0.2), Policy(max_tokens_increase=0.2)
-NOTHING = "max_cost_increase: no case that both sides ran spent any"
+NOTHING = "max_cost_increase: there is no spending to compare"
 IF_FREE = "if it calls no model, have it report a cost of 0, or set price: {input: 0, output: 0}"
 
 
@@ -46,29 +46,27 @@ def passes(entries, briefs, policy=COST, **fields):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "limit", "words"),
+    ("before", "after", "limit", "growth", "figures"),
     [
-        (0.1, 0.12, 0.2, "within the limit: $0.10 → $0.12 over 1 case (+20%, "),
-        (1.5, 1.8, 0.2, "within the limit: $1.50 → $1.80 over 1 case (+20%, "),
-        (0.1, 0.1, 0, "within the limit: $0.10 → $0.10 over 1 case (+0%, "),
-        (0.1, 0.1001, 0.0005, "rose too much: $0.10 → $0.10 over 1 case (+0.1%, "),
-        (0.001, 0.0010000005, 0, "within the limit: $0.001 → $0.001 over 1 case (+0%, "),
-        (0.001, 0.001000002, 0, "rose too much: $0.001 → $0.001 over 1 case (+0.0002%, "),
-        (0.1, 0.12004, 0.2, "rose too much: $0.10 → $0.12 over 1 case (+20.04%, "),
-        (1, 1.254, 0.2, "rose too much: $1.00 → $1.25 over 1 case (+25%, "),
-        (0.00001234, 0.5, 0.2, "rose too much: $0.0000123 → $0.5000000 over 1 case (+4,051,764%"),
-        (1234.567, 0, 0.2, "within the limit: $1,234.57 → $0.00 over 1 case (-100%, "),
-        (
-            0,
-            0.01,
-            100,
-            "rose too much: $0.00 → $0.01 over 1 case (max_cost_increase allows 10,000",
-        ),
+        (0.1, 0.12, 0.2, None, "$0.10 → $0.12"),
+        (1.5, 1.8, 0.2, None, "$1.50 → $1.80"),
+        (0.1, 0.1, 0, None, "$0.10 → $0.10"),
+        (0.1, 0.1001, 0.0005, "by 0.1%", "$0.10 → $0.10"),
+        (0.001, 0.0010000005, 0, None, "$0.001 → $0.001"),
+        (0.001, 0.001000002, 0, "by 0.0002%", "$0.001 → $0.001"),
+        (0.1, 0.12004, 0.2, "by 20.04%", "$0.10 → $0.12"),
+        (1, 1.254, 0.2, "by 25%", "$1.00 → $1.25"),
+        (0.00001234, 0.5, 0.2, "by 4,051,764%", "$0.0000123 → $0.5000000"),
+        (1234.567, 0, 0.2, None, "$1,234.57 → $0.00"),
+        (0, 0.01, 100, "from 0", "$0.00 → $0.01"),
     ],
 )
-def test_the_limit_is_inclusive_and_the_figures_show_the_rise(before, after, limit, words):
-    [text] = said([was("a", before)], [now("a", after)], Policy(max_cost_increase=limit))
-    assert text.startswith("[cost] " * ("rose" in words) + f"cost per attempt {words}")
+def test_the_limit_is_inclusive(before, after, limit, growth, figures):
+    *trips, note = said([was("a", before)], [now("a", after)], Policy(max_cost_increase=limit))
+    assert [trip.partition(" rose ")[2].partition(" (")[0] for trip in trips] == [growth] * bool(
+        growth
+    )
+    assert note.startswith(f"the cost per attempt: {figures} over 1 case")
 
 
 def test_the_trip_names_the_cases_that_grew_most():
@@ -76,9 +74,10 @@ def test_the_trip_names_the_cases_that_grew_most():
     briefs = [now(case, cost) for case, (_, cost) in costs.items()]
     briefs[2].definition = "edited"
     assert said([was(case, cost) for case, (cost, _) in costs.items()], briefs) == [
-        "[cost] cost per attempt rose too much: $3.00 → $4.00 over 6 cases (+33%, max_cost_increase"
-        " allows 20%), most in b ($10.00 → $13.00), c (edited) ($1.00 → $3.00), a ($1.00 → $2.00) "
-        "and 1 more"
+        "[cost] the cost per attempt rose by 33% (max_cost_increase allows 20%), most in b, "
+        "c (edited), a and 1 more",
+        "the cost per attempt: $3.00 → $4.00 over 6 cases; b $10.00 → $13.00, "
+        "c (edited) $1.00 → $3.00, a $1.00 → $2.00 and 1 more",
     ]
 
 
@@ -89,15 +88,16 @@ def test_tokens_have_a_limit_of_their_own():
     )
     assert passes(*sides)
     assert said(*sides, TOKENS) == [
-        "[tokens] tokens per attempt rose too much: 1,000 → 1,500 over 1 case (+50%, "
-        "max_tokens_increase allows 20%), most in a (1,000 → 1,500)"
+        "[tokens] the token count per attempt rose by 50% (max_tokens_increase allows 20%), "
+        "most in a",
+        "the token count per attempt: 1,000 → 1,500 over 1 case; a 1,000 → 1,500",
     ]
 
 
 def test_an_agent_that_gets_cheaper_hides_no_other():
-    dear, cheap = said([was("a", 1), was("a", 9, "x")], [now("a", 2), now("a", 1, "x")])
-    assert dear.startswith("[cost] cost per attempt of bot rose")
-    assert cheap.startswith("cost per attempt of x within")
+    dear, _, cheap = said([was("a", 1), was("a", 9, "x")], [now("a", 2), now("a", 1, "x")])
+    assert dear.startswith("[cost] the cost per attempt of bot rose")
+    assert cheap.startswith("the cost per attempt of x: $9.00 → $1.00 over 1 case (max_cost_")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_agent_that_gets_cheaper_hides_no_other():
 )
 def test_the_cases_that_are_not_compared(entry, brief):
     assert said([entry], [brief]) == [NOTHING]
-    [text] = said([entry, was("z", 1)], [brief, now("z", 2)])
+    [_, text] = said([entry, was("z", 1)], [brief, now("z", 2)])
     assert "$1.00 → $2.00 over 1 case" in text
 
 
@@ -148,10 +148,11 @@ def test_an_unknown_figure_fails_with_the_remedy_for_its_side():
     entries = [was(case, 1) for case in "abcdz"] + [was(case, None) for case in "efgh"]
     briefs = [now(case, None) for case in "abcd"] + [now(case, 1) for case in "efghz"]
     assert said(entries, briefs) == [
-        "[cost-unknown] cost per attempt: unknown for a, b, c and 1 more; have the agent report "
-        f"its cost, or its usage and give it a price; {IF_FREE}",
-        "[cost-unknown] cost per attempt: unknown in the baseline for e, f, g and 1 more; save the "
-        "baseline again, or compare with one that has it",
+        "[cost-unknown] the cost per attempt is unknown for a, b, c and 1 more; have the agent "
+        f"report its cost, or its usage and give it a price; {IF_FREE}",
+        "[cost-unknown] the cost per attempt is unknown in the baseline for e, f, g and 1 more; "
+        "save the baseline again, or compare with one that has it",
+        "the cost per attempt: $1.00 → $1.00 over 1 case (max_cost_increase allows 20%)",
     ]
     assert len(said([was("a", None)], [now("a", None)])) == 1
 
@@ -166,7 +167,7 @@ def test_a_failure_that_reported_nothing_is_taken_for_a_crash_if_others_did_repo
 
 def test_a_first_save_warns_of_what_a_gate_will_not_know():
     [note] = said(None, [now("a", None), now("b", 1)], save_as="main")
-    assert note.startswith("a gate will fail on the cost per attempt: unknown for a; ")
+    assert note.startswith("a gate will fail, as the cost per attempt is unknown for a; ")
     assert said(None, [now("a", None)]) == said(None, [now("a", 1)], save_as="main") == []
     assert not passes([was("a", 1)], [now("a", 2)], save_as="main")
 
@@ -174,13 +175,13 @@ def test_a_first_save_warns_of_what_a_gate_will_not_know():
 def test_a_baseline_with_only_totals_is_compared_with_totals():
     old = was("a", None, per_attempt=None, attempts=10, spent_on=4, cost=8)
     assert passes([old], [now("a", 1, with_judge=PerAttempt(None, 2))])
-    [text] = said([old], [now("a", 1, with_judge=PerAttempt(None, 3))])
+    [_, text] = said([old], [now("a", 1, with_judge=PerAttempt(None, 3))])
     assert text.endswith(
-        "($2.00 → $3.00); these figures include the judge, "
+        "$2.00 → $3.00; these figures include the judge, "
         "as the baseline was saved without this limit"
     )
     for brief in (now("a", 3), now("a", None, per_attempt=None, tries=2, cost=6)):
-        assert said([old], [brief])[0].endswith("most in a ($2.00 → $3.00)")
+        assert said([old], [brief])[1].endswith("a $2.00 → $3.00")
     failed = now("a", None, outcome="failed", per_attempt=None, cost=3)
     assert not passes([replace(old, outcome="failed")], [failed])
     assert "unknown in the baseline" in said([replace(old, spent_on=None)], [now("a", 0.1)])[0]
@@ -203,12 +204,9 @@ def saved(entry, brief, policy=COST, gated=True):
 def test_gated_saves_hold_a_case_to_its_last_figure_and_to_the_accepted_one():
     crept = saved(saved(was("a", 1), now("a", 1.1)), now("a", 1.15))
     assert crept == was("a", 1.15, accepted=PerAttempt(None, 1))
-    assert (
-        "rose too much since it was last accepted: $1.00 → $1.30"
-        in said([crept], [now("a", 1.3)])[0]
-    )
-    [text] = said([crept], [now("a", 2)])
-    assert "rose too much: $1.15 → $2.00" in text
+    assert "rose by 30% since it was last accepted" in said([crept], [now("a", 1.3)])[0]
+    [text, _] = said([crept], [now("a", 2)])
+    assert "rose by 74% (" in text
     assert not passes([saved(was("a", 1), now("a", 0.1))], [now("a", 1)])
     assert saved(crept, now("a", 1)) == was("a", 1)
     assert saved(crept, now("a", 5), gated=False) == was("a", 5)
@@ -218,3 +216,14 @@ def test_gated_saves_hold_a_case_to_its_last_figure_and_to_the_accepted_one():
 def test_only_a_suite_with_a_limit_saves_the_figures_for_it():
     entry = saved(was("a", 1), now("a", 1.1, score=0.5), Policy())
     assert entry == was("a", None, per_attempt=None, score=0.5)
+
+
+def test_a_gated_save_keeps_the_accepted_figure_of_each_limit_apart():
+    crept = was("a", 1, per_attempt=PerAttempt(100, 1), accepted=PerAttempt(None, 0.5))
+    brief = now("a", 1, per_attempt=PerAttempt(100, 1))
+    assert (passes([crept], [brief], TOKENS), passes([crept], [brief])) == (True, False)
+
+
+@pytest.mark.parametrize("damaged", [-0.5, float("inf"), float("nan")])
+def test_a_figure_that_cannot_be_is_unknown(damaged):
+    assert "unknown in the baseline" in said([was("a", damaged)], [now("a", 1)])[0]
