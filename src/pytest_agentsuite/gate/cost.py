@@ -185,7 +185,7 @@ def _step(before: float, now: float, figure: str) -> str:
     if figure == "tokens":
         return f"{before:,.0f} → {now:,.0f}"
     # Three digits of the smaller one, as an attempt often costs less than a hundredth of a cent.
-    least = min(filter(None, (before, now)), default=1)
+    least = min(filter(None, (before, now)))
     digits = min(max(2, 2 - math.floor(math.log10(least))), DIGITS)
     while digits > 2 and all(round(x, digits) == round(x, digits - 1) for x in (before, now)):
         digits -= 1

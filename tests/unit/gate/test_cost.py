@@ -168,6 +168,7 @@ def test_a_failure_that_reported_nothing_is_taken_for_a_crash_if_others_did_repo
 def test_a_first_save_warns_of_what_a_gate_will_not_know():
     [note] = said(None, [now("a", None), now("b", 1)], save_as="main")
     assert note.startswith("a gate will fail, as the cost per attempt is unknown for a; ")
+    assert len(said(None, [now("a", None), now("a", None, "x")], save_as="main")) == 2
     assert said(None, [now("a", None)]) == said(None, [now("a", 1)], save_as="main") == []
     assert not passes([was("a", 1)], [now("a", 2)], save_as="main")
 
