@@ -87,6 +87,7 @@ def test_tokens_have_a_limit_of_their_own():
         [now("a", 1, per_attempt=PerAttempt(1500.4, 1))],
     )
     assert passes(*sides)
+    assert "1,000 → 1,500 over" in said(*sides, Policy(max_tokens_increase=1))[0]
     assert said(*sides, TOKENS) == [
         "[tokens] the token count per attempt rose by 50% (max_tokens_increase allows 20%), "
         "most in a",
