@@ -12,14 +12,22 @@ def all_calls(*tools):
 
 
 NAMED = {"type": "object", "required": ["a"]}
+EXACT = {"name": "pay", "mode": "exact"}
 
 # The assertion, its value, answers that pass it and answers that fail it.
 PROMPTFOO = [
     ("contains", 42, ["is 42"], ["4 2"]),
     ("not-contains", "a.b", ["axb"], ["a.b"]),
     ("icontains", "Dónde (1)", ["DÓNDE (1)?"], ["dónde 1"]),
-    ("icontains", "is", ["IS"], ["\u0130s", "i\u017f"]),
+    ("icontains-any", ["is", "x"], ["IS"], ["\u0130s", "i\u017f"]),
     ("icontains", "\u0131şi", ["\u0131ŞI"], ["IŞI", "\u0131ş\u0131"]),
+    ("icontains", "a\nb", ["A\nB"], ["a b"]),
+    ("not-icontains", "\u2014", ["a-b"], ["a\u2014b"]),
+    ("not-icontains", "It\u2019s", ["it's"], ["IT\u2019S"]),
+    ("contains-json", None, ['So: {"a": "}"}.', {"a": 1}], ["[1]", "no", '{"a": }}']),
+    ("contains-json", NAMED, ['{} ```json\n{"a": 1}```'], ['{"b": {"a": 1}}', '{b: {"a": 1}}']),
+    ("not-contains-json", None, ["[1]"], ["a {}", "{a: 1}"]),
+    ("equals", {"$is": {"at_least": 1}}, ['{"$is": {"at_least": 1}}'], ["2"]),
     ("contains", 0.00001, ["0.00001"], ["1e-05"]),
     ("contains-all", 'a\nb,, "c\\"d""" ', ['a\nb c"d"'], ['a b c"d"', "a\nb cd"]),
     ("not-icontains", "AI", ["human"], ["I am\nan ai"]),
@@ -77,6 +85,8 @@ PROMPTFOO = [
     ("trajectory:tool-sequence", ["find", "pay"], ["CALL find find pay"], ["CALL pay find"]),
     ("trajectory:tool-sequence", {"mode": "exact", "steps": ["pay"]}, [], ["CALL find pay"]),
     ("trajectory:tool-args-match", {"name": "pay", "args": {"n": 1}}, ["CALL pay"], ["CALL find"]),
+    ("trajectory:tool-args-match", EXACT | {"args": {"n": 1}}, ["CALL pay"], ["CALL find"]),
+    ("trajectory:tool-args-match", EXACT | {"args": {}}, [], ["CALL pay"]),
 ]
 
 # The evaluator and the expected output, then the same.
@@ -142,3 +152,20 @@ def test_a_table_keeps_its_values_and_its_paths(suite):
     case = done.cases["007"]
     assert (case.input, case.kind.folder) == ("42", suite.root / "old/repo")
     assert [check.value for check in case.kind.checks] == ["1.10", ["no"]]
+
+
+def test_a_suites_own_check_is_not_given_an_imported_assertion(suite):
+    suite.write(
+        "conftest.py",
+        """
+        def pytest_agentsuite_register(registry):
+            for name in ("icontains", "contains_json"):
+                registry.add_check(name, lambda seen, value: True)
+        """,
+    )
+    wanted = [{"type": "icontains", "value": "Hi"}, {"type": "contains-json"}]
+    suite.write("t.json", json.dumps({"tests": [{"description": "d", "assert": wanted}]}))
+    done = suite.command("import", "t.json")
+    assert done.ret == 1
+    assert "the suite has its own check of that name" in Imported(suite.root, 1, "").text
+    assert Imported(suite.root, 1, "").expect == {"t-d": {"regex": ["(?ai)Hi"]}}

@@ -11,6 +11,7 @@ BUILT_IN = {
         "changed_only": "files:changed_only",
         "command": "code:command",
         "contains": "answer:contains",
+        "contains_json": "schema:contains_json",
         "equals": "answer:equals",
         "file": "files:file",
         "icontains": "answer:icontains",
@@ -32,5 +33,5 @@ BUILT_IN = {
 }
 """By name, so that each is imported only if a case uses it."""
 
-GIVE_WAY = frozenset({"icontains", "not_icontains"})
+GIVE_WAY = frozenset({"contains_json", "icontains", "not_icontains"})
 """Checks that came after the first release. A user's own check of that name replaces ours."""

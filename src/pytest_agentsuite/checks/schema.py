@@ -1,6 +1,8 @@
-"""The ``schema`` check. It also reports the unknown keywords that jsonschema ignores."""
+"""The checks with a JSON Schema. They also report the unknown keywords that jsonschema ignores."""
 
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -13,7 +15,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from pytest_agentsuite.checks import patterns
-from pytest_agentsuite.checks.answer import answer_data, pattern_doubts
+from pytest_agentsuite.checks.answer import answer_data, parse_answer, pattern_doubts
 from pytest_agentsuite.checks.evaluate import Mismatch, reads, source
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
@@ -67,6 +69,7 @@ for _name in ("email", "idn-email"):  # jsonschema takes any text with an @ for 
         lambda s: not isinstance(s, str) or bool(re.fullmatch(r'("[^"]*"|[^@\s]+)@[^@\s]+', s))
     )
 _OPTIONAL_FORMATS = ("idn-hostname", "iri", "iri-reference", "uri-template")
+_BRACE_OR_STRING = re.compile(r'[{}]|"(?:\\.|[^"\\\n])*"?')
 
 
 def _schema(value: Any) -> dict[str, Any]:
@@ -219,3 +222,44 @@ def schema(seen: Observation, schema: Annotated[Any, AfterValidator(_schema)]) -
         parsed(actual) == actual or _fault(schema, parsed(actual))
     ):
         raise Mismatch(f"{error.json_path}: {error.message}", actual=actual)
+
+
+def _objects(text: str) -> Iterator[Any]:
+    """The JSON objects in a text. One that stands inside other braces is a part, and is skipped."""
+    end = 0
+    while (start := text.find("{", end)) >= 0:
+        depth = 0
+        for token in _BRACE_OR_STRING.finditer(text, start):
+            end, depth = token.end(), depth + {"{": 1, "}": -1}.get(token[0], 0)
+            if not depth:
+                break
+        with contextlib.suppress(ValueError, RecursionError):
+            json.loads(text[start:end], parse_constant=int)  # This refuses NaN and Infinity.
+            yield parse_answer(text[start:end])
+
+
+def _object_doubts(schema: dict[str, Any], tools: object) -> Iterator[str]:
+    if not schema.keys() <= _NOTES:  # An answer with no JSON still fails.
+        yield from _doubts(schema, tools)
+
+
+def _for_an_object(value: Any) -> dict[str, Any]:
+    schema = _schema(value)
+    if "object" not in schema.get("type", "object"):
+        raise ValueError("looks for JSON objects only, so it cannot pass; use type: object")
+    return schema
+
+
+@reads("answer", "code", doubts=_object_doubts, loads_file=True)
+def contains_json(
+    seen: Observation, schema: Annotated[Any, AfterValidator(_for_an_object)]
+) -> None:
+    errors = []
+    for found in _objects(seen.text):
+        if not (error := _fault(schema, found)):
+            return
+        errors.append(f"{error.json_path}: {error.message}")
+    if not errors:
+        raise Mismatch("the answer has no valid JSON object", actual=seen.output)
+    which = f"none of its {len(errors):,} JSON objects fits; in the first, " * (len(errors) > 1)
+    raise Mismatch(which + errors[0], actual=seen.output)

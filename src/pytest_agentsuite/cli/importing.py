@@ -4,24 +4,30 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
+from pytest_agentsuite.checks import GIVE_WAY
 from pytest_agentsuite.cli.shared import create, say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers import (
     Converted,
-    convert_table,
     fixtures,
     promptfoo,
     pydantic_evals,
     render,
     slug,
+    tables,
 )
+from pytest_agentsuite.importers.columns import Map
+from pytest_agentsuite.importers.equivalents import without_checks
+from pytest_agentsuite.importers.promptfoo_rows import expected_columns
 from pytest_agentsuite.parsing.documents import parse_json, parse_yaml, read_documents, read_rows
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.suite.discovery import DOCUMENTS, TABLES
+from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.wording import count, some
 
 EXAMPLE = "agentsuite import promptfooconfig.yaml --output cases/support.yaml"
 
+_MOST_PROBLEMS = 20
 _KINDS = "a table, a promptfoo configuration, a pydantic-evals dataset or SWE-bench instances"
 
 
@@ -34,6 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="The case file to write, or its folder. Default: cases; for SWE-bench, fixtures.",
     )
     parser.add_argument(
+        "--map",
+        action="append",
+        default=[],
+        metavar="COLUMN=NAME",
+        help="For a table: read its COLUMN as our key or check NAME, as in question=input. "
+        "With no NAME, leave the column out. Can be repeated.",
+    )
+    parser.add_argument(
         "--no-prompts",
         action="store_true",
         help="For promptfoo: make each test's vars the input, as the agent has its own prompt.",
@@ -44,7 +58,8 @@ def run(args: argparse.Namespace) -> int:
     path: Path = args.file
     if not path.is_file():
         raise SuiteError(f"{path}: is not a file; give {_KINDS}")
-    if fixtures.is_swebench(path):
+    maps = list(map(Map.read, args.map))
+    if not maps and fixtures.is_swebench(path):
         say(fixtures.import_swebench(path, args.output or Path("fixtures")))
         return 0
     output: Path = args.output or Path("cases")
@@ -53,7 +68,12 @@ def run(args: argparse.Namespace) -> int:
         output /= f"{slug(named) or 'imported'}.yaml"
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise SuiteError(f"{output}: would hold YAML; end its name in .yaml")
-    converted = _convert(path, output, with_prompts=not args.no_prompts)
+    try:
+        converted = _convert(path, output, maps, with_prompts=not args.no_prompts)
+    except SuiteError as error:  # One wrong map is a problem in every row.
+        rest = len(error.problems) - _MOST_PROBLEMS
+        more = [f"and {count(rest, 'more problem')}"] * (rest > 0)
+        raise SuiteError(*error.problems[:_MOST_PROBLEMS], *more) from None
     if not converted.drafts:
         raise SuiteError(f"{path}: has no case to import; {'; '.join(converted.lost) or 'add one'}")
     text = render(converted, path.name)
@@ -62,29 +82,60 @@ def run(args: argparse.Namespace) -> int:
         raise SuiteError(f"{output}: already exists; name another with --output")
     losses = _losses(converted)
     warnings = [f"warning: {warning}" for warning in dict.fromkeys(converted.warnings)]
-    say([*warnings, *losses, *_outcome(converted, path, output)])
+    notes = [f"note: {note}" for note in converted.notes]
+    say([*warnings, *notes, *losses, *_outcome(converted, path, output)])
     return 1 if losses else 0
 
 
-def _convert(path: Path, output: Path, *, with_prompts: bool) -> Converted:
+def _convert(path: Path, output: Path, maps: list[Map], *, with_prompts: bool) -> Converted:
     name, suffix, area = str(path), path.suffix.lower(), slug(output.stem) or "imported"
+    theirs = None
     if suffix == ".jsonl":
         data = parse_json(read_text(path, name).strip().partition("\n")[0], name)
-        is_promptfoo = promptfoo.is_promptfoo(data)
+        if not maps and promptfoo.is_promptfoo(data):
+            theirs = promptfoo.convert(path, area, with_prompts=with_prompts)
     elif suffix in TABLES:
-        header, *_ = read_rows(path, name, promptfoo.expected_columns) or [[]]
-        is_promptfoo = bool(promptfoo.expected_columns([cell.text for cell in header]))
+        header, *_ = read_rows(path, name, expected_columns) or [[]]
+        if expected_columns([cell.text for cell in header]):
+            theirs = promptfoo.convert(path, area, with_prompts=with_prompts)
     else:
         data = read_documents(path, name) if suffix in DOCUMENTS else []
-        if len(data) == 1 and pydantic_evals.is_dataset(data[0]):
-            return pydantic_evals.convert(data[0], name, area)
-        if not (is_promptfoo := any(map(promptfoo.is_promptfoo, data))):
-            raise SuiteError(f"{name}: is in no format that can be imported; give {_KINDS}")
-    if is_promptfoo:
-        return promptfoo.convert(path, area, with_prompts=with_prompts)
+        if maps:
+            if not (data and all(isinstance(document, list) for document in data)):
+                raise SuiteError(f"{name}: is not a table or a list of rows; leave out --map")
+        elif len(data) == 1 and pydantic_evals.is_dataset(data[0]):
+            theirs = pydantic_evals.convert(data[0], name, area)
+        elif any(map(promptfoo.is_promptfoo, data)):
+            theirs = promptfoo.convert(path, area, with_prompts=with_prompts)
+        else:
+            is_list = any(isinstance(document, list) for document in data)
+            remedy = "if it lists rows, add --map COLUMN=input" if is_list else f"give {_KINDS}"
+            raise SuiteError(f"{name}: is in no format that can be imported; {remedy}")
+    if theirs:
+        _give_way(theirs)
+    return (
+        theirs if theirs and not maps else tables.convert(path, output, _registry(), maps, theirs)
+    )
+
+
+def _registry() -> Registry:
     from pytest_agentsuite.pytest_plugin.startup import load_extensions
 
-    return convert_table(path, output, load_extensions().registry)
+    return load_extensions().registry
+
+
+def _give_way(converted: Converted) -> None:
+    """Do without a check of ours whose name means the suite's own check."""
+    used = GIVE_WAY & {name for draft in converted.drafts for name, _ in draft.checks}
+    try:
+        known = catalog(_registry() if used else Registry()).checks
+    except SuiteError as error:
+        converted.warnings.append(
+            f"cannot tell whether the suite has its own {some(sorted(used))}: {error.problems[0]}"
+        )
+        return
+    for draft in converted.drafts:
+        without_checks(draft, {name for name in used if not known[name].built_in})
 
 
 def _losses(converted: Converted) -> list[str]:
@@ -103,7 +154,8 @@ def _outcome(converted: Converted, path: Path, output: Path) -> list[str]:
     cases = [draft for draft in converted.drafts if draft.is_case]
     changed = sum(bool(draft.lost) for draft in cases)
     marked = f', {changed:,} under a "NOT CONVERTED" comment' if changed else ""
-    lines = [f"Wrote {count(len(cases), 'case')} to {output}{marked}."]
+    lines = [f"Columns: {', '.join(converted.columns)}."] if converted.columns else []
+    lines.append(f"Wrote {count(len(cases), 'case')} to {output}{marked}.")
     if any("judge" in dict(draft.checks) for draft in cases):
         lines.append('The judge checks need "judge:" in agentsuite.yaml.')
     if path.resolve().is_relative_to(output.resolve().parent) and output.parent != Path():

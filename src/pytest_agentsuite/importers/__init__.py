@@ -1,11 +1,9 @@
-"""Converting other tools' files. This file drafts and writes case files, and converts tables."""
+"""Converting other tools' files. This file drafts and writes case files."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,9 +13,7 @@ from pytest_agentsuite.parsing import unquoted
 from pytest_agentsuite.parsing.documents import parse_yaml
 from pytest_agentsuite.parsing.validation import Place, validate
 from pytest_agentsuite.records.values import Bare, as_text
-from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.registry import Registry, catalog
-from pytest_agentsuite.suite.tables import read_table
 from pytest_agentsuite.wording import shorten
 
 _TEXT = "tag:yaml.org,2002:str"
@@ -63,11 +59,10 @@ Checks = list[tuple[str, Any]]
 
 DIFFERS = "differs"
 """In `Checks`, in place of a check's name: how the checks differ from their original."""
+NOTE = "note"
+"""The same, for a small difference that all such checks have. It is said once, and is no loss."""
 
 _LOST = "NOT CONVERTED: "
-_NO_OUTER_SPACE = r"\A(?!\s)[\s\S]*(?<!\s)\Z"
-_CASE_PAIRS = {"i\u0307": "\u0130|[iI]\u0307", "i": "[iI]", "\u0131": "\u0131"}
-"""``(?i)`` treats the Turkish dotted and dotless i as a plain i, and lower-casing does not."""
 
 
 class NotConverted(Exception):
@@ -81,11 +76,13 @@ class Draft:
     checks: Checks = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     """Each way in which the case differs from its original."""
+    notes: list[str] = field(default_factory=list)
 
     def add(self, checks: Checks, original: str) -> None:
         """Add checks. Raises `NotConverted` if one is invalid, so that the file still loads."""
         differences = [how for name, how in checks if name == DIFFERS]
-        checks = [(name, value) for name, value in checks if name != DIFFERS]
+        notes = [how for name, how in checks if name == NOTE]
+        checks = [(name, value) for name, value in checks if name not in (DIFFERS, NOTE)]
         registry = Registry()
         for name, value in checks:
             try:
@@ -94,6 +91,7 @@ class Draft:
             except SuiteError as error:
                 raise NotConverted(error.problems[0]) from None
         self.checks += checks
+        self.notes += notes
         self.lost += [f"part of {original} ({how})" for how in differences]
 
     def lose(self, what: str, value: Any, why: object) -> None:
@@ -114,7 +112,13 @@ class Converted:
     """What was not converted and affects the whole file."""
     warnings: list[str] = field(default_factory=list)
     """What may have been misread, each with its place."""
+    columns: list[str] = field(default_factory=list)
+    """What each column of a table became, if ``--map`` was given."""
     _ids: set[str] = field(default_factory=set)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for draft in self.drafts for note in draft.notes))
 
     def new_id(self, wanted: str) -> str:
         name, number = wanted, 1
@@ -135,32 +139,10 @@ def slug(text: str, most: int = 40) -> str:
     return words if len(words) <= most else words[: most + 1].rsplit("-", 1)[0]
 
 
-def literal(text: str) -> str:
-    """A pattern for the text, with fewer backslashes than `re.escape` leaves."""
-    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)
-
-
-def any_case(texts: list[str]) -> tuple[str, list[str]]:
-    """Flags and patterns that find each text where lower-casing both sides would."""
-    if all(text.isascii() for text in texts):
-        return "(?ai)", [literal(text) for text in texts]
-    pairs = re.compile("|".join(_CASE_PAIRS))
-    return "(?i)", [
-        pairs.sub(lambda found: f"(?-i:{_CASE_PAIRS[found[0]]})", literal(text.lower()))
-        for text in texts
-    ]
-
-
-def exactly(text: str) -> Checks:
-    """Checks for exactly this text. ``equals`` alone would ignore white space around it."""
-    if text != text.strip():
-        return [("regex", rf"\A{literal(text)}\Z")]
-    return [("equals", text), ("regex", _NO_OUTER_SPACE)]
-
-
 def render(converted: Converted, origin: str) -> str:
     """The case file's text. A case with no check is commented out, as it must not pass."""
-    parts = [_comments([f"Imported from {origin}.", *(_LOST + x for x in converted.lost)])]
+    said = [*(_LOST + x for x in converted.lost), *(f"NOTE: {x}" for x in converted.notes)]
+    parts = [_comments([f"Imported from {origin}.", *said])]
     parts.append(dump(converted.header) if converted.header else "")
     parts.append("cases:\n" if any(draft.is_case for draft in converted.drafts) else "cases: []\n")
     for draft in converted.drafts:
@@ -179,37 +161,3 @@ def _comments(lines: Iterable[str]) -> str:
     return "".join(
         "# " + "".join(c if c.isprintable() else " " for c in line) + "\n" for line in lines
     )
-
-
-def convert_table(path: Path, output: Path, registry: Registry) -> Converted:
-    """A table in our own format, as the case file ``output``."""
-    converted, checks_known = Converted({}), catalog(registry).checks
-    (cases,) = documents = read_table(path, str(path), checks_known, converted.warnings)
-    path = path.absolute()
-    # Loaded as a table first, so that a problem names its row.
-    loaded = CaseFile(path, path.name, Path(path.anchor), registry).load(documents)
-    first: dict[str, int] = {}
-    for case in loaded.cases:
-        if first.setdefault(case.id, case.line) != case.line:
-            loaded.problems.append(
-                f'{case.file}:{case.line}: id "{case.id}" is already used on line '
-                f"{first[case.id]}; give one of them another id"
-            )
-    if loaded.problems:
-        raise SuiteError(*loaded.problems)
-
-    def moved(name: str) -> str:
-        return Path(os.path.relpath(path.parent / name, output.parent)).as_posix()
-
-    for row in cases:
-        keys: dict[str, Any] = dict(row)
-        expect = keys.pop("expect", None)
-        if "workspace" in keys and (path.parent / str(keys["workspace"])).is_dir():
-            keys["workspace"] = moved(keys["workspace"])
-        checks = [
-            (name, moved(value) if name == "schema" and isinstance(value, str) else value)
-            for mapping in (expect if isinstance(expect, list) else [expect])
-            for name, value in (mapping.items() if isinstance(mapping, dict) else ())
-        ]
-        converted.drafts.append(Draft(keys, checks))
-    return converted

@@ -6,23 +6,23 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_agentsuite.errors import SuiteError
+from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.importers import Converted, Draft, NotConverted, slug, unrestricted
-from pytest_agentsuite.importers import promptfoo_assertions as assertions
 from pytest_agentsuite.importers import promptfoo_sources as sources
-from pytest_agentsuite.parsing.documents import parse_yaml, read_rows
+from pytest_agentsuite.importers.promptfoo_rows import Test, from_row, read_table
+from pytest_agentsuite.importers.promptfoo_sets import ALL_MUST_PASS, Assertions
+from pytest_agentsuite.importers.promptfoo_sources import listed
+from pytest_agentsuite.parsing.documents import parse_yaml
 from pytest_agentsuite.records.values import parsed
-
-Test = dict[str, Any]
 
 _TRANSFORMS = ("transform", "postprocess")
 _WHOLE_FILE = ("redteam", "extensions", "nunjucksFilters")
 _OF_A_TEST = {
-    "threshold": "every check must pass here",
-    "assertScoringFunction": "every check must pass here",
+    "assertScoringFunction": ALL_MUST_PASS,
     "providerOutput": "the agent is asked instead",
     "provider": "every agent runs the case",
     "providers": "every agent runs the case",
@@ -32,6 +32,12 @@ _OF_A_TEST = {
     "rubricPrompt": "the judge has its own prompt",
     "factuality": "the judge passes or fails",
 }
+_TEST_KEYS = {
+    *("vars", "assert", "description", "options", "metadata", "threshold", "prompts"),
+    *("provider", "providers", "providerOutput", "assertScoringFunction"),
+}
+_UNNAMED = "unnamed vars"
+"""A test's key for vars that are not in its id, as the first release did not read them."""
 _MOST_COMBINATIONS = 10_000
 
 
@@ -53,10 +59,6 @@ def is_promptfoo(data: Any) -> bool:
     return any(isinstance(item, dict) and not ours.isdisjoint(item) for item in items)
 
 
-def expected_columns(titles: list[str]) -> int:
-    return sum(title.strip().startswith("__expected") for title in titles)
-
-
 def convert(path: Path, area: str, *, with_prompts: bool) -> Converted:
     try:
         return _Configuration(path, area).convert(with_prompts)
@@ -74,7 +76,7 @@ class _Configuration:
         if not isinstance(config, dict) or "vars" in config or "assert" in config:
             config = {"tests": self._path.name}
         self._converted.lost += [f"{key} (no equivalent)" for key in _WHOLE_FILE if key in config]
-        for provider in _listed(config.get("providers") or config.get("targets")):
+        for provider in listed(config.get("providers") or config.get("targets")):
             if isinstance(provider, dict) and provider.get("transform"):
                 self._converted.lost.append("a provider's transform (do the same in the agent)")
         default = next(self._tests(config.get("defaultTest"), "defaultTest"), {})
@@ -98,12 +100,12 @@ class _Configuration:
             self._converted.lost.append(f"{what} ({error})")
 
     def _tests(self, given: Any, what: str, depth: int = 0) -> Iterator[Test]:
-        for item in _listed(given):
-            if isinstance(item, dict) and "path" in item and "vars" not in item:
+        for item in listed(given):
+            if isinstance(item, dict) and "path" in item and item.keys() <= {"path", "config"}:
                 item = item["path"]
             with self._part(what):
                 if isinstance(item, dict) and "$ref" not in item:
-                    yield item
+                    yield self._unflattened(item) if what in ("tests", "config") else item
                     continue
                 if not isinstance(item, str) or depth > 5:
                     raise NotConverted(f"{item} is neither a test nor a file of tests")
@@ -113,14 +115,40 @@ class _Configuration:
                         # Only here does promptfoo read a value's file whole, and as a template.
                         if what == "tests" and (item is not given or path.suffix[1] == "y"):
                             data = sources.with_files(data, self._folder)
-                        yield from self._tests(data, what, depth + 1)
+                        for test in self._tests(data, what, depth + 1):
+                            yield self._with_vars_beside(test, path.parent)
                     else:
-                        yield from _table(path, self._converted.warnings)
+                        yield from read_table(path, self._converted.warnings)
+
+    def _unflattened(self, test: Test) -> Test:
+        """A record with no ``vars`` is read as a table's row, so that its fields are kept."""
+        own = {key: value for key, value in test.items() if key in _TEST_KEYS}
+        if "vars" in test or len(own) == len(test):
+            return test
+        row = from_row((key, value) for key, value in test.items() if key not in own)
+        self._converted.warnings.append(
+            f'{self._path}: tests with no "vars" have other keys, which are taken as their vars; '
+            "promptfoo itself does not read them"
+        )
+        checks = [*listed(own.get("assert")), *row["assert"]]
+        return row | own | {"assert": checks, _UNNAMED: list(row["vars"])}
+
+    def _with_vars_beside(self, test: Test, folder: Path) -> Test:
+        """A file of tests names its files of vars from its own folder."""
+        names = listed(test.get("vars"))
+        if folder == self._folder or not names or not all(isinstance(n, str) for n in names):
+            return test
+        try:
+            found = [str(path.absolute()) for n in names for path in sources.files(n, folder)]
+        except NotConverted:
+            return test
+        variables = self._vars({"vars": found})
+        return test | {"vars": variables, _UNNAMED: list(variables)}
 
     def _prompts(self, given: Any) -> Iterator[_Prompt]:
         if isinstance(given, dict):
             given = [{"id": source, "label": label} for source, label in given.items()]
-        for item in _listed(given):
+        for item in listed(given):
             named = item if isinstance(item, dict) else {"raw": item}
             source, label = named.get("raw") or named.get("id"), str(named.get("label", ""))
             with self._part("a prompt"):
@@ -135,7 +163,7 @@ class _Configuration:
 
     def _vars(self, test: Test) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        for given in _listed(test.get("vars")):
+        for given in listed(test.get("vars")):
             with self._part("vars"):
                 named = sources.files(given, self._folder) if isinstance(given, str) else None
                 for variables in [given] if named is None else map(sources.load, named):
@@ -148,7 +176,7 @@ class _Configuration:
         options = _mapping(base.get("options")) | _mapping(test.get("options"))
         merged = {key: value for key, value in base.items() if key != "description"} | test
         merged["vars"], merged["options"] = self._vars(base) | self._vars(test), options
-        merged["assert"] = [*_listed(base.get("assert")), *_listed(test.get("assert"))]
+        merged["assert"] = [*listed(base.get("assert")), *listed(test.get("assert"))]
         return merged
 
     def _add(self, own: Test, default: Test, prompts: list[_Prompt]) -> None:
@@ -156,19 +184,22 @@ class _Configuration:
             default = default | {"assert": []}
         test = self._over(default, own)
         description = str(test.get("description") or "")
-        wanted = [str(label) for label in _listed(test.get("prompts"))]
+        wanted = [str(label) for label in listed(test.get("prompts"))]
         chosen: list[tuple[int, _Prompt | None]] = [
             (number, prompt)
             for number, prompt in enumerate(prompts, 1)
             if not wanted or any(map(prompt.is_named, wanted))
         ]
+        # The first release chose by label only, and so named no prompt in the other ids.
+        by_label = not wanted or any(fnmatchcase(p.label, w) for p in prompts for w in wanted)
         for variables in self._combinations(test):
-            telling = [v for k, v in variables.items() if k in _mapping(own.get("vars"))]
-            words = sources.as_javascript_text(telling or list(variables.values()))
+            named = {k: v for k, v in variables.items() if k not in test.get(_UNNAMED, ())}
+            telling = [v for k, v in named.items() if k in _mapping(own.get("vars"))]
+            words = sources.as_javascript_text(telling or list(named.values()))
             stem = slug(description or words.replace(sources.FILE, "")) or "case"
             for number, prompt in chosen or [(0, None)]:
                 which = ""
-                if prompt and len(prompts) > 1:
+                if prompt and len(prompts if by_label else chosen) > 1:
                     is_unique = [p.label for p in prompts].count(prompt.label) == 1
                     which = "-" + ((is_unique and slug(prompt.label)) or f"prompt-{number}")
                 draft = Draft({"id": self._converted.new_id(f"{self._area}-{stem}{which}")})
@@ -220,7 +251,10 @@ class _Configuration:
         for key, why in _OF_A_TEST.items():
             if key in test or key in options.keys() - {"provider"}:
                 draft.lose(key, None, why)
-        self._assert(draft, test["assert"], variables, blocker)
+        for key in test:
+            if key not in {*_TEST_KEYS, *_OF_A_TEST, _UNNAMED}:
+                draft.lose(f'the key "{key}"', None, f"a test has none; {suggest(key, _TEST_KEYS)}")
+        Assertions(draft, self._folder, variables, blocker).add(test)
 
     def _read_vars(self, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
         """Read the vars' files. If one cannot be read, also give the reason to drop assertions."""
@@ -234,35 +268,6 @@ class _Configuration:
                 blocker = f"the var {name} cannot be read: {error}"
         sources.resolve(variables)
         return variables, blocker
-
-    def _assert(self, draft: Draft, items: Any, variables: dict[str, Any], blocker: str) -> None:
-        for item in _listed(items):
-            if not isinstance(item, dict) or not isinstance(kind := item.get("type"), str):
-                draft.lose("an assertion", item, "it has no type")
-                continue
-            if kind == "assert-set":
-                if "threshold" in item:
-                    draft.lose("the threshold of assert-set", None, _OF_A_TEST["threshold"])
-                self._assert(draft, item.get("assert"), variables, blocker)
-                continue
-            try:
-                if item.get("weight") == 0:
-                    raise NotConverted("with weight 0 it cannot fail")
-                if not assertions.is_convertible(kind):
-                    raise NotConverted("it has no equivalent check")
-                if blocker or item.get("transform"):
-                    raise NotConverted(blocker or "it sees the answer after a transform")
-                checks = assertions.convert(kind, self._value(item.get("value"), variables), item)
-                draft.add(checks, kind)
-            except (NotConverted, SuiteError) as error:
-                draft.lose(kind, item.get("value"), error)
-
-    def _value(self, value: Any, variables: dict[str, Any]) -> Any:
-        if sources.is_reference(value):
-            return sources.load(sources.files(value, self._folder)[0])
-        if isinstance(value, list):
-            return [self._value(item, variables) for item in value]
-        return sources.fill(value, variables) if isinstance(value, str) else value
 
 
 def _filled(variables: dict[str, Any], template: str | None = None) -> dict[str, Any]:
@@ -306,36 +311,8 @@ def _is_chat(data: Any) -> bool:
     return bool(items) and all(isinstance(item, dict) and "role" in item for item in items)
 
 
-def _table(path: Path, warnings: list[str]) -> Iterator[Test]:
-    header, *rows = read_rows(path, str(path), expected_columns, warnings) or [[]]
-    titles = [cell.text.strip() for cell in header]
-    for row in rows:
-        test: Test = {"vars": {}, "assert": [], "options": {}}
-        for title, (text, line) in itertools.zip_longest(titles, row, fillvalue=("", 0)):
-            if not (isinstance(title, str) and title):
-                if text:
-                    raise SuiteError(f"{path}:{line}: a cell has no column; name one in the header")
-            elif not title.startswith("__"):
-                test["vars"][title] = text
-            elif not text.strip() or title.startswith(("__metadata", "__metric")):
-                pass
-            elif title.startswith("__expected"):
-                test["assert"].append(assertions.from_cell(text.strip()))
-            elif title in ("__prefix", "__suffix"):
-                test["options"][title[2:]] = text
-            elif title in ("__description", "__threshold", "__providerOutput"):
-                test[title[2:]] = text
-            else:
-                test["assert"].append({"type": title, "value": text})  # It is reported later.
-        yield test
-
-
 def _from(folder: Path, path: Path) -> Path:
     return path.relative_to(folder) if path.is_relative_to(folder) else path
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _mapping(value: Any) -> dict[str, Any]:

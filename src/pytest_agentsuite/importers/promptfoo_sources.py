@@ -34,6 +34,10 @@ _FILTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def is_reference(value: Any) -> bool:
     return isinstance(value, str) and value.startswith((FILE, "package:"))
 

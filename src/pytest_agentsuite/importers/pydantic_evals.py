@@ -12,19 +12,21 @@ from pydantic import TypeAdapter
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers import (
     DIFFERS,
+    NOTE,
     Checks,
     Converted,
     Draft,
     NotConverted,
-    any_case,
-    exactly,
     slug,
     unrestricted,
 )
+from pytest_agentsuite.importers.equivalents import as_data, exactly, in_any_case, no_further_keys
+from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import Bare, as_text, parsed
 
-_COSMETIC = ("evaluation_name", "model", "model_settings", "score", "include_input")
+_COSMETIC = ("evaluation_name", "model", "model_settings", "include_input")
 _FAILED_CALLS = (DIFFERS, "a call that raised counts too")
+_NO_SCORE = "LLMJudge keeps its verdict; to see its score in place of that, add a min_score"
 
 
 def is_dataset(data: Any) -> bool:
@@ -98,7 +100,7 @@ def _evaluate(draft: Draft, spec: Any, expected: Any) -> None:
 
 
 def _equals(_: Any, /, value: Any) -> Checks:
-    return exactly(value) if isinstance(value, str) else [("equals", value)]
+    return exactly(value) if isinstance(value, str) else [("equals", as_data(value))]
 
 
 def _equals_expected(expected: Any, /) -> Checks:
@@ -114,17 +116,19 @@ def _contains(
     ):
         raise NotConverted("it compares Python's spelling of data")
     if as_strings or (isinstance(value, str) and not isinstance(expected, dict | list)):
-        flags, [pattern] = any_case([str(value)])
-        return [("contains", str(value))] if case_sensitive else [("regex", flags + pattern)]
+        return [("contains", str(value))] if case_sensitive else in_any_case([str(value)])
     if isinstance(expected, dict) and isinstance(value, str):
         return [("schema", {"type": "object", "required": [value]})]
     if isinstance(expected, list) or not isinstance(value, dict):
         return [("schema", {"type": "array", "contains": {"const": value}})]
-    if not any(isinstance(item, dict | list) for item in value.values()):
-        return [("json", value)]
-    # Below the top level, json would allow further keys.
-    exact = {key: {"const": item} for key, item in value.items()}
-    return [("schema", {"type": "object", "required": list(value), "properties": exact})]
+    return [("json", _these_keys(value))]
+
+
+def _these_keys(value: Any) -> Any:
+    """A mapping that may have further keys, but whose values may not."""
+    if not isinstance(value, dict) or IS in value:
+        return as_data(value)
+    return {key: no_further_keys(item) for key, item in value.items()}
 
 
 def _max_duration(_: Any, /, seconds: Any) -> Checks:
@@ -135,13 +139,18 @@ def _max_duration(_: Any, /, seconds: Any) -> Checks:
 
 
 def _judge(
-    expected: Any, /, rubric: Any, include_expected_output: bool = False, assertion: Any = None
+    expected: Any,
+    /,
+    rubric: Any,
+    include_expected_output: bool = False,
+    score: Any = False,
+    assertion: Any = None,
 ) -> Checks:
+    keys = {"reference": expected} if include_expected_output and expected is not None else {}
     if assertion is False:
-        raise NotConverted("it gives a score, and cannot fail")
-    if include_expected_output and expected is not None:
-        rubric = f"{rubric}\nThe expected answer is: {as_text(expected)}"
-    return [("judge", rubric)]
+        raise NotConverted("it gives a score, and cannot fail; add it as a judge with a min_score")
+    checks: Checks = [("judge", {"rubric": rubric, **keys} if keys else rubric)]
+    return checks if score is False else [*checks, (NOTE, _NO_SCORE)]
 
 
 def _tools(
@@ -164,11 +173,11 @@ def _arguments(
     occurrence: Any = None,
     include_failed: bool = False,
 ) -> Checks:
-    if match_mode != "subset":
-        raise NotConverted("only a subset match converts")
-    call = {"tool": glob.escape(str(tool_name)), "args": expected_arguments}
-    how = "any call may match, and a mapping inside an argument may have more keys"
-    checks: Checks = [("called", call), (DIFFERS, how)]
+    if match_mode not in ("subset", "exact"):
+        raise NotConverted("only a subset or an exact match converts")
+    args = (no_further_keys if match_mode == "exact" else _these_keys)(expected_arguments)
+    call = {"tool": glob.escape(str(tool_name)), "args": args}
+    checks: Checks = [("called", call), (DIFFERS, "any call may match")]
     return checks if include_failed else [*checks, _FAILED_CALLS]
 
 

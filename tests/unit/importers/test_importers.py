@@ -1,38 +1,16 @@
 """Imported cases load, judge answers as their originals did, and name what was lost."""
 
-import json
-import textwrap
 from unittest.mock import ANY
 
 import pytest
 import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from inprocess import Imported
 
 from pytest_agentsuite.cli import main
 from pytest_agentsuite.importers import Converted, Draft, render
 from pytest_agentsuite.parsing.documents import parse_yaml
 from pytest_agentsuite.records.values import parsed
-
-
-@pytest.fixture
-def convert(tmp_path, monkeypatch, capsys):
-    """Writes the files, and imports the first."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(files, *options):
-        for name, content in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            text = textwrap.dedent(content) if isinstance(content, str) else json.dumps(content)
-            (tmp_path / name).write_text(text)
-        status = main(["import", next(iter(files)), "--output", "cases/t.yaml", *options])
-        out, err = capsys.readouterr()
-        assert not err
-        return Imported(tmp_path, status, out)
-
-    return run
-
 
 CONFIG = """
     prompts: [file://prompts.txt, {id: "file://chat.json", label: Chat}]
@@ -130,6 +108,7 @@ KEPT = {"type": "contains", "value": "kept"}
         ({"type": "contains", "value": "a", "normalizeUnicode": "NFKC"}, "look-alike"),
         ({"type": "is-json", "value": {"formatMinimum": "2020"}}, "not part of JSON Schema"),
         ({"type": "is-json", "value": {"items": {"$ref": "a.json"}}}, "another file"),
+        ({"type": "contains-json", "value": {"type": "array"}}, "JSON objects only"),
         ({"type": "not-is-json"}, "its opposite"),
         ({"type": "assert-set", "threshold": 0.5, "assert": []}, "threshold of assert-set"),
         ({"$ref": "#/nowhere"}, "it has no type"),
@@ -143,7 +122,7 @@ def test_an_assertion_with_no_equal_is_named_twice(convert, extra, named):
 
 
 def test_other_losses_are_named_and_a_case_with_no_check_is_commented_out(convert):
-    rubric = {"type": "llm-rubric", "value": "good", "threshold": 0.9}
+    rubric = {"type": "llm-rubric", "value": "good", "threshold": 4}
     config = {
         "prompts": ["{% for a in b %}{% endfor %}", "file://p.py:make"],
         "redteam": {},
@@ -165,7 +144,7 @@ def test_other_losses_are_named_and_a_case_with_no_check_is_commented_out(conver
         "v.js is code",
         "so the input is the vars",
         "threshold (every check",
-        "part of llm-rubric (the judge has no threshold)",
+        "part of llm-rubric (its threshold 4 is not above 0 and at most 1)",
     ):
         assert lost in done.said
         assert lost in done.text
@@ -275,7 +254,7 @@ def test_a_test_gets_the_prompts_and_assertions_that_promptfoo_gives_it(convert)
         ({"MaxToolCalls": {"max_calls": 1, "include_failed": False}}, "a call that raised"),
         (
             {"ArgumentCorrectness": {"tool_name": "a", "expected_arguments": {}}},
-            "may have more keys",
+            "any call may match",
         ),
         ({"Contains": {"value": "'a'", "as_strings": True}}, "Python's spelling"),
     ],
@@ -319,7 +298,7 @@ def test_a_dataset(convert):
         "first": {
             "equals": "Paris",
             "regex": ANY,
-            "judge": "Is short\nThe expected answer is: Paris",
+            "judge": {"rubric": "Is short", "reference": "Paris"},
             "max_seconds": 60,
         }
     }
