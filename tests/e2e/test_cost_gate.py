@@ -122,7 +122,8 @@ def test_reruns_and_what_was_spent_before_a_resume_are_no_rise(saved):
 
 def test_a_dearer_judge_is_no_rise_once_the_baseline_is_saved_with_the_limit(suite):
     def judge(cost):
-        verdict = f"a.Reply({{'pass': True}}, {cost=})"
+        usage = {"total_tokens": int(cost * 10_000)}
+        verdict = f"a.Reply({{'pass': True}}, usage={usage}, {cost=})"
         suite.write("judge.py", f"import pytest_agentsuite as a\ndef run(task): return {verdict}")
 
     suite.cases("a", a={"expect": {"judge": "is right"}})

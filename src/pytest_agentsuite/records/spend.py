@@ -87,6 +87,12 @@ class Meter:
         return max(parts, usage.get("total_tokens", 0))
 
 
+def add_answer_usage(attempt: Attempt, usage: Mapping[str, int] | None) -> None:
+    meter = Meter(attempt.answer_usage or {})
+    meter.add(usage, None)
+    attempt.answer_usage = meter.usage
+
+
 def note_replay(brief: Brief, attempts: Sequence[Attempt]) -> None:
     """Put in the brief what its attempts say of a replay."""
     live = sum(not attempt.replayed for attempt in attempts)

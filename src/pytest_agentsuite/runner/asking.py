@@ -13,6 +13,7 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
+from pytest_agentsuite.records.spend import add_answer_usage
 from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.runner.budget import Ledger
@@ -254,6 +255,7 @@ class LiveAsker(BaseAsker):
         output, findings = copied(answer.output), copied(answer.findings)
         turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
         self._add(turn, calls, findings, answer.confidence)
+        add_answer_usage(self.attempt, usage)
         if isinstance(broker.fault, InfrastructureError):
             self.outage = broker.fault
         elif broker.fault:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from pytest_agentsuite.records.result import Attempt, is_worse
+from pytest_agentsuite.records.spend import add_answer_usage
 
 
 def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
@@ -31,6 +32,7 @@ def _append(whole: Attempt, part: Attempt) -> None:
     if part.turns:
         whole.output, whole.thinking = part.output, part.thinking
         whole.findings, whole.confidence = part.findings, part.confidence
+    add_answer_usage(whole, part.answer_usage)
     whole.duration = round(whole.duration + part.duration, 6)
     whole.checks += (
         dataclasses.replace(check, turn=check.turn and check.turn + turns) for check in part.checks

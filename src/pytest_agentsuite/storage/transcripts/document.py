@@ -16,7 +16,10 @@ from pytest_agentsuite.storage.transcripts.names import FORMAT, Transcript
 from pytest_agentsuite.storage.transcripts.references import STEPS, Packer, Prompts, unpack
 from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, unusual
 
-_NOT_KEPT = ("number", "detail", "duration", "retries", "replayed", "miss", "if_live")
+_NOT_KEPT = (
+    *("number", "detail", "duration", "retries"),
+    *("replayed", "miss", "if_live", "answer_usage"),
+)
 """They say how one run went, and not what the agent did."""
 _IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes")
 _spaced = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
