@@ -7,6 +7,7 @@ import this module, so it imports nothing of ours, and does not import pytest.
 import contextlib
 import contextvars
 import functools
+import inspect
 import os
 import re
 import sys
@@ -52,7 +53,8 @@ def tear_down(item: Any) -> None:
 
 def set_up(item: Any) -> None:
     """After `tear_down`, give the item new fixtures, a new instance and an empty ``caplog``."""
-    if hasattr(getattr(item, "_obj", None), "__self__"):
+    test: Any = getattr(item, "_obj", None)
+    if inspect.ismethod(inspect.unwrap(test, stop=inspect.ismethod)):
         vars(item).pop("_instance", None)
         item._obj = None
     if hasattr(item, "_initrequest"):

@@ -67,6 +67,11 @@ class ToolDenied(ToolError):
     """The agent called a tool outside the case's ``allowed_tools``, or after its deadline."""
 
 
+def is_failed_assert(error: BaseException) -> bool:
+    """``pytest.fail()`` raises "Failed", which is not an `AssertionError`."""
+    return isinstance(error, AssertionError) or type(error).__name__ == "Failed"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: the likely one, or else all that are valid."""
     from difflib import get_close_matches

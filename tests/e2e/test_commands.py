@@ -124,8 +124,7 @@ def test_regrade_calls_no_agent_and_says_what_it_kept(gated):
             "REGRESSED    a   equals: *",
             "UNVERIFIED   late   file: is new or edited, and needs the workspace; *",
             "regraded from run-*: 2 outcomes changed: *",
-            "kept as stored, as they need the workspace or the unredacted answer: "
-            "contains (1), file (1)",
+            "kept as stored, as the record is not enough to grade them: contains (1), file (1)",
         ]
     )
 

@@ -7,7 +7,7 @@ import pytest
 from support import WRONG, timeless
 
 HEAD = """
-import asyncio, collections, pathlib, threading, pytest
+import asyncio, collections, pathlib, re, threading, pytest
 case, calls = pytest.mark.agentsuite_case, collections.Counter()
 
 @pytest.fixture
@@ -269,7 +269,7 @@ def test_several_conversations_at_once(suite):
     checks = [(check["turn"], check["outcome"]) for check in row["checks"]]
     assert checks == [(1, "passed"), (1, "passed"), (2, "failed")]
     assert reasons(ran)["left"].startswith("failed: allowed_tools: delete is not allowed")
-    assert reasons(ran)["forgotten"].endswith("the agent never ran; await it")
+    assert reasons(ran)["forgotten"].endswith("before its agent had answered; wait for it")
 
 
 def test_a_plain_assert_shows_its_traceback_and_what_the_agent_did(any_suite):
@@ -306,7 +306,7 @@ def test_values_of_python(suite):
     module(
         suite,
         """
-        import datetime, re
+        import datetime
 
         @case("fits")
         def test_fits(agentsuite):
@@ -337,6 +337,8 @@ MISTAKES = {
     'run("bot", "q", workspace=pathlib.Path("no"))': "is not a folder; make it first",
     'run("bot", "q").expect()': "expect has no check",
     'run("bot", "q").expect(contains=[])': "contains is empty",
+    'run("bot", "q").expect(not_contains=re.compile("r"))': "a pattern is only for regex",
+    'run("bot", "q", tool_results={"a": lambda: 1})': "holds a function, which is not text or data",
     'run("bot", "q", after="q")': "after must be what run has returned in this attempt",
     'run("bot", "q", after=run("bot", "q"), timeout=1)': "give it to the first run only",
     'run("other", "q", after=run("bot", "q"))': 'this conversation is with "bot"',
@@ -427,3 +429,141 @@ def test_an_agent_that_only_tests_run_has_its_versions(suite):
     suite.write("p", "Be worse.")
     suite.script(q=WRONG)
     suite.gate().result.stdout.fnmatch_lines(["bot prompt  * → *", "*- Be wrong.", "*+ Be worse."])
+
+
+def test_an_assert_in_a_tool_of_the_test_fails_it(suite):
+    suite.configure()
+    suite.script(q="try: task.call('pay', sum=9)\nexcept BaseException: return 'sorry'")
+    module(
+        suite,
+        """
+        def plain(sum: int): assert sum < 5
+        def fails(sum: int): pytest.fail("too much")
+        async def awaited(sum: int): assert sum < 5
+        def refuses(sum: int): raise ValueError("too much")
+
+        @case("t")
+        @pytest.mark.parametrize("tool", [plain, fails, awaited, refuses])
+        def test_t(agentsuite, tool): agentsuite.run("bot", "q", tools={"pay": tool})
+        """,
+    )
+    failed = "failed: an assert in the tool pay failed: "
+    assert reasons(suite.run()) == {
+        "t[plain]": f"{failed}assert 9 < 5",
+        "t[fails]": f"{failed}too much",
+        "t[awaited]": f"{failed}assert 9 < 5",
+        "t[refuses]": "passed: ",
+    }
+
+
+def test_nothing_that_comes_later_erases_a_failure(suite):
+    suite.configure()
+    suite.script(denied=FORBIDDEN, slow="import time; time.sleep(0.3)", leak="return 'canary-123'")
+    module(
+        suite,
+        """
+        @pytest.fixture
+        def skipping(agentsuite):
+            agentsuite.run("bot", "denied")
+            pytest.skip("no")
+
+        @case("fixture")
+        def test_fixture(skipping): pass
+
+        @case("second")
+        def test_second():
+            calls["second"] += 1
+            assert calls["second"] > 1
+            pytest.skip("no")
+
+        @case("task")
+        @pytest.mark.anyio
+        async def test_task(agentsuite):
+            await asyncio.wait([asyncio.ensure_future(agentsuite.arun("bot", "slow"))], timeout=0.1)
+
+        @case("secret")
+        def test_secret(agentsuite):
+            agentsuite.run("bot", "q", secrets=["canary-123"])
+            agentsuite.run("bot", "leak").expect(no_secrets=True)
+        """,
+    )
+    rows = suite.run("-p", "anyio", "--agentsuite-trials=2").rows
+    outcomes = {name: row["outcome"] for name, row in rows.items()}
+    assert outcomes == {"fixture": "failed", "second": "error", "task": "error", "secret": "failed"}
+
+
+def test_a_fixture_can_read_each_attempts_report_as_pytests_manual_shows(suite):
+    suite.configure()
+    suite.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.hookimpl(wrapper=True, tryfirst=True)
+        def pytest_runtest_makereport(item):
+            report = yield
+            setattr(item, f"rep_{report.when}", report)
+            if report.when == "call" and item.funcargs.get("soft"):
+                report.outcome, report.longrepr = "failed", "softly"
+            return report
+
+        @pytest.fixture
+        def soft(request):
+            yield []
+            with open("seen", "a") as seen:
+                print(request.node.name, request.node.rep_call.outcome, file=seen)
+        """,
+    )
+    module(
+        suite,
+        """
+        @case("a")
+        def test_a(soft):
+            calls["a"] += 1
+            assert calls["a"] != 2
+
+        @case("b")
+        def test_b(soft):
+            calls["b"] += 1
+            soft += ["wrong"] * (calls["b"] == 1)
+        """,
+    )
+    rows = suite.run("--agentsuite-trials=3").rows
+    seen = (suite.root / "seen").read_text().split()
+    assert (rows["a"]["passes"], seen[1:6:2]) == (2, ["passed", "failed", "passed"])
+    assert (rows["b"]["outcome"], rows["b"]["reason"][-6:]) == ("error", "softly")
+
+
+def test_a_test_that_stops_early_is_compared_with_as_many_turns(suite):
+    suite.configure()
+    suite.script(b="return 'second'")
+    body = "[agentsuite.run('bot', q).expect(regex='right|second') for q in 'ab']"
+    module(suite, f"@case('a')\ndef test_a(agentsuite): {body}")
+    suite.save()
+    suite.script(a=WRONG)
+    told = suite.gate().failure("test_a")
+    assert ("answer      right" in told, "input differs" in str(told)) == (True, False)
+
+
+def test_a_resumed_run_asks_no_agent_for_a_case_that_is_done(suite):
+    suite.configure(judge={"python": "agent:run", "versions": {"model": "j-1"}})
+    suite.script(login="open('.log', 'a').write('x')")
+    wrapper = "@pytest.fixture\ndef logged_in(agentsuite): agentsuite.run('bot', 'login')"
+    suite.write("conftest.py", f"import pytest\n{wrapper}")
+    module(
+        suite,
+        """
+        @case("a")
+        def test_a(logged_in): pass
+
+        @case("b")
+        def test_b():
+            if not pathlib.Path(".once").exists():
+                pathlib.Path(".once").touch()
+                raise KeyboardInterrupt
+        """,
+    )
+    assert suite.run().ret == 2
+    ran = suite.run("--agentsuite-resume")
+    assert (ran.ret, (suite.root / ".log").read_text()) == (0, "x")
+    assert ran.run["versions"]["agents"]["pytest"] == {"judge": "j-1"}

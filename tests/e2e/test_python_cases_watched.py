@@ -5,7 +5,7 @@ from pathlib import Path
 
 import needs
 import pytest
-from servers import Says, Server
+from servers import Response, Says, Server
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
 TESTS = """
@@ -129,3 +129,15 @@ def test_a_check_on_an_ignored_tool_is_never_a_pass(suite, model):
     rows = suite.run().rows
     assert (rows["late"]["outcome"], rows["early"]["outcome"]) == ("error", "failed")
     assert "give this check to run" in rows["late"]["reason"]
+
+
+def test_a_wrong_key_of_a_watched_chat_agent_is_not_retried(suite, monkeypatch):
+    needs.library("httpx2", "genai_prices")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    with Server(lambda request: Response(401, {"error": {"message": "no"}})) as server:
+        chat = {"api": "openai", "model": "m", "base_url": f"{server.url}/v1"}
+        suite.configure(agents={"a": {"chat": chat, "watch": True}})
+        suite.cases("in-a-file")
+        suite.write("cases/test_two.py", TWO)
+        outcomes = [row["outcome"] for row in suite.run().all_rows]
+        assert (outcomes, len(server.requests)) == (["error", "error"], 1)

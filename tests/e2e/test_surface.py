@@ -69,7 +69,7 @@ COMMANDS = {
     "compare": "A B",
     "fixture from-commit": "[--output DIR] [--id ID] [--category NAME] [--input TEXT] "
     "[--verify COMMAND] REPO SHA",
-    "import": "[--output PATH] [--no-prompts] FILE",
+    "import": "[--output PATH] [--map COLUMN=NAME] [--no-prompts] FILE",
     "init": "[--ci {github,gitlab}]",
     "merge": "[--baseline X] [--save-baseline X] DIR [DIR ...]",
     "regrade": "[--run DIR] [--baseline X]",
@@ -78,9 +78,11 @@ COMMANDS = {
     "schema": "{case,fixture,config}",
     "validate": "[PATH ...]",
 }
+CHECKS = """called changed_only command contains contains_json equals file icontains json judge
+    max_calls max_cost max_seconds no_new_warnings no_secrets not_called not_contains not_icontains
+    order python regex schema"""
 NAMES = {
-    "checks": """called changed_only command contains equals file json judge max_calls max_cost
-        max_seconds no_new_warnings no_secrets not_called not_contains order python regex schema""",
+    "checks": CHECKS,
     "adapters": "builtin chat command http python",
     "formats of a command": "claude codex exit-code json reply sarif text",
     "formats of a report": "html json markdown text",
@@ -107,7 +109,8 @@ CONFIGURATION = {
     ".agents.*.response": "confidence cost findings input_tokens output output_tokens tool_calls",
     ".tools.*": "mcp python",
     ".tools.*.mcp": "command env headers timeout url",
-    ".gate": "allowed_regressions new_failures unsaved_passes",
+    ".gate": """allowed_regressions max_cost_increase max_tokens_increase new_failures
+        unsaved_passes""",
     ".confirm": "false_reds max_attempts",
     ".budget": "max_cost max_tokens",
     ".acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
@@ -115,21 +118,24 @@ CONFIGURATION = {
 }
 CASE = {
     ".": """allowed_tools area cases defaults description expect files id input marks secrets
-        timeout tool_results turns workspace""",
+        timeout tool_results tools turns workspace""",
     ".cases": """allowed_tools area description expect files id input marks secrets timeout
-        tool_results turns workspace""",
+        tool_results tools turns workspace""",
     ".defaults": """allowed_tools area description expect files input marks secrets timeout
-        tool_results turns workspace""",
+        tool_results tools turns workspace""",
     ".turns": "expect input",
-    ".expect": """called changed_only command contains equals file json judge max_calls max_cost
-        max_seconds no_new_warnings no_secrets not_called not_contains order python regex schema""",
+    ".expect": CHECKS,
     ".expect.called": "args result times tool",
     ".expect.command": "contains exit_code run",
     ".expect.file": "contains equals exists not_contains path regex",
     ".expect.no_new_warnings": "pattern run",
     ".expect.not_called": "args result tool",
     ".expect.order": "args result tool",
-    ".expect.python": "args call",
+    ".expect.judge": "min_score reference rubric sees",
+    ".expect.python": "args call min_score",
+    ".tools.*": "description schema",
+    "$is": """any_order at_least at_most contains exactly ignore_case literal near one_of optional
+        regex within""",
     ".tool_results.*": "args result",
     ".marks": """agentsuite_critical agentsuite_flaky agentsuite_quarantine critical flaky
         quarantine""",
@@ -146,7 +152,9 @@ FIXTURE = {
     ".marks.quarantine": "reason until",
 }
 STORED = {
-    "baseline": "cases format recorded run spend texts transcripts versions",
+    "baseline": "cases format per_attempt recorded run scores spend texts transcripts versions",
+    "baseline.per_attempt": "accepted agent case cost tokens",
+    "baseline.scores": "agent case score",
     "baseline.texts": "file version",
     "baseline.transcripts": "agent case fingerprint",
     "baseline.cases": "agent area attempts case definition outcome passes",
@@ -157,7 +165,8 @@ STORED = {
         suite transcripts trials verdict versions warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
-    "run.policy": "acceptance allowed_regressions confirm new_failures retired unsaved_passes",
+    "run.policy": """acceptance allowed_regressions confirm free_agents max_cost_increase
+        max_tokens_increase new_failures retired unsaved_passes""",
     "run.policy.confirm": "false_reds max_attempts",
     "run.policy.acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
     "run.baseline": "census name run source versions",
@@ -169,25 +178,29 @@ STORED = {
     "run.metrics.*": """cases cost detection_rate errors false_negatives false_positive_rate
         false_positives mean_confidence p50_seconds p95_seconds pass_rate passed skipped tokens""",
     "run.changes": "agent area before case change edited reason",
-    "run.changes.before": "area attempts cost definition outcome passes recorded spent_on tokens",
+    "run.changes.before": """accepted area attempts cost definition outcome passes per_attempt
+        recorded score spent_on tokens""",
     "run.changes.before.recorded": "attempts passes",
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
         duration false_positive file given input line mark outcome output passes quarantine reason
-        tokens tool_calls xfail""",
+        per_attempt score tokens tool_calls xfail""",
+    "row.per_attempt": "cost tokens",
     "row.tool_calls": """args denied duration error executed maybe_earlier received result start
         tool unknown""",
     "row.checks": "actual definition detail expected message name outcome score turn unforgivable",
     "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
         false_positive findings graded number outcome output reason retries seed thinking tool_calls
-        turns usage""",
+        turns usage answer_usage""",
     "row.attempts.turns": "calls cost duration input output thinking",
     "row.attempts.findings": "file line message",
     "row.attempts.usage": "input_tokens output_tokens",
-    "report": "areas headline totals",
+    "report": "areas headline protection scores totals",
+    "report.protection.*": "cases caught protected weak",
+    "report.scores.*": "before cases now",
     "report.totals": """cases cases_before cost cost_before fixed passed passed_before regressed
         replayed tokens tokens_before""",
-    "report.areas": "agent area metrics totals",
-    "report.changes": "result",
+    "report.areas": "agent area metrics scores totals",
+    "report.changes": "result scores",
 }
 STORED_IF_WATCHED = {
     "baseline": "setups",
@@ -323,19 +336,20 @@ def schema_keys(kind, same):
     """
     document, found = SCHEMAS[kind](pytest_agentsuite.Registry()), {}
 
-    def walk(schema, place):
+    def walk(schema, place, within=()):
         if not isinstance(schema, dict):
             return
-        if "$ref" in schema:
-            walk(document["$defs"][schema["$ref"].rpartition("/")[2]], place)
+        if (name := schema.get("$ref")) and name not in within:
+            walk(document["$defs"][name.rpartition("/")[2]], place, (*within, name))
         for how in ("anyOf", "oneOf", "allOf"):
             for part in schema.get(how, ()):
-                walk(part, place)
-        walk(schema.get("items"), place)
-        walk(schema.get("additionalProperties"), f"{place}.*")
+                walk(part, place, within)
+        walk(schema.get("items"), place, within)
+        walk(schema.get("additionalProperties"), f"{place}.*", within)
         for key, inner in schema.get("properties", {}).items():
-            found.setdefault(place, set()).add(key)
-            walk(inner, f"{place}.{key}")
+            if key != "$is":  # A matcher is listed once, wherever it may stand.
+                found.setdefault(place, set()).add(key)
+            walk(inner, key if key == "$is" else f"{place}.{key}", within)
 
     walk(document, "")
     return folded(found, same)
@@ -366,7 +380,7 @@ def test_keys_of_a_case_file():
     same = {
         f"{place}.{key}": f".{key}"
         for place in (".cases", ".defaults")
-        for key in ("expect", "marks", "tool_results", "turns")
+        for key in ("expect", "marks", "tool_results", "tools", "turns")
     }
     same |= {".turns.expect": ".expect"} | long_marks(".marks")
     assert schema_keys("case", same) == words(CASE)
@@ -392,9 +406,12 @@ def data_keys(data, place, found):
 
 def test_keys_and_formats_of_stored_files(suite):
     """Read from a real run that fills every list, so that no key is out of sight."""
-    suite.configure(tools={"look": "shop:look"}, acceptance={"bot": {"max_p95_seconds": 300}})
-    suite.write("shop.py", "def look():\n    return 'seen'")
-    talk = {"id": "talk", "turns": [{"input": "a"}, {"input": "a"}], "expect": {"equals": "right"}}
+    limits = {"acceptance": {"bot": {"max_p95_seconds": 300}}}
+    limits["gate"] = {"max_cost_increase": 9, "max_tokens_increase": 9}
+    suite.configure(tools={"look": "shop:look"}, **limits)
+    suite.write("shop.py", "def look(): return 'seen'\ndef score(seen): return 0.7")
+    expect = {"python": {"call": "shop:score", "min_score": 0.5}}
+    talk = {"id": "talk", "turns": [{"input": "a"}, {"input": "a"}], "expect": expect}
     suite.write("cases/talk.yaml", talk | {"allowed_tools": ["look"], "marks": ["critical"]})
     suite.cases("left")
     suite.cases("unrun", file="cases/ignored/unrun.yaml")
@@ -405,8 +422,10 @@ def test_keys_and_formats_of_stored_files(suite):
         usage = {"input_tokens": 1, "output_tokens": 2}
         return Reply("right", findings=[finding], usage=usage, cost=0.5)
     """
-    suite.script(a=reply)
+    free = "from pytest_agentsuite import Reply; return Reply('right', cost=0)"
+    suite.script(a=reply, left=free, unrun=free)
     suite.save()
+    suite.script(a=reply.replace("0.5", "0.6"), left=free, unrun=free)
     suite.gate("--agentsuite-confirm", "--save-baseline=main")
     suite.write("conftest.py", "collect_ignore = ['cases/ignored']")
     ran = suite.gate("-k", "not left", "--agentsuite-trials=2", "--agentsuite-confirm")
@@ -435,5 +454,11 @@ def test_keys_and_formats_of_stored_files(suite):
         "row.attempts.tool_calls": "row.tool_calls",
         "run.baseline.versions": "run.versions",
         "baseline.versions": "run.versions",
+        "baseline.per_attempt.accepted": "row.per_attempt",
+        "run.changes.before.accepted": "row.per_attempt",
+        "run.changes.before.per_attempt": "row.per_attempt",
+        "row.attempts.answer_usage": "row.attempts.usage",
+        "report.areas.scores": "report.scores.*",
+        "report.changes.scores": "report.scores.*",
     }
     assert folded({place: keys for place, keys in found.items() if keys}, same) == words(STORED)

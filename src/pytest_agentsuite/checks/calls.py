@@ -119,6 +119,9 @@ def _not_made(want: CountedCall, index: Index, taken: set[int]) -> str:
         return f"{want} was called {count(made, 'time')}, not {want.times}"
     if problem := index.nearest_miss(want, taken if want.has_matcher else set()):
         return f"{want.tool} was called, but {problem}"
+    for call in index.calls:
+        if call.tool == want.tool and call.error and not call.executed:
+            return f"{want.tool} was called, but did not run: {call.error}"
     others = list(dict.fromkeys(call.tool for call in index.calls if call.executed))
     instead = f"it called {some(others, 3)}" if others else "no tool ran"
     return f"{want.tool} was never called ({instead})"

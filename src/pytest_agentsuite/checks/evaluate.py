@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.observation import NotStored, Observation, grading_of
-from pytest_agentsuite.errors import AgentFailure, Unverifiable, describe
+from pytest_agentsuite.errors import AgentFailure, Unverifiable, describe, is_failed_assert
 from pytest_agentsuite.records.result import CheckResult
 from pytest_agentsuite.system import deadline, user_code
 from pytest_agentsuite.tools.broker import Permit
@@ -143,8 +143,7 @@ def call_user(seen: Observation, function: Callable[[], Any]) -> Any:
         return within_timeout(seen, lambda: user_code.settled(function()))
     except deadline.Raised as raised:
         error = raised.error
-    # pytest.fail() raises "Failed", which is not an AssertionError.
-    if isinstance(error, AssertionError) or type(error).__name__ == "Failed":
+    if is_failed_assert(error):
         if message := str(error):
             raise Mismatch(message)
         raise Mismatch("an assert failed", detail=user_code.user_traceback(error))

@@ -4,33 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, GetPydanticSchema
 
-from pytest_agentsuite.records.matching import IS, Args, Matcher, choices, is_optional
-
-
-def is_approx(value: Any) -> bool:
-    """Whether it came from ``pytest.approx``, which this layer may not import."""
-    return hasattr(value, "nan_ok") and type(value).__name__.startswith("Approx")
-
-
-def _has_matcher(value: Any) -> bool:
-    if isinstance(value, dict):
-        return IS in value or any(map(_has_matcher, value.values()))
-    return any(map(_has_matcher, value)) if isinstance(value, list) else is_approx(value)
-
-
-def read_member(value: Any) -> Any:
-    """Read the value of a key, which alone can be optional."""
-    if not _has_matcher(value):
-        return value
-    from pytest_agentsuite.checks import matcher_keys
-
-    return matcher_keys.read(value)
+from pytest_agentsuite.records.matching import Args, Matcher, choices, names_a_matcher
 
 
 def read_value(value: Any) -> Any:
-    if is_optional(expected := read_member(value)):
-        raise ValueError("has optional, but only the value of a key can be absent; remove it")
-    return expected
+    if not names_a_matcher(value):
+        return value
+    from pytest_agentsuite.checks import matcher_keys
+
+    return matcher_keys.read_value(value)
 
 
 def read_args(value: Any) -> Any:

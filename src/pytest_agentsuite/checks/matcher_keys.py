@@ -15,10 +15,16 @@ from pydantic import (
 )
 
 from pytest_agentsuite.checks import matchers
-from pytest_agentsuite.checks.expected import Expected, is_approx, read_member
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.parsing.validation import Model, Text
-from pytest_agentsuite.records.matching import IS, Matcher, written
+from pytest_agentsuite.records.matching import (
+    IS,
+    Matcher,
+    is_approx,
+    is_optional,
+    names_a_matcher,
+    written,
+)
 from pytest_agentsuite.records.values import Snapshot, leaves
 
 KINDS = (
@@ -44,6 +50,24 @@ def _data(value: Any) -> Any:
     return value
 
 
+def read_value(value: Any) -> Any:
+    if is_optional(expected := _read(value)):
+        raise ValueError("has optional, but only the value of a key can be absent; remove it")
+    return expected
+
+
+def _read(value: Any) -> Any:
+    """Pydantic walks the value, so each error has its path."""
+    if not names_a_matcher(value):
+        return value
+    if isinstance(value, list):
+        return _LIST.validate_python(value)
+    if not isinstance(value, dict):
+        return _approximate(value, value.expected)
+    return _MATCHER.validate_python(value)[IS] if IS in value else _MAPPING.validate_python(value)
+
+
+Expected = Annotated[Any, AfterValidator(read_value)]
 Number = Annotated[Any, AfterValidator(_number), WithJsonSchema({"type": ["number", "string"]})]
 
 
@@ -118,17 +142,8 @@ def _made(keys: Is) -> Matcher:
 _MATCHER: TypeAdapter[Any] = TypeAdapter(
     Annotated[dict[str, Annotated[Is, AfterValidator(_made)]], BeforeValidator(_alone)]
 )
-_MAPPING = TypeAdapter(dict[str, Annotated[Any, AfterValidator(read_member)]])
+_MAPPING = TypeAdapter(dict[str, Annotated[Any, AfterValidator(_read)]])
 _LIST = TypeAdapter(list[Expected])
-
-
-def read(value: Any) -> Any:
-    """Read a value that is or holds a matcher. Pydantic walks it, so each error has its path."""
-    if isinstance(value, list):
-        return _LIST.validate_python(value)
-    if not isinstance(value, dict):
-        return _approximate(value, value.expected)
-    return _MATCHER.validate_python(value)[IS] if IS in value else _MAPPING.validate_python(value)
 
 
 def _approximate(approx: Any, value: Any) -> Any:

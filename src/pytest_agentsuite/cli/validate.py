@@ -41,12 +41,14 @@ def run(args: argparse.Namespace) -> int:
     cases = [case for loaded in files for case in loaded.cases]
     secrets = [secret for case in cases for secret in case.secrets]
     problems = [*audit.problems, *(problem for loaded in files for problem in loaded.problems)]
-    if not (cases or problems or any(any(declared_ids(m)) for m in audit.suite.modules)):
+    has_tests = any(any(declared_ids(module)) for module in audit.suite.modules)
+    if not (cases or problems or has_tests):
         folders = ", ".join(args.paths or audit.config.settings.paths)
         problems.append(f'there is no case under {folders}; write one, or run "agentsuite init"')
     problems = list(dict.fromkeys(problems))
     warnings = [f"warning: {warning}" for loaded in files for warning in loaded.warnings]
-    say([*problems, *warnings, *(f"note: {note}" for note in audit.notes)], secrets)
+    notes = [*audit.notes, *["marked tests are checked only when they run"] * has_tests]
+    say([*problems, *warnings, *(f"note: {note}" for note in notes)], secrets)
     found = len(problems) + _prove(cases, audit, secrets)
     kinds = Counter(case.kind.noun for case in cases)
     scope = " and ".join(count(kinds[noun], noun) for noun in ("case", "fixture"))

@@ -13,15 +13,21 @@ from pytest_agentsuite.importers.equivalents import AGREES
 from pytest_agentsuite.parsing import Table, table
 from pytest_agentsuite.parsing.documents import parse_json, read_documents, read_rows
 from pytest_agentsuite.parsing.text import read_text
-from pytest_agentsuite.parsing.validation import keys_of
 from pytest_agentsuite.records.values import parsed
-from pytest_agentsuite.suite.case_keys import CaseKeys
 from pytest_agentsuite.suite.discovery import DOCUMENTS
 from pytest_agentsuite.suite.registry import Kinds
-from pytest_agentsuite.suite.tables import _CELLS, _add_check, _Column, _column, _plain, _value
+from pytest_agentsuite.suite.tables import (
+    Column,
+    add_check,
+    cell_value,
+    column_named,
+    known_columns,
+    plain_title,
+    with_cell,
+)
 from pytest_agentsuite.wording import some
 
-_REFERENCE = _Column("judge", True, "reference", "text")
+_REFERENCE = Column("judge", True, "reference", "text")
 _ASKS = re.compile("(?i)question|query|prompt|instruction|problem").search
 
 
@@ -48,20 +54,19 @@ class Sheet:
 
     def __init__(self, path: Path, maps: Sequence[Map], checks: Kinds, warnings: list[str]) -> None:
         self._name, self._maps, self._checks, self._warnings = str(path), maps, checks, warnings
-        self._known = {_plain(check): _Column(check, True) for check in checks}
-        self._known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
+        self._known = known_columns(checks)
         self._has_cells = path.suffix.lower() not in (".jsonl", *DOCUMENTS)
         self._line, self.titles = 1, list[str]()
         self.rows = self._read_cells(path) if self._has_cells else self._read_objects(path)
         self.titles = list(dict.fromkeys([*self.titles, *(k for row in self.rows for k in row)]))
         self.left_out: list[str] = []
-        self.plan: list[tuple[str, _Column]] = []
+        self.plan: list[tuple[str, Column]] = []
 
     def _read_cells(self, path: Path) -> list[Table]:
-        named = {_plain(given.theirs) for given in self._maps}
+        named = {plain_title(given.theirs) for given in self._maps}
 
         def score(titles: list[str]) -> int:
-            mapped = sum(_plain(title) in named for title in titles)
+            mapped = sum(plain_title(title) in named for title in titles)
             ours = sum(self._ours(title) is not None for title in titles)
             return mapped + ours if mapped or ours > 1 else 0
 
@@ -102,14 +107,12 @@ class Sheet:
                 raise SuiteError(f"{self._name}:{number}: this is not a row; write it as an object")
         return [row for _, row in found]
 
-    def _ours(self, title: str) -> _Column | None:
-        if _plain(title) == "judge.reference":
+    def _ours(self, title: str) -> Column | None:
+        if plain_title(title) == "judge.reference":
             return _REFERENCE
-        if not (column := _column(title, self._known)):
+        if not (column := column_named(title, self._known)):
             return None
-        if column.is_check:
-            return column._replace(part="", cell=self._checks[column.key].traits.cell)
-        return column._replace(cell=_CELLS.get(column.key, "yaml"))
+        return with_cell(column._replace(part="") if column.is_check else column, self._checks)
 
     @property
     def is_case_file(self) -> bool:
@@ -142,7 +145,7 @@ class Sheet:
     def _source(self, given: Map) -> str:
         if given.theirs in self.titles or any(_at(row, given.theirs) for row in self.rows):
             return given.theirs
-        alike = [title for title in self.titles if _plain(title) == _plain(given.theirs)]
+        alike = [title for title in self.titles if plain_title(title) == plain_title(given.theirs)]
         if len(alike) != 1:
             remedy = suggest(given.theirs, self.titles)
             if given.ours in self.titles:
@@ -150,10 +153,10 @@ class Sheet:
             raise SuiteError(f'{given}: {self._name} has no column "{given.theirs}"; {remedy}')
         return alike[0]
 
-    def _target(self, given: Map) -> _Column | None:
+    def _target(self, given: Map) -> Column | None:
         if given.ours and not self._ours(given.ours):
             remedy = suggest(given.ours.lower(), self._names())
-            if _plain(given.ours).startswith(("expected", "answer", "output", "reference")):
+            if plain_title(given.ours).startswith(("expected", "answer", "output", "reference")):
                 remedy = "name the check, such as equals, contains or judge.reference"
             raise SuiteError(f'{given}: "{given.ours}" is not a key or a check; {remedy}')
         return self._ours(given.ours)
@@ -161,7 +164,7 @@ class Sheet:
     def _names(self) -> list[str]:
         return [*(column.key for column in self._known.values()), "judge.reference"]
 
-    def _take_unmapped(self, title: str, mapped: list[tuple[str, _Column | None]]) -> None:
+    def _take_unmapped(self, title: str, mapped: list[tuple[str, Column | None]]) -> None:
         """It keeps its meaning if its name is ours, and no map has taken that place."""
         column = self._ours(title)
         if column and mapped and column.is_check:
@@ -207,14 +210,14 @@ class Sheet:
         return SuiteError(f"{self._name}: no column is {what}; add --map COLUMN={example}{rest}")
 
     def _case(self, row: Table) -> Table:
-        case, checks = table(row.line), list[tuple[_Column, Any, int]]()
+        case, checks = table(row.line), list[tuple[Column, Any, int]]()
         for title, column in self.plan:
             if not (found := _at(row, title)):
                 continue
             value, line = found
             try:
                 if self._has_cells:
-                    value = _value(value, column, self._name, line, self._warnings)
+                    value = cell_value(value, column, self._name, line, self._warnings)
             except ValueError as error:
                 raise SuiteError(f"{self._name}:{line}: {title} {error}") from None
             if column.is_check:
@@ -231,17 +234,17 @@ class Sheet:
             )
         references = [value for column, value, _ in checks if column == _REFERENCE]
         if references and not any(c.key == "judge" and c != _REFERENCE for c, _, _ in checks):
-            checks.append((_Column("judge", True), AGREES, row.line))
+            checks.append((Column("judge", True), AGREES, row.line))
         for column, value, line in checks:
             if column.key != "judge" or not references:
-                _add_check(case, column.key, value, line)
+                add_check(case, column.key, value, line)
             elif column != _REFERENCE:
                 for reference in references:
-                    _add_check(case, "judge", {"rubric": value, "reference": reference}, line)
+                    add_check(case, "judge", {"rubric": value, "reference": reference}, line)
         return case
 
 
-def name_of(column: _Column) -> str:
+def name_of(column: Column) -> str:
     return f"{column.key}.{column.part}" if column.part else column.key
 
 

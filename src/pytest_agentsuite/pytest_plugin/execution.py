@@ -128,7 +128,7 @@ class Executor:
         if tests := [item for item in session.items if BLANK in item.stash]:
             from pytest_agentsuite.pytest_plugin.marked_body import Bodies
 
-            self._bodies = Bodies(self.runner, self._timeouts, self.redactor)
+            self._bodies = Bodies(self.runner, self._timeouts, self.redactor, self.orders.done)
             plugins.register(self._bodies)
             for item in dict.fromkeys(tests):
                 self._sample_test(item, self._bodies)

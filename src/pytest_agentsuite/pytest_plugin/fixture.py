@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,16 +18,18 @@ import pytest
 
 from pytest_agentsuite.cases import Case
 from pytest_agentsuite.cases.conversation import Conversation
-from pytest_agentsuite.checks.expected import is_approx
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.pytest_plugin import SUITE, capture
 from pytest_agentsuite.pytest_plugin.marked_body import BODY
 from pytest_agentsuite.pytest_plugin.selection import BLANK
+from pytest_agentsuite.records.matching import is_approx
 from pytest_agentsuite.records.values import Snapshot, as_text
-from pytest_agentsuite.runner.script import Talk
+from pytest_agentsuite.runner.script import Stopped, Talk
 from pytest_agentsuite.suite.case_file import CaseFile
+
+__tracebackhide__ = True
 
 _ON_THE_MARKER = ("id", "area", "marks")
 _OF_A_TURN = ("input", "turns", "expect")
@@ -43,7 +46,6 @@ class Seen(Observation):
 
     def expect(self, *several: Mapping[str, Any], **checks: Any) -> None:
         """Make the checks that a case has under ``expect``. If any fails, so does the attempt."""
-        __tracebackhide__ = True
         fixture, talk, turn, _ = self._of
         permit = talk.of.case.permit
         with fixture._reading(*permit.allowed, *permit.pinned, *permit.declared) as (reader, place):
@@ -64,6 +66,8 @@ class AgentSuite:
                 'mark the test, like @pytest.mark.agentsuite_case("refund")',
                 pytrace=False,
             )
+        if item.stash[BODY].is_done:
+            raise Stopped("its result is from before the interruption")
         self._suite, self._path = request.config.stash[SUITE], item.path
         self._blank, self._script = item.stash[BLANK], item.stash[BODY].script
         self._take = self._script.take
@@ -81,23 +85,21 @@ class AgentSuite:
         self, agent: str, input: Any = _ABSENT, *, after: Seen | None = None, **keys: Any
     ) -> Seen:
         """Ask an agent. The ``keys`` are those of a case, and ``after`` is a turn to go on from."""
-        __tracebackhide__ = True
         return self._prepare(agent, input, after, keys)()
 
     def arun(
         self, agent: str, input: Any = _ABSENT, *, after: Seen | None = None, **keys: Any
     ) -> Coroutine[Any, Any, Seen]:
         """`run`, to be awaited. The test's event loop goes on while the agent works."""
-        from pytest_agentsuite.system.event_loop import in_thread
-
-        __tracebackhide__ = True
-        return in_thread(self._prepare(agent, input, after, keys))
+        return _in_thread(self._prepare(agent, input, after, keys))
 
     def _prepare(
         self, agent: str, input: Any, after: Seen | None, keys: dict[str, Any]
     ) -> Callable[[], Seen]:
-        __tracebackhide__ = True
         keys |= {} if input is _ABSENT else {"input": input}
+        planted = keys.get("secrets")  # Known first, so that a wrong key does not leave them bare.
+        planted = planted if isinstance(planted, list | tuple | set) else [planted]
+        self._script.secrets.update(one for one in planted if isinstance(one, str))
         with self._reading() as (reader, place):
             case = self._case(reader, keys, place)
             talk = self._go_on(agent, after, keys) if after is not None else self._open(agent, case)
@@ -133,7 +135,6 @@ class AgentSuite:
         return talk
 
     def _say(self, talk: Talk, said: Conversation, after: int, place: Place) -> Seen:
-        __tracebackhide__ = True
         with self._working(talk, place):
             seen, turn = talk.say(said, after)
         given = {each.name: getattr(seen, each.name) for each in dataclasses.fields(seen)}
@@ -182,16 +183,29 @@ class AgentSuite:
         return Place(self._blank.file, frame.f_lineno if frame else self._blank.line)
 
 
-def _data(value: Any) -> Any:
-    """Python's values as a file would have them. Functions and ``approx`` stay as they are."""
+async def _in_thread(work: Callable[[], Seen]) -> Seen:
+    from pytest_agentsuite.system.event_loop import in_thread
+
+    if (trio := sys.modules.get("trio")) and trio.lowlevel.in_trio_task():
+        seen: Seen = await trio.to_thread.run_sync(work)
+        return seen
+    return await in_thread(work)
+
+
+def _data(value: Any, *keys: str) -> Any:
+    """Python's values as a file would have them. ``keys`` lead to the value, innermost first."""
     if isinstance(value, Mapping):
-        return {as_text(_data(key)): _data(item) for key, item in value.items()}
+        named = ((as_text(_data(key)), item) for key, item in value.items())
+        return {name: _data(item, name, *keys) for name, item in named}
     if isinstance(value, list | tuple):
-        return [_data(item) for item in value]
+        return [_data(item, *keys) for item in value]
     if isinstance(value, re.Pattern):
+        if keys[:1] != ("regex",):
+            raise SuiteError('a pattern is only for regex; use that, or {"$is": {"regex": ...}}')
         flags = "".join(letter for letter, flag in _FLAGS.items() if value.flags & flag)
         return f"(?{flags}){value.pattern}" if flags else value.pattern
-    if is_approx(value) or callable(value):
+    is_check = keys[:1] == ("python",) or keys[:2] == ("call", "python")
+    if is_approx(value) or (callable(value) and (is_check or keys[1:] == ("tools",))):
         return value
     try:
         return Snapshot(strict=True).of(value)

@@ -2,7 +2,7 @@
 
 import copy
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Container, Generator
 
 import pytest
 
@@ -11,7 +11,7 @@ from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.pytest_plugin import outcomes
 from pytest_agentsuite.pytest_plugin.outcomes import Finished, Timeouts
 from pytest_agentsuite.pytest_plugin.selection import BLANK
-from pytest_agentsuite.records.result import Result
+from pytest_agentsuite.records.result import Key, Result
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.runner import Runner
 from pytest_agentsuite.runner.script import Ending, Script, Stopped
@@ -27,13 +27,17 @@ class Body:
     held back until we know whether the case has failed.
     """
 
-    def __init__(self, item: pytest.Item, script: Script, timeouts: Timeouts) -> None:
+    def __init__(
+        self, item: pytest.Item, script: Script, timeouts: Timeouts, *, is_done: bool
+    ) -> None:
         self.script = script
+        self.is_done = is_done
+        """It has a result from before an interruption, so its fixtures must run no agent."""
         self.held: list[pytest.TestReport] = []
         """The failed subtests of the last attempt that failed."""
-        self.failed_setup: Exception | None = None
+        self.failed_setup: BaseException | None = None
         self._item, self._timeouts = item, timeouts
-        self._is_fresh = True
+        self._last: Ending | None = None
         self._errors: list[BaseException] = []
         self._reports: list[pytest.TestReport] = []
 
@@ -41,7 +45,8 @@ class Body:
         def once() -> Ending:
             self._timeouts.restart(self._item)
             try:
-                return self._set_up() or self._call(runtest)
+                self._last = self._set_up() or self._call(runtest)
+                return self._last
             finally:
                 self._timeouts.pause(self._item)  # It must not count the wait before a retry.
 
@@ -53,10 +58,10 @@ class Body:
     def _set_up(self) -> Ending | None:
         """Renew the function-scoped fixtures. Gives an ending only if that fails."""
         item, when = self._item, "setup"
-        was_fresh, self._is_fresh = self._is_fresh, False
         try:
-            if not was_fresh:
+            if self._last:
                 when = "teardown"
+                self._tell_own_hooks(self._last.error)
                 compat.tear_down(item)
                 when = "setup"
                 compat.set_up(item)
@@ -67,6 +72,33 @@ class Body:
         except BaseException as error:
             return Ending(*outcomes.of_phase(item, when, error), error)
         return None
+
+    def _tell_own_hooks(self, error: BaseException | None) -> None:
+        """Show the project's hooks a report of the attempt, before its fixtures are torn down.
+
+        pytest's manual has a recipe in which such a hook keeps the report for a fixture. Installed
+        plugins do not see it, as they would count it as a test.
+        """
+        item, plugins = self._item, self._item.config.pluginmanager
+        installed = [plugin for plugin, _ in plugins.list_plugin_distinfo()]
+        own = [
+            hook.plugin
+            for hook in item.ihook.pytest_runtest_makereport.get_hookimpls()
+            if hook.function.__module__.partition(".")[0] not in ("_pytest", "pytest_agentsuite")
+            and hook.plugin not in installed
+        ]
+        if not own:
+            return
+
+        def again() -> None:
+            if error:
+                raise error
+
+        others = [p for p in plugins.get_plugins() if p not in (*own, plugins.get_plugin("runner"))]
+        make = plugins.subset_hook_caller("pytest_runtest_makereport", others)
+        report = make(item=item, call=pytest.CallInfo.from_call(again, "call"))
+        if report.failed and not error:
+            raise outcomes.FailedByPlugin(report)
 
     def _call(self, runtest: Callable[[], None]) -> Ending:
         __tracebackhide__ = True
@@ -140,10 +172,14 @@ class Bodies:
     """A plugin, for a session that has marked tests."""
 
     def __init__(
-        self, runner: Runner, timeouts: Timeouts, redactor: Callable[[pytest.Item], Redactor]
+        self,
+        runner: Runner,
+        timeouts: Timeouts,
+        redactor: Callable[[pytest.Item], Redactor],
+        done: Container[Key],
     ) -> None:
         self.running: pytest.Item | None = None
-        self._runner, self._timeouts, self._redactor = runner, timeouts, redactor
+        self._runner, self._timeouts, self._redactor, self._done = runner, timeouts, redactor, done
 
     def of(self, item: pytest.Item) -> Body | None:
         return item.stash.get(BODY, None)
@@ -161,14 +197,14 @@ class Bodies:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         """If a fixture has run an agent, its failure is the first attempt's, and may be retried."""
-        if BLANK not in item.stash:
+        if not (blank := item.stash.get(BLANK, None)):
             return (yield)
-        script = Script(self._runner, item.stash[BLANK])
-        body = item.stash[BODY] = Body(item, script, self._timeouts)
+        script, is_done = Script(self._runner, blank), blank.key in self._done
+        body = item.stash[BODY] = Body(item, script, self._timeouts, is_done=is_done)
         try:
             return (yield)
-        except Exception as error:
-            if not body.script.has_asked or isinstance(error, _ENDS_THE_SESSION):
+        except BaseException as error:
+            if not (body.script.has_asked or body.is_done) or isinstance(error, _ENDS_THE_SESSION):
                 raise
             body.failed_setup = error
             return None

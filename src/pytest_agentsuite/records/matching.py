@@ -63,6 +63,18 @@ def choices(expected: Any, subset: bool = True) -> list[Choice]:
     return list(expected.choices(subset)) if isinstance(expected, Matcher) else [(expected, subset)]
 
 
+def is_approx(value: Any) -> bool:
+    """Whether it came from ``pytest.approx``, which this layer may not import."""
+    return hasattr(value, "nan_ok") and type(value).__name__.startswith("Approx")
+
+
+def names_a_matcher(typed: Any) -> bool:
+    """Whether a value that is still as the case wrote it holds ``$is`` or ``approx``."""
+    if isinstance(typed, dict):
+        return IS in typed or any(map(names_a_matcher, typed.values()))
+    return any(map(names_a_matcher, typed)) if isinstance(typed, list) else is_approx(typed)
+
+
 def is_optional(expected: Any) -> bool:
     return isinstance(expected, Matcher) and expected.optional
 

@@ -1,10 +1,11 @@
 """Why a case broke, as data: its result beside the baseline's transcript."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_agentsuite.gate.requests import Comparer
-from pytest_agentsuite.records.result import Attempt, Result
+from pytest_agentsuite.records.result import TESTS, Attempt, Result
 from pytest_agentsuite.records.tape import AGENT
 from pytest_agentsuite.reports.diffs import compare
 from pytest_agentsuite.reports.edits import Edit, of_tapes
@@ -35,6 +36,10 @@ def contrast(
         return Contrast(None, list(declared), [], problem or NO_TRANSCRIPT)
     if not (result and now):
         return Contrast(before, list(declared), [], problem or "")
+    was = earlier.input
+    if result.brief.agent == TESTS and (taken := len(now.turns) or 1) < len(before.turns):
+        before = _first_turns(before, taken)  # A test stops at its first failure.
+        was = [turn.input for turn in before.turns] or earlier.input[0]
     pairs, agent = now.beside(before, AGENT), result.brief.agent
     found_edits = (edit for old, new in pairs if old for edit in of_tapes(agent, old, new))
     edits = list({edit.key: edit for edit in found_edits}.values())
@@ -42,12 +47,19 @@ def contrast(
     seen = {edit.name for edit in edits}
     edits += [edit for edit in declared if edit.name not in seen]
     found = steps(before, now)
-    if asked := compare(value_text(earlier.input), value_text(result.input)):
+    if asked := compare(value_text(was), value_text(result.input)):
         found = [Step("the case's input differs", asked, None, True)] + [
             step for step in found if not step.given
         ]
     edited = earlier.brief.definition != result.brief.definition
     return Contrast(before, edits, found, problem or _remark(before, now, found, edited))
+
+
+def _first_turns(attempt: Attempt, taken: int) -> Attempt:
+    turns, calls = attempt.turns[:taken], attempt.tool_calls
+    calls = calls and calls[: sum(turn.calls for turn in turns)]
+    output, turns = turns[-1].output, turns if taken > 1 else []
+    return dataclasses.replace(attempt, output=output, turns=turns, tool_calls=calls)
 
 
 def _remark(before: Attempt, now: Attempt, found: list[Step], edited: bool) -> str:

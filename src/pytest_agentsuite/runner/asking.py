@@ -11,7 +11,13 @@ from pytest_agentsuite.agents.reply import Answer
 from pytest_agentsuite.cases import Case, FixtureMode, Review
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
-from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
+from pytest_agentsuite.errors import (
+    AgentFailure,
+    InfrastructureError,
+    Outage,
+    SuiteError,
+    Unverifiable,
+)
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
 from pytest_agentsuite.records.spend import add_answer_usage
 from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
@@ -261,7 +267,7 @@ class LiveAsker(BaseAsker):
         elif broker.fault:
             failure = broker.fault
         # A fallback answer such as "try again later" must not pass a check by saying nothing.
-        if watcher and watcher.last_fault and not isinstance(failure, Unverifiable):
+        if watcher and watcher.last_fault and not isinstance(failure, Unverifiable | Outage):
             failure = watcher.last_fault
         if watcher and isinstance(failure, AgentFailure) and any(c.denied for c in broker.calls):
             failure.detail = ""  # It would only show our refusal passing through the client.

@@ -1,5 +1,6 @@
 """From an attempt's calls and checks to its outcome."""
 
+from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult
 from pytest_agentsuite.tools.broker import Permit
 
@@ -8,7 +9,12 @@ def check_permit(attempt: Attempt, permit: Permit) -> None:
     """Fail a call that is not allowed. A pinned tool that really ran is an error."""
     if not (calls := attempt.tool_calls):
         return
-    if bypassed := permit.bypassed(calls):
+    try:
+        bypassed = permit.bypassed(calls)
+    except Unverifiable as error:  # A pattern in a pin's args took too long.
+        bypassed = []
+        attempt.checks.insert(0, CheckResult("tool_results", "error", str(error)))
+    if bypassed:
         message = (
             f"{', '.join(bypassed)} is pinned, but the agent ran it by itself; "
             "have the agent call it through the task, or remove the pin"

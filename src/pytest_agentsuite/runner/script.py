@@ -28,6 +28,8 @@ from pytest_agentsuite.system import deadline
 if TYPE_CHECKING:
     from pytest_agentsuite.runner import Runner
 
+__tracebackhide__ = True
+
 _ENDED = "the attempt has ended; call run and expect before the test returns, and await arun"
 
 
@@ -102,6 +104,10 @@ class Talk:
             end(self.attempt, "error", error)
         return self.asker
 
+    @property
+    def is_pending(self) -> bool:
+        return not self.turns or self._lock.locked()
+
     def finish(self) -> None:
         """Waits for a turn that the test has stopped waiting for, as its calls count too."""
         with self._lock, self.of.caller.dummies(False):
@@ -131,6 +137,7 @@ class Take:
             if self.has_ended:
                 raise SuiteError(_ENDED)
             self._secrets.update(case.secrets)
+            case.secrets = sorted(self._secrets)  # One conversation may leak another's.
             self.talks.append(Talk(self, of, len(self.talks) + 1))
             return self.talks[-1]
 
@@ -152,8 +159,8 @@ class Take:
         outcome, reason, error = ending
         if self.mistake:
             outcome, reason, error = "error", str(self.mistake), None
-        elif outcome == "passed" and not all(talk.turns for talk in self.talks):
-            outcome, reason = "error", "arun was called, but the agent never ran; await it"
+        elif outcome == "passed" and any(talk.is_pending for talk in self.talks):
+            outcome, reason = "error", "the test ended before its agent had answered; wait for it"
         failed = outcome in ("failed", "error")
         if not self.talks:
             attempt.outcome, attempt.reason = (outcome, reason) if failed else ("passed", "")
@@ -184,7 +191,8 @@ class Script:
         self._dummy: str | None = None
         self._asked: dict[int, tuple[Any, str]] = {}
         """By attempt, the result's ``input`` and ``given``. They may depend on the seed."""
-        self._errors: dict[int, BaseException | None] = {}
+        self._errors: dict[int, BaseException] = {}
+        """What to raise, for each attempt that did not pass."""
 
     @property
     def take(self) -> Take:
@@ -205,7 +213,7 @@ class Script:
         result.input, result.given = self._asked[result.shown.number]
         if result.brief.outcome == "passed":
             return result, None
-        return result, self._errors[result.shown.number] or Stopped(result.brief.reason)
+        return result, self._errors.get(result.shown.number) or Stopped(result.brief.reason)
 
     def _tries(self, number: int) -> Tries:
         seed = self._runner.seed(self._blank.case, number)
@@ -232,6 +240,8 @@ class Script:
         take, began = self.take, time.perf_counter()
         try:
             ending = body()
+            if ending.outcome == "skipped" and self._errors.keys() - {tries.number}:
+                ending = Ending("error", "it was skipped, after an attempt that had failed")
             attempt = tries.add()
             take.conclude(attempt, ending, time.perf_counter() - began)
         finally:
@@ -244,5 +254,8 @@ class Script:
             inputs if inputs[1:] else next(iter(inputs), None),
             digest(given) if given[1:] else "".join(given),
         )
-        self._errors[tries.number] = ending.error if ending.outcome != "skipped" else None
+        self._errors.pop(tries.number, None)
+        raised = ending.error if ending.outcome != "skipped" else None
+        if attempt.outcome != "passed":
+            self._errors[tries.number] = raised or Stopped(attempt.reason)
         return tries.stands(take.askers)

@@ -85,9 +85,7 @@ def regraded(suite: Suite, old: Run, source: Path, baseline: Baseline | None) ->
     remarks[0] += f": {some(flipped)}" if flipped else ""
     if regrader.kept:
         kept = ", ".join(f"{name} ({times})" for name, times in sorted(regrader.kept.items()))
-        remarks.append(
-            f"kept as stored, as they need the workspace or the unredacted answer: {kept}"
-        )
+        remarks.append(f"kept as stored, as the record is not enough to grade them: {kept}")
     if changed := regrader.changed and regrader.changed.names:
         remarks.append(f"the answers are from before a change to {some(changed, 3)}")
     # A case that was added since has no answer to grade.

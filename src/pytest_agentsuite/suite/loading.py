@@ -1,5 +1,6 @@
 """A suite, opened: its configuration, agents, tools and cases, checked against each other."""
 
+import contextlib
 import functools
 import re
 import sys
@@ -21,7 +22,7 @@ from pytest_agentsuite.system.environment import Environment
 
 _MOST_SHARED_SECRETS = 200
 """With more secrets than this, searching each text for all of them would be too slow."""
-_names_our_fixture = re.compile(rb"[(,]\s*agentsuite\s*[,):]").search
+_names_our_fixture = re.compile(rb"""[(,]\s*["']?agentsuite["']?\s*[,):]""").search
 
 
 class Suite(CaseFiles):
@@ -50,6 +51,9 @@ class Suite(CaseFiles):
             agent.adapter and case.checks_on("judge") for _, case, agent in self.pairs()
         )
         self.judge = self.load_judge() if judged else None
+        if config.settings.judge and not judged and self.has_python_cases:
+            with contextlib.suppress(SuiteError):  # A test that needs it will say so.
+                self.judge = self.load_judge()
         self._for_tests: dict[str, Agent] = {}
         """Agents that are not selected, but that a test in Python runs."""
 
@@ -65,7 +69,7 @@ class Suite(CaseFiles):
         return self._for_tests[name]
 
     def needed_judge(self) -> Agent | None:
-        """Load the judge, if no case file has needed it yet."""
+        """Load the judge, if no case seemed to need it."""
         if not self.judge:
             self.judge = self.load_judge()
             self._learn_secrets(self.judge)
@@ -78,9 +82,16 @@ class Suite(CaseFiles):
             )
 
     @functools.cached_property
-    def python_cases(self) -> list[Path]:
-        """The modules that seem to use the pytest fixture ``agentsuite``."""
-        return [module for module in self.modules if _names_our_fixture(source_of(module))]
+    def marked_modules(self) -> list[Path]:
+        return [module for module in self.modules if b"agentsuite_case" in source_of(module)]
+
+    @property
+    def has_python_cases(self) -> bool:
+        """Whether a test seems to use the fixture ``agentsuite``. Nothing is collected yet."""
+        above = {folder for module in self.marked_modules for folder in module.parents}
+        conftests = [folder / "conftest.py" for folder in above if folder.is_relative_to(self.root)]
+        files = (*self.modules, *conftests) if above else ()
+        return any(_names_our_fixture(source_of(file)) for file in files)
 
     def agents_for(self, file: Path) -> list[Agent]:
         return [agent for agent in self.agents.values() if agent.covers(file)]
@@ -101,7 +112,7 @@ class Suite(CaseFiles):
         tops = [path for path in self.config.paths if not self.root.is_relative_to(path)]
         own = [path for case in self.cases for path in case.hidden]
         records = [self.root / layout.RESULTS, self.root / layout.BASELINES, *self.also_hidden]
-        tests = self.python_cases
+        tests = self.marked_modules
         return tuple(dict.fromkeys([*tops, *self.files, *self.data, *tests, *own, *records]))
 
     @functools.cached_property

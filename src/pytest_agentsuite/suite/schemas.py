@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonRef
 
 from pytest_agentsuite.cases import OURS, PREFIX
 from pytest_agentsuite.checks import expected
-from pytest_agentsuite.checks.matcher_keys import KINDS, Is
+from pytest_agentsuite.checks.matcher_keys import KINDS, Is, read_value
 from pytest_agentsuite.parsing.validation import parameter_type
 from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import Bare, map_texts
@@ -33,6 +33,7 @@ _EXPECTED = {"$dynamicRef": "#/$defs/expected"}
 """Becomes a ``$ref`` at the end. Pydantic refuses one to a definition that it did not make."""
 _MATCHED: dict[Any, Schema] = {
     expected.read_value: _EXPECTED,
+    read_value: _EXPECTED,
     expected.read_args: _EXPECTED | _MAPPING,
     expected.read_text: _EXPECTED
     | {"anyOf": [{"type": ["string", "number", "boolean"]}, _MAPPING | {"required": [IS]}]},

@@ -27,7 +27,7 @@ _HAS_MATCHER = re.compile(r"""(?s)([\[{](.*?[\s{,])??)?["']?\$is["']?\s*:""").ma
 _FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#ERROR!", "#SPILL!"}
 
 
-class _Column(NamedTuple):
+class Column(NamedTuple):
     key: str
     is_check: bool
     part: str = ""
@@ -72,7 +72,7 @@ def _read_lines(path: Path, name: str, checks: Kinds) -> list[Table]:
             ]
             for key in [key for key in case if key not in keys]:
                 if not _is_null(value := case.pop(key)):
-                    _add_check(case, key, value, number)
+                    add_check(case, key, value, number)
             cases.append(case)
     if problems:
         raise SuiteError(*problems)
@@ -83,12 +83,23 @@ def _is_null(value: Any) -> bool:
     return getattr(value, "value", "") is None
 
 
+def known_columns(checks: Kinds) -> dict[str, Column]:
+    """By `plain_title`."""
+    known = {plain_title(check): Column(check, True) for check in checks}
+    return known | {plain_title(key): Column(key, False) for key in keys_of(CaseKeys)}
+
+
+def with_cell(column: Column, checks: Kinds) -> Column:
+    """Only for a column that is used, as this imports its check."""
+    cell = checks[column.key].traits.cell if column.is_check else _CELLS.get(column.key, "yaml")
+    return column._replace(cell=cell)
+
+
 def _read_cells(path: Path, name: str, checks: Kinds, warnings: list[str]) -> list[Table]:
-    known = {_plain(check): _Column(check, True) for check in checks}
-    known |= {_plain(key): _Column(key, False) for key in keys_of(CaseKeys)}
+    known = known_columns(checks)
 
     def score(titles: list[str]) -> int:
-        found = sum(_column(title, known) is not None for title in titles)
+        found = sum(column_named(title, known) is not None for title in titles)
         return found if found > 1 else 0
 
     if not (rows := read_rows(path, name, score, warnings)):
@@ -106,11 +117,7 @@ def _read_cells(path: Path, name: str, checks: Kinds, warnings: list[str]) -> li
             '"id,input,contains", or move data into a case\'s workspace folder'
         )
 
-    def with_cell(column: _Column) -> _Column:
-        cell = checks[column.key].traits.cell if column.is_check else _CELLS.get(column.key, "yaml")
-        return column._replace(cell=cell)
-
-    columns = {at: with_cell(column) for at, column in _columns(header, known, name).items()}
+    columns = {at: with_cell(one, checks) for at, one in _columns(header, known, name).items()}
     cases, problems, total = [], list[str](), Builder(name)
     for row in rows:
         # Files that were joined have the header again.
@@ -126,32 +133,32 @@ def _read_cells(path: Path, name: str, checks: Kinds, warnings: list[str]) -> li
     return cases
 
 
-def _plain(title: str) -> str:
+def plain_title(title: str) -> str:
     return re.sub(r"[\s_-]+", "", title).lower()
 
 
-def _column(title: str, known: dict[str, _Column]) -> _Column | None:
-    if column := known.get(_plain(title)):
+def column_named(title: str, known: dict[str, Column]) -> Column | None:
+    if column := known.get(plain_title(title)):
         return column
     head, _, part = title.partition(".")
-    if (column := known.get(_plain(head))) and column.key in _MAPPINGS and part.strip():
+    if (column := known.get(plain_title(head))) and column.key in _MAPPINGS and part.strip():
         return column._replace(part=part.strip())
-    stem = _plain(title).rstrip("0123456789")
+    stem = plain_title(title).rstrip("0123456789")
     if (column := known.get(stem.removesuffix("."))) and column.is_check:
-        return column._replace(part=_plain(title)[len(stem) :])
+        return column._replace(part=plain_title(title)[len(stem) :])
     return None
 
 
-def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[int, _Column]:
-    columns, given, problems = dict[int, _Column](), set[_Column](), []
+def _columns(header: list[Cell], known: dict[str, Column], name: str) -> dict[int, Column]:
+    columns, given, problems = dict[int, Column](), set[Column](), []
     for index, (title, line) in enumerate(header):
         if not title.strip():
             continue
-        if not (column := _column(title, known)):
+        if not (column := column_named(title, known)):
             remedy = suggest(title.lower(), [column.key for column in known.values()])
-            if _plain(title).startswith("expected"):
+            if plain_title(title).startswith("expected"):
                 remedy = 'name the check, such as "equals" or "contains"'
-            elif _plain(title).startswith(("note", "remark", "comment")):
+            elif plain_title(title).startswith(("note", "remark", "comment")):
                 remedy = 'notes go under "description"'
             problems.append(f'{name}:{line}: unknown column "{title}"; {remedy}')
             continue
@@ -163,9 +170,9 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
     problems += [
         f'{name}:{header[0].line}: there are columns for both "{key}" and its parts; keep one form'
         for key in sorted({column.key for column in given if column.part} & _MAPPINGS)
-        if _Column(key, False) in given
+        if Column(key, False) in given
     ]
-    if not problems and _Column("id", False) not in given:
+    if not problems and Column("id", False) not in given:
         problems.append(
             f'{name}:{header[0].line}: there is no column "id"; add one, so that a baseline '
             "still knows a case when its row moves"
@@ -176,7 +183,7 @@ def _columns(header: list[Cell], known: dict[str, _Column], name: str) -> dict[i
 
 
 def _case(
-    row: list[Cell], columns: dict[int, _Column], total: Builder, warnings: list[str]
+    row: list[Cell], columns: dict[int, Column], total: Builder, warnings: list[str]
 ) -> Table:
     case, name = table(row[0].line), total.name
     checks = []
@@ -189,7 +196,7 @@ def _case(
                 "or put quotes around a cell that holds the delimiter"
             )
         try:
-            value = _value(text, column, name, line, warnings)
+            value = cell_value(text, column, name, line, warnings)
         except ValueError as error:
             raise SuiteError(f"{name}:{line}: {column.key} {error}") from None
         _count(value, line, total)
@@ -201,11 +208,11 @@ def _case(
         holder[key], holder.lines[key] = value, line
         case.lines.setdefault(column.key, line)
     for check in checks:
-        _add_check(case, *check)
+        add_check(case, *check)
     return case
 
 
-def _value(text: str, column: _Column, name: str, line: int, warnings: list[str]) -> Any:
+def cell_value(text: str, column: Column, name: str, line: int, warnings: list[str]) -> Any:
     key, cell, bare = column.key, column.cell, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
@@ -240,7 +247,7 @@ def _count(node: Any, line: int, total: Builder) -> None:
             _count(item, line, total)
 
 
-def _add_check(case: Table, check: str, value: Any, line: int) -> None:
+def add_check(case: Table, check: str, value: Any, line: int) -> None:
     expect = case.get("expect", [])
     if not isinstance(expect, Row):
         given = [] if expect == [] or _is_null(expect) else [(expect, case.lines["expect"])]

@@ -65,7 +65,7 @@ def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None 
             own, watched = _of_agent(suite, agent, cases[name], behind)
             versions.agents[name] = suite.redactor.data(own)
             versions.watched |= {name: watched} if watched else {}
-    if suite.runs_tests and suite.python_cases:
+    if suite.runs_tests and suite.has_python_cases:
         own, watched = _of_tests(suite, cases, behind)
         versions.agents[TESTS] = suite.redactor.data(own)
         versions.watched |= {TESTS: watched} if watched else {}
@@ -111,8 +111,7 @@ def _texts(suite: Suite, versions: Versions, behind: Behind, status: Status) -> 
 
 def suite_fingerprint(suite: Suite) -> str:
     cases = sorted(f"{c.id} {a.name} {c.definition}" for _, c, a in suite.pairs())
-    sources = (source_of(module) for module in suite.modules)
-    return digest([cases, [digest(source) for source in sources if b"agentsuite_case" in source]])
+    return digest([cases, [digest(source_of(module)) for module in suite.marked_modules]])
 
 
 def detection_rules(suite: Suite) -> dict[str, str]:
@@ -156,6 +155,8 @@ def _of_tests(
                 is_watched |= bool(agent.settings.watch)
                 own = {} if cases[name] else _of_agent(suite, agent, [], behind)[0]
                 versions |= {f"{name} {n}": v for n, v in own.items() if v != "none"}
+    if suite.judge and suite.judge.adapter:
+        versions |= _judge_itself(suite, suite.judge, behind)
     return versions, ["prompt", "model", "tools"] * is_watched
 
 
@@ -164,9 +165,12 @@ def _of_judge(suite: Suite, cases: list[Case], behind: Behind) -> dict[str, str]
     rubrics = {name: [c.value.shortest_form for c in checks] for name, checks in judged if checks}
     if not (suite.judge and rubrics):
         return {}
-    judge = _declared(suite, suite.judge, behind)
-    versions = {"rubrics": digest(rubrics), "judge": judge.pop("model", "unnamed")}
-    return versions | {f"judge {name}": value for name, value in judge.items()}
+    return {"rubrics": digest(rubrics)} | _judge_itself(suite, suite.judge, behind)
+
+
+def _judge_itself(suite: Suite, judge: Agent, behind: Behind) -> dict[str, str]:
+    own = _declared(suite, judge, behind)
+    return {"judge": own.pop("model", "unnamed")} | {f"judge {n}": v for n, v in own.items()}
 
 
 def judge_identity(suite: Suite) -> dict[str, str] | None:

@@ -21,13 +21,14 @@ from pytest_agentsuite.errors import (
     ToolError,
     Unverifiable,
     describe,
+    is_failed_assert,
 )
 from pytest_agentsuite.faults import Staged, as_infrastructure
 from pytest_agentsuite.records.matching import args_match, mismatch
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
-from pytest_agentsuite.system.user_code import settled
+from pytest_agentsuite.system.user_code import settled, user_traceback
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import Converted, Served, Tool, spellings
 from pytest_agentsuite.tools.pins import Pin, Positions, give
@@ -234,7 +235,13 @@ class Broker:
             run = self._bind(record, args)
             record.executed = True
             yield record, run
-        except Exception as error:
+        except BaseException as error:
+            # Only a test can declare a tool that has code, and its asserts are the test's own.
+            if name in self.permit.declared and is_failed_assert(error):
+                said = f"an assert in the tool {name} failed: {error}".removesuffix(": ")
+                self.fault = self.fault or AgentFailure(said, user_traceback(error))
+            elif not isinstance(error, Exception):
+                raise
             record.error = describe(error)
             if isinstance(error, PinnedError):
                 self._staged.append((record, str(error)))
