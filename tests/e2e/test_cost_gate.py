@@ -1,7 +1,5 @@
 """The limits on the increase of cost and tokens, in whole runs."""
 
-import json
-
 import pytest
 from git_support import commit
 from servers import Says, Server
@@ -120,7 +118,7 @@ def test_reruns_and_what_was_spent_before_a_resume_are_no_rise(saved):
     assert (ran.ret, ran.rows["a"]["cost"]) == (0, 0.05)
 
 
-def test_a_dearer_judge_is_no_rise_once_the_baseline_is_saved_with_the_limit(suite):
+def test_a_dearer_judge_is_no_rise_even_if_the_limit_is_set_after_the_save(suite):
     def judge(cost):
         usage = {"total_tokens": int(cost * 10_000)}
         verdict = f"a.Reply({{'pass': True}}, usage={usage}, {cost=})"
@@ -131,14 +129,9 @@ def test_a_dearer_judge_is_no_rise_once_the_baseline_is_saved_with_the_limit(sui
     suite.configure(judge={"python": "judge:run"})
     judge(0.01)
     suite.save()
-    assert "per_attempt" not in json.loads((suite.root / BASELINE).read_text())
     suite.configure(judge={"python": "judge:run"}, gate=LIMITS)
-    assert suite.gate().ret == 0
-    judge(0.5)
-    assert "these figures include the judge" in suite.gate().text
-    suite.save()
     judge(20)
-    assert suite.gate().ret == 0
+    assert suite.gate().ret == suite.command("regrade").ret == 0
     suite.script(a=spends(0.02))
     assert suite.gate().trips == ["cost"]
 
@@ -200,11 +193,11 @@ def test_a_replayed_case_counts_at_its_recorded_cost(suite):
         before = (suite.root / BASELINE).read_bytes()
         # The attempts that were recorded cost twice the mean.
         ran = suite.gate("--agentsuite-replay=only", "--save-baseline=main")
-        assert (ran.ret, "$0.04 → $0.04 over 2 cases" in ran.text) == (0, True)
+        assert (ran.ret, "$0.02 → $0.02 over 2 cases" in ran.text) == (0, True)
         assert (suite.root / BASELINE).read_bytes() == before
         suite.write("b.txt", "Say more.")
         ran = suite.gate("--agentsuite-replay=auto")
-    assert (ran.trips, "$0.030 → $0.045 over 2 cases" in ran.text) == (["cost"], True)
+    assert (ran.trips, "$0.020 → $0.035 over 2 cases" in ran.text) == (["cost"], True)
     assert "most in b." in ran.text
 
 
@@ -219,3 +212,49 @@ def test_a_case_in_python_is_held_to_the_limit(suite):
     assert suite.gate().trips == ["cost"]
     suite.script()
     assert suite.gate().trips == ["cost-unknown", "tokens-unknown"]
+    suite.configure(
+        gate=LIMITS, agents={"bot": {"python": "agent:run", "price": {"input": 0, "output": 0}}}
+    )
+    assert suite.gate().ret == 0
+
+
+def test_a_turn_or_a_conversation_that_reports_nothing_is_unknown(suite):
+    suite.configure(gate=LIMITS)
+    turns = [{"input": "a"}, {"input": "b"}]
+    suite.write("cases/all.yaml", {"id": "turns", "turns": turns, "expect": {"equals": "right"}})
+    body = "def test_it(agentsuite): [agentsuite.run('bot', input) for input in 'ab']"
+    suite.write("cases/test_it.py", f"import pytest\n@pytest.mark.agentsuite_case('t')\n{body}")
+    suite.script(a=spends(0.01), b=spends(0.01))
+    suite.save()
+    suite.script(a=spends(0.01))
+    assert suite.gate().trips == ["cost-unknown"] * 2 + ["tokens-unknown"] * 2
+
+
+@pytest.mark.parametrize(
+    ("price", "trips"), [(3, ["cost-unknown", "tokens-unknown"]), (0, ["tokens-unknown"])]
+)
+def test_a_model_call_with_no_usage_is_unknown(suite, monkeypatch, price, trips):
+    def reply(request):
+        if len(request.body["messages"]) > 1:
+            return Says("right")
+        return Says(calls=[("look", {})], tokens=(100, 10) if counts else None)
+
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    suite.cases("a", a={"tools": {"look": {}}})
+    with Server(reply) as model:
+        bot = {"chat": {"api": "openai", "model": "m", "base_url": f"{model.url}/v1"}}
+        suite.configure(gate=LIMITS, agents={"bot": bot | {"price": {"input": price, "output": 0}}})
+        counts = True
+        suite.save()
+        counts = False
+        assert suite.gate().trips == trips
+
+
+def test_a_save_of_no_tokens_changes_no_byte(suite):
+    suite.configure(gate=LIMITS)
+    suite.cases("a")
+    suite.script(a="from pytest_agentsuite import Reply; return Reply('right', cost=0)")
+    suite.save()
+    before = (suite.root / BASELINE).read_bytes()
+    suite.save()
+    assert (suite.root / BASELINE).read_bytes() == before

@@ -39,7 +39,7 @@ def test_a_run_imports_no_report_format_but_the_summary(suite, monkeypatch):
         """,
     )
     ran = suite.pytester.runpytest_subprocess("--agentsuite")
-    ran.stdout.fnmatch_lines(["PASSED: 1/1 pass.", "loaded: advice summary tables view"])
+    ran.stdout.fnmatch_lines(["PASSED: 1/1 pass.", "loaded: advice scores summary tables view"])
 
 
 @pytest.mark.parametrize(

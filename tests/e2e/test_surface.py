@@ -165,7 +165,7 @@ STORED = {
         suite transcripts trials verdict versions warnings""",
     "run.versions": "agents commit dirty plugin",
     "run.versions.agents.*": "permissions tools",
-    "run.policy": """acceptance allowed_regressions confirm free_agents max_cost_increase
+    "run.policy": """acceptance allowed_regressions confirm max_cost_increase
         max_tokens_increase new_failures retired unsaved_passes""",
     "run.policy.confirm": "false_reds max_attempts",
     "run.policy.acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
@@ -190,7 +190,7 @@ STORED = {
     "row.checks": "actual definition detail expected message name outcome score turn unforgivable",
     "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
         false_positive findings graded number outcome output reason retries seed thinking tool_calls
-        turns usage answer_usage""",
+        turns usage answer_tokens""",
     "row.attempts.turns": "calls cost duration input output thinking",
     "row.attempts.findings": "file line message",
     "row.attempts.usage": "input_tokens output_tokens",
@@ -457,7 +457,6 @@ def test_keys_and_formats_of_stored_files(suite):
         "baseline.per_attempt.accepted": "row.per_attempt",
         "run.changes.before.accepted": "row.per_attempt",
         "run.changes.before.per_attempt": "row.per_attempt",
-        "row.attempts.answer_usage": "row.attempts.usage",
         "report.areas.scores": "report.scores.*",
         "report.changes.scores": "report.scores.*",
     }

@@ -127,7 +127,7 @@ def test_the_transcript_and_the_stored_keys(watched):
         usual = STORED.get(re.sub(r"^(run\.)?baseline\.versions", "run.versions", place), "")
         # The only texts here are in the tapes, and no tally has grown.
         assert found[place] == {*keys.split(), *usual.split()} - {
-            "texts",
+            *("texts", "scores", "score", "per_attempt", "accepted"),
             "recorded",
             "spent_on",
         }, place

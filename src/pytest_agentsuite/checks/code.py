@@ -52,7 +52,11 @@ def _function_doubts(wanted: Function, _: object) -> Iterator[str]:
 
 @reads("answer", "calls", "workspace", "code", problems=_cannot_be_called, doubts=_function_doubts)
 def python(seen: Observation, function: Annotated[Function, short_for("call")]) -> Any:
-    returned = call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
+    try:
+        returned = call_user(seen, lambda: user_code.load(function.call)(seen, **function.args))
+    except Mismatch as failed:
+        failed.score = None if function.min_score is None else 0.0
+        raise
     if function.min_score is not None:
         return _scored(returned, function.min_score, user_code.name_of(function.call))
     if scores.is_number(returned):

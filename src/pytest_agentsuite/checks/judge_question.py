@@ -4,6 +4,7 @@ A replay finds a verdict by its question, so any change of wording makes stored 
 """
 
 import json
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
@@ -14,7 +15,7 @@ from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Model, Several, Text
 from pytest_agentsuite.records.question import Question
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.records.values import Snapshot, parsed_or_typed
+from pytest_agentsuite.records.values import Snapshot, as_text, parsed, parsed_or_typed
 
 _PROMPT = """\
 Grade an agent's answer against a rubric.
@@ -42,12 +43,14 @@ _ONLY_THIS = (
 )
 _SCALE = "Score the answer from 0, if it meets none of the rubric, to 1, if it meets all of it.\n"
 
+_NOT_DATA = re.compile(r"<[\w.<> ]{1,200} at 0x[0-9a-fA-F]{8,16}>")
+"""What Python makes of an object that says nothing of its content."""
 _ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029, ord("<"))}
 """JSON leaves these alone, but they could end the line or spell a chat template's <|im_end|>."""
 
 
 def _reference(value: Any) -> Any:
-    if isinstance(value, str) and not value.strip():
+    if parsed(value) is None or (isinstance(value, str) and not value.strip()):
         raise ValueError("is empty; give a right answer, or remove the key")
     return Snapshot(strict=True).of(parsed_or_typed(value))
 
@@ -108,4 +111,9 @@ def _call(call: ToolCall) -> dict[str, Any]:
     shown = {"tool": call.tool, "args": call.args}
     if call.error is not None or not call.executed:
         return shown | {"error": call.error or "it did not run"}
+    if found := _NOT_DATA.search(as_text(call.result)):
+        raise Unverifiable(
+            f"the judge cannot be shown the result of {call.tool}, which holds {found[0]}; "
+            "have the tool return text or data"
+        )
     return shown | {"result": call.result}

@@ -65,9 +65,11 @@ def _weight(base: Baseline, side: Baseline, key: Key) -> int:
     """How much a side has changed a case. Any live save changes the spend, so that counts least."""
     was, now = base.entries.get(key), side.entries.get(key)
     if now is None:
-        return 3 if was else 0
+        return 4 if was else 0
     if was is None or (now.definition, now.outcome) != (was.definition, was.outcome):
-        return 4
+        return 5
+    if now.per_attempt not in (None, was.per_attempt) and not now.accepted:
+        return 3  # Its spend was accepted, and not merely saved after a green gate.
     if side.fingerprints.get(key) not in (None, base.fingerprints.get(key)):
         return 2
     return 1 if now != was else 0

@@ -25,7 +25,6 @@ _TO_REPORT = {
     "tokens": "have the agent report its usage, or watch it",
 }
 _IF_FREE = "if it calls no model, have it report a cost of 0, or set price: {input: 0, output: 0}"
-_TOTALS = "these figures include the judge, as the baseline was saved without this limit"
 
 
 class _Case(NamedTuple):
@@ -36,8 +35,6 @@ class _Case(NamedTuple):
     before: float | None
     accepted: float | None
     """None if it is no other than ``before``."""
-    has_judge: bool
-    """The figures are totals, and the judge is a part of them."""
     may_have_crashed: bool
     """It failed in the baseline and reported nothing, as an agent that raises does."""
 
@@ -79,33 +76,29 @@ def _cases(run: Run, figure: str, *, replays_it: bool) -> Iterator[tuple[str, _C
             entry = entry_of(brief)
         if not (entry and entry.outcome in _ANSWERED):
             continue
-        # The baseline's mean is also of attempts that were not recorded. That is no change.
-        if brief.replayed and replays_it:
-            entry = entry_of(brief)
-        name = delta.case + " (edited)" * delta.edited
-        if case := _case(name, entry, brief, figure, is_free=brief.agent in run.policy.free_agents):
+        name = delta.case + (
+            " (edited)" if delta.edited else " (fixed)" * (delta.change == "fixed")
+        )
+        if case := _case(name, entry, brief, figure, replayed=brief.replayed and replays_it):
             yield brief.agent, case
 
 
-def _case(name: str, entry: Entry, brief: Brief, figure: str, *, is_free: bool) -> _Case | None:
+def _case(name: str, entry: Entry, brief: Brief, figure: str, *, replayed: bool) -> _Case | None:
     """None if the case spends nothing, or if none of its attempts shows what it spends."""
-    has_judge = False
-    if entry.per_attempt and brief.per_attempt:
-        was, spent, accepted = entry.per_attempt, brief.per_attempt, entry.accepted
-    else:
-        was, accepted = total_per_attempt(entry), None
-        spent = brief.with_judge or brief.per_attempt or total_per_attempt(entry_of(brief))
-        has_judge = brief.per_attempt not in (None, spent)
-        shows_nothing = not brief.per_attempt and spent == _NOTHING_KNOWN
-        if shows_nothing and (brief.agent == TESTS or brief.outcome == "failed"):
-            return None
-    now, before = _known(spent, figure), _known(was, figure)
-    if not (now or before) and (now == 0 or spent.cost == 0 or is_free):
+    # The totals stand in, unless an unknown part of them may be the judge's.
+    was = entry.per_attempt or (_NOTHING_KNOWN if brief.judge_spent else total_per_attempt(entry))
+    spent = brief.per_attempt or total_per_attempt(entry_of(brief))
+    shows_nothing = not brief.per_attempt and spent == _NOTHING_KNOWN
+    if shows_nothing and (brief.agent == TESTS or brief.outcome == "failed"):
         return None
-    first = _known(accepted or _NOTHING_KNOWN, figure)
+    now, before = _known(spent, figure), _known(was, figure)
+    if replayed and before is not None:
+        now = before  # That is the mean of the recording, of which one attempt was replayed.
+    if now == 0 and not before:
+        return None
+    first = _known(entry.accepted or _NOTHING_KNOWN, figure)
     is_silent = entry.tokens is None and entry.cost is None and not entry.per_attempt
-    crashed = is_silent and entry.outcome == "failed"
-    return _Case(name, now, before, first, has_judge, crashed)
+    return _Case(name, now, before, first, is_silent and entry.outcome == "failed")
 
 
 def _known(spent: PerAttempt, figure: str) -> float | None:
@@ -148,8 +141,7 @@ def _assess(cases: Sequence[_Case], figure: str, limit: float, what: str, verdic
             text = f"{what} rose {_growth(rises, limit)}{since} ({allowed}), most in {names}"
             verdict.trips.append(Trip(figure, text))
             most = some([f"{r.name} {_step(r.before, r.now, figure)}" for r in grown], _MOST_NAMED)
-            totals = f"; {_TOTALS}" if any(case.has_judge for case in cases) else ""
-            verdict.notes.append(f"{what}: {_in_words(rises, figure)}; {most}{totals}")
+            verdict.notes.append(f"{what}: {_in_words(rises, figure)}; {most}")
             return
     verdict.notes.append(f"{what}: {_in_words(last, figure)} ({allowed})")
 

@@ -7,7 +7,11 @@ from pytest_agentsuite.gate.compare import is_quarantined, retirement
 from pytest_agentsuite.gate.tallies import tallied
 from pytest_agentsuite.records.result import Brief, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Run
-from pytest_agentsuite.records.spend import increase_limits
+from pytest_agentsuite.records.spend import (
+    has_more_than_answers,
+    increase_limits,
+    total_per_attempt,
+)
 
 _ACTIONS = {
     # The case in this run: what to do if the baseline holds (a pass, another outcome, nothing).
@@ -136,10 +140,10 @@ def _priced(new: Entry, gated: Entry | None, run: Run) -> Entry:
     A gated save keeps what was last accepted, so that many small rises cannot add up unseen.
     """
     if not increase_limits(run.policy):
-        new.per_attempt = None
+        new.per_attempt = new.per_attempt if has_more_than_answers(new) else None
     elif run.baseline and gated and gated.outcome == new.outcome and new.per_attempt:
-        accepted = gated.accepted or gated.per_attempt
-        new.accepted = None if accepted == new.per_attempt else accepted
+        accepted = gated.accepted or gated.per_attempt or total_per_attempt(gated)
+        new.accepted = accepted if accepted not in (new.per_attempt, (None, None)) else None
     return new
 
 

@@ -211,8 +211,8 @@ class Attempt:
     """Why it was not replayed to its end, although that was asked for."""
     if_live: tuple[int | None, float | None] | None = None
     """The tokens and the cost that it would have had, if any call was replayed."""
-    answer_usage: dict[str, int] | None = None
-    """The usage behind ``answer_cost``. None if it was not kept apart from ``usage``."""
+    answer_tokens: int | None = None
+    """The tokens behind ``answer_cost``."""
 
     @property
     def is_final(self) -> bool:
@@ -274,8 +274,8 @@ class Brief:
     """From 0 to 1, if any of its checks gives one."""
     per_attempt: PerAttempt | None = None
     """What the agent's answers spent, as if live. None if no attempt shows that."""
-    with_judge: PerAttempt | None = None
-    """The same with the judge, if that differs: a baseline may hold only such totals."""
+    judge_spent: bool = False
+    """So a baseline that holds only totals cannot be compared with ``per_attempt``."""
 
     @property
     def key(self) -> Key:

@@ -173,7 +173,6 @@ class Policy:
     confirm: Confirm = field(default_factory=Confirm)
     max_cost_increase: float | None = None
     max_tokens_increase: float | None = None
-    free_agents: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -59,6 +59,8 @@ class Meter:
     usage: dict[str, int] = field(default_factory=dict)
     known_cost: float | None = None
     unpriced: bool = False
+    uncounted: bool = False
+    """A model call gave no usage, so ``usage`` is too low."""
     estimated: bool = False
 
     def add(
@@ -87,12 +89,6 @@ class Meter:
         return max(parts, usage.get("total_tokens", 0))
 
 
-def add_answer_usage(attempt: Attempt, usage: Mapping[str, int] | None) -> None:
-    meter = Meter(attempt.answer_usage or {})
-    meter.add(usage, None)
-    attempt.answer_usage = meter.usage
-
-
 def note_replay(brief: Brief, attempts: Sequence[Attempt]) -> None:
     """Put in the brief what its attempts say of a replay."""
     live = sum(not attempt.replayed for attempt in attempts)
@@ -113,21 +109,23 @@ def increase_limits(policy: Policy) -> dict[str, float]:
 
 def note_per_attempt(brief: Brief, attempts: Sequence[Attempt]) -> None:
     """Put in the brief what an attempt spends. Replayed calls count as they were recorded."""
-    answers, totals = [], []
+    answers = []
     for attempt in attempts:
         if _shows_spend(attempt, brief.agent):
             total = Spend(*attempt.if_live or (Meter(attempt.usage or {}).tokens, attempt.cost))
-            usage = attempt.answer_usage
-            tokens = total.tokens if usage is None else Meter(usage).tokens
-            cost = attempt.answer_cost
+            own = Spend(attempt.answer_tokens, attempt.answer_cost)
             if not attempt.graded and total.cost is not None and attempt.turns:
-                cost = math.fsum(turn.cost or 0 for turn in attempt.turns)  # Up to its crash.
-            answers.append(Spend(tokens, cost))
-            totals.append(answers[-1] if attempt.retries else total)
+                # Up to its crash.
+                own = Spend(own.tokens, math.fsum(turn.cost or 0 for turn in attempt.turns))
+            answers.append(own)
+            brief.judge_spent |= not attempt.retries and _is_more(total, own)
     if answers:
         brief.per_attempt = _mean(answers)
-        if totals != answers and (mean := _mean(totals)) != brief.per_attempt:
-            brief.with_judge = mean
+
+
+def _is_more(total: Spend | PerAttempt, own: Spend | PerAttempt) -> bool:
+    pairs = zip(total, own, strict=True)
+    return any(round((whole or 0) - (part or 0), DIGITS) for whole, part in pairs)
 
 
 def _shows_spend(attempt: Attempt, agent: str) -> bool:
@@ -145,10 +143,16 @@ def _mean(spent: Sequence[Spend]) -> PerAttempt:
 
 
 def _divided(total: Spend, attempts: int) -> PerAttempt:
-    return PerAttempt(*(part and round(part / attempts, DIGITS) for part in total))
+    return PerAttempt(*(None if part is None else round(part / attempts, DIGITS) for part in total))
 
 
 def total_per_attempt(entry: Entry) -> PerAttempt:
     """With the judge and retries. Unknown if the entry does not say how many attempts it is for."""
     paid = entry.paid_attempts
     return _divided(Spend(entry.tokens, entry.cost), paid) if paid else PerAttempt(None, None)
+
+
+def has_more_than_answers(entry: Entry) -> bool:
+    """Whether its totals are not just its ``per_attempt``, as when the judge has spent too."""
+    own = entry.per_attempt
+    return bool(own and _is_more(total_per_attempt(entry), own))

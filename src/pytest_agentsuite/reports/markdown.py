@@ -38,7 +38,13 @@ def code(text: str, most: int = 200) -> str:
 def prose(text: str, most: int = 2000) -> str:
     """One of our sentences, with any unsafe word as code. Never put it at the start of a line."""
     words = shorten(visible(text), most).split(" ")
-    return " ".join(word if _PLAIN.fullmatch(word) else code(word) for word in words)
+    return " ".join(word if _PLAIN.fullmatch(word) else _as_code(word) for word in words)
+
+
+def _as_code(word: str) -> str:
+    """The punctuation after an option must not be copied with it."""
+    option = word.rstrip(",.;") if word.startswith("--") else word
+    return code(option) + word.removeprefix(option)
 
 
 def block(text: str, language: str = "text") -> str:

@@ -19,7 +19,7 @@ from pytest_agentsuite.errors import (
     Unverifiable,
 )
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
-from pytest_agentsuite.records.spend import add_answer_usage
+from pytest_agentsuite.records.spend import Meter, Spend
 from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.runner.budget import Ledger
@@ -248,6 +248,7 @@ class LiveAsker(BaseAsker):
             saved = watcher.taping.take_saved_seconds() if watcher and watcher.taping else 0
             duration = round(time.perf_counter() - began + saved, 6)
             usage, cost = self._spending.charge(caller, task)
+            cost = 0.0 if cost is None and caller.is_free else cost
 
         if saved and duration > self.timeout and not isinstance(failure, Unverifiable):
             failure = AgentFailure(f"timed out after {self.timeout:g} s")
@@ -260,8 +261,11 @@ class LiveAsker(BaseAsker):
         calls = [ToolCall(**copied(vars(call))) for call in broker.calls] if visible else None
         output, findings = copied(answer.output), copied(answer.findings)
         turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
-        self._add(turn, calls, findings, answer.confidence)
-        add_answer_usage(self.attempt, usage)
+        tokens = Meter(usage or {}).tokens
+        if tokens is None and not (caller.is_chat or (watcher and watcher.saw_a_call)):
+            # It says that it is free, or it crashed, and then the turns before it count.
+            tokens = 0 if cost == 0 or (failure and self.attempt.turns) else None
+        self._add(turn, calls, findings, answer.confidence, tokens)
         if isinstance(broker.fault, InfrastructureError):
             self.outage = broker.fault
         elif broker.fault:
@@ -296,15 +300,20 @@ class LiveAsker(BaseAsker):
         return seen
 
     def _add(
-        self, turn: Turn, calls: list[ToolCall] | None, findings: Any, confidence: float | None
+        self,
+        turn: Turn,
+        calls: list[ToolCall] | None,
+        findings: Any,
+        confidence: float | None,
+        tokens: int | None,
     ) -> None:
         """The attempt holds the last turn's answer, and the calls, time and cost of all turns."""
         attempt = self.attempt
         attempt.output, attempt.thinking = turn.output, turn.thinking
         attempt.findings, attempt.confidence = findings, confidence
         attempt.duration = round(attempt.duration + turn.duration, 6)
-        so_far = attempt.answer_cost if attempt.turns else 0
-        attempt.answer_cost = None if so_far is None or turn.cost is None else so_far + turn.cost
+        so_far = Spend(attempt.answer_tokens, attempt.answer_cost) if attempt.turns else Spend()
+        attempt.answer_tokens, attempt.answer_cost = so_far.plus(Spend(tokens, turn.cost))
         attempt.turns.append(turn)
         if calls is not None:
             attempt.tool_calls = attempt.tool_calls or []

@@ -73,7 +73,9 @@ class Caller:
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
         self._adapter = agent.adapter
         self._runs_apart = getattr(agent.adapter, "runs_apart", False)
-        self._is_chat = getattr(agent.adapter, "calls_a_model", False)
+        self.is_chat = getattr(agent.adapter, "calls_a_model", False)
+        price = agent.settings.price
+        self.is_free = bool(price and not (price.input or price.output))
         self._retries = suite.retries if agent.settings.retries is None else agent.settings.retries
         self._started = False
         self._halted: Unverifiable | None = None
@@ -98,7 +100,7 @@ class Caller:
 
     def refusal(self, spending: "Spending | None") -> str | None:
         """Why no live call may be made in this attempt, if that is so."""
-        if self.keys and self.keys.only and not self.agent.settings.watch and self._is_chat:
+        if self.keys and self.keys.only and not self.agent.settings.watch and self.is_chat:
             return _CHAT_UNWATCHED
         if self.agent.lacks:
             return no_key(self.agent.lacks)
@@ -196,7 +198,8 @@ class Caller:
 
     def spent(self, meter: Meter) -> tuple[dict[str, int] | None, float | None]:
         """Usage and cost. A configured price stands in where the agent gave no cost."""
-        usage, price = dict(meter.usage) or None, self.agent.settings.price
+        usage = None if meter.uncounted else dict(meter.usage) or None
+        price = self.agent.settings.price
         if price and usage and (meter.cost is None or meter.estimated):
             rates = {"input_tokens": price.input, "output_tokens": price.output}
             if all(name in usage for name, rate in rates.items() if rate):

@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 
 from pytest_agentsuite.records.result import Attempt, is_worse
-from pytest_agentsuite.records.spend import add_answer_usage
 
 
 def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
@@ -18,6 +17,8 @@ def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
             whole.outcome, whole.reason, whole.detail = part.outcome, part.reason, part.detail
     costs = [turn.cost for turn in whole.turns if turn.cost is not None]
     whole.answer_cost = math.fsum(costs) if costs and len(costs) == len(whole.turns) else None
+    tokens = [part.answer_tokens for part in parts if part.turns]
+    whole.answer_tokens = sum(filter(None, tokens)) if tokens and None not in tokens else None
     whole.replayed = all(part.replayed for part in parts)
     whole.miss = next(filter(None, (part.miss for part in parts)), whole.miss)
     # A known failure that was not played to its end brings all the tapes of its transcript.
@@ -32,7 +33,6 @@ def _append(whole: Attempt, part: Attempt) -> None:
     if part.turns:
         whole.output, whole.thinking = part.output, part.thinking
         whole.findings, whole.confidence = part.findings, part.confidence
-    add_answer_usage(whole, part.answer_usage)
     whole.duration = round(whole.duration + part.duration, 6)
     whole.checks += (
         dataclasses.replace(check, turn=check.turn and check.turn + turns) for check in part.checks

@@ -12,7 +12,7 @@ from pytest_agentsuite.gate.saving import Saved, entry_of
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Policy, Run, Verdict
-from pytest_agentsuite.records.spend import scaled, total_per_attempt
+from pytest_agentsuite.records.spend import has_more_than_answers, scaled
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.storage.baselines import Shelf, save_run
 from pytest_agentsuite.storage.runs import Answers
@@ -46,7 +46,7 @@ def as_run(baseline: Baseline, policy: Policy) -> tuple[Run, list[Brief]]:
             setups=tuple(setup._replace(replaced=False) for setup in entry.setups),
             score=entry.score,
             per_attempt=entry.per_attempt,
-            with_judge=None if entry.tokens is entry.cost is None else total_per_attempt(entry),
+            judge_spent=has_more_than_answers(entry),
         )
         for entry in (scaled(one, one.attempts or 1) for one in baseline.entries.values())
     ]

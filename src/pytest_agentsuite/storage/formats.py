@@ -83,8 +83,7 @@ def versions_data(versions: Versions) -> dict[str, Any]:
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
 _FROM_ATTEMPTS = ("tries", "failed_at", "setups", *_IF_SET)
-_PER_ATTEMPT = ("per_attempt", "with_judge")
-_OPTIONAL = ("mark", "score", *_PER_ATTEMPT, *_FROM_ATTEMPTS)
+_OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_FROM_ATTEMPTS)
 _BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in _OPTIONAL]
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
 _EVIDENCE = ("output", "tool_calls", "checks")
@@ -96,7 +95,9 @@ def encode_row(result: Result) -> str:
     row = stored(brief, *_BRIEF_KEYS)
     if brief.mark:
         row["mark"] = brief.mark
-    row |= figures(brief, *_PER_ATTEMPT)
+    if brief.judge_spent:
+        row["judge_spent"] = True
+    row |= figures(brief, "per_attempt")
     row |= stored(result, "input", "given") | {"output": None, "tool_calls": None, "checks": []}
     row["attempts"] = attempts = [attempt_data(attempt) for attempt in result.attempts]
     for attempt, data in zip(result.attempts, attempts, strict=True):
@@ -115,8 +116,8 @@ def attempt_data(attempt: Attempt) -> dict[str, Any]:
     for key in _IF_SET:
         if not data[key]:
             del data[key]
-    if attempt.answer_usage is None:
-        del data["answer_usage"]
+    if attempt.answer_tokens is None:
+        del data["answer_tokens"]
     if attempt.tapes:
         data["tapes"] = [tape_data(tape) for tape in attempt.tapes]
     if attempt.model_calls is None:
@@ -143,9 +144,9 @@ def tape_from(data: dict[str, Any]) -> Tape:
 def brief_from(row: dict[str, Any]) -> Brief:
     brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
     brief.mark, brief.score = row.get("mark"), row.get("score")
-    for key in _PER_ATTEMPT:
-        if key in row:
-            setattr(brief, key, PerAttempt(**row[key]))
+    brief.judge_spent = row.get("judge_spent", False)
+    if "per_attempt" in row:
+        brief.per_attempt = PerAttempt(**row["per_attempt"])
     if brief.passes < brief.tries:
         live = [one for one in row["attempts"] if not one.get("replayed")] or row["attempts"]
         brief.failed_at = tuple(n for n, one in enumerate(live, 1) if one["outcome"] != "passed")

@@ -29,7 +29,6 @@ from pytest_agentsuite.parsing.validation import (
     validate,
 )
 from pytest_agentsuite.records.run import Acceptance, Confirm, Policy
-from pytest_agentsuite.records.spend import increase_limits
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.system.git import top_of
 
@@ -123,15 +122,6 @@ def _no_percent_sign(value: Any) -> Any:
 Increase = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_no_percent_sign)]
 
 
-def _is_free(agent: dict[str, Any]) -> bool:
-    """Whether these keys say that an agent spends nothing. Others report a wrong ``price``."""
-    with contextlib.suppress(ValueError):
-        return "builtin" in agent or not any(
-            dict(Price.model_validate(agent.get("price"))).values()
-        )
-    return False
-
-
 class GateSettings(Model):
     allowed_regressions: NonNegativeInt = 0
     new_failures: Literal["allow", "fail"] = "allow"
@@ -180,15 +170,12 @@ class Settings(Model):
 
     @property
     def policy(self) -> Policy:
-        policy = Policy(
+        return Policy(
             **(dict(self.gate) if self.gate else {}),
             retired=self.retired,
             acceptance={name: Acceptance(**dict(a)) for name, a in self.acceptance.items()},
             confirm=Confirm(**dict(self.confirm or {})),
         )
-        if increase_limits(policy):
-            policy.free_agents = [name for name, keys in self.agents.items() if _is_free(keys)]
-        return policy
 
 
 @dataclass

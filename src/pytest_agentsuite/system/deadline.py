@@ -117,15 +117,18 @@ def within(seconds: float, function: Callable[[], T]) -> T:
         answers.put(None)
 
     with outer.on_stop(cancel) if outer else _NOTHING:
-        worker = start(lambda: scope.run(function), answers.put)
-        try:
+        worker = None
+        try:  # Ctrl-C may come as soon as the code has started.
+            worker = start(lambda: scope.run(function), answers.put)
             answer = answers.get(timeout=scope.remaining)
         except queue.Empty:
             answer = None
         except BaseException:
             scope.stop()
-            worker.abandon()
+            if worker:
+                worker.abandon()
             raise
+    assert worker
     # Code that holds the interpreter can keep us from waking on time. It still counts as late.
     if answer is None or scope.stopped or not scope.remaining:
         scope.stop()

@@ -234,6 +234,14 @@ def test_a_copy_of_the_sample_reply_is_no_verdict(root):
     assert (brief.outcome, "use a stronger model" in brief.reason) == ("error", True)
 
 
+def test_a_result_that_is_not_data_is_an_error(root):
+    call = look("a", [object()])
+    case = {"allowed_tools": ["look"], "expect": sees("tool_calls")}
+    result, asked = judged(root, case, lambda _: Reply("x", tool_calls=[call]))
+    assert (result.brief.outcome, asked) == ("error", [])
+    assert "have the tool return text or data" in result.brief.reason
+
+
 def loaded(root, value):
     return load(root, FILES | {"cases/a.yaml": f"id: a\ninput: x\nexpect:\n  judge: {value}"})
 
@@ -244,6 +252,8 @@ def loaded(root, value):
         ("{rubric: R, sees: [calls]}", "judge.sees must be 'tool_calls' or 'turns'"),
         ("{rubric: R, refrence: x}", 'did you mean "reference"'),
         ("{rubric: R, reference: ' '}", "judge.reference is empty"),
+        ("{rubric: R, reference: null}", "judge.reference is empty"),
+        ("{rubric: R, reference: }", "judge.reference is empty"),
         ("{rubric: R, min_score: 7}", "judge.min_score must be less than or equal to 1"),
         ("{reference: x}", 'key "rubric" is missing'),
         ("''", "is empty"),

@@ -109,3 +109,13 @@ def test_a_min_score_is_checked_at_collection(root, min_score, problems, warning
     suite = load(root, {"cases/a.yaml": case})
     assert (len(suite.problems), len(suite.warnings)) == (problems, warnings)
     assert all("min_score" in said for said in [*suite.problems, *suite.warnings])
+
+
+def test_a_failed_assert_scores_0_if_a_score_was_asked_for():
+    def check(seen):
+        raise AssertionError("no")
+
+    assert [evaluated({"call": check, **keys}).score for keys in ({"min_score": 1}, {})] == [
+        0,
+        None,
+    ]

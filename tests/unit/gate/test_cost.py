@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_agentsuite.gate.conflicts import joined
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.records.result import TESTS, Brief, PerAttempt
@@ -134,15 +135,12 @@ def test_a_test_is_free_only_if_it_asked_no_agent():
     assert not passes([was("a", 1, cost=1)], [now("a", None, per_attempt=None)])
 
 
-def test_a_free_agent_need_not_report_unless_it_did_before():
-    free = replace(TOKENS, free_agents=["bot"])
+def test_a_cost_of_0_says_nothing_of_the_tokens():
     counted = was("a", 0, per_attempt=PerAttempt(10, 0))
-    assert passes([was("a", None)], [now("a", None)], free)
-    assert passes([was("a", 0)], [now("a", 0)], TOKENS)
     assert passes([was("a", None)], [now("a", None, per_attempt=PerAttempt(0, None))], TOKENS)
-    assert not passes([was("a", 1)], [now("a", 1)], TOKENS)
-    assert not passes([counted], [now("a", 0)], free)
-    assert not passes([counted], [now("a", 0, per_attempt=PerAttempt(20, 0))], free)
+    assert not passes([was("a", 0)], [now("a", 0)], TOKENS)
+    assert not passes([counted], [now("a", 0)], TOKENS)
+    assert not passes([counted], [now("a", 0, per_attempt=PerAttempt(20, 0))], TOKENS)
 
 
 def test_an_unknown_figure_fails_with_the_remedy_for_its_side():
@@ -176,12 +174,9 @@ def test_a_first_save_warns_of_what_a_gate_will_not_know():
 
 def test_a_baseline_with_only_totals_is_compared_with_totals():
     old = was("a", None, per_attempt=None, attempts=10, spent_on=4, cost=8)
-    assert passes([old], [now("a", 1, with_judge=PerAttempt(None, 2))])
-    [_, text] = said([old], [now("a", 1, with_judge=PerAttempt(None, 3))])
-    assert text.endswith(
-        "$2.00 → $3.00; these figures include the judge, "
-        "as the baseline was saved without this limit"
-    )
+    assert passes([old], [now("a", 2)])
+    assert "unknown in the baseline" in said([old], [now("a", 1, judge_spent=True)])[0]
+    assert saved(old, now("a", 2.2)).accepted == PerAttempt(None, 2)
     for brief in (now("a", 3), now("a", None, per_attempt=None, tries=2, cost=6)):
         assert said([old], [brief])[1].endswith("a $2.00 → $3.00")
     failed = now("a", None, outcome="failed", per_attempt=None, cost=3)
@@ -215,9 +210,24 @@ def test_gated_saves_hold_a_case_to_its_last_figure_and_to_the_accepted_one():
     assert saved(replace(crept, outcome="failed"), now("a", 1.2)) == was("a", 1.2)
 
 
-def test_only_a_suite_with_a_limit_saves_the_figures_for_it():
-    entry = saved(was("a", 1), now("a", 1.1, score=0.5), Policy())
-    assert entry == was("a", None, per_attempt=None, score=0.5)
+def test_with_no_limit_the_figures_are_saved_only_if_the_totals_are_higher():
+    entry = saved(was("a", 1), now("a", 1.1, cost=1.1, score=0.5), Policy())
+    assert entry == was("a", None, per_attempt=None, cost=1.1, score=0.5)
+    assert saved(was("a", 1), now("a", 1.1, cost=2), Policy()) == was("a", 1.1, cost=2)
+
+
+def test_replayed_cases_are_still_held_to_what_was_accepted():
+    entries = [was(case, 1.7, accepted=PerAttempt(None, 1)) for case in "ab"]
+    briefs = [now(case, 1.7, replayed=True) for case in "ab"]
+    [trip, _] = said(entries, briefs, baseline=baseline_of([]).against)
+    assert "rose by 70% since it was last accepted" in trip
+
+
+def test_a_conflict_keeps_the_rise_that_one_side_has_accepted():
+    base, routine = was("a", 1), was("a", 1.01, accepted=PerAttempt(None, 1))
+    for sides in ((routine, was("a", 2)), (was("a", 2), routine)):
+        found = joined(*(baseline_of([entry]) for entry in (base, *sides)))
+        assert list(found.baseline.entries.values()) == [was("a", 2)]
 
 
 def test_a_gated_save_keeps_the_accepted_figure_of_each_limit_apart():

@@ -47,21 +47,21 @@ def test_a_count_that_is_missing_is_not_zero(root, usage, tokens):
 def per_attempt(*attempts, agent="bot"):
     brief = Brief("a", agent, "area", "passed")
     note_per_attempt(brief, attempts)
-    return brief.per_attempt, brief.with_judge
+    return brief.per_attempt, brief.judge_spent or None
 
 
 def answered(own, total=None, **more):
     """An attempt in which each token costs a dollar."""
     total = own if total is None else total
-    usage = {"usage": {"total_tokens": total}, "answer_usage": {"total_tokens": own}}
+    usage = {"usage": {"total_tokens": total}, "answer_tokens": own}
     return Attempt(1, 0, **{"graded": True, "cost": total, "answer_cost": own} | usage | more)
 
 
 def test_what_an_attempt_spends_leaves_out_the_judge_and_outages():
     assert per_attempt(answered(1), answered(3)) == ((2, 2), None)
-    assert per_attempt(answered(1, 5)) == ((1, 1), (5, 5))
+    assert per_attempt(answered(1, 5)) == ((1, 1), True)
     assert per_attempt(answered(1, 9, retries=2), answered(9, outcome="error")) == ((1, 1), None)
-    assert per_attempt(answered(2, 0, if_live=(2, 2), answer_usage=None)) == ((2, 2), None)
+    assert per_attempt(answered(2, 0, if_live=(2, 2))) == ((2, 2), None)
 
 
 def test_an_answer_with_no_figures_is_unknown_but_a_crash_is_left_out():
@@ -69,7 +69,7 @@ def test_an_answer_with_no_figures_is_unknown_but_a_crash_is_left_out():
     assert per_attempt(answered(1), silent) == ((None, None), None)
     assert per_attempt(answered(1), crash) == ((1, 1), None)
     assert per_attempt(crash) == per_attempt(silent, agent=TESTS) == (None, None)
-    assert per_attempt(answered(0, 5, answer_usage={}, answer_cost=None))[0] == (None, None)
+    assert per_attempt(answered(0, 5, answer_tokens=None, answer_cost=None))[0] == (None, None)
     turns = [Turn("", "", 0, cost=2), Turn("", None, 0)]
     late = answered(2, graded=False, outcome="failed", answer_cost=None, turns=turns)
     assert per_attempt(late) == ((2, 2), None)

@@ -245,6 +245,7 @@ class ChatAdapter:
         context_of(task).meter.add(usage, cost, estimate=estimate)
         if body.get("error"):
             raise self._provider.fault(as_text(body))
+        context_of(task).meter.uncounted |= usage is None
         if usage is None and cost is None:
             context_of(task).meter.unpriced = True  # Something was spent, and nobody knows what.
         try:
