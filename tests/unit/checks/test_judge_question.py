@@ -253,7 +253,7 @@ def loaded(root, value):
         ("{rubric: R, refrence: x}", 'did you mean "reference"'),
         ("{rubric: R, reference: ' '}", "judge.reference is empty"),
         ("{rubric: R, reference: null}", "judge.reference is empty"),
-        ("{rubric: R, reference: }", "judge.reference is empty"),
+        ("{rubric: R, reference: }", "judge.reference has no value"),
         ("{rubric: R, min_score: 7}", "judge.min_score must be less than or equal to 1"),
         ("{reference: x}", 'key "rubric" is missing'),
         ("''", "is empty"),
