@@ -13,12 +13,16 @@ from pytest_agentsuite.gate.compare import is_quarantined
 from pytest_agentsuite.gate.saving import entry_of
 from pytest_agentsuite.records.result import TESTS, Brief, PerAttempt
 from pytest_agentsuite.records.run import Against, Entry, Run, Trip, Verdict
-from pytest_agentsuite.records.spend import DIGITS, increase_limits, total_per_attempt
+from pytest_agentsuite.records.spend import (
+    DIGITS,
+    NOTHING_KNOWN,
+    increase_limits,
+    total_per_attempt,
+)
 from pytest_agentsuite.wording import count, some
 
 _MOST_NAMED = 3
 _ANSWERED = ("passed", "failed")
-_NOTHING_KNOWN = PerAttempt(None, None)
 _NAMES = {"cost": "the cost per attempt", "tokens": "the token count per attempt"}
 _TO_REPORT = {
     "cost": "have the agent report its cost, or its usage and give it a price",
@@ -86,9 +90,9 @@ def _cases(run: Run, figure: str, *, replays_it: bool) -> Iterator[tuple[str, _C
 def _case(name: str, entry: Entry, brief: Brief, figure: str, *, replayed: bool) -> _Case | None:
     """None if the case spends nothing, or if none of its attempts shows what it spends."""
     # The totals stand in, unless an unknown part of them may be the judge's.
-    was = entry.per_attempt or (_NOTHING_KNOWN if brief.judge_spent else total_per_attempt(entry))
+    was = entry.per_attempt or (NOTHING_KNOWN if brief.judge_spent else total_per_attempt(entry))
     spent = brief.per_attempt or total_per_attempt(entry_of(brief))
-    shows_nothing = not brief.per_attempt and spent == _NOTHING_KNOWN
+    shows_nothing = not brief.per_attempt and spent == NOTHING_KNOWN
     if shows_nothing and (brief.agent == TESTS or brief.outcome == "failed"):
         return None
     now, before = _known(spent, figure), _known(was, figure)
@@ -96,7 +100,7 @@ def _case(name: str, entry: Entry, brief: Brief, figure: str, *, replayed: bool)
         now = before  # That is the mean of the recording, of which one attempt was replayed.
     if now == 0 and not before:
         return None
-    first = _known(entry.accepted or _NOTHING_KNOWN, figure)
+    first = _known(entry.accepted or NOTHING_KNOWN, figure)
     is_silent = entry.tokens is None and entry.cost is None and not entry.per_attempt
     return _Case(name, now, before, first, is_silent and entry.outcome == "failed")
 

@@ -143,7 +143,7 @@ def _priced(new: Entry, gated: Entry | None, run: Run) -> Entry:
         new.per_attempt = new.per_attempt if has_more_than_answers(new) else None
     elif run.baseline and gated and gated.outcome == new.outcome and new.per_attempt:
         accepted = gated.accepted or gated.per_attempt or total_per_attempt(gated)
-        new.accepted = accepted if accepted not in (new.per_attempt, (None, None)) else None
+        new.accepted = accepted if accepted not in (new.per_attempt, NOTHING_KNOWN) else None
     return new
 
 

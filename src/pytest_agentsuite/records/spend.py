@@ -11,6 +11,7 @@ from pytest_agentsuite.records.run import Entry, Policy
 
 DIGITS = 9
 """The decimals that are kept of a cost, and of a mean."""
+NOTHING_KNOWN = PerAttempt(None, None)
 
 
 class Spend(NamedTuple):
@@ -109,18 +110,23 @@ def increase_limits(policy: Policy) -> dict[str, float]:
 
 def note_per_attempt(brief: Brief, attempts: Sequence[Attempt]) -> None:
     """Put in the brief what an attempt spends. Replayed calls count as they were recorded."""
+    showing = [attempt for attempt in attempts if _shows_spend(attempt, brief.agent)]
+    if not any(map(_has_figures, showing)):
+        brief.per_attempt = NOTHING_KNOWN if showing else None
+        return
     answers = []
-    for attempt in attempts:
-        if _shows_spend(attempt, brief.agent):
-            total = Spend(*attempt.if_live or (Meter(attempt.usage or {}).tokens, attempt.cost))
-            own = Spend(attempt.answer_tokens, attempt.answer_cost)
-            if not attempt.graded and total.cost is not None and attempt.turns:
-                # Up to its crash.
-                own = Spend(own.tokens, math.fsum(turn.cost or 0 for turn in attempt.turns))
-            answers.append(own)
-            brief.judge_spent |= not attempt.retries and _is_more(total, own)
-    if answers:
-        brief.per_attempt = _mean(answers)
+    for attempt in showing:
+        total = Spend(*attempt.if_live or (Meter(attempt.usage or {}).tokens, attempt.cost))
+        own = Spend(attempt.answer_tokens, attempt.answer_cost)
+        if not attempt.graded and total.cost is not None and attempt.turns:
+            own = Spend(own.tokens, math.fsum(t.cost or 0 for t in attempt.turns))  # To its crash.
+        answers.append(own)
+        brief.judge_spent |= not attempt.retries and _is_more(total, own)
+    brief.per_attempt = _mean(answers)
+
+
+def _has_figures(attempt: Attempt) -> bool:
+    return bool(attempt.usage or attempt.if_live or attempt.answer_cost is not None)
 
 
 def _is_more(total: Spend | PerAttempt, own: Spend | PerAttempt) -> bool:
@@ -132,7 +138,7 @@ def _shows_spend(attempt: Attempt, agent: str) -> bool:
     """False for an error, a crash that reported nothing, and a test that asked no agent."""
     if attempt.outcome not in ("passed", "failed"):
         return False
-    if attempt.usage or attempt.if_live or attempt.answer_cost is not None:
+    if _has_figures(attempt):
         return True
     asked = agent != TESTS or attempt.output is not None or attempt.tool_calls is not None
     return attempt.graded and asked
@@ -149,7 +155,7 @@ def _divided(total: Spend, attempts: int) -> PerAttempt:
 def total_per_attempt(entry: Entry) -> PerAttempt:
     """With the judge and retries. Unknown if the entry does not say how many attempts it is for."""
     paid = entry.paid_attempts
-    return _divided(Spend(entry.tokens, entry.cost), paid) if paid else PerAttempt(None, None)
+    return _divided(Spend(entry.tokens, entry.cost), paid) if paid else NOTHING_KNOWN
 
 
 def has_more_than_answers(entry: Entry) -> bool:
