@@ -8,6 +8,7 @@ from pytest_agentsuite.gate.tallies import tallied
 from pytest_agentsuite.records.result import Brief, Key, Outcome
 from pytest_agentsuite.records.run import Baseline, Delta, Entry, Run
 from pytest_agentsuite.records.spend import (
+    NOTHING_KNOWN,
     has_more_than_answers,
     increase_limits,
     total_per_attempt,

@@ -261,7 +261,7 @@ class LiveAsker(BaseAsker):
         calls = [ToolCall(**copied(vars(call))) for call in broker.calls] if visible else None
         output, findings = copied(answer.output), copied(answer.findings)
         turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
-        tokens = Meter(usage or {}).tokens
+        tokens = Meter(usage).tokens if usage else None
         if tokens is None and not (caller.is_chat or (watcher and watcher.saw_a_call)):
             # It says that it is free, or it crashed, and then the turns before it count.
             tokens = 0 if cost == 0 or (failure and self.attempt.turns) else None
