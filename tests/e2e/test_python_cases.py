@@ -172,6 +172,42 @@ def test_each_attempt_has_its_own_seed_and_fixtures(any_suite):
     assert (ran.ret, row["passes"], len({a["seed"] for a in row["attempts"]})) == (0, 4, 4)
 
 
+def test_a_test_without_the_fixture_keeps_its_fixtures_and_a_save_does_not_repeat_it(suite):
+    suite.configure()
+    suite.cases("old")
+    suite.save()
+    module(
+        suite,
+        """
+        import unittest
+
+        @pytest.fixture
+        def basket(): return []
+
+        @case("shares")
+        @pytest.mark.agentsuite_flaky
+        def test_shares(basket):
+            basket.append(1)
+            assert len(basket) == 2
+
+        @case("once")
+        def test_once(tmp_path): (tmp_path / "a").mkdir()
+
+        class Repeated(unittest.IsolatedAsyncioTestCase):
+            @pytest.fixture(autouse=True)
+            def given(self, agentsuite, tmp_path): self.suite, self.folder = agentsuite, tmp_path
+
+            @case("repeated")
+            async def test_repeated(self):
+                (self.folder / "a").mkdir()
+                (await self.suite.arun("bot", "q")).expect(equals="right")
+        """,
+    )
+    rows = suite.save("--baseline=main", "--agentsuite-confirm", "-k", "not old").rows
+    tallies = {name: (row["passes"], len(row["attempts"])) for name, row in rows.items()}
+    assert tallies == {"shares": (1, 2), "once": (1, 1), "repeated": (16, 16)}
+
+
 @pytest.mark.parametrize("when", ["setup", "teardown"])
 def test_a_fixture_that_breaks_between_attempts_is_an_error(suite, when):
     suite.configure()
@@ -186,10 +222,10 @@ def test_a_fixture_that_breaks_between_attempts_is_an_error(suite, when):
             assert ({when!r}, calls["n"]) != ("teardown", 1), "broke"
 
         @case("a")
-        def test_a(brittle): pass
+        def test_a(agentsuite, brittle): pass
 
         @case("b")
-        def test_b(brittle): pass
+        def test_b(agentsuite, brittle): pass
         """,
     )
     ran = suite.run("--agentsuite-trials=3", "--save-baseline=main")
@@ -518,12 +554,12 @@ def test_a_fixture_can_read_each_attempts_report_as_pytests_manual_shows(suite):
         suite,
         """
         @case("a")
-        def test_a(soft):
+        def test_a(agentsuite, soft):
             calls["a"] += 1
             assert calls["a"] != 2
 
         @case("b")
-        def test_b(soft):
+        def test_b(agentsuite, soft):
             calls["b"] += 1
             soft += ["wrong"] * (calls["b"] == 1)
         """,

@@ -108,7 +108,9 @@ class Planner:
         flaky_attempts: int = 0,
         critical: bool = False,
         excused: bool = False,
+        shares_state: bool = False,
     ) -> Plan:
+        """A case whose attempts share state may not bear repeating, so a save does not try."""
         entry = self._entries.get(key)
         before = entry if entry and entry.outcome == "passed" else None
         # Reruns are wasted on a case that cannot trip the gate.
@@ -117,7 +119,7 @@ class Planner:
         plan = Plan(planned_trials(self._trials), flaky_attempts, critical, before, bars)
         if self._trials == "auto" and not (known and _is_known(known)):
             return replace(plan, learns="always")
-        if self._tests_new_passes and not known:
+        if self._tests_new_passes and not known and not shares_state:
             return replace(plan, learns="if it passes", learns_until=self._most_for_a_new_pass)
         return plan
 

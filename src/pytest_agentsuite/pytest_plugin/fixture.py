@@ -70,7 +70,7 @@ class AgentSuite:
             raise Stopped("its result is from before the interruption")
         self._suite, self._path = request.config.stash[SUITE], item.path
         self._blank, self._script = item.stash[BLANK], item.stash[BODY].script
-        self._take = self._script.take
+        self._take, self._script.has_fixture = self._script.take, True
         request.addfinalizer(self._take.abandon)
 
     def __repr__(self) -> str:

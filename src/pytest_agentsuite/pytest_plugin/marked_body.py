@@ -1,4 +1,4 @@
-"""Running a marked test's body as often as its plan asks, each time with fresh pytest fixtures."""
+"""Running a marked test's body as often as its plan asks."""
 
 import copy
 import traceback
@@ -42,8 +42,16 @@ class Body:
         self._reports: list[pytest.TestReport] = []
 
     def run(self, marks: Marks, runtest: Callable[[], None]) -> tuple[Result, BaseException | None]:
+        instance = getattr(self._item, "instance", None)
+        # unittest runs an instance only once, and IsolatedAsyncioTestCase relies on that. A new
+        # one would lack what pytest fixtures have set, so this one is put back as it was.
+        fresh = dict(vars(instance)) if hasattr(instance, "doCleanups") else None
+
         def once() -> Ending:
             self._timeouts.restart(self._item)
+            if fresh is not None and not self.script.has_fixture:
+                vars(instance).clear()
+                vars(instance).update(fresh)
             try:
                 self._last = self._set_up() or self._call(runtest)
                 return self._last
@@ -56,10 +64,13 @@ class Body:
             self._timeouts.restart(self._item)
 
     def _set_up(self) -> Ending | None:
-        """Renew the function-scoped fixtures. Gives an ending only if that fails."""
+        """Renew the function-scoped fixtures. Gives an ending only if that fails.
+
+        A test without our fixture keeps its own, as the first release has promised.
+        """
         item, when = self._item, "setup"
         try:
-            if self._last:
+            if self._last and self.script.has_fixture:
                 when = "teardown"
                 self._tell_own_hooks(self._last.error)
                 compat.tear_down(item)

@@ -73,13 +73,14 @@ class Runner:
 
         return Replay(self._baseline, key, only=not self.may_go_live)
 
-    def plan(self, blank: Brief, marks: Marks) -> Plan:
+    def plan(self, blank: Brief, marks: Marks, *, shares_state: bool = False) -> Plan:
         return self._planner.plan(
             blank.key,
             blank.definition,
             flaky_attempts=marks.flaky_attempts,
             critical=marks.critical,
             excused=bool(marks.excuse),
+            shares_state=shares_state,
         )
 
     def seed(self, case: str, attempt: int) -> int:

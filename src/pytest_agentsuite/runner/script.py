@@ -183,6 +183,8 @@ class Script:
     def __init__(self, runner: "Runner", blank: Brief) -> None:
         self.secrets: set[str] = set()
         """Those that its conversations have planted."""
+        self.has_fixture = False
+        """It uses the pytest fixture ``agentsuite``, and so each attempt starts afresh."""
         self.absent_env: str | None = None
         """The variable whose absence has skipped it."""
         self._runner, self._blank = runner, blank
@@ -207,7 +209,7 @@ class Script:
     def run(self, marks: Marks, body: Callable[[], Ending]) -> tuple[Result, BaseException | None]:
         """The result, and what to raise if it is not a pass. A skip is raised at once."""
         runner, result = self._runner, Result(dataclasses.replace(self._blank))
-        plan = runner.plan(self._blank, marks)
+        plan = runner.plan(self._blank, marks, shares_state=not self.has_fixture)
         sample(result, plan, lambda number: self._attempt(number, body), live=runner.may_go_live)
         assert result.shown
         result.input, result.given = self._asked[result.shown.number]

@@ -225,3 +225,9 @@ def test_impossible_settings_are_refused(kind, key, value):
 def test_the_first_tries_of_a_result():
     now = played(Plan(trials=5), "+--+-")
     assert [now.first(n) for n in (1, 2, 4, 9)] == [Tally(1, 1), (1, 2), (2, 4), (2, 5)]
+
+
+@pytest.mark.parametrize(("shares_state", "end"), [(False, "passed 16/16"), (True, "passed 1/1")])
+def test_a_save_repeats_a_new_pass_unless_its_attempts_share_state(shares_state, end):
+    planner = Planner(None, Policy(), 1, confirm=True, saving=True)
+    assert play(planner.plan(KEY, "d", shares_state=shares_state), "+") == end

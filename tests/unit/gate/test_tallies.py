@@ -92,7 +92,6 @@ def saved(before, script, trials=1, *, is_gated=True, **fields):
         (edited(old("1/1")), "+", PLAIN, "passed 1/1"),
         (edited(old("0/3")), "-", PLAIN, "failed 0/1"),
         (edited(old("16/16")), "+", PLAIN | {"is_gated": False}, "passed 1/1"),
-        (old("0/3", agent=TESTS), "+++-", {}, "passed 12/19"),
         (old("0/3"), "+++-", {}, "passed 12/19"),
         (edited(old("0/3")), "+++-", {}, "passed 12/16"),
         (old("0/3"), "+++-", PLAIN | {"trials": 4}, "passed 3/4"),
