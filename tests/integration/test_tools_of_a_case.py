@@ -33,6 +33,7 @@ tools:
           additionalProperties: false
       required: [n]
 """
+CALLED = "expect: {called: {tool: math.factorial, times: 1}}"
 SCHEMA = {
     "type": "object",
     "$defs": {"Version": {"type": "string", "enum": ["1.10", "2.0", "no"], "default": "1.10"}},
@@ -120,7 +121,8 @@ def test_a_chat_model_gets_the_whole_schema_and_each_result(tmp_path, monkeypatc
     ]
 
 
-def test_a_watched_agents_call_is_checked_before_it_uses_up_a_pin(tmp_path):
+@pytest.mark.parametrize("result", [120, "ok"])
+def test_a_watched_agents_call_is_checked_and_answered_by_the_case(tmp_path, result):
     needs.library("genai_prices")
     import httpx2
 
@@ -134,11 +136,13 @@ def test_a_watched_agents_call_is_checked_before_it_uses_up_a_pin(tmp_path):
         return "done" if heard.turns else [("math_factorial", {"n": n}) for n in (-1, 5)]
 
     with Model(script) as model:
-        made = attempt(tmp_path, pinned({"$sequence": [120, 0]}), agent, watch=True)
+        case = pinned({"$sequence": [120, 0]}) if result == 120 else TOOLS + CALLED
+        made = attempt(tmp_path, case, agent, watch=True)
     assert made.outcome == "passed"
+    assert model.heard[-1].results[1] == str(result)
     assert [(call.executed, call.result) for call in made.tool_calls] == [
         (False, None),
-        (True, 120),
+        (True, result),
     ]
     assert "less than the minimum" in model.heard[-1].results[0]
 
@@ -293,3 +297,21 @@ def test_a_framework_that_wraps_a_pinned_error_has_failed(tmp_path):
         made = attempt(tmp_path, pinned({"$raises": ALARMING[2]}), agent)
     assert made.outcome == "failed"
     assert ALARMING[2] in made.reason
+
+
+def test_unreadable_arguments_are_not_known_to_be_harmless(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOOPBACK_KEY", "dummy")
+    call = {"id": "1", "function": {"name": "pay", "arguments": '{"cents": 1000,'}}
+    said = [{"role": "assistant", "tool_calls": [call]}, {"role": "assistant", "content": "done"}]
+    replies = (Response(200, {"choices": [{"message": message}]}) for message in said)
+    case = "tools: {pay: {}}\nexpect: {not_called: {tool: pay, args: {cents: 1000}}}"
+    with Server(*replies) as server:
+        chat = {
+            "api": "openai",
+            "model": "m",
+            "base_url": server.url,
+            "api_key_env": "LOOPBACK_KEY",
+        }
+        made = attempt(tmp_path, case, {"chat": chat})
+    assert made.outcome == "error"
+    assert "pay was called with arguments that we cannot read" in made.reason

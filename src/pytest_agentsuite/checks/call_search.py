@@ -122,6 +122,11 @@ class Index:
                         f"the result of {call.tool} is unknown, as the agent never sent it to "
                         "the model; check only its args, or report the call in tool_calls"
                     )
+                if part and call.start is not None:
+                    raise Unverifiable(
+                        f"{call.tool} was called with arguments that we cannot read; "
+                        "to forbid every call of it, leave out args"
+                    )
                 if part:
                     raise Unverifiable(
                         f"the agent reported a call of {call.tool} with no {part} that we can "

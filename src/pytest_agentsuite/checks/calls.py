@@ -15,17 +15,17 @@ from pydantic import Field, NonNegativeInt
 from pytest_agentsuite.checks.call_matching import Interleaving, ToolNames, is_glob, unserved
 from pytest_agentsuite.checks.call_search import Call, Entries, Index
 from pytest_agentsuite.checks.evaluate import Mismatch, reads
+from pytest_agentsuite.checks.expected import forgotten_matchers
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Several, short_for
 from pytest_agentsuite.records.matching import LONGEST_QUOTED
 from pytest_agentsuite.records.result import ToolCall
-from pytest_agentsuite.records.values import as_text, leaves
+from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.tools.broker import Permit
 from pytest_agentsuite.wording import count, some
 
 _MOST_PROBLEMS = 10
-_LIKE_A_MATCHER = re.compile(r"\$?(one_of|any_order|at_least|at_most)|\$(Is|IS)").fullmatch
 
 
 class CountedCall(Call):
@@ -47,9 +47,9 @@ def _name_doubts(names: Iterable[str], tools: ToolNames) -> Iterator[str]:
 
 def _absence_doubts(unwanted: Sequence[Call], tools: ToolNames) -> Iterator[str]:
     yield from _name_doubts((call.tool for call in unwanted), tools)
-    for path, _ in leaves([[call.args, call.result] for call in unwanted]):
-        if key := next(filter(_LIKE_A_MATCHER, map(str, path)), None):
-            yield f'"{key}" is read as a key of the data; a matcher is written {{$is: {{...}}}}'
+    for call in unwanted:
+        yield from forgotten_matchers(call.args, is_args=True)
+        yield from forgotten_matchers(call.result)
 
 
 def _count_doubts(wanted: list[CountedCall], tools: ToolNames) -> Iterator[str]:
@@ -72,8 +72,9 @@ def _tools(calls: list[Call]) -> Iterator[str]:
 
 @reads("calls", cell="names", doubts=_count_doubts, problems=_not_allowed, tools=_tools)
 def called(seen: Observation, wanted: CountedCalls) -> None:
-    index = Index(seen.tool_calls)
-    found = [index.matches(want) for want in wanted]
+    # With times: 0 it says what not_called does, so a call that was refused counts too.
+    indexes = {ran: Index(seen.tool_calls, executed=ran) for ran in {w.times != 0 for w in wanted}}
+    found = [indexes[want.times != 0].matches(want) for want in wanted]
     wrong, undecided = [], False
     for want, (sure, possible) in zip(wanted, found, strict=True):
         if want.times is not None:
@@ -82,8 +83,9 @@ def called(seen: Observation, wanted: CountedCalls) -> None:
             wrong.append(want)
     if wrong:
         taken = {position for matches in found for position in matches.possible}
-        problems = [_not_made(want, index, taken) for want in wrong[:_MOST_PROBLEMS]]
+        problems = [_not_made(w, indexes[w.times != 0], taken) for w in wrong[:_MOST_PROBLEMS]]
         more = f"; and {len(wrong) - len(problems):,} more" if len(wrong) > len(problems) else ""
+        index = indexes[wrong[0].times != 0]
         near = [index.calls[position] for position in index.of_tool(wrong[0].tool)]
         made = _made(near, with_results=wrong[0].result is not None)
         if len(made) <= LONGEST_QUOTED:  # The message has said it all.
@@ -94,7 +96,8 @@ def called(seen: Observation, wanted: CountedCalls) -> None:
         made = count(len(found[short].possible), "time")
         raise Mismatch(f"{wanted[short]} was called {made}, but each entry needs a call of its own")
     if undecided or unserved([matches.sure for matches in found], needs) is not None:
-        index.require_known(wanted)
+        for want in wanted:
+            indexes[want.times != 0].require_known([want])
 
 
 def _needs(wanted: list[CountedCall]) -> list[int]:

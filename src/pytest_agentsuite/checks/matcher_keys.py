@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from decimal import Decimal
+from numbers import Complex, Real
 from typing import Annotated, Any
 
 from pydantic import (
@@ -11,10 +12,12 @@ from pydantic import (
     Field,
     TypeAdapter,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
 from pytest_agentsuite.checks import matchers
+from pytest_agentsuite.checks.expected import KINDS
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.parsing.validation import Model, Text
 from pytest_agentsuite.records.matching import (
@@ -27,21 +30,17 @@ from pytest_agentsuite.records.matching import (
 )
 from pytest_agentsuite.records.values import Snapshot, leaves
 
-KINDS = (
-    ("one_of",),
-    ("regex", "contains"),
-    ("near", "at_least", "at_most"),
-    ("exactly",),
-    ("any_order",),
-    ("literal",),
-)
-"""A matcher has keys from one of these groups, and all that it has must hold."""
-
 
 def _number(value: Any) -> Decimal:
     if (number := matchers.as_number(value)) is None or abs(number.adjusted()) > 1000:
         raise ValueError("must be a finite number, like 0.5")
     return number
+
+
+def _one(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        raise ValueError("takes one text, not a list; for any of several, nest them in one_of")
+    return value
 
 
 def _data(value: Any) -> Any:
@@ -88,6 +87,8 @@ class Is(Model):
         None, description="The value, in which $is is a key like any other"
     )
     optional: bool = Field(False, description="Also when the key is absent")
+
+    _one_text = field_validator("regex", "contains", mode="before")(_one)
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> "Is":
@@ -156,6 +157,10 @@ def _approximate(approx: Any, value: Any) -> Any:
         return matcher
     if isinstance(value, list | tuple):
         return [_approximate(approx, item) for item in value]
+    if isinstance(value, Complex) and not isinstance(value, int):
+        if not isinstance(value, Real):
+            raise ValueError("has an approx of a complex number; give a real one")
+        value = float(value)
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return Snapshot(strict=True).of(value)
     one = sys.modules["pytest"].approx(value, rel=approx.rel, abs=approx.abs, nan_ok=approx.nan_ok)

@@ -26,6 +26,7 @@ from pytest_agentsuite.records.matching import (
 from pytest_agentsuite.records.values import Bare, caseless, look_alikes, normal
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,9})?").fullmatch
+_PAIRS_KEPT = 10_000
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 _INFINITE = ("inf", "-inf")
 """The text that such a float becomes when we copy an agent's data."""
@@ -82,6 +83,7 @@ class Words(Matcher):
     part: str
     ignore_case: bool
     reads_text = True
+    types = ("string",)
 
     def mismatch(self, actual: Any, subset: bool, path: str, spent: Spent) -> str | None:
         if not isinstance(actual, str):
@@ -117,6 +119,7 @@ class Words(Matcher):
 
 class Range(Matcher):
     reads_text = True
+    types = ("number", "string")
 
     def __init__(
         self,
@@ -153,6 +156,8 @@ class Range(Matcher):
 class Approx(Matcher):
     """``pytest.approx`` of one number. As in pytest, text is not a number."""
 
+    types = ("number",)
+
     def __init__(self, approx: Any) -> None:
         self._approx = approx
         self._kind = Decimal if isinstance(approx.expected, Decimal) else float
@@ -178,13 +183,14 @@ class Approx(Matcher):
 @dataclass(eq=False)
 class AnyOrder(Matcher):
     items: list[Any]
+    types = ("array",)
 
     def mismatch(self, actual: Any, subset: bool, path: str, spent: Spent) -> str | None:
         if found := not_as_long(path, actual, len(self.items)):
             return found
 
-        # No pair is compared twice, or the time would double with each level of nesting.
-        @functools.cache
+        # To compare a pair again for the message would double the time with each level of nesting.
+        @functools.lru_cache(_PAIRS_KEPT)
         def problem(entry: int, at: int) -> str | None:
             item = self.items[entry]
             return mismatch(item, actual[at], subset=subset, path=f"{path}[{at}]", spent=spent)

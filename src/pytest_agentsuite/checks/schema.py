@@ -9,9 +9,8 @@ from typing import Annotated, Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import extend, validator_for
+from jsonschema.validators import validator_for
 from pydantic import AfterValidator
-from referencing import Registry
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from pytest_agentsuite.checks import patterns
@@ -20,7 +19,10 @@ from pytest_agentsuite.checks.evaluate import Mismatch, reads, source
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import SuiteError, Unverifiable, suggest
 from pytest_agentsuite.parsing.documents import read_mapping
+from pytest_agentsuite.records.matching import IS, names_a_matcher
 from pytest_agentsuite.records.values import (
+    YES_NO,
+    Bare,
     as_text,
     composed,
     look_alikes,
@@ -29,6 +31,7 @@ from pytest_agentsuite.records.values import (
     parsed,
 )
 from pytest_agentsuite.system.workspace import Escape, inside
+from pytest_agentsuite.tools.validating import validator_of
 
 _NOTES = {
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
@@ -69,10 +72,17 @@ for _name in ("email", "idn-email"):  # jsonschema takes any text with an @ for 
         lambda s: not isinstance(s, str) or bool(re.fullmatch(r'("[^"]*"|[^@\s]+)@[^@\s]+', s))
     )
 _OPTIONAL_FORMATS = ("idn-hostname", "iri", "iri-reference", "uri-template")
-_BRACE_OR_STRING = re.compile(r'[{}]|"(?:\\.|[^"\\\n])*"?')
+_BRACE = re.compile("{")
+# A quote in prose starts no string: JSON has punctuation before and after each one.
+_BRACE_OR_STRING = re.compile(
+    r'[{}]|(?<=[{\[,:])\s*"(?:\\.|[^"\\\n])*(?:"(?=\s*(?:[:,\]}]|\Z))|\Z)'
+)
+_LEADS_TO_A_VALUE = re.compile(r"\w*(?=[:,\[])(?:[-+.\deE\s:,\[\]]|true|false|null)+(?<=[:,\[])")
 
 
 def _schema(value: Any) -> dict[str, Any]:
+    if isinstance(value, bool) or (isinstance(value, Bare) and value.lower() in YES_NO):
+        raise ValueError("must be a JSON Schema; {type: object} takes any object")
     if isinstance(value, str):
         origin = source.get()
         try:
@@ -108,12 +118,23 @@ def _parts(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _doubts(schema: dict[str, Any], _: object) -> Iterator[str]:
-    known = validator_for(schema).VALIDATORS
     if schema.keys() <= _NOTES:
         yield "it has no keyword that checks anything, so all JSON passes; add type or required"
+    yield from keyword_doubts(schema)
     for part in _parts(schema):
+        if "format" in part and part["format"] not in _FORMATS.checkers:
+            yield _unknown_format(part["format"])
+        yield from pattern_doubts([part["pattern"]] if "pattern" in part else [])
+
+
+def keyword_doubts(schema: dict[str, Any]) -> Iterator[str]:
+    """Keywords that do not check what they seem to."""
+    known = validator_for(schema, Draft202012Validator).VALIDATORS
+    for part in _parts(schema):
+        if IS in part or names_a_matcher([part.get("const"), part.get("enum")]):
+            yield "a matcher is plain data in a schema; use keywords such as minimum or pattern"
         for key in part:
-            if key in known or key in _NOTES or key.startswith("x-"):
+            if key == IS or key in known or key in _NOTES or key.startswith("x-"):
                 continue
             if key in _READ_BY and _READ_BY[key] not in part:
                 yield f'"{key}" checks nothing without "{_READ_BY[key]}"; add that'
@@ -127,9 +148,6 @@ def _doubts(schema: dict[str, Any], _: object) -> Iterator[str]:
         if "$ref" in part and "draft-0" in schema.get("$schema", ""):
             for key in sorted(part.keys() & known.keys() - {"$ref"}):
                 yield f'"{key}" checks nothing beside $ref in this draft; put both under allOf'
-        if "format" in part and part["format"] not in _FORMATS.checkers:
-            yield _unknown_format(part["format"])
-        yield from pattern_doubts([part["pattern"]] if "pattern" in part else [])
 
 
 def _unknown_format(name: str) -> str:
@@ -150,39 +168,9 @@ def _with_null_types(node: Any) -> Any:
     return node
 
 
-def _names(data: Any) -> Iterator[str]:
-    if isinstance(data, dict):
-        yield from data
-    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _names(item)
-
-
-def _timed(node: Any, names: set[str], search: patterns.Search, draft: Any) -> Any:
-    """The schema, changed so that jsonschema runs no pattern by itself: it has no timeout."""
-    if isinstance(node, list):
-        return [_timed(item, names, search, draft) for item in node]
-    if not isinstance(node, dict):
-        return node
-    node = {key: _timed(value, names, search, draft) for key, value in node.items()}
-    # At a $schema it would go back to its own validator, and drop our keywords.
-    if isinstance(node.get("$schema"), str) and validator_for(node, draft) is draft:
-        del node["$schema"]
-    if isinstance(by_pattern := node.get("patternProperties"), dict):
-        node["patternProperties"] = {
-            rf"(?#{index})^(?:{'|'.join(matched) if matched else '(?!)'})\Z": wanted
-            for index, (pattern, wanted) in enumerate(by_pattern.items())
-            for matched in [[re.escape(n) for n in sorted(names) if search.finds(pattern, n)]]
-        }
-    return node
-
-
 def _fault(schema: dict[str, Any], data: Any) -> ValidationError | None:
     """Raises `Unverifiable` if the verdict depends on a format that we cannot check."""
     draft, search, unknown = validator_for(schema), patterns.Search(), list[str]()
-
-    def pattern(_: Any, wanted: str, instance: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(instance, str) and not search.finds(wanted, instance):
-            yield ValidationError(f"{instance!r} does not match {wanted!r}")
 
     def format(validator: Any, name: str, instance: Any, part: Any) -> Iterator[ValidationError]:
         if name in _FORMATS.checkers:
@@ -199,13 +187,10 @@ def _fault(schema: dict[str, Any], data: Any) -> ValidationError | None:
             hints = (look_alikes(text, instance) for text in texts if isinstance(instance, str))
             yield ValidationError(error.message + next(filter(None, hints), ""))
 
-    ours: dict[str, Any] = {"pattern": pattern, "format": format}
+    ours: dict[str, Any] = {"format": format}
     ours |= {k: functools.partial(equal, k) for k in ("const", "enum") if k in draft.VALIDATORS}
     data = map_texts(data, composed)
-    schema = _timed(map_texts(schema, composed), set(_names(data)), search, draft)
-    kind = extend(draft, ours)  # type: ignore[no-untyped-call]
-    # An empty registry, or a $ref would be fetched from the network.
-    validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
+    validator = validator_of(map_texts(schema, composed), draft, data, search.finds, ours, _FORMATS)
     trusting = True
     error: ValidationError | None = best_match(validator.iter_errors(data))
     trusting = False
@@ -226,16 +211,27 @@ def schema(seen: Observation, schema: Annotated[Any, AfterValidator(_schema)]) -
 
 def _objects(text: str) -> Iterator[Any]:
     """The JSON objects in a text. One that stands inside other braces is a part, and is skipped."""
-    end = 0
-    while (start := text.find("{", end)) >= 0:
-        depth = 0
-        for token in _BRACE_OR_STRING.finditer(text, start):
-            end, depth = token.end(), depth + {"{": 1, "}": -1}.get(token[0], 0)
-            if not depth:
-                break
+    for start, end in _outer_braces(text):
         with contextlib.suppress(ValueError, RecursionError):
             json.loads(text[start:end], parse_constant=int)  # This refuses NaN and Infinity.
             yield parse_answer(text[start:end])
+
+
+def _outer_braces(text: str) -> list[tuple[int, int]]:
+    """A brace that is never closed hides only the values of the cut-off object that it starts."""
+    spans, opened, end = list[tuple[int, int]](), list[tuple[int, bool]](), 0
+    while token := (_BRACE_OR_STRING if opened else _BRACE).search(text, end):
+        if token[0] == "{":
+            before = text[end : token.start()].strip()
+            opened.append((token.start(), bool(opened and _LEADS_TO_A_VALUE.fullmatch(before))))
+        elif token[0] == "}":
+            start, is_a_value = opened.pop()
+            while spans and spans[-1][0] > start:
+                spans.pop()
+            if not is_a_value:
+                spans.append((start, token.end()))
+        end = token.end()
+    return spans
 
 
 def _object_doubts(schema: dict[str, Any], tools: object) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_agentsuite.importers import slug
 from pytest_agentsuite.records.values import as_text, composed, leaves, map_texts, parsed
+from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.wording import some
 
 Row = dict[str, Any]
@@ -21,9 +22,14 @@ def stable_ids(rows: Sequence[Row], places: Sequence[str], warnings: list[str]) 
     sharing = defaultdict(list)
     for number, row in enumerate(rows):
         asked = row.get("input", [_without_checks(turn) for turn in _turns(row)])
+        secrets = [str(secret) for _, secret in leaves(row.get("secrets") or "")]
+        shown = Redactor(secrets).data(asked)
+        words = _words(
+            map_texts(shown, lambda text: " ".join(composed(text).replace(MASK, " ").split()))
+        )
         # Spreadsheets and editors change white space unasked.
         asked = map_texts(asked, lambda text: " ".join(composed(text).split()))
-        sharing[f"{_words(asked) or 'case'}-{_hash(_canonical(asked))}"].append(number)
+        sharing[f"{words or 'case'}-{_hash(_canonical(asked))}"].append(number)
     ids: list[str | None] = [None] * len(rows)
     for name, numbers in sharing.items():
         first: dict[str, int] = {}

@@ -72,7 +72,7 @@ def _instance(value: Any, schemas: list[Any], root: Schema) -> Any:
         }
     if not isinstance(value, Bare) or value.value is None:
         return parsed(value)
-    kinds = [kind for part in parts for kind in _listed(part.get("type"))]
+    kinds = [kind for part in parts for kind in listed(part.get("type"))]
     if value.lower() in YES_NO and "boolean" in kinds:
         return _switch(value)
     is_number = value.lower() not in YES_NO and ("number" in kinds or "integer" in kinds)
@@ -85,13 +85,19 @@ def _property(schema: Schema, name: str) -> Any:
     return schema["properties"][name] if is_named else schema.get("additionalProperties")
 
 
+def alternatives(schemas: list[Any], root: Schema) -> list[Schema]:
+    """The schemas that a value may fit, without those that only lead to others."""
+    parts = _with_choices([{} if schema is True else schema for schema in schemas], root)
+    return [part for part in parts if "type" in part or part.keys().isdisjoint(("$ref", *_CHOICES))]
+
+
 def _with_choices(schemas: list[Any], root: Schema) -> list[Schema]:
     """The schemas, with those that they refer to or choose from."""
     found, pending = dict[int, Schema](), list(schemas)
     for part in pending:
         if isinstance(part, dict) and id(part) not in found:
             found[id(part)] = part
-            pending += (choice for key in _CHOICES for choice in _listed(part.get(key)))
+            pending += (choice for key in _CHOICES for choice in listed(part.get(key)))
             pending.append(_target(part.get("$ref"), root))
     return list(found.values())
 
@@ -104,5 +110,5 @@ def _target(ref: Any, node: Any) -> Any:
     return node
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]

@@ -49,7 +49,7 @@ class Seen(Observation):
         fixture, talk, turn, _ = self._of
         permit = talk.of.case.permit
         with fixture._reading(*permit.allowed, *permit.pinned, *permit.declared) as (reader, place):
-            if not (read := reader.read_checks(_data([*several, checks]), place)):
+            if not (read := reader.read_checks(_data([*several, checks]), place, permit)):
                 raise SuiteError('expect has no check; add one, like contains="text"')
         with fixture._working(talk, place):
             talk.check(read, turn)

@@ -37,6 +37,8 @@ class Matcher(ABC):
     optional = False
     reads_text = False
     """It is given a text answer as it is, and not the JSON in it."""
+    types: tuple[str, ...] = ()
+    """The JSON types that it can match, if not all."""
 
     @abstractmethod
     def mismatch(self, actual: Any, subset: bool, path: str, spent: Spent) -> str | None: ...
@@ -100,6 +102,8 @@ def in_words(expected: Any) -> str:
         return f"[{', '.join(map(in_words, expected))}]"
     if isinstance(expected, Matcher):
         return f"<{expected}>"
+    if isinstance(expected, Bare) and isinstance(expected.value, float):
+        return str(expected)  # 1.10 is not the text 1.1.
     return json.dumps(parsed(expected), ensure_ascii=False)
 
 

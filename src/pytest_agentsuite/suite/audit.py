@@ -15,13 +15,13 @@ from unittest import mock
 
 from pytest_agentsuite.agents.python import FunctionAdapter, PythonAdapter
 from pytest_agentsuite.cases import Case
-from pytest_agentsuite.checks.call_search import Call
-from pytest_agentsuite.errors import SuiteError, Unverifiable, require_watch_extra, suggest
+from pytest_agentsuite.errors import SuiteError, Unverifiable, require_watch_extra
 from pytest_agentsuite.parsing import Row, Table, line_of, table
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.validation import Place, Problem, validate
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.suite.agents import Agent, load_agent
+from pytest_agentsuite.suite.arguments import argument_doubts
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
 from pytest_agentsuite.suite.discovery import CaseFiles, scan
 from pytest_agentsuite.suite.loading import Suite, make_importable
@@ -156,21 +156,10 @@ class Audit:
                 self._schemas[name] = from_function(name, function).tool.schema
 
     def _arguments(self, case: Case) -> Iterator[str]:
-        """Arguments that a case describes and the tool lacks. Only here are the tools imported."""
-        lists = [check.value for check in case.kind.checks if isinstance(check.value, list)]
-        described = [(c.tool, c.args) for calls in lists for c in calls if isinstance(c, Call)]
-        described += [(tool, pin.args) for tool, pins in case.permit.pinned.items() for pin in pins]
-        for tool, args in described:
-            own = case.permit.declared.get(tool)
-            schema = own.tool.schema if own else self._schemas.get(tool, {})
-            closed = schema.get("additionalProperties") is False
-            known = schema.get("properties", {})
-            for name in args if closed and "patternProperties" not in schema else ():
-                if name not in known:
-                    yield (
-                        f'{case.file}:{case.line}: {tool} has no argument "{name}", so no call '
-                        f"can match; {suggest(name, known)}"
-                    )
+        """Arguments that the suite's tools rule out. Only here are those tools imported."""
+        ours = {n: schema for n, schema in self._schemas.items() if n not in case.permit.declared}
+        for doubt in argument_doubts(case.kind.checks, case.permit.pinned, ours):
+            yield f"{case.file}:{case.line}: {doubt}"
 
 
 def _variables(node: Any, line: int) -> Iterator[tuple[str, int]]:

@@ -15,6 +15,7 @@ from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Table, line_of, table
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
+from pytest_agentsuite.suite import case_tools
 from pytest_agentsuite.suite.case_keys import (
     RAISES,
     SEQUENCE,
@@ -23,7 +24,6 @@ from pytest_agentsuite.suite.case_keys import (
     SharedKeys,
     read_input,
 )
-from pytest_agentsuite.suite.case_tools import pin_doubts, read_permit, schema_doubts, told
 from pytest_agentsuite.suite.registry import Registry, catalog
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
@@ -83,11 +83,15 @@ class CaseFile:
         self._loaded.cases.append(case)
         return case
 
-    def read_checks(self, expect: Any, place: Place) -> list[Check]:
+    def read_checks(self, expect: Any, place: Place, permit: Permit) -> list[Check]:
         """The checks of an ``expect`` that is written in Python."""
         with self._reading_python():
             validate(SharedKeys.model_validate, {"expect": expect}, place)
-            return self._checks({"expect": expect}, place)
+            checks = self._checks({"expect": expect}, place)
+        self._loaded.warnings += case_tools.declared_doubts(
+            checks, permit._replace(pinned={}), place
+        )
+        return checks
 
     def warnings(self) -> list[str]:
         """Those of all that has been read so far, each once."""
@@ -125,12 +129,14 @@ class CaseFile:
                 yield f'{start} is not a known tool; did you mean "{meant}"?'
             elif not any(permit.allows(at.key) for permit in sharers):
                 yield f"{start} is not allowed, so its pin is never used; add it to allowed_tools"
-            yield from (f"{start} {doubt}" for doubt in pin_doubts(sharers[0].pinned[at.key]))
+            yield from (
+                f"{start} {doubt}" for doubt in case_tools.pin_doubts(sharers[0].pinned[at.key])
+            )
         for at, sharers in self._declared.items():
             start, tool = f'{at}: tools: "{at.key}"', sharers[0].declared[at.key].tool
             if not any(permit.allows(at.key) for permit in sharers):
                 yield f"{start} is not allowed, so it is never offered; add it to allowed_tools"
-            yield from (f"{start} {doubt}" for doubt in schema_doubts(tool))
+            yield from (f"{start} {doubt}" for doubt in case_tools.schema_doubts(tool))
 
     def _entries(self, document: Any) -> Iterator[tuple[Any, int]]:
         """Each case as it was typed, with the file's defaults filled in."""
@@ -175,7 +181,7 @@ class CaseFile:
             Question(read_input(turn["input"]), self._checks(turn, place))
             for turn in raw.get("turns", ())
         ] or [Question(read_input(keys.input))]
-        permit = read_permit(keys, raw, place, from_yaml=self._is_yaml)
+        permit = case_tools.read_permit(keys, raw, place, from_yaml=self._is_yaml)
         if len(self._loaded.problems) > before:
             raise SuiteError
         conversation = Conversation(turns, checks, folder, keys.files)
@@ -189,8 +195,9 @@ class CaseFile:
         ]
         given = [keys.files, raw.get("tool_results"), folder and self._folders[folder]]
         if permit.declared:
-            given.append(told(permit))
+            given.append(case_tools.told(permit))
         self._doubt_numbers(raw, place)
+        self._loaded.warnings += case_tools.declared_doubts(conversation.checks, permit, place)
         self._note(raw, "tool_results", place, permit, self._pins)
         self._note(raw, "tools", place, permit, self._declared)
         return Case(
@@ -289,7 +296,7 @@ class CaseFile:
         if conversation.folder:
             parts["workspace"] = self._folders[conversation.folder]
         if permit.declared:
-            parts["tools"] = told(permit)
+            parts["tools"] = case_tools.told(permit)
         if "expect" in parts:
             # As pairs, it is the same whether the checks came from defaults, a list or a mapping.
             expect = parts["expect"]

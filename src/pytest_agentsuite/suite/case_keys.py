@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 from pytest_agentsuite.checks.expected import ExpectedArgs
 from pytest_agentsuite.checks.files import WorkspacePath
 from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text
-from pytest_agentsuite.records.matching import IS
-from pytest_agentsuite.records.values import Bare, parsed_or_typed
+from pytest_agentsuite.records.matching import IS, is_approx
+from pytest_agentsuite.records.values import Bare, leaves, parsed_or_typed
 from pytest_agentsuite.tools.pins import Raises, Series
 
 RAISES, SEQUENCE = "$raises", "$sequence"
@@ -26,6 +26,8 @@ Expect = Annotated[Any, AfterValidator(_one_key_mappings)]
 
 def _result(value: Any) -> Any:
     """What a pin gives. Our keys count only at its top, and at the top of a sequence's items."""
+    if any(is_approx(leaf) for _, leaf in leaves(value)):
+        raise ValueError("is what the tool returns, so it cannot hold approx; give the number")
     if not isinstance(value, dict):
         return parsed_or_typed(value)
     if [*value] == [IS] and isinstance(value[IS], dict) and [*value[IS]] == ["literal"]:

@@ -2,20 +2,25 @@
 
 import glob
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.checks.expected import forgotten_matchers
 from pytest_agentsuite.errors import SuiteError, Unverifiable
 from pytest_agentsuite.parsing import line_of
 from pytest_agentsuite.parsing.validation import Place
+from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import leaves, parsed
 from pytest_agentsuite.suite.case_keys import RAISES, SEQUENCE, CaseKeys, ToolKeys
 from pytest_agentsuite.tools import Served, Tool, from_function
 from pytest_agentsuite.tools.broker import Permit
-from pytest_agentsuite.tools.pins import Pin
+from pytest_agentsuite.tools.pins import Pin, Series
 
 _NO_TOOLS = Permit()
 _NEAR_MISSES = {"$raise": RAISES, "$throws": RAISES, "$sequences": SEQUENCE, "$seq": SEQUENCE}
+_PIN_AS_TEXT = re.compile(r"""\s*\{?\s*["']?(\$(?:raises|sequence|is))["']?\s*:""").match
 
 
 def read_permit(keys: CaseKeys, raw: dict[str, Any], place: Place, *, from_yaml: bool) -> Permit:
@@ -77,20 +82,45 @@ def told(permit: Permit) -> dict[str, Any]:
     return {name: vars(served.tool) for name, served in permit.declared.items()}
 
 
+def declared_doubts(checks: Sequence[Check], permit: Permit, place: Place) -> list[str]:
+    """Arguments that the checks and pins describe, and the case's own tools rule out."""
+    if not permit.declared:
+        return []
+    from pytest_agentsuite.suite.arguments import argument_doubts
+
+    schemas = {name: served.tool.schema for name, served in permit.declared.items()}
+    return [f"{place}: {doubt}" for doubt in argument_doubts(checks, permit.pinned, schemas)]
+
+
 def schema_doubts(tool: Tool) -> Iterator[str]:
-    """Arguments that were written beside ``properties``, where no model or check would see them."""
+    """Keywords that check nothing, and arguments that were written beside ``properties``."""
+    from pytest_agentsuite.checks.schema import keyword_doubts
+
+    schema = dict(tool.schema)
     for key, value in tool.schema.items() if "properties" not in tool.schema else ():
         is_keyword = key.startswith(("$", "x-")) or key.endswith(("Properties", "Names"))
         is_keyword = is_keyword or key in ("not", "if", "then", "else", "definitions", "default")
         if isinstance(value, dict) and "type" in value and not is_keyword:
+            del schema[key]
             yield f'has "{key}" at the top of its schema; put it under properties'
+    yield from (f"has a schema in which {doubt}" for doubt in keyword_doubts(schema))
 
 
 def pin_doubts(pins: Sequence[Pin]) -> Iterator[str]:
     """Pins that do not do what they seem to."""
     if not all(pin.args for pin in pins[:-1]):
         yield "has a pin with no args that hides the later ones; put it last"
-    for result in (pin.result for pin in pins):
+    for pin in pins:
+        yield from (f"has args in which {d}" for d in forgotten_matchers(pin.args, is_args=True))
+    given = (pin.result for pin in pins)
+    for result in (r for one in given for r in (one.results if isinstance(one, Series) else [one])):
+        if isinstance(result, str) and (found := _PIN_AS_TEXT(result)):
+            yield (
+                f'returns "{found[1]}" as text; remove the quotes, or in a table '
+                "write {TOOL: PIN} in a column tool_results"
+            )
+        if any(IS in path[:-1] for path, _ in leaves(result)):
+            yield "returns a matcher as data; give the result itself, and put matchers in args"
         if isinstance(result, list) and any(isinstance(r, dict) and RAISES in r for r in result):
             yield f"returns a list with {RAISES} in it as data; write {{{SEQUENCE}: [...]}}"
         for key in result.keys() & _NEAR_MISSES if isinstance(result, dict) else ():

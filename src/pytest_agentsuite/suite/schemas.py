@@ -9,12 +9,20 @@ from pydantic.json_schema import GenerateJsonSchema, JsonRef
 
 from pytest_agentsuite.cases import OURS, PREFIX
 from pytest_agentsuite.checks import expected
-from pytest_agentsuite.checks.matcher_keys import KINDS, Is, read_value
+from pytest_agentsuite.checks.matcher_keys import Is, read_value
 from pytest_agentsuite.parsing.validation import parameter_type
 from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.suite.agents import own_keys
-from pytest_agentsuite.suite.case_keys import CaseKeys, FileKeys, SharedKeys, TurnKeys
+from pytest_agentsuite.suite.case_keys import (
+    RAISES,
+    SEQUENCE,
+    CaseKeys,
+    FileKeys,
+    PinKeys,
+    SharedKeys,
+    TurnKeys,
+)
 from pytest_agentsuite.suite.config import AgentSettings, Settings
 from pytest_agentsuite.suite.registry import Registry, catalog
 
@@ -165,7 +173,7 @@ def _define_expected(parts: _Parts) -> None:
     keys = parts.body(Is)
     for key in keys["properties"].values():
         key.pop("default", None)
-    keys["oneOf"] = [{"anyOf": [{"required": [key]} for key in kind]} for kind in KINDS]
+    keys["oneOf"] = [{"anyOf": [{"required": [key]} for key in kind]} for kind in expected.KINDS]
     keys["dependentRequired"] = {"near": ["within"], "within": ["near"]}
     parts.define(
         "expected",
@@ -178,8 +186,21 @@ def _define_expected(parts: _Parts) -> None:
     )
 
 
+def _pins(parts: _Parts) -> Schema:
+    """Any data is a result, but for a list with ``args`` in it, and our keys at its top."""
+    text = {"type": ["string", "number", "boolean"], "pattern": r"\S"}
+    item = {"$ref": "#/$defs/result", "not": _MAPPING | {"required": [SEQUENCE]}}
+    keys = {RAISES: text, SEQUENCE: {"type": "array", "minItems": 1, "items": item}}
+    alone = {key: {"maxProperties": 1} for key in keys}
+    result = parts.define("result", {"properties": keys, "dependentSchemas": alone})
+    parts.body(PinKeys)["properties"]["result"] = result
+    by_arguments = {"type": "array", "contains": _MAPPING | {"required": ["args"]}}
+    pin = {"if": by_arguments, "then": {"items": parts.of[PinKeys]}, "else": result}
+    return parts.define("pins", _either(_MAPPING | {"additionalProperties": pin}, _NULL))
+
+
 def case_schema(registry: Registry) -> Schema:
-    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, Is, *OURS.values())
+    models = (CaseKeys, FileKeys, SharedKeys, TurnKeys, PinKeys, Is, *OURS.values())
     checks = {
         name: parameter_type(catalog(registry).checks[name].function, 1)
         for name in catalog(registry).checks
@@ -190,7 +211,11 @@ def case_schema(registry: Registry) -> Schema:
     expect = parts.define("expect", _several(parts.define("checks", _MAPPING | named)))
     parts.body(TurnKeys)["properties"]["expect"] = expect
     for model in (CaseKeys, SharedKeys):
-        parts.body(model)["properties"] |= {"expect": expect, "marks": _marks(parts)}
+        parts.body(model)["properties"] |= {
+            "expect": expect,
+            "marks": _marks(parts),
+            "tool_results": _pins(parts),
+        }
     cases = {"type": "array", "items": parts.of[CaseKeys]}
     parts.body(FileKeys)["properties"]["cases"] = cases
     parts.body(FileKeys)["patternProperties"] = _IGNORED_KEYS

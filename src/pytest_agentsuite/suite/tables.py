@@ -1,9 +1,11 @@
 """Tables of cases: each row is a case, and each column one of its keys or one of its checks."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_agentsuite.checks.expected import MATCHER_AS_TEXT
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Builder, Row, Table, byte_size, sequence, table, unquoted
 from pytest_agentsuite.parsing.documents import Cell, parse_json, parse_yaml, read_rows
@@ -23,7 +25,6 @@ _MAPPINGS = {"input", "files", "tool_results"}
 """These may be spread over columns such as ``input.city``."""
 
 _LOOKS_LISTED = re.compile(r'\[([^,]*,.*|".*")\]').fullmatch
-_HAS_MATCHER = re.compile(r"""(?s)([\[{](.*?[\s{,])??)?["']?\$is["']?\s*:""").match
 _FORMULA_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#ERROR!", "#SPILL!"}
 
 
@@ -48,7 +49,7 @@ def read_table(
 
 def _read_lines(path: Path, name: str, checks: Kinds) -> list[Table]:
     cases, problems = [], list[str]()
-    keys, total = keys_of(CaseKeys), Builder(name)
+    keys, total = _case_keys(checks), Builder(name)
     for number, line in enumerate(read_text(path, name).split("\n"), 1):
         if line.strip() in ("{", "[", "[{"):
             raise SuiteError(
@@ -83,10 +84,15 @@ def _is_null(value: Any) -> bool:
     return getattr(value, "value", "") is None
 
 
+def _case_keys(checks: Iterable[str]) -> frozenset[str]:
+    """``tools`` came after the first release, so it gives way to a user's check of that name."""
+    return keys_of(CaseKeys) - {"tools"}.intersection(checks)
+
+
 def known_columns(checks: Kinds) -> dict[str, Column]:
     """By `plain_title`."""
     known = {plain_title(check): Column(check, True) for check in checks}
-    return known | {plain_title(key): Column(key, False) for key in keys_of(CaseKeys)}
+    return known | {plain_title(key): Column(key, False) for key in _case_keys(known)}
 
 
 def with_cell(column: Column, checks: Kinds) -> Column:
@@ -216,8 +222,14 @@ def cell_value(text: str, column: Column, name: str, line: int, warnings: list[s
     key, cell, bare = column.key, column.cell, text.strip()
     if bare in _FORMULA_ERRORS:
         raise ValueError(f"is {bare}, a spreadsheet's error; format the cell as text and retype it")
-    if column.is_check and cell != "yaml" and "$is" in bare and _HAS_MATCHER(bare):
-        cell = "yaml"  # As text it would never be found. A check that takes no matcher says so.
+    if column.is_check and cell in ("as typed", "text", "one text") and MATCHER_AS_TEXT(bare):
+        if cell == "as typed" and bare.startswith(("{", "[")):
+            cell = "yaml"
+        else:
+            warnings.append(
+                f"{name}:{line}: {key}: the matcher is read as text; "
+                "write it as {$is: {...}} under equals or json"
+            )
     if cell == "one text" and _LOOKS_LISTED(bare):
         raise ValueError(
             f'could be a list or one text; give each text a column, as in "{key} 2", '

@@ -24,7 +24,7 @@ from pytest_agentsuite.errors import (
     is_failed_assert,
 )
 from pytest_agentsuite.faults import Staged, as_infrastructure
-from pytest_agentsuite.records.matching import args_match, mismatch
+from pytest_agentsuite.records.matching import Args, args_match, mismatch
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.values import Snapshot, as_text, leaves, parsed
 from pytest_agentsuite.redact import MASK
@@ -44,6 +44,15 @@ class Permit(NamedTuple):
 
     def allows(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.allowed)
+
+    @property
+    def stand_ins(self) -> set[str]:
+        """The tools whose calls the case may answer in place of the agent."""
+        return {*self.pinned, *self.declared}
+
+    def answered_args(self, name: str) -> list[Args]:
+        """The calls of a tool that the case answers. If it declares the tool, that is all."""
+        return [{}] if name in self.declared else [pin.args for pin in self.pinned.get(name, ())]
 
     def bypassed(self, calls: Sequence[ToolCall]) -> list[str]:
         """The tools that the agent ran by itself where a pin should have answered."""
@@ -102,20 +111,20 @@ class Broker:
         return Staged([text for _, text in self._staged], is_latest)
 
     def call(self, name: str, args: dict[str, Any]) -> Any:
-        with self._serving(name, args) as (record, run):
-            return self._keep(record, settled(run()))
+        with self._running(record := self._admit(name, args)):
+            return self._keep(record, settled(self._bind(record, args)()))
 
     async def acall(self, name: str, args: dict[str, Any]) -> Any:
         from pytest_agentsuite.system.event_loop import in_thread
 
-        with self._serving(name, args) as (record, run):
-            result = await in_thread(run)
+        with self._running(record := self._admit(name, args)):
+            result = await in_thread(self._bind(record, args))
             return self._keep(record, await result if inspect.isawaitable(result) else result)
 
     def reject(self, name: str, problem: str) -> None:
         """Record a call whose arguments could not even be read. The name must still be allowed."""
         record = self._admit(name, {})
-        record.error = problem
+        record.error, record.unknown = problem, ["args"]
 
     def announce(self, name: str, args: dict[str, Any] | None, schema: dict[str, Any]) -> ToolCall:
         """Record a call that a model has asked for, before the agent gets to make it.
@@ -130,20 +139,27 @@ class Broker:
         return record
 
     def answer(self, record: ToolCall) -> tuple[str, bool] | None:
-        """Answer an announced call from its pin, if one fits: the text, and if it is an error."""
+        """Answer an announced call if the case can: the text, and if it is an error."""
         try:
-            if record.tool in self.permit.declared and record.tool in self.permit.pinned:
-                self._bind_real(record, record.args)
-            if not (pinned := self._pinned(record)):
+            if record.tool in self.permit.declared:
+                if "args" in record.unknown:
+                    raise ToolError("the arguments are not a JSON object")
+                with self._running(record, reaches_agent=False):
+                    self._keep(record, settled(self._bind(record, copy.deepcopy(record.args))()))
+                record.pinned = True
+            elif pinned := self._pinned(record):
+                record.executed = record.pinned = True
+                self._keep(record, pinned())
+            else:
                 return None
-            record.executed = record.pinned = True
-            self._keep(record, pinned())
             return as_text(record.result), False
-        except ToolError as error:
+        except BaseException as error:
             if self.fault and not isinstance(self.fault, InfrastructureError):
+                raise self.fault from None
+            if not isinstance(error, Exception):
                 raise
             record.error = describe(error)
-            return str(error), True
+            return str(error) if isinstance(error, ToolError) else record.error, True
 
     def complete(self, record: ToolCall, result: Any, *, failed: bool) -> None:
         """Give an announced call its result, unless we served it and so know better."""
@@ -226,15 +242,10 @@ class Broker:
         return record
 
     @contextlib.contextmanager
-    def _serving(
-        self, name: str, args: dict[str, Any]
-    ) -> Iterator[tuple[ToolCall, Callable[[], Any]]]:
-        record = self._admit(name, args)
-        began = time.monotonic()
+    def _running(self, record: ToolCall, *, reaches_agent: bool = True) -> Iterator[None]:
+        name, began = record.tool, time.monotonic()
         try:
-            run = self._bind(record, args)
-            record.executed = True
-            yield record, run
+            yield
         except BaseException as error:
             # Only a test can declare a tool that has code, and its asserts are the test's own.
             if name in self.permit.declared and is_failed_assert(error):
@@ -243,7 +254,7 @@ class Broker:
             elif not isinstance(error, Exception):
                 raise
             record.error = describe(error)
-            if isinstance(error, PinnedError):
+            if isinstance(error, PinnedError) and reaches_agent:
                 self._staged.append((record, str(error)))
             fault = error if isinstance(error, Unverifiable) else as_infrastructure(error)
             self.fault = self.fault or fault
@@ -256,18 +267,19 @@ class Broker:
         real = self._bind_real(record, args) if name in self._tools else None
         if pinned := self._pinned(record):
             record.pinned = bool(self._announced)
-            return pinned
-        if real:
-            return real
+        if run := pinned or real:
+            record.executed = True
+            return run
         if name in self.permit.pinned:
             raise ToolError(f"{name} has no result for these arguments")
         raise ToolError(f"there is no tool called {name}")
 
     def _bind_real(self, record: ToolCall, args: dict[str, Any]) -> Callable[[], Any]:
         served = self._tools[record.tool]
+        record.received = _received(served.tool, {}, record.args)  # A refused call has them too.
         real = served.bind(args, self._workspace)
-        converted = real.args if isinstance(real, Converted) else {}
-        record.received = _received(served.tool, converted, record.args)
+        if isinstance(real, Converted):
+            record.received = _received(served.tool, real.args, record.args)
         return real
 
     def _pinned(self, record: ToolCall) -> Callable[[], Any] | None:

@@ -3,14 +3,15 @@
 import functools
 import itertools
 import json
-import re
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import extend, validator_for
+from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
@@ -19,6 +20,7 @@ from pytest_agentsuite import limits
 from pytest_agentsuite.errors import ToolError, Unverifiable, describe
 from pytest_agentsuite.records.values import Snapshot, parsed
 from pytest_agentsuite.tools import Served, Tool
+from pytest_agentsuite.tools.validating import validator_of
 
 UNPINNED = "ok"
 """The result of a call that no pin answers."""
@@ -30,13 +32,21 @@ _PATTERNS.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(
 
 def from_schema(tool: Tool) -> Served:
     """Raises `SchemaError` if the tool's schema is not one."""
-    validator = _validator(json.dumps(tool.schema))
+    draft = _draft(json.dumps(tool.schema))
+
+    def kind(validator: Any, wanted: Any, instance: Any, part: Any) -> Iterator[ValidationError]:
+        # Both tell a model that it may send null. The first is OpenAPI's and Gemini's.
+        takes_null = part.get("nullable") is True or part.get("default", ...) is None
+        if instance is not None or not takes_null:
+            yield from draft.VALIDATORS["type"](validator, wanted, instance, part)
 
     def bind(args: dict[str, Any], workspace: object) -> Callable[[], Any]:
         data = parsed(Snapshot(limits.TOOL_BYTES).of(args))
+        finds = functools.partial(_finds, defaultdict(float))
         try:
+            validator = validator_of(tool.schema, draft, data, finds, {"type": kind})
             errors = list(itertools.islice(validator.iter_errors(data), _MOST_FAULTS))
-        except (TimeoutError, RecursionError, Unresolvable, re.error) as error:
+        except (TimeoutError, RecursionError, Unresolvable, regex.error) as error:
             raise Unverifiable(
                 f"cannot check the arguments of {tool.name} ({describe(error)}); "
                 "simplify the patterns or references in its schema"
@@ -55,7 +65,7 @@ def _worded(error: ValidationError) -> str:
 
 
 @functools.lru_cache(256)
-def _validator(text: str) -> Any:
+def _draft(text: str) -> Any:
     """Cached, as checking a schema is slow and many cases may share one."""
     schema = json.loads(text)
     known = isinstance(schema.get("$schema"), str)
@@ -64,22 +74,15 @@ def _validator(text: str) -> Any:
     if error := best_match(meta.iter_errors(schema)):
         raise SchemaError(error.message, path=error.absolute_path)
     _check_references(schema)
-
-    def kind(validator: Any, wanted: Any, instance: Any, part: Any) -> Iterator[ValidationError]:
-        # Both tell a model that it may send null. The first is OpenAPI's and Gemini's.
-        takes_null = part.get("nullable") is True or part.get("default", ...) is None
-        if instance is not None or not takes_null:
-            yield from draft.VALIDATORS["type"](validator, wanted, instance, part)
-
-    ours = extend(draft, {"pattern": _pattern, "type": kind})  # type: ignore[no-untyped-call]
-    # At a $schema it would drop our keywords. With no registry, it would fetch a $ref.
-    return ours({k: v for k, v in schema.items() if k != "$schema"}, registry=Registry())
+    return draft
 
 
-def _pattern(_: Any, wanted: str, instance: Any, __: Any) -> Iterator[ValidationError]:
-    seconds = limits.REGEX_SECONDS
-    if isinstance(instance, str) and not regex.search(wanted, instance, timeout=seconds):
-        yield ValidationError(f"{instance!r} does not match {wanted!r}")
+def _finds(spent: dict[str, float], pattern: str, text: str) -> bool:
+    """All the searches of one call with one pattern share a time limit."""
+    began, left = time.thread_time(), max(limits.REGEX_SECONDS - spent[pattern], 0)
+    found = regex.search(pattern, text, timeout=left, concurrent=True)
+    spent[pattern] += time.thread_time() - began
+    return bool(found)
 
 
 def _check_references(schema: dict[str, Any]) -> None:

@@ -125,8 +125,8 @@ def _exchange(watcher: Watcher, request: Request) -> Exchange:
             break
         if len(turns) == _MOST_PINNED_TURNS:
             raise Unverifiable(
-                f"the model called only pinned tools {len(turns) + 1} times in a row; "
-                "pin a result that lets it finish, and do not force a pinned tool with tool_choice"
+                f"the model called only pinned or declared tools {len(turns) + 1} times in a row; "
+                "pin a result that lets it finish, and do not force such a tool with tool_choice"
             )
         turns.append((step, pinned))
         with _pinning():
@@ -297,6 +297,6 @@ def _pinning() -> Generator[None, None, None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Unverifiable(
-            f"a pinned result cannot be given to the model: {error}; remove the pin, "
-            "or serve that tool from the suite"
+            f"a pinned result cannot be given to the model: {error}; remove the pin or the "
+            "case's tool, or serve that tool from the suite"
         ) from None

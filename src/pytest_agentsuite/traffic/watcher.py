@@ -146,8 +146,8 @@ class Watcher:
             raise ToolError(self.stopped)
 
     def ignores(self, name: str) -> bool:
-        """Never a tool that the case pins or checks, or that pin or check would do nothing."""
-        wanted = name in self._permit.pinned or any(fnmatchcase(name, p) for p in self._checked)
+        """Never a tool that the case pins, declares or checks, or that would do nothing."""
+        wanted = name in self._permit.stand_ins or any(fnmatchcase(name, p) for p in self._checked)
         if ignored := not wanted and any(fnmatchcase(name, p) for p in self._ignored):
             self._unrecorded.add(name)
         return ignored
@@ -210,14 +210,14 @@ class Watcher:
                 self.stop(f"{denied[0]} is not an allowed tool")
                 return []
             for call, record in made:
-                if self.dialect.is_unreadable(call) and (record or self._permit.pinned):
+                if self.dialect.is_unreadable(call) and (record or self._permit.stand_ins):
                     raise Unverifiable(
                         "a script was not run, as we cannot tell which tools it calls; have the "
                         f"model write them as tools.NAME(...), or add {call.name} to ignore_tools "
                         "and pin nothing, to let such scripts run unchecked"
                     )
             # A served tool's name still has its prefix here, and the broker pins those.
-            if scripted := [name for name, _ in named if name in self._permit.pinned]:
+            if scripted := [name for name, _ in named if name in self._permit.stand_ins]:
                 raise ValueError(f"the model calls {scripted[0]} from a script")
             recorded = [(call, record) for call, record in made if record]
             for _, record in recorded if self._pins else ():
@@ -257,8 +257,8 @@ class Watcher:
         return self._broker.announce(name, None, {})
 
     def _require_pinnable(self, record: ToolCall, sent: Sent) -> None:
-        for pin in self._permit.pinned.get(record.tool, ()):
-            if (matches := args_match(pin.args, record)) is None:
+        for args in self._permit.answered_args(record.tool):
+            if (matches := args_match(args, record)) is None:
                 raise ValueError(f"the arguments of {record.tool} are not a JSON object")
             if matches and sent.choices > 1:
                 raise ValueError("the request asks for several replies")

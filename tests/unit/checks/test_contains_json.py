@@ -27,6 +27,11 @@ def evaluated(answer):
         'Dear {name}, "quote\n```json\n{\n  "note": "a \\" and a }",\n  "total": 3\n}\n```',
         '[{"total": "3"}, {"total": 3}]',
         {"total": 3},
+        'Use { to open. Result: {"total": 3}',
+        'Use "{" to open: {"total": 3}',
+        'A {5" nail is {"total": 3}',
+        '{"total": 2\nAgain: {"total": 3}',
+        '{ {"total": 3}',
     ],
 )
 def test_one_object_that_fits_is_enough(answer):
@@ -41,6 +46,7 @@ def test_one_object_that_fits_is_enough(answer):
         ("{total: 3}", NONE),
         ('{"total": 3, "mean": NaN}', NONE),
         ('{"cut": {"total": 3}', NONE),
+        ('{"cut": [1, {"a": {}}, {"total": 3}', NONE),
         ('So {"order": {"total": 3}}', "$: 'total' is a required property"),
         ('{"total": "3"} {}', "none of its 2 JSON objects fits; in the first, $.total: '3' is not"),
     ],
@@ -51,7 +57,7 @@ def test_a_failure_says_what_was_found(answer, message):
     assert result.message.startswith(message)
 
 
-@pytest.mark.parametrize("piece", ["{", '{"a":', "{x}", '{"\\', '\\"'])
+@pytest.mark.parametrize("piece", ["{", '{"a":', "{x}", "{ x", ', "', ": ", '{"\\', '\\"'])
 def test_a_long_broken_answer_is_read_in_one_pass(piece):
     began = time.process_time()
     assert evaluated("{" + piece * 20_000).message == NONE

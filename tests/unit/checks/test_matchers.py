@@ -3,7 +3,9 @@
 import json
 import math
 import time
+import tracemalloc
 from decimal import Decimal
+from fractions import Fraction
 
 import pytest
 from inprocess import load, play
@@ -269,7 +271,13 @@ def test_a_check_that_cannot_fail_is_pointed_out(tmp_path, check, words):
 
 
 def test_cells(tmp_path):
-    cells = [NEAR, '{""a"": [{""$is"": {""at_least"": 1}}]}', "{a: $issue}", "So $is: a key"]
+    cells = [
+        NEAR,
+        '{""a"": [{""$is"": {""at_least"": 1}}]}',
+        "{a: $issue}",
+        "So $is: a key",
+        "$is: 5",
+    ]
     rows = "".join(f'r{n},x,"{cell}",Yes\n' for n, cell in enumerate(cells))
     suite = load(tmp_path, {"cases/a.csv": f"id,input,equals,icontains\n{rows}"})
     assert [written(case.kind.final_checks[0].value) for case in suite.cases] == [
@@ -278,8 +286,49 @@ def test_cells(tmp_path):
         *cells[2:],
     ]
     assert next(iter(suite.cases)).kind.final_checks[1].value == ["Yes"]
-    [problem] = load(tmp_path, {"cases/a.csv": f'id,input,not_contains\na,x,"{NEAR}"'}).problems
-    assert problem.startswith("cases/a.csv:2: not_contains takes no matcher")
+
+
+@pytest.mark.parametrize(("cell", "warnings"), [(NEAR, 1), ('{""$is"": 1}', 0)])
+def test_a_cell_of_a_check_on_text_stays_text(tmp_path, cell, warnings):
+    table = {"cases/a.csv": f'id,input,not_contains\na,x,"{cell}"'}
+    [file] = load(tmp_path, table).files.values()
+    assert file.cases[0].kind.final_checks[0].value == [cell.replace('""', '"')]
+    assert ["is read as text" in warning for warning in file.warnings] == [True] * warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", "id,input,tools\na,x,2"), ("a.jsonl", '{"id":1,"input":1,"tools":2}')],
+)
+def test_the_column_tools_gives_way_to_a_users_check(tmp_path, name, text):
+    suite = load(
+        tmp_path,
+        {f"cases/{name}": text},
+        register=lambda r: r.add_check("tools", lambda seen, n: True),
+    )
+    assert [(check.name, check.value) for case in suite.cases for check in case.kind.checks] == [
+        ("tools", 2)
+    ]
+
+
+def test_a_message_shows_a_number_as_it_was_typed(tmp_path):
+    says(graded(tmp_path, "equals: {$is: {one_of: [1.10, 2.0]}}", "1.1"), "not one of 1.10, 2.0")
+
+
+def test_approx_of_any_real_number():
+    assert mismatch(read(approx(Fraction(1, 3))), 0.3333333, subset=False) is None
+    with pytest.raises(ValidationError, match="complex"):
+        read(approx(1j))
+
+
+def test_any_order_keeps_no_message_for_each_pair():
+    expected = read({"$is": {"any_order": [{"$is": {"near": n, "within": 0}} for n in range(250)]}})
+    tracemalloc.start()
+    try:
+        assert mismatch(expected, [*range(250)], subset=False) is None
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_all_the_values_of_a_check_share_a_patterns_time(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_agentsuite.cli import main
 from pytest_agentsuite.importers.equivalents import AGREES
+from pytest_agentsuite.importers.stable_ids import stable_ids
 
 QA = "Question,Best Answer,Source\nWhat is 2 + 2?,4,school\nCapital of France?,Paris,atlas\n"
 IDS = ["what-is-2-2-fb3eb787", "capital-of-france-117e482c"]
@@ -149,3 +150,11 @@ def test_a_wrong_map_says_what_to_do(tmp_path, monkeypatch, capsys, table, given
     assert main(["import", "q.csv", *maps(*given)]) == 4
     assert problem in capsys.readouterr().err.splitlines()[-1]
     assert not (tmp_path / "cases").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "secrets"), [("q7zk2m9xw4ab", ["q7zk2m9xw4ab"]), ("hf_" + "a1" * 16, None)]
+)
+def test_an_id_holds_no_secret(key, secrets):
+    [name] = stable_ids([{"input": f"Is {key} ok?", "secrets": secrets}], ["a:1"], [])
+    assert name.rpartition("-")[0] == "is-ok"

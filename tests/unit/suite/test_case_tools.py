@@ -1,16 +1,18 @@
 """The tools that a case declares, the pins that raise or answer in sequence, and Python cases."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from inprocess import load, play
 
-from pytest_agentsuite import InfrastructureError, ToolError
+from pytest_agentsuite import InfrastructureError, ToolError, limits
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.suite.case_file import CaseFile
 from pytest_agentsuite.suite.registry import Registry
+from pytest_agentsuite.tools.broker import Permit
 
 HEAD = "id: one\ninput: hi\nexpect: {contains: a}\n"
 HERE = Place("test_shop.py", 12)
@@ -120,6 +122,10 @@ def test_what_is_malformed_is_an_error_with_its_line(tmp_path, text, line, said)
         ("tools: {t: {}}\nallowed_tools: []", '4: tools: "t" is not allowed, so it is never'),
         ("tools: {t: {schema: {city: {type: string}}}}", "put it under properties"),
         ("tools: {t: {}}\ntool_results: {t: [{$raises: a}, b]}", "write {$sequence: [...]}"),
+        ("tools: {t: {schema: {properties: {}, requird: [a]}}}", 'did you mean "required"?'),
+        ("tools: {t: {}}\ntool_results: {t: '{$raises: a}'}", 'returns "$raises" as text'),
+        ("tools: {t: {}}\ntool_results: {t: {$is: {one_of: [a]}}}", "returns a matcher as data"),
+        ("tools: {t: {}}\ntool_results: {t: [{args: {a: {regex: b}}, result: c}]}", '"regex" is'),
         ("tools: {t: {}}\ntool_results: {t: {$raise: a}}", 'did you mean "$raises"?'),
     ],
 )
@@ -155,6 +161,98 @@ def test_a_declared_tool_needs_no_pin_and_no_permission(tmp_path):
         r"error: bad arguments for math.factorial: unit: '1' does not match '^\\p{L}+$'",
         "ok",
     ]
+
+
+PAY = """
+tools:
+  pay:
+    schema:
+      properties:
+        order: {type: string}
+        cents: {anyOf: [{type: integer}, {type: null}], default: 5}
+        to: {type: array, items: {type: object, properties: {city: {type: string}}}}
+        regex: {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        ("{regex: {contains: DROP}}", '"contains" is read as a key of the data'),
+        ("{regex: {regex: a, ignore_case: true}}", '"regex" is read as a key'),
+        ("{regex: {near: 1, within: 1}}", '"near" is read as a key'),
+        ("{regex: {is: {regex: a}}}", '"regex" is read as a key'),
+        ("{$is: {exactly: {regex: {contains: a}}}}", '"contains" is read as a key'),
+        ("{regex: '{$is: {at_least: 1}}'}", "a matcher in quotes"),
+        ("{order: 1142}", 'takes "order" as string, so no valid call can match 1142; put it in'),
+        ("{ordr: a}", 'no argument "ordr" in its schema; did you mean "order"?'),
+        ("{to: [{cty: a}]}", 'no argument "to[0].cty"'),
+        ("{cents: {$is: {regex: '^1'}}}", 'takes "cents" as integer or null'),
+        ("{to: {$is: {contains: a}}}", 'takes "to" as array'),
+        ("{regex: a}", None),
+        ("{$is: {one_of: [{regex: a}]}}", None),
+        ("{regex: {$is: {literal: {contains: a}}}}", None),
+        ("{regex: {contains: a, page: 1}}", None),
+        ("{order: no, cents: 1.0, to: [{city: a}]}", None),
+        ("{order: {$is: {one_of: [1142, '1142']}}, cents: {$is: {at_least: 1}}}", None),
+        ("{note: {$is: {contains: a, optional: true}}}", None),
+    ],
+)
+def test_args_that_would_silently_miss_get_a_warning(tmp_path, args, said):
+    check = f"expect: {{not_called: {{tool: pay, args: {args}}}}}"
+    file = loaded(tmp_path, f"id: one\ninput: hi{PAY}{check}")
+    assert file.problems == []
+    assert [said in warning for warning in file.warnings] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "not_called: pay",
+        "called: {tool: pay, times: 0}",
+        "not_called: {tool: pay, args: {cents: 5}}",
+    ],
+)
+def test_a_refused_call_counts_where_none_is_wanted(tmp_path, check):
+    result = play(tmp_path, f"{PAY}expect: {{{check}}}", lambda task: tried(task, "pay", order=1))
+    assert result.attempts[0].outcome == "failed"
+
+
+def test_a_schema_cannot_hang_a_call(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.05)
+
+    def outcome(schema, **args):
+        case = {"tools": {"t": {"schema": schema}}, "expect": {"called": "t"}}
+        return play(tmp_path, case, lambda task: tried(task, "t", **args)).attempts[0].outcome
+
+    began = time.process_time()
+    assert outcome({"patternProperties": {"^(a|aa)+$": {}}}, **{"a" * 60 + "!": 1}) == "error"
+    letters = {"patternProperties": {r"^\p{L}+$": {"type": "integer"}}}
+    assert [outcome(letters, é=value) for value in (1, "x")] == ["passed", "failed"]
+    unique = {"properties": {"v": {"uniqueItems": True}}}
+    many = [True, 1, *({"a": n} for n in range(3000))]
+    assert [outcome(unique, v=v) for v in (many, [*many, {"a": 1.0}])] == ["passed", "failed"]
+    assert time.process_time() - began < 5
+
+
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        ("equals: {$is: {contains: [a, b]}}", "takes one text, not a list"),
+        ("contains_json: true", "{type: object} takes any"),
+        ("schema: {not: {const: {$is: {at_least: 1}}}}", "a matcher is plain data in a schema"),
+    ],
+)
+def test_a_misplaced_value_is_named(tmp_path, check, said):
+    file = loaded(tmp_path, f"id: one\ninput: hi\nexpect: {{{check}}}")
+    [message] = file.problems + file.warnings
+    assert said in message
+
+
+def test_a_pin_cannot_return_approx(tmp_path):
+    reader = CaseFile(tmp_path / "t.py", "t.py", tmp_path, Registry())
+    with pytest.raises(SuiteError, match="cannot hold approx"):
+        reader.read_case({"id": "a", "input": "x", "tool_results": {"t": [pytest.approx(1)]}}, HERE)
 
 
 def test_allowed_tools_decides_when_it_is_given(tmp_path):
@@ -260,10 +358,12 @@ def test_a_case_in_python_may_have_functions_and_no_check(reader):
 
 def test_all_problems_of_python_checks_are_raised_and_then_forgotten(reader):
     with pytest.raises(SuiteError) as raised:
-        reader.read_checks({"contain": "a", "regex": "("}, HERE)
+        reader.read_checks({"contain": "a", "regex": "("}, HERE, Permit())
     assert [problem[:17] for problem in raised.value.problems] == ["test_shop.py:12: "] * 2
     with pytest.raises(SuiteError, match="expect must name its checks"):
-        reader.read_checks("text", HERE)
-    assert [check.name for check in reader.read_checks([{"regex": ".*"}], HERE)] == ["regex"]
+        reader.read_checks("text", HERE, Permit())
+    assert [check.name for check in reader.read_checks([{"regex": ".*"}], HERE, Permit())] == [
+        "regex"
+    ]
     [warning] = reader.warnings()
     assert warning.startswith("test_shop.py:12: regex: ")

@@ -38,6 +38,8 @@ def parse(text):
 
 
 GOOD = [
+    "tool_results: {t: {$sequence: [{$raises: 503}, a]}, u: [1, {a: 2}]}, expect: {called: t}",
+    "tool_results: {t: [{args: {a: {$is: {regex: b}}}, result: {$raises: c}}]}, expect: {called: t}",
     "expect: {json: {$ref: a, b: [{$is: {near: 1, within: 1e-3}}]}, icontains: [a, 1]}",
     "expect: {called: {tool: t, args: {$is: {exactly: {a: {$is: {regex: b, optional: true}}}}}}}",
     "expect: {file: {path: a, equals: {$is: {one_of: [a]}}}, equals: {$is: {literal: {$is: 1}}}}",
@@ -54,6 +56,12 @@ GOOD = [
     "expect: {equals: a}, marks: [{flaky: 2}, {quarantine: {reason: r, until: 2030-01-31}}]",
 ]
 BAD = [
+    "tool_results: {t: [{args: {a: {$is: {foo: 1}}}, result: x}]}, expect: {called: t}",
+    "tool_results: {t: [{args: {a: 1}, $raises: x}]}, expect: {called: t}",
+    "tool_results: {t: {$raises: [a]}}, expect: {called: t}",
+    "tool_results: {t: {$raises: a, b: 1}}, expect: {called: t}",
+    "tool_results: {t: {$sequence: a}}, expect: {called: t}",
+    "tool_results: {t: {$sequence: [{$sequence: [a]}]}}, expect: {called: t}",
     "expect: {json: {a: [{$is: {oneof: [1]}}]}}",
     "expect: {equals: {$is: {any_order: [{$is: {near: 1}}]}}}",
     "expect: {equals: {$is: {one_of: [1]}, a: 1}}",
