@@ -305,7 +305,7 @@ def test_unreadable_arguments_are_not_known_to_be_harmless(tmp_path, monkeypatch
     said = [{"role": "assistant", "tool_calls": [call]}, {"role": "assistant", "content": "done"}]
     replies = (Response(200, {"choices": [{"message": message}]}) for message in said)
     case = "tools: {pay: {}}\nexpect: {not_called: {tool: pay, args: {cents: 1000}}}"
-    with Server(*replies) as server:
+    with Server(lambda request: next(replies)) as server:
         chat = {
             "api": "openai",
             "model": "m",

@@ -6,17 +6,16 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, GetPydanticSchema
 
-from pytest_agentsuite.records.matching import IS, Args, Matcher, choices, names_a_matcher, written
-
-KINDS = (
-    ("one_of",),
-    ("regex", "contains"),
-    ("near", "at_least", "at_most"),
-    ("exactly",),
-    ("any_order",),
-    ("literal",),
+from pytest_agentsuite.records.matching import (
+    IS,
+    KINDS,
+    Args,
+    Matcher,
+    choices,
+    names_a_matcher,
+    written,
 )
-"""A matcher has keys from one of these groups, and all that it has must hold."""
+
 _MAIN_KEYS = {key for keys in KINDS for key in keys}
 _KEYS = {*_MAIN_KEYS, "ignore_case", "within", "optional"}
 _ONLY_OURS = re.compile(r"\$?(one_of|any_order|at_least|at_most)|\$(Is|IS)").fullmatch

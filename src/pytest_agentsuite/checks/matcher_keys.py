@@ -17,11 +17,11 @@ from pydantic import (
 )
 
 from pytest_agentsuite.checks import matchers
-from pytest_agentsuite.checks.expected import KINDS
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.parsing.validation import Model, Text
 from pytest_agentsuite.records.matching import (
     IS,
+    KINDS,
     Matcher,
     is_approx,
     is_optional,

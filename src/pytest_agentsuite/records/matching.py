@@ -21,6 +21,15 @@ from pytest_agentsuite.records.values import (
 )
 
 IS = "$is"
+KINDS = (
+    ("one_of",),
+    ("regex", "contains"),
+    ("near", "at_least", "at_most"),
+    ("exactly",),
+    ("any_order",),
+    ("literal",),
+)
+"""A matcher has keys from one of these groups, and all that it has must hold."""
 LONGEST_QUOTED = 60
 
 Spent = dict[str, float]

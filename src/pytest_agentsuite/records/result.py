@@ -85,7 +85,7 @@ class ToolCall:
     received: dict[str, Any] = field(default_factory=dict)
     """The arguments that the tool got in another form than ``args``, or as their defaults."""
     pinned: bool = False
-    """Its result came from ``tool_results`` or the case's ``tools``. Noted only for a watched agent."""
+    """The case's ``tool_results`` or ``tools`` answered it. Noted only for a watched agent."""
 
 
 @dataclass

@@ -11,7 +11,7 @@ from pytest_agentsuite.cases import OURS, PREFIX
 from pytest_agentsuite.checks import expected
 from pytest_agentsuite.checks.matcher_keys import Is, read_value
 from pytest_agentsuite.parsing.validation import parameter_type
-from pytest_agentsuite.records.matching import IS
+from pytest_agentsuite.records.matching import IS, KINDS
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.suite.agents import own_keys
 from pytest_agentsuite.suite.case_keys import (
@@ -173,7 +173,7 @@ def _define_expected(parts: _Parts) -> None:
     keys = parts.body(Is)
     for key in keys["properties"].values():
         key.pop("default", None)
-    keys["oneOf"] = [{"anyOf": [{"required": [key]} for key in kind]} for kind in expected.KINDS]
+    keys["oneOf"] = [{"anyOf": [{"required": [key]} for key in kind]} for kind in KINDS]
     keys["dependentRequired"] = {"near": ["within"], "within": ["near"]}
     parts.define(
         "expected",

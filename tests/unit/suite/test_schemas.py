@@ -39,7 +39,7 @@ def parse(text):
 
 GOOD = [
     "tool_results: {t: {$sequence: [{$raises: 503}, a]}, u: [1, {a: 2}]}, expect: {called: t}",
-    "tool_results: {t: [{args: {a: {$is: {regex: b}}}, result: {$raises: c}}]}, expect: {called: t}",
+    "tool_results: {t: [{args: {a: {$is: {regex: b}}}, result: {$raises: c}}]}, expect: {regex: t}",
     "expect: {json: {$ref: a, b: [{$is: {near: 1, within: 1e-3}}]}, icontains: [a, 1]}",
     "expect: {called: {tool: t, args: {$is: {exactly: {a: {$is: {regex: b, optional: true}}}}}}}",
     "expect: {file: {path: a, equals: {$is: {one_of: [a]}}}, equals: {$is: {literal: {$is: 1}}}}",
