@@ -136,7 +136,8 @@ CASE = {
     ".tools.*": "description schema",
     "$is": """any_order at_least at_most contains exactly ignore_case literal near one_of optional
         regex within""",
-    ".tool_results.*": "args result",
+    ".tool_results.*": "$raises $sequence args result",
+    ".tool_results.*.result": "$raises $sequence",
     ".marks": """agentsuite_critical agentsuite_flaky agentsuite_quarantine critical flaky
         quarantine""",
     ".marks.flaky": "attempts",
@@ -233,7 +234,7 @@ def test_the_manual_names_all_of_it():
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     name = re.compile(r"(?:--)?[A-Za-z][\w-]*")
     tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED, STORED_IF_WATCHED)
-    public = {word for table in tables for text in table.values() for word in text.split()}
+    public = {word for table in tables for word in name.findall(" ".join(table.values()))}
     public |= {*PYTHON, *name.findall(" ".join([*COMMANDS, *MARKERS]))}
     public |= {m.removeprefix("async ").partition("(")[0] for ms in PYTHON.values() for m in ms}
     public |= set(re.findall(r"--[\w-]+", " ".join([OPTIONS, *COMMANDS.values()])))
@@ -344,7 +345,8 @@ def schema_keys(kind, same):
         for how in ("anyOf", "oneOf", "allOf"):
             for part in schema.get(how, ()):
                 walk(part, place, within)
-        walk(schema.get("items"), place, within)
+        for how in ("items", "then", "else"):
+            walk(schema.get(how), place, within)
         walk(schema.get("additionalProperties"), f"{place}.*", within)
         for key, inner in schema.get("properties", {}).items():
             if key != "$is":  # A matcher is listed once, wherever it may stand.
