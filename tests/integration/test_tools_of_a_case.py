@@ -140,6 +140,8 @@ def test_a_watched_agents_call_is_checked_and_answered_by_the_case(tmp_path, res
         made = attempt(tmp_path, case, agent, watch=True)
     assert made.outcome == "passed"
     assert model.heard[-1].results[1] == str(result)
+    assert made.tool_calls[0].duration is None
+    assert made.tool_calls[1].pinned
     assert [(call.executed, call.result) for call in made.tool_calls] == [
         (False, None),
         (True, result),

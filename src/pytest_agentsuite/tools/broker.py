@@ -158,7 +158,8 @@ class Broker:
                 raise self.fault from None
             if not isinstance(error, Exception):
                 raise
-            record.error = describe(error)
+            # The agent never sees this call, so it must not look like one that we served to it.
+            record.error, record.pinned, record.duration = describe(error), record.executed, None
             return str(error) if isinstance(error, ToolError) else record.error, True
 
     def complete(self, record: ToolCall, result: Any, *, failed: bool) -> None:
