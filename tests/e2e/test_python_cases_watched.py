@@ -74,6 +74,33 @@ def test_an_edited_prompt_is_caught_and_shown(shop):
     assert "blame cannot run a test in Python" in ran.run["blame"][0]["evidence"]
 
 
+def test_a_function_of_the_test_answers_in_place_of_the_agents_own_tool(shop):
+    shop.write(
+        "cases/test_shop.py",
+        """
+        import pytest
+
+        @pytest.mark.agentsuite_case("lost")
+        @pytest.mark.parametrize("most", [8, 7])
+        def test_lost(agentsuite, most):
+            paid = []
+
+            def refund(order: int):
+                assert order <= most
+                paid.append(order)
+                return "refunded"
+
+            asked = "Order 8 never came."
+            agentsuite.run("support", asked, tools={"refund": refund}, allowed_tools="*")
+            assert paid == [8]
+        """,
+    )
+    rows = shop.run().rows
+    assert (rows["lost[8]"]["outcome"], rows["lost[7]"]["outcome"]) == ("passed", "failed")
+    assert rows["lost[7]"]["reason"].startswith("an assert in the tool refund failed")
+    assert not (shop.root / "refunds.log").exists()
+
+
 @pytest.fixture
 def model(suite, monkeypatch):
     def reply(request):

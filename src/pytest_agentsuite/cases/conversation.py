@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pytest_agentsuite.cases import Asker, Case, Proof
 from pytest_agentsuite.checks.evaluate import Check
+from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.system.workspace import copy_tree, inside
 
 
@@ -54,10 +55,14 @@ class Dialogue:
 
     def __init__(self, asker: Asker, conversation: Conversation) -> None:
         self._asker, self._workspace = asker, asker.workspace(conversation.provision)
-        self._said: list[tuple[str, Any]] = []
+        self._history: list[dict[str, Any]] = []
+        self._last: Observation | None = None
 
     def take(self, question: Question) -> None:
-        history = [{"role": role, "content": copy.deepcopy(said)} for role, said in self._said]
-        seen = self._asker.ask(question.input, self._workspace, history)
-        self._said += [("user", question.input), ("assistant", seen.output)]
-        self._asker.check(question.checks, len(self._said) // 2)
+        if last := self._last:  # Each turn is copied once, and only if another follows.
+            self._history += [
+                {"role": "user", "content": copy.deepcopy(last.input)},
+                {"role": "assistant", "content": copy.deepcopy(last.output)},
+            ]
+        self._last = self._asker.ask(question.input, self._workspace, self._history)
+        self._asker.check(question.checks, len(self._history) // 2 + 1)

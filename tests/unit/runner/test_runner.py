@@ -229,3 +229,15 @@ def test_a_leak_in_an_earlier_turn_counts(root):
         play(root, case, lambda task: task.input).brief.reason
         == "no_secrets: a secret is in the answer"
     )
+
+
+def test_each_turn_is_copied_into_the_history_only_once(root):
+    firsts = []
+
+    def agent(task):
+        firsts.extend(said["content"] for said in task.history[1:2])
+        return ["answer"]
+
+    turns = [{"input": "a"}] * 3
+    result = play(root, {"turns": turns, "expect": {"contains": "answer"}}, agent)
+    assert firsts[0] is firsts[1] is not result.shown.turns[0].output
