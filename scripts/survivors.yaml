@@ -31,12 +31,6 @@
     - return not is_clean and chance_of_gap(new.tally, old.tally) >= _BY_CHANCE
   equivalent: They differ only if the chance is exactly the limit, where either answer is right.
 
-- function: cost._case
-  line: has_judge = False
-  becomes:
-    - has_judge = None
-  equivalent: Only its truth is read.
-
 - function: cost._is_within
   line: return now <= most or math.isclose(now, most, abs_tol=10 ** (-DIGITS))
   becomes:

@@ -127,6 +127,10 @@ def test_a_known_failure_is_compared():
     assert not passes([was("a", 1, outcome="failed")], [now("a", 2, outcome="failed")])
 
 
+def test_a_case_that_was_fixed_is_named_as_such():
+    assert said([was("a", 1, outcome="failed")], [now("a", 2)])[0].endswith("most in a (fixed)")
+
+
 def test_a_test_is_free_only_if_it_asked_no_agent():
     plain = was("t", None, TESTS, per_attempt=None)
     assert said([plain], [now("t", None, TESTS, per_attempt=None)]) == [NOTHING]
