@@ -33,7 +33,7 @@ class _Dumper(yaml.SafeDumper):
             short = all(isinstance(item, str) and len(item) < 25 for item in data)
             return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=short)
         if isinstance(data, Bare):
-            tag = self.resolve(yaml.ScalarNode, data, (True, False))  # type: ignore[no-untyped-call]
+            tag = self.resolve(yaml.ScalarNode, data, (True, False))  # type: ignore[no-untyped-call,unused-ignore]
             return self.represent_scalar(tag, str(data))
         if isinstance(data, str):
             return self.represent_scalar(_TEXT, data, _style(data))
