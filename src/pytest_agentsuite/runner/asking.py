@@ -263,7 +263,7 @@ class LiveAsker(BaseAsker):
         turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
         tokens = Meter(usage).tokens if usage else None
         if tokens is None and not (caller.is_chat or (watcher and watcher.saw_a_call)):
-            # It says that it is free, or it crashed, and then the turns before it count.
+            # A free turn has none. A crash has none either, so that the earlier turns count.
             tokens = 0 if cost == 0 or (failure and self.attempt.turns) else None
         self._add(turn, calls, findings, answer.confidence, tokens)
         if isinstance(broker.fault, InfrastructureError):

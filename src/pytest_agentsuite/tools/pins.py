@@ -42,15 +42,14 @@ class Positions:
     """How far one attempt has got in each sequence. Its turns share it, from any thread."""
 
     def __init__(self) -> None:
-        self._taken: Counter[tuple[str, int, str]] = Counter()
+        self._taken: Counter[tuple[str, int]] = Counter()
         self._lock = threading.Lock()
 
     def take(self, tool: str, number: int, pinned: Any) -> Any:
         """The result that the tool's pin of this number gives to one more call."""
         if not isinstance(pinned, Series):
             return pinned
-        # By content too, as a test in Python may give a later turn other pins.
-        key = tool, number, repr(pinned)
+        key = tool, number
         with self._lock:
             self._taken[key] += 1
             return pinned.results[min(self._taken[key], len(pinned.results)) - 1]
