@@ -185,7 +185,7 @@ class Attempt:
     """None where the adapter cannot see them."""
     checks: list[CheckResult] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
-    """Empty unless the agent was asked more than once."""
+    """Empty unless the agent was asked more than once, or by a simulated user."""
     findings: list[dict[str, Any]] | None = None
     confidence: float | None = None
     detected: bool | None = None
@@ -213,6 +213,15 @@ class Attempt:
     """The tokens and the cost that it would have had, if any call was replayed."""
     answer_tokens: int | None = None
     """The tokens behind ``answer_cost``."""
+    state_changes: list[dict[str, Any]] | None = None
+    """Each has a ``path``, and ``before`` unless it was added, and ``after`` unless it was removed.
+
+    None if the case neither has a state nor checks one.
+    """
+    ended_by: Literal["user", "max_turns", "fault"] | None = None
+    """What ended a conversation with a simulated user. None if there was no such user."""
+    last_words: str | None = None
+    """What the simulated user said beside ``[done]``. The agent does not get it."""
 
     @property
     def is_final(self) -> bool:

@@ -24,7 +24,7 @@ _NEVER_REDACTED = {
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
     *("turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
-    *("per_attempt", "answer_tokens"),
+    *("per_attempt", "answer_tokens", "ended_by"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 

@@ -82,6 +82,7 @@ def versions_data(versions: Versions) -> dict[str, Any]:
 
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
+_UNLESS_NONE = ("answer_tokens", "state_changes", "ended_by", "last_words")
 _FROM_ATTEMPTS = ("tries", "failed_at", "setups", *_IF_SET)
 _OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_FROM_ATTEMPTS)
 _BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in _OPTIONAL]
@@ -116,8 +117,9 @@ def attempt_data(attempt: Attempt) -> dict[str, Any]:
     for key in _IF_SET:
         if not data[key]:
             del data[key]
-    if attempt.answer_tokens is None:
-        del data["answer_tokens"]
+    for key in _UNLESS_NONE:
+        if data[key] is None:
+            del data[key]
     if attempt.tapes:
         data["tapes"] = [tape_data(tape) for tape in attempt.tapes]
     if attempt.model_calls is None:

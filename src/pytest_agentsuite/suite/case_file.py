@@ -30,7 +30,7 @@ from pytest_agentsuite.tools.broker import Permit
 
 DEFAULT_AREA = "default"
 _ADDED_UP = ("expect", "marks", "secrets")
-_NOT_IN_DEFINITION = ("id", "area", "description", "workspace")
+_NOT_IN_DEFINITION = ("id", "area", "description", "metadata", "workspace")
 _GIVEN = {"input": 1, "tool_results": 2, "turns": 3}
 """The keys that hold what the agent is given, and how many steps down each value starts."""
 _LIKE_A_HASH = re.compile(r"(?=.{6})\d+[eE]\d+").fullmatch

@@ -152,6 +152,7 @@ class SharedKeys(Model):
     expect: Expect = None
     area: Text | None = None
     description: str | None = None
+    metadata: dict[str, Any] | None = None
     workspace: Text | None = None
     files: dict[WorkspacePath, str] | None = None
     tools: Tools | None = None

@@ -21,6 +21,7 @@ _CELLS = {
     "timeout": "number",
 }
 """How the cells of a case's own keys are read. A check declares this in its traits."""
+_GIVE_WAY = {"tools", "metadata"}
 _MAPPINGS = {"input", "files", "tool_results"}
 """These may be spread over columns such as ``input.city``."""
 
@@ -85,8 +86,8 @@ def _is_null(value: Any) -> bool:
 
 
 def _case_keys(checks: Iterable[str]) -> frozenset[str]:
-    """``tools`` came after the first release, so it gives way to a user's check of that name."""
-    return keys_of(CaseKeys) - {"tools"}.intersection(checks)
+    """A key that came after the first release gives way to a user's check of that name."""
+    return keys_of(CaseKeys) - _GIVE_WAY.intersection(checks)
 
 
 def known_columns(checks: Kinds) -> dict[str, Column]:
