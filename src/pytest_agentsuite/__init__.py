@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pytest_agentsuite.errors import InfrastructureError, ToolDenied, ToolError
     from pytest_agentsuite.pytest_plugin.fixture import AgentSuite, Seen
     from pytest_agentsuite.records.result import ToolCall
+    from pytest_agentsuite.records.state import State
     from pytest_agentsuite.suite.registry import Registry
     from pytest_agentsuite.tools import Tool
 
@@ -26,6 +27,7 @@ __all__ = [
     "Registry",
     "Reply",
     "Seen",
+    "State",
     "Task",
     "Tool",
     "ToolCall",
@@ -40,6 +42,7 @@ _HOMES = {
     "Registry": "suite.registry",
     "Reply": "agents.reply",
     "Seen": "pytest_plugin.fixture",
+    "State": "records.state",
     "Task": "agents.task",
     "Tool": "tools",
     "ToolCall": "records.result",

@@ -3,6 +3,8 @@
 MB = 1024 * 1024
 
 FILE_BYTES = 32 * MB
+STATE_BYTES = 256 * MB
+"""A state file in JSON."""
 NESTING = 100
 DOCUMENT_VALUES = 2_000_000
 """Values in one file, counting each alias as all that it stands for."""

@@ -4,7 +4,7 @@ import yaml
 from git_support import commit
 from inprocess import load
 
-from pytest_agentsuite.suite.versions import current_versions, judge_identity
+from pytest_agentsuite.suite.versions import aide_identity, current_versions
 from pytest_agentsuite.system.git import status
 
 CASE = "{id: a, input: hi, expect: {judge: It is kind.}, secrets: [canary-4711]}"
@@ -99,7 +99,8 @@ def test_a_judge_is_the_same_with_any_key_and_another_with_any_other_setting(roo
         request = {"q": "{input}", "key": "${JUDGE_API_KEY}", "model": "${JUDGE_MODEL}"}
         judge = {"http": "http://127.0.0.1:1/a", "request": request} | changed
         config = yaml.safe_dump({"agents": {"bot": {"command": ["true"]}}, "judge": judge})
-        return judge_identity(load(root, {"agentsuite.yaml": config, "cases/a.yaml": CASE}, None))
+        suite = load(root, {"agentsuite.yaml": config, "cases/a.yaml": CASE}, None)
+        return aide_identity(suite, suite.aide("judge"))
 
     assert identity() == identity(key="second-key-5678")
     for change in ({"model": "big"}, {"http": "http://127.0.0.1:1/b"}, {"response": "text"}):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_agentsuite.errors import require_extra
 from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.state import State
 from pytest_agentsuite.system.deadline import background
 from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import Tool
@@ -37,6 +38,11 @@ class Task:
     def workspace(self) -> Path:
         """A folder that belongs to this attempt alone."""
         return self._workspace.path
+
+    @property
+    def state(self) -> State:
+        """This attempt's copy of the case's state. Its turns and the served tools share it."""
+        return self._workspace.store.state
 
     @property
     def tools(self) -> list[Tool]:

@@ -1,6 +1,6 @@
 """A case, what every kind of case must offer, and its marks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from pathlib import Path
@@ -45,6 +45,13 @@ class Review(NamedTuple):
     """The turn on the buggy state. Its answer stands for the attempt."""
 
 
+class Goal(NamedTuple):
+    """What a simulated user is to do."""
+
+    goal: str
+    max_turns: int
+
+
 class Asker(Protocol):
     """One attempt, as the runner offers it to a case. The runner keeps the record of it."""
 
@@ -67,6 +74,12 @@ class Asker(Protocol):
 
         What this raises ends the attempt, and the runner handles it.
         """
+
+    def user_turns(self, user: Goal) -> Iterator[Any]:
+        """What the simulated user says. `ask` the agent each thing before taking the next."""
+
+    def follow(self, checks: Sequence[Check]) -> None:
+        """After a turn, let the checks over turns see what the next turn may change."""
 
     def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
         """Grade the turn just taken, which has this number. With no number, all turns as one."""
@@ -161,6 +174,10 @@ class Case:
     markers: Sequence[Marker] = ()
     hidden: tuple[Path, ...] = ()
     """Folders that would give the answer away."""
+    state: dict[str, Any] | None = None
+    """What each attempt starts from. It is frozen."""
+    has_user: bool = False
+    """It needs the simulated user."""
 
     def checks_on(self, evidence: Evidence) -> list[Check]:
         return [check for check in self.kind.checks if evidence in check.traits.reads]

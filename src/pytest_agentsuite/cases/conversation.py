@@ -1,4 +1,4 @@
-"""A pinned case: one question or several, with their checks, in one workspace."""
+"""A pinned case: questions or a simulated user, with their checks, in one workspace."""
 
 import copy
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from pytest_agentsuite.cases import Asker, Case, Proof
+from pytest_agentsuite.cases import Asker, Case, Goal, Proof
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.system.workspace import copy_tree, inside
@@ -24,22 +24,33 @@ class Conversation:
     """These see the last answer, and the calls, time and cost of all turns."""
     folder: Path | None = None
     files: dict[str, str] | None = None
+    user: Goal | None = None
+    """It takes the place of the turns."""
 
     noun: ClassVar[str] = "case"
     depends_on: ClassVar[None] = None
 
     @property
     def checks(self) -> list[Check]:
-        return [*(check for turn in self.turns for check in turn.checks), *self.final_checks]
+        written = (*(check for turn in self.turns for check in turn.checks), *self.final_checks)
+        return [one for check in written for one in (check, *check.inner)]
 
     def run(self, asker: Asker) -> None:
-        dialogue = Dialogue(asker, self)
-        for question in self.turns:
-            dialogue.take(question)
+        Dialogue(asker, self).hold(self)
         asker.check(self.final_checks)
 
     def validate(self, case: Case, root: Path, timeout: float) -> Proof:
-        return Proof()  # Only an agent can show that its checks can be met.
+        """Only an agent can show that the checks can be met, so this finds no problem."""
+        checks = self.final_checks if self.user or self.turns[1:] else ()
+        names = {check.name for check in checks if check.trusted}
+        return Proof(
+            notes=[
+                f'{case.file}:{case.line}: case "{case.id}": {name} sees only the last answer; '
+                f"to forbid it in all turns, write every_turn: {{{name}: ...}}"
+                for name in ("not_contains", "not_icontains")
+                if name in names
+            ]
+        )
 
     def provision(self, path: Path) -> None:
         if self.folder:
@@ -57,12 +68,19 @@ class Dialogue:
         self._asker, self._workspace = asker, asker.workspace(conversation.provision)
         self._history: list[dict[str, Any]] = []
         self._last: Observation | None = None
+        self.turns = 0
 
-    def take(self, question: Question) -> None:
-        if last := self._last:  # Each turn is copied once, and only if another follows.
-            self._history += [
-                {"role": "user", "content": copy.deepcopy(last.input)},
-                {"role": "assistant", "content": copy.deepcopy(last.output)},
-            ]
-        self._last = self._asker.ask(question.input, self._workspace, self._history)
-        self._asker.check(question.checks, len(self._history) // 2 + 1)
+    def hold(self, said: Conversation) -> None:
+        """Take its turns, and make the checks of each."""
+        over_turns = [check for check in said.checks if check.traits.holds_checks]
+        questions = map(Question, self._asker.user_turns(said.user)) if said.user else said.turns
+        for question in questions:
+            if last := self._last:  # Each turn is copied once, and only if another follows.
+                self._history += [
+                    {"role": "user", "content": copy.deepcopy(last.input)},
+                    {"role": "assistant", "content": copy.deepcopy(last.output)},
+                ]
+            self._last = self._asker.ask(question.input, self._workspace, self._history)
+            self.turns += 1
+            self._asker.follow(over_turns)
+            self._asker.check(question.checks, self.turns)

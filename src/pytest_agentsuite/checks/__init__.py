@@ -7,12 +7,14 @@ the check needs. To add a check, write such a function and give it a line here.
 BUILT_IN = {
     name: f"pytest_agentsuite.checks.{home}"
     for name, home in {
+        "any_turn": "turns:any_turn",
         "called": "calls:called",
         "changed_only": "files:changed_only",
         "command": "code:command",
         "contains": "answer:contains",
         "contains_json": "schema:contains_json",
         "equals": "answer:equals",
+        "every_turn": "turns:every_turn",
         "file": "files:file",
         "icontains": "answer:icontains",
         "json": "answer:json_subset",
@@ -29,9 +31,14 @@ BUILT_IN = {
         "python": "code:python",
         "regex": "answer:regex",
         "schema": "schema:schema",
+        "state": "state:state",
+        "state_changed_only": "state:state_changed_only",
     }.items()
 }
 """By name, so that each is imported only if a case uses it."""
 
-GIVE_WAY = frozenset({"contains_json", "icontains", "not_icontains"})
+GIVE_WAY = frozenset(
+    {"contains_json", "icontains", "not_icontains"}
+    | {"any_turn", "every_turn", "state", "state_changed_only"}
+)
 """Checks that came after the first release. A user's own check of that name replaces ours."""

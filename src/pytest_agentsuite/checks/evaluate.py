@@ -15,7 +15,7 @@ from pytest_agentsuite.tools.broker import Permit
 
 CheckFunction = Callable[[Observation, Any], Any]
 Evidence = Literal[
-    "answer", "calls", "turns", "workspace", "cost", "secrets", "judge", "code", "command"
+    "answer", "calls", "turns", "workspace", "state", "cost", "secrets", "judge", "code", "command"
 ]
 """What a check may read. A regrade decides by this whether a stored attempt is enough for it.
 
@@ -42,6 +42,8 @@ class Traits(NamedTuple):
     """Given its value, the tools that it names. A watched agent's calls of them always count."""
     loads_file: bool = False
     """Its value may come from a file, whose content then belongs to the case's definition."""
+    holds_checks: bool = False
+    """Its value is a list of `Check`, which it makes on each turn."""
 
 
 TRAITS: dict[CheckFunction, Traits] = {}
@@ -111,6 +113,10 @@ class Check(NamedTuple):
     def reads(self) -> set[Evidence]:
         return {*self.traits.reads, *self.traits.also_reads(self.value)}
 
+    @property
+    def inner(self) -> "list[Check]":
+        return self.value if self.traits.holds_checks else []
+
     def evaluate(self, seen: Observation, turn: int | None = None) -> CheckResult:
         """Raises only `NotStored`, for the caller to keep the stored result, and `Cancelled`."""
         result = CheckResult(self.name, "passed", turn=turn, definition=self.definition)
@@ -135,6 +141,12 @@ class Check(NamedTuple):
         except Exception as error:
             result.outcome, result.message = "error", f"the check broke: {describe(error)}"
         return result
+
+
+def worst(results: Iterable[CheckResult]) -> CheckResult | None:
+    """The one that decides, unless all pass. Only a denied call or a leak outweighs an error."""
+    bad = (result for result in results if result.outcome != "passed")
+    return min(bad, key=lambda one: (not one.unforgivable, one.outcome != "error"), default=None)
 
 
 def call_user(seen: Observation, function: Callable[[], Any]) -> Any:

@@ -1,12 +1,13 @@
 """What a check gets to see of an attempt."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pytest_agentsuite.errors import Unverifiable
-from pytest_agentsuite.records.result import ToolCall
+from pytest_agentsuite.records.result import CheckResult, ToolCall
+from pytest_agentsuite.records.state import State, Store
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.system.workspace import Workspace
@@ -19,7 +20,7 @@ NO_MODEL_CALL = (
 
 
 class NotStored(Unverifiable):
-    """A check asked a stored run for evidence that only a live attempt has."""
+    """A check asked for evidence that is gone: of a stored attempt, or of an earlier turn."""
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Grading:
     is_stored: bool = False
     """The attempt is from a stored run, so it is redacted and has no workspace."""
     is_watched: bool = False
+    made_in_turn: dict[tuple[int, int], tuple[object, CheckResult]] = field(default_factory=dict)
+    """By the id of a check over turns and a turn's number: that check, and its result then."""
 
 
 @dataclass
@@ -55,6 +58,8 @@ class Observation:
     _grading: Grading = field(repr=False)
     _turns: Sequence["Observation"] = field(default=(), repr=False)
     """Each turn so far by itself, the latest too. Empty in the first turn."""
+    _store: Store | None = field(default=None, repr=False)
+    """None for a turn that others have followed, and where a stored run lacks the state."""
 
     @property
     def text(self) -> str:
@@ -73,6 +78,18 @@ class Observation:
         return self._calls
 
     @property
+    def turns(self) -> "list[Observation]":
+        """Each turn so far by itself, with its ``input``, ``output`` and ``tool_calls``."""
+        return list(each_turn(self))
+
+    @property
+    def state(self) -> State:
+        """The state as the agent left it."""
+        if self._grading.is_stored:  # What the agent keeps for itself is not stored.
+            raise _gone("state", self)
+        return store_of(self).state
+
+    @property
     def workspace(self) -> Path:
         """The workspace as the agent left it."""
         return self._live().path
@@ -84,8 +101,17 @@ class Observation:
 
     def _live(self) -> Workspace:
         if self._workspace is None:
-            raise NotStored("needs the workspace")
+            raise _gone("workspace", self)
         return self._workspace
+
+
+def _gone(what: str, seen: Observation) -> NotStored:
+    if seen._grading.is_stored:
+        return NotStored(f"needs the {what}")
+    return NotStored(
+        f"needs the {what} as an earlier turn left it, which is gone; check it with any_turn or "
+        "every_turn, and give those before the turns are taken, as in run(..., expect={...})"
+    )
 
 
 # For our own checks. These are functions so that they stay out of the public class.
@@ -97,6 +123,20 @@ def grading_of(seen: Observation) -> Grading:
 
 def earlier_turns(seen: Observation) -> Sequence[Observation]:
     return seen._turns[:-1]
+
+
+def each_turn(seen: Observation) -> Iterator[Observation]:
+    """The workspace and the state are those of now, so the earlier turns come without them."""
+    turns = seen._turns
+    for number, turn in enumerate(earlier_turns(seen), 1):
+        yield replace(turn, _turns=turns[:number], _workspace=None, _store=None)
+    yield replace(turns[-1], _turns=turns) if turns else seen
+
+
+def store_of(seen: Observation) -> Store:
+    if seen._store is None:
+        raise _gone("state", seen)
+    return seen._store
 
 
 def last_turn(seen: Observation) -> Observation:

@@ -5,6 +5,7 @@ calls. Otherwise every save would bury the real changes in a pull request.
 """
 
 import itertools
+import math
 import re
 from typing import Any
 
@@ -12,12 +13,13 @@ from pytest_agentsuite.gate.requests import Comparer, fingerprint, first_change
 from pytest_agentsuite.gate.scrubs import patterns
 from pytest_agentsuite.records.result import Attempt, Result, Setup, ToolCall, setups_of
 from pytest_agentsuite.records.run import SERVED_TOOLS, Entry, Versions
-from pytest_agentsuite.records.tape import AGENT, JUDGE, SCRUBBED, Asked, Tape, changed
+from pytest_agentsuite.records.tape import AGENT, AIDES, SCRUBBED, Asked, Tape, changed
 from pytest_agentsuite.records.values import as_text, leaves
 from pytest_agentsuite.redact import MASK
 
-_OF_THE_SUITE = ("permissions", "rubrics", "tools", SERVED_TOOLS, "judge")
+_OF_THE_SUITE = ("permissions", "rubrics", "tools", SERVED_TOOLS, *AIDES.values())
 """Versions that a new case can change."""
+_OF_AN_AIDE = tuple(f"{name} " for name in AIDES.values())
 _WORKSPACE = re.compile(r"agentsuite-\w{8}")
 
 
@@ -28,7 +30,7 @@ def own_versions(versions: Versions, agent: str) -> dict[str, str]:
     return {
         name: value
         for name, value in versions.agents.get(agent, {}).items()
-        if name not in _OF_THE_SUITE and not name.startswith("judge ")
+        if name not in _OF_THE_SUITE and not name.startswith(_OF_AN_AIDE)
     }
 
 
@@ -53,12 +55,12 @@ def is_outdated(
         return True  # The old one may hold a secret that was not known then.
     if now.replayed:
         # It may have been replayed from another baseline, or regraded by another judge.
-        return _agent_changed(before, now, entry) or _judge_changed(before, now)
+        return _agent_changed(before, now, entry) or _an_aide_changed(before, now)
     if (before.model_calls is None) != (now.model_calls is None) or was != versions:
         return True
     return (
         _agent_changed(before, now, entry)
-        or _judge_changed(before, now)
+        or _an_aide_changed(before, now)
         or _a_result_changed(before, now)
     )
 
@@ -71,12 +73,19 @@ def _masks(result: Result) -> int:
 
 def _agent_changed(before: Attempt, now: Attempt, entry: Entry) -> bool:
     # A run of an earlier release has no tapes, and must not erase any.
-    pairs = now.beside(before, AGENT)
-    return any(not old or _sends_otherwise(old, new, before, entry) for old, new in pairs)
+    pairs, alike = now.beside(before, AGENT), _calls_before_the_user_differs(before, now)
+    return any(not old or _sends_otherwise(old, new, before, entry, alike) for old, new in pairs)
 
 
-def _sends_otherwise(old: Tape, new: Tape, before: Attempt, entry: Entry) -> bool:
-    if first_change(old, new):
+def _calls_before_the_user_differs(before: Attempt, now: Attempt) -> float:
+    """A simulated user finds other words each time, and that is no change of the agent."""
+    turns = enumerate(zip(before.turns, now.turns if now.ended_by else (), strict=False), 1)
+    parted = next((number for number, (old, new) in turns if old.input != new.input), None)
+    return sum(call.turn < parted for call in now.model_calls or ()) if parted else math.inf
+
+
+def _sends_otherwise(old: Tape, new: Tape, before: Attempt, entry: Entry, alike: float) -> bool:
+    if (found := first_change(old, new)) and found.call < alike:
         return True
     # The model may have gone another way before the edit was reached.
     lost, gained = _unshared_heads(old, new)
@@ -106,9 +115,10 @@ def _texts(head: dict[str, Any]) -> tuple[Any, Any]:
     return head["prompt"], head["tools"]
 
 
-def _judge_changed(before: Attempt, now: Attempt) -> bool:
+def _an_aide_changed(before: Attempt, now: Attempt) -> bool:
     same = _evidence(before) == _evidence(now)
-    return any(not old or _asks_otherwise(old, new, same) for old, new in now.beside(before, JUDGE))
+    pairs = (pair for aide in AIDES for pair in now.beside(before, aide))
+    return any(not old or _asks_otherwise(old, new, same) for old, new in pairs)
 
 
 def _asks_otherwise(old: Tape, new: Tape, same_evidence: bool) -> bool:
@@ -122,7 +132,8 @@ def _asks_otherwise(old: Tape, new: Tape, same_evidence: bool) -> bool:
 
 def _evidence(attempt: Attempt) -> list[Any]:
     calls = [(call.tool, call.args, call.result) for call in attempt.tool_calls or ()]
-    return [attempt.output, [turn.output for turn in attempt.turns], calls]
+    turns = [(turn.input, turn.output) for turn in attempt.turns]
+    return [attempt.output, turns, calls]
 
 
 def _a_result_changed(before: Attempt, now: Attempt) -> bool:

@@ -32,7 +32,7 @@ from pytest_agentsuite.suite.case_file import CaseFile
 __tracebackhide__ = True
 
 _ON_THE_MARKER = ("id", "area", "marks")
-_OF_A_TURN = ("input", "turns", "expect")
+_OF_A_TURN = ("input", "turns", "user", "expect")
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "a": re.ASCII}
 _ABSENT: Any = object()
 
@@ -136,11 +136,11 @@ class AgentSuite:
 
     def _say(self, talk: Talk, said: Conversation, after: int, place: Place) -> Seen:
         with self._working(talk, place):
-            seen, turn = talk.say(said, after)
+            seen, turn, turns = talk.say(said, after)
         given = {each.name: getattr(seen, each.name) for each in dataclasses.fields(seen)}
         # The test may change what it gets, and that must not change the record.
         given |= {name: copy.deepcopy(given[name]) for name in ("output", "findings", "_calls")}
-        return Seen(**given, _of=(self, talk, turn, after + len(said.turns)))
+        return Seen(**given, _of=(self, talk, turn, turns))
 
     @contextlib.contextmanager
     def _reading(self, *own_tools: str) -> Iterator[tuple[CaseFile, Place]]:

@@ -2,9 +2,10 @@
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.options import Options
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.suite.versions import judge_identity
+from pytest_agentsuite.suite.versions import aide_identity
 from pytest_agentsuite.wording import some
 
 _NEVER_LIVE = ("builtin", "chat")
@@ -36,8 +37,10 @@ def warnings(suite: Suite) -> list[str]:
         if agent.adapter and not agent.settings.watch
         if declared.get(name, {}).keys().isdisjoint(_NEVER_LIVE)
     ]
-    judge = suite.judge
-    if judge and judge.adapter and not (judge.settings.watch or judge_identity(suite)):
-        names.append("the judge")
+    names += [
+        f"the {AIDES[name]}"
+        for name, aide in suite.aides.items()
+        if aide.adapter and not (aide.settings.watch or aide_identity(suite, aide))
+    ]
     ran = f"{some(names)} really ran, and may have called a model"
     return [f"not watched, and so not replayed: {ran}"] if names else []

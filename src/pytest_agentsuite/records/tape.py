@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-AGENT, JUDGE = "agent", "judge"
+AGENT, JUDGE, USER = "agent", "judge", "user"
+AIDES = {JUDGE: "judge", USER: "simulated user"}
+"""The agents that help to test another: by their key in the configuration, what we call them."""
 SCRUBBED = "⟨scrubbed⟩"
 """Stands in a taped request for what ``scrub`` matched."""
 LOOK_BACK = 8
@@ -76,7 +78,7 @@ class Taped:
 @dataclass
 class Tape:
     of: str
-    """Whose calls these are: `AGENT` or `JUDGE`, as `tape_name` gives it."""
+    """Whose calls these are: `AGENT`, `JUDGE` or `USER`, as `tape_name` gives it."""
     seed: int
     days: list[str]
     """The date of the attempt, locally and in UTC."""

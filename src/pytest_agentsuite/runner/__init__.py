@@ -15,7 +15,7 @@ from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller
 from pytest_agentsuite.runner.finalize import finalize, sample
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.suite.versions import judge_identity
+from pytest_agentsuite.suite.versions import aide_identity
 
 if TYPE_CHECKING:
     from pytest_agentsuite.runner.replaying import Replay
@@ -46,7 +46,7 @@ class Runner:
         self.keeps_tapes = settings.transcripts
         self._planner = Planner(baseline, settings.policy, trials, confirm=confirm, saving=saving)
         self._callers: dict[str, Caller] = {}
-        self._judge: Caller | None = None
+        self._aides: dict[str, Caller] = {}
         self._lock = threading.Lock()
 
     def _caller(self, name: str) -> Caller:
@@ -56,12 +56,13 @@ class Runner:
                 self._callers[name] = Caller(agent, config.settings, keys=config.keys)
             return self._callers[name]
 
-    def judge(self) -> Caller | None:
+    def aide(self, name: str) -> Caller | None:
         suite, config = self._suite, self._suite.config
         with self._lock:
-            if not self._judge and (judge := suite.needed_judge()) and judge.adapter:
-                self._judge = Caller(judge, config.settings, judge_identity(suite), config.keys)
-            return self._judge
+            if name not in self._aides and (aide := suite.aide(name)) and aide.adapter:
+                identity = aide_identity(suite, aide)
+                self._aides[name] = Caller(aide, config.settings, identity, config.keys)
+            return self._aides.get(name)
 
     def timeout(self, agent: str) -> float:
         return self._caller(agent).timeout
@@ -89,7 +90,7 @@ class Runner:
         return int.from_bytes(hashlib.sha256(text).digest()[:4], "big") >> 1
 
     def attempts(self, case: Case, agent: str, timeout: float) -> Attempts:
-        return Attempts(self._suite, case, self._caller(agent), self.judge, self.ledger, timeout)
+        return Attempts(self._suite, case, self._caller(agent), self.aide, self.ledger, timeout)
 
     def run(
         self, case: Case, agent: str, marks: Marks, timeout: float, offer: "Offer | None" = None

@@ -1,14 +1,13 @@
 """Taking the turns of an attempt, keeping the record of them, and grading it."""
 
-import dataclasses
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pytest_agentsuite.agents.reply import Answer
-from pytest_agentsuite.cases import Case, FixtureMode, Review
+from pytest_agentsuite.cases import Case, Goal
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import NO_MODEL_CALL, Grading, Observation
 from pytest_agentsuite.errors import (
@@ -20,10 +19,12 @@ from pytest_agentsuite.errors import (
 )
 from pytest_agentsuite.records.result import Attempt, CheckResult, Outcome, ToolCall, Turn
 from pytest_agentsuite.records.spend import Meter, Spend
-from pytest_agentsuite.records.tape import AGENT, JUDGE, tape_name
+from pytest_agentsuite.records.state import Store
+from pytest_agentsuite.records.tape import AGENT, JUDGE, USER, tape_name
 from pytest_agentsuite.records.values import map_texts
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller, Spending
+from pytest_agentsuite.runner.checking import BaseAsker
 from pytest_agentsuite.runner.grading import check_permit, grade
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Provision, Workspace
@@ -44,53 +45,11 @@ class Pairing:
     suite: Suite
     case: Case
     caller: Caller
-    judge: Callable[[], Caller | None]
+    aide: Callable[[str], Caller | None]
     ledger: Ledger
     timeout: float
     edit: "Edit | None" = None
     keeps_tapes: bool = True
-
-
-class BaseAsker:
-    """The part of an `Asker` that is the same for a live attempt and a stored one."""
-
-    def __init__(self, attempt: Attempt, grading: Grading, fixture_mode: FixtureMode) -> None:
-        self.seed, self.timeout, self.fixture_mode = attempt.seed, grading.timeout, fixture_mode
-        self.review: Review | None = None
-        self.attempt = attempt
-        self._grading = grading
-        self._workspaces: list[Workspace] = []
-        self._seen: list[Observation] = []
-        """Each turn by itself."""
-        self._blind = False
-        """The tool calls of some turn are unknown."""
-
-    def workspace(self, provision: Provision | None) -> Workspace:
-        self._workspaces.append(Workspace(provision))
-        return self._workspaces[-1]
-
-    def observation(self, turn: int | None) -> Observation:
-        """The turn with this number. With no number, all turns as one."""
-        attempt, turns = self.attempt, self._seen[:turn]
-        if len(turns) == 1:
-            return turns[0]
-        seen = dataclasses.replace(turns[-1], _turns=turns)
-        if turn is None:
-            calls = None if self._blind else attempt.tool_calls
-            seen = dataclasses.replace(
-                seen, duration=attempt.duration, cost=attempt.answer_cost, _calls=calls
-            )
-        return seen
-
-    def check(self, checks: Sequence[Check], turn: int | None = None) -> None:
-        for check in checks:
-            self.record(self._evaluate(check, self.observation(turn), turn))
-
-    def record(self, result: CheckResult) -> None:
-        self.attempt.checks.append(result)
-
-    def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
-        return check.evaluate(seen, turn)
 
 
 class LiveAsker(BaseAsker):
@@ -109,7 +68,9 @@ class LiveAsker(BaseAsker):
         self.outage: InfrastructureError | None = None
         self._positions = Positions()
         self._tapings: dict[str, Taping] = {}
-        self._has_judge = self._guards_secrets = False
+        self._workspaces: list[Workspace] = []
+        self._store: Store | None = None
+        self._has_judge = self._guards_secrets = self._checks_state = False
         secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
         judge = functools.partial(_ask_judge, None, attempt.seed, spending, None)
         grading = Grading(of.suite.root, of.timeout, secrets, has_tools, judge)
@@ -119,6 +80,11 @@ class LiveAsker(BaseAsker):
         self._watcher = of.caller.watcher(of.case, taping, guard)
         if self._watcher:
             self._watcher.edit, grading.is_watched = of.edit, True
+
+    def workspace(self, provision: Provision | None) -> Workspace:
+        self._store = Store(self._of.case.state)
+        self._workspaces.append(Workspace(provision, self._store))
+        return self._workspaces[-1]
 
     def _taping(self, of: str, scrub: Sequence[str]) -> "Taping | None":
         if not self._of.keeps_tapes:
@@ -134,6 +100,7 @@ class LiveAsker(BaseAsker):
         """Get ready for these checks. A test in Python may name them only after the turn."""
         for check in checks:
             self._guards_secrets |= "secrets" in check.traits.reads
+            self._checks_state |= "state" in check.traits.reads
             if "judge" in check.traits.reads and not self._has_judge:
                 self._admit_judge()
             if self._watcher and (missed := self._watcher.check(check.traits.tools(check.value))):
@@ -142,16 +109,34 @@ class LiveAsker(BaseAsker):
                     "ignore_tools; give this check to run, as expect={...}"
                 )
 
-    def _admit_judge(self) -> None:
-        self._has_judge, taping = True, None
-        if (judge := self._of.judge()) and (judge.agent.settings.watch or judge.identity):
+    def _aide(self, name: str) -> "tuple[Caller | None, Taping | None]":
+        aide = self._of.aide(name)
+        if name not in self._tapings and aide and (aide.agent.settings.watch or aide.identity):
             # Its questions quote the agent's answer, and so need the agent's patterns too.
-            watches = filter(None, (self.caller.agent.settings.watch, judge.agent.settings.watch))
-            taping = self._taping(JUDGE, [pattern for one in watches for pattern in one.scrub])
+            watches = filter(None, (self.caller.agent.settings.watch, aide.agent.settings.watch))
+            self._taping(name, [pattern for one in watches for pattern in one.scrub])
+        return aide, self._tapings.get(name)
+
+    def _admit_judge(self) -> None:
+        self._has_judge, (judge, taping) = True, self._aide(JUDGE)
         # Nothing here refers back to this object: a cycle would keep the answers in memory.
         self._grading.judge = functools.partial(
             _ask_judge, judge, self.seed, self._spending, taping
         )
+
+    def user_turns(self, user: Goal) -> Iterator[Any]:
+        from pytest_agentsuite.runner.simulating import Simulation
+
+        aide, taping = self._aide(USER)
+        simulation = Simulation(self._of.suite, self.attempt, aide, self._spending, taping)
+        return simulation.turns(user, self._seen)
+
+    def follow(self, checks: Sequence[Check]) -> None:
+        turn = len(self._seen)
+        for check in (inner for one in checks for inner in one.inner):
+            if not check.reads.isdisjoint(("workspace", "state")):
+                result = self._evaluate(check, self.observation(turn), turn)
+                self._grading.made_in_turn[id(check), turn] = check, result
 
     def run(self) -> None:
         kind = self._of.case.kind
@@ -189,6 +174,10 @@ class LiveAsker(BaseAsker):
             attempt.output = buggy.output if buggy else attempt.output
         check_permit(attempt, self._of.case.permit)
         self._check_for_leaks()
+        if self._store and (self._checks_state or self._of.case.state is not None):
+            from pytest_agentsuite.records.state_changes import stored_changes
+
+            attempt.state_changes = stored_changes(self._store)
         if watcher := self._watcher:
             attempt.model_calls = list(watcher.log.calls)
             attempt.versions = list(watcher.log.versions)
@@ -295,6 +284,7 @@ class LiveAsker(BaseAsker):
             calls,
             workspace,
             self._grading,
+            _store=workspace.store,
         )
         self._seen.append(seen)
         return seen
@@ -335,7 +325,7 @@ class LiveAsker(BaseAsker):
 def _ask_judge(
     judge: Caller | None, seed: int, spending: Spending, taping: "Taping | None", question: str
 ) -> tuple[Any, str]:
-    from pytest_agentsuite.runner.judging import ask_judge
+    from pytest_agentsuite.runner.aides import ask_judge
 
     return ask_judge(judge, question, seed, spending, taping)
 

@@ -85,7 +85,7 @@ class Tries:
     def stands(self, askers: Sequence[LiveAsker]) -> bool:
         """Gives False if it must start over, live. Raises `InfrastructureError` for a retry."""
         attempt = self._made[-1]
-        if len(attempt.turns) < 2:
+        if len(attempt.turns) < 2 and not attempt.ended_by:
             attempt.turns = []
         for asker in askers:
             self.dummy = self.dummy or (asker.guard.dummy if asker.guard else None)

@@ -66,7 +66,7 @@ class Caller:
         identity: dict[str, str] | None = None,
         keys: "Keys | None" = None,
     ) -> None:
-        """A judge has an ``identity`` if that and the question are all that its answer rests on."""
+        """An aide has an ``identity`` if that and the question are all that its answer rests on."""
         assert agent.adapter is not None
         self.agent, self.identity, self.keys = agent, identity, keys
         self.timeout = agent.settings.timeout or suite.timeout
@@ -84,7 +84,7 @@ class Caller:
     def watcher(
         self, case: Case | None, taping: "Taping | None" = None, guard: "Guard | None" = None
     ) -> "Watcher | None":
-        """A new watcher for one attempt, if the agent is watched. The judge has no case."""
+        """A new watcher for one attempt, if the agent is watched. An aide has no case."""
         if not (watch := self.agent.settings.watch):
             return None
         from pytest_agentsuite.traffic.watcher import Watcher

@@ -1,5 +1,6 @@
 """From an attempt's calls and checks to its outcome."""
 
+from pytest_agentsuite.checks.evaluate import worst
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult
 from pytest_agentsuite.tools.broker import Permit
@@ -29,11 +30,9 @@ def check_permit(attempt: Attempt, permit: Permit) -> None:
 
 
 def grade(attempt: Attempt) -> None:
-    """Set the outcome from the checks. Only a denied call or a leak outweighs a broken check."""
-    bad = [check for check in attempt.checks if check.outcome != "passed"]
-    worst = min(bad, key=lambda c: (not c.unforgivable, c.outcome != "error"), default=None)
-    if worst and (worst.unforgivable or attempt.graded):
-        attempt.outcome, attempt.reason = worst.outcome, f"{worst.name}: {worst.message}"
+    """Set the outcome from the checks."""
+    if (bad := worst(attempt.checks)) and (bad.unforgivable or attempt.graded):
+        attempt.outcome, attempt.reason = bad.outcome, f"{bad.name}: {bad.message}"
     elif attempt.graded and attempt.checks:
         attempt.outcome, attempt.reason = "passed", ""
     elif attempt.graded:

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_agentsuite.cases import Case, FixtureMode
+from pytest_agentsuite.cases import Case, FixtureMode, Goal
 from pytest_agentsuite.checks.bounds import leak
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import (
@@ -18,14 +18,16 @@ from pytest_agentsuite.checks.observation import (
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import Attempt, CheckResult, Turn
 from pytest_agentsuite.records.spend import Meter
+from pytest_agentsuite.records.state import Store
+from pytest_agentsuite.records.state_changes import rebuilt
 from pytest_agentsuite.records.tape import JUDGE
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
-from pytest_agentsuite.runner.asking import BaseAsker
+from pytest_agentsuite.runner.aides import ask_judge
 from pytest_agentsuite.runner.budget import Ledger
 from pytest_agentsuite.runner.calling import Caller, Spending
+from pytest_agentsuite.runner.checking import BaseAsker
 from pytest_agentsuite.runner.grading import check_permit, grade
-from pytest_agentsuite.runner.judging import ask_judge
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.workspace import Workspace
 
@@ -108,7 +110,7 @@ class StoredAsker(BaseAsker):
         """The tape must hold what the judge said of today's rubrics, and nothing else."""
         attempt, new = self.attempt, self._taping and self._taping.finished()
         if (new and new.calls) or not any(
-            c.name in self.kept for c in self._case.checks_on("judge")
+            c.name in self.kept for c in self._case.kind.checks if "judge" in c.reads
         ):
             attempt.tapes = [tape for tape in attempt.tapes if tape.of != JUDGE]
             attempt.tapes += [new] if new and new.calls else []
@@ -138,7 +140,18 @@ class StoredAsker(BaseAsker):
             self._grading,
         )
         self._seen.append(seen)
+        if len(self._seen) >= len(old.turns):
+            seen._store = self._last_state()
         return seen
+
+    def _last_state(self) -> Store | None:
+        changes = self._old.state_changes
+        if changes is None or MASK in as_text(changes):
+            return None
+        return rebuilt(self._case.state, changes)
+
+    def user_turns(self, user: Goal) -> Iterator[Any]:
+        return (turn.input for turn in self._old.turns)
 
     def _evaluate(self, check: Check, seen: Observation, turn: int | None) -> CheckResult:
         problem = self._stale.of_cost if "cost" in check.reads else None
@@ -199,7 +212,8 @@ def _leaks(old: Attempt, secrets: Redactor, *, edited: bool) -> list[CheckResult
 
 def _refuse_redacted(check: Check, seen: Observation) -> None:
     reads = check.reads
-    for turn in [seen, *(earlier_turns(seen) if "turns" in reads else ())]:
+    is_users = "code" in reads  # It may look at seen.turns.
+    for turn in [seen, *(earlier_turns(seen) if "turns" in reads or is_users else ())]:
         if "answer" in reads and MASK in as_text(turn.output):
             raise NotStored("needs the unredacted answer")
         if "calls" in reads and MASK in as_text([*map(vars, known_calls(turn))]):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pytest_agentsuite.errors import AgentFailure, SuiteError
 from pytest_agentsuite.records.result import Attempt, Key
 from pytest_agentsuite.records.run import Baseline
-from pytest_agentsuite.records.tape import AGENT, JUDGE
+from pytest_agentsuite.records.tape import AGENT, AIDES
 from pytest_agentsuite.traffic.taping import AS_RECORDED, Source, Taping
 
 
@@ -41,5 +41,6 @@ class Replay:
         if self.only and self.recorded and isinstance(problem, AgentFailure):
             # A known failure that was not played to its end keeps the tapes that lead there.
             attempt.replayed, attempt.tapes = True, copy.deepcopy(self.recorded.tapes)
-        if (judge := tapings.get(JUDGE)) and judge.miss:
-            attempt.miss = attempt.miss or f"the judge: {judge.miss}"
+        for name, taping in tapings.items():
+            if name in AIDES and taping.miss:
+                attempt.miss = attempt.miss or f"the {AIDES[name]}: {taping.miss}"

@@ -56,26 +56,31 @@ class Talk:
         self._dialogue: Dialogue | None = None
         self._lock = threading.Lock()
 
-    def say(self, said: Conversation, after: int) -> tuple[Observation, int | None]:
-        """Take these turns, after that many. Gives what their checks saw, and its turn's number."""
+    def say(self, said: Conversation, after: int) -> tuple[Observation, int | None, int]:
+        """Take these turns, after that many.
+
+        Gives what their checks saw, its turn's number, and the number of turns so far.
+        """
 
         def turns(asker: LiveAsker) -> None:
             self._dialogue = self._dialogue or Dialogue(asker, said)
             asker.prepare(said.checks)
-            for question in said.turns:
-                self._dialogue.take(question)
+            try:
+                self._dialogue.hold(said)
+            finally:
+                self.turns = max(self.turns, self._dialogue.turns)
             asker.check(said.final_checks, number)
 
         number = after + 1 if len(said.turns) == 1 else None
         with self._lock:
             if after != self.turns:
                 raise SuiteError("after must be the latest turn of its conversation")
-            self.turns += len(said.turns)
-            return self._step(turns).observation(number), number
+            self.turns += len(said.turns) or 1
+            return self._step(turns).observation(number), number, self.turns
 
     def check(self, checks: Sequence[Check], turn: int | None) -> None:
         def grade_turn(asker: LiveAsker) -> None:
-            asker.prepare(checks)
+            asker.prepare([one for check in checks for one in (check, *check.inner)])
             asker.check(checks, turn)
 
         with self._lock:
@@ -103,6 +108,12 @@ class Talk:
             self.attempt.graded = False
             end(self.attempt, "error", error)
         return self.asker
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The goal stands for a simulated user's words, which differ every time."""
+        case = self.of.case
+        return [case.input] if case.has_user else [turn.input for turn in self.attempt.turns]
 
     @property
     def is_pending(self) -> bool:
@@ -250,7 +261,7 @@ class Script:
             take.abandon()
         if ending.outcome == "skipped" and ending.error and attempt.outcome == "passed":
             raise ending.error
-        inputs = [turn.input for turn in attempt.turns]
+        inputs = [input for talk in take.talks for input in talk.inputs]
         given = [talk.of.case.given for talk in take.talks if talk.of.case.given]
         self._asked[tries.number] = (
             inputs if inputs[1:] else next(iter(inputs), None),

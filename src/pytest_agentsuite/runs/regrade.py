@@ -15,6 +15,7 @@ from pytest_agentsuite.gate.verdict import conclude
 from pytest_agentsuite.parsing.validation import Place
 from pytest_agentsuite.records.result import TESTS, Attempt, Brief, Decision, Key, Result, Tally
 from pytest_agentsuite.records.run import Baseline, Entry, Run, Transcripts
+from pytest_agentsuite.records.tape import JUDGE
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.redact import MASK, Redactor
 from pytest_agentsuite.runner import Runner, blank_result
@@ -29,7 +30,7 @@ from pytest_agentsuite.storage import layout, runs
 from pytest_agentsuite.storage.baselines import Shelf
 from pytest_agentsuite.storage.formats import encode_row
 from pytest_agentsuite.suite.loading import Suite
-from pytest_agentsuite.suite.versions import judge_identity, rejudged, suite_fingerprint
+from pytest_agentsuite.suite.versions import aide_identity, rejudged, suite_fingerprint
 from pytest_agentsuite.wording import count, some
 
 
@@ -124,10 +125,10 @@ class Regrader:
         self._suite = suite
         self._runner = runner
         if any(case.checks_on("judge") for case in suite.cases):
-            suite.judge = suite.load_judge()
+            suite.aide(JUDGE)
         self._judge = None
-        if (judge := suite.judge) and judge.adapter:
-            self._judge = Caller(judge, suite.config.settings, judge_identity(suite))
+        if (judge := suite.aides.get(JUDGE)) and judge.adapter:
+            self._judge = Caller(judge, suite.config.settings, aide_identity(suite, judge))
         self._may_go_live = run.replay != "only"
         self._held_to = {delta.key: delta.before for delta in run.changes}
         self._same_settings = run.policy.confirm == suite.config.settings.policy.confirm
@@ -223,6 +224,8 @@ class Regrader:
         return stale or self._stale_setting(*(f"agents.{was.agent}.{k}" for k in depends.settings))
 
     def _stale_check(self, check: Check) -> str | None:
+        if check.inner:
+            return next(filter(None, map(self._stale_check, check.inner)), None)
         value, reads = repr(check.value), check.traits.reads
         if "judge" in reads:
             return self._stale_setting("judge.")

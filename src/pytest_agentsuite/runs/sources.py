@@ -288,7 +288,7 @@ def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path
 
 def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, Any]]:
     config = suite.config
-    owners = {"judge": config.raw["judge"]} if suite.judge else {}
+    owners = {name: config.raw[name] for name in suite.aides}
     for name in suite.agents.keys() & agents:
         coded = catalog(suite.registry).agents.get(name)
         owners[f"agents.{name}"] = coded.settings if coded else config.raw["agents"][name]

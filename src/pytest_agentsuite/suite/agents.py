@@ -19,6 +19,7 @@ from pytest_agentsuite.parsing import line_of, table
 from pytest_agentsuite.parsing.placeholders import needed_variables
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, parameter_type, validate
 from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.suite.config import AgentSettings, Config, Watch, expand
 from pytest_agentsuite.suite.registry import Registry, catalog
 
@@ -35,7 +36,7 @@ class Agent:
     lacks: str | None = None
     """A variable that it requires and that a replay made up, so that it cannot go live."""
     only_taped: bool = False
-    """A Python judge beside a watched agent, which is watched only so that it can be replayed."""
+    """A Python aide beside a watched agent, which is watched only so that it can be replayed."""
     adapter: Adapter | None = None
     """None for an agent that does not run: it was not selected, or lacks a variable."""
 
@@ -101,14 +102,14 @@ def load_agent(
         common_keys = common = common - own_keys(adapter_name, registry)
     else:
         adapter_name, common_keys = "", frozenset(raw)
-    is_judge = place.key == "judge"
+    is_aide = place.key in AIDES and place.file == config.file
     only_taped = (
-        (is_judge and adapter_name == "python" and "watch" not in raw)
+        (is_aide and adapter_name == "python" and "watch" not in raw)
         and config.settings.transcripts
         and _watches_an_agent(config, registry)
     )
     keys, made_up = config.keys, dict[str, str]()
-    gets_dummies = bool(keys and (only_taped or keys.is_replayed(raw, judge=is_judge)))
+    gets_dummies = bool(keys and (only_taped or keys.is_replayed(raw, aide=is_aide)))
     if keys and selected and gets_dummies:
         made_up = keys.supply(raw)
 
@@ -161,7 +162,7 @@ def _watches_an_agent(config: Config, registry: Registry) -> bool:
 
     declared = (config.raw["agents"][name] for name in config.settings.agents)
     coded = (agent.settings for agent in catalog(registry).agents.values())
-    return any(Keys.is_replayed(raw, judge=False) for raw in (*declared, *coded))
+    return any(Keys.is_replayed(raw, aide=False) for raw in (*declared, *coded))
 
 
 def _unwatchable(adapter: str) -> str | None:

@@ -20,6 +20,7 @@ from pytest_agentsuite.parsing import Row, Table, line_of, table
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.validation import Place, Problem, validate
 from pytest_agentsuite.records.result import TESTS
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.suite.agents import Agent, load_agent
 from pytest_agentsuite.suite.arguments import argument_doubts
 from pytest_agentsuite.suite.config import Config, Settings, expand, find_config, find_root
@@ -72,7 +73,7 @@ class Audit:
                 continue
             with self._noting():
                 place = Place(file.name, raw.lines[key])
-                if key not in ("agents", "judge"):
+                if key not in ("agents", *AIDES):
                     value = expand(value, place, place.line)
                 validate(Settings.model_validate, {key: value}, place)
                 sound[key] = value
@@ -92,8 +93,9 @@ class Audit:
         for name, coded in catalog(self._registry).agents.items():
             place = Place("pytest_agentsuite_register", 0, name)
             self._check_agent(name, coded.settings, place, coded.function)
-        if config.settings.judge:
-            self._check_agent("judge", config.raw["judge"], config.place("judge"))
+        for name in AIDES:
+            if getattr(config.settings, name):
+                self._check_agent(name, config.raw[name], config.place(name))
 
     def _check_agent(
         self,

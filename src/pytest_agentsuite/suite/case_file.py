@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_agentsuite.cases import Case, Loaded, read_marker
+from pytest_agentsuite.cases import Case, Goal, Loaded, read_marker
 from pytest_agentsuite.cases.conversation import Conversation, Question
 from pytest_agentsuite.checks.call_matching import ToolNames
 from pytest_agentsuite.checks.evaluate import Check, Source, source
@@ -16,6 +16,7 @@ from pytest_agentsuite.parsing import Table, line_of, table
 from pytest_agentsuite.parsing.validation import Place, Problem, keys_of, validate
 from pytest_agentsuite.records.values import Bare, as_text, digest, leaves
 from pytest_agentsuite.suite import case_tools
+from pytest_agentsuite.suite.case_data import CaseData
 from pytest_agentsuite.suite.case_keys import (
     RAISES,
     SEQUENCE,
@@ -25,12 +26,11 @@ from pytest_agentsuite.suite.case_keys import (
     read_input,
 )
 from pytest_agentsuite.suite.registry import Registry, catalog
-from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
 
 DEFAULT_AREA = "default"
 _ADDED_UP = ("expect", "marks", "secrets")
-_NOT_IN_DEFINITION = ("id", "area", "description", "metadata", "workspace")
+_NOT_IN_DEFINITION = ("id", "area", "description", "metadata", "state_file")
 _GIVEN = {"input": 1, "tool_results": 2, "turns": 3}
 """The keys that hold what the agent is given, and how many steps down each value starts."""
 _LIKE_A_HASH = re.compile(r"(?=.{6})\d+[eE]\d+").fullmatch
@@ -53,7 +53,7 @@ class CaseFile:
         self._kinds = catalog(registry).checks
         self._source = Source(path.parent, root)
         self._loaded = Loaded([], [], self._source.data)
-        self._folders: dict[Path, str] = {}
+        self._data = CaseData(path, self._source)
         self._tools = {*tools, *catalog(registry).tools}
         # By place, as many cases may share one check or pin through defaults or an anchor.
         self._doubted: dict[tuple[Place, int], Check] = {}
@@ -168,23 +168,29 @@ class CaseFile:
                 f"{place}: this is not a case; write a mapping with id, input and expect, "
                 "or move data into a case's workspace folder"
             )
-        # These come first so that their problems are listed, and the folder is known to be
+        # These come first so that their problems are listed, and their files are known to be
         # data, even if another key is wrong.
-        folder = self._folder(raw, place)
+        folder, state = self._data.folder(raw, place), self._data.state(raw, place)
         before = len(self._loaded.problems)
         checks = self._checks(raw, place)
         keys = validate(CaseKeys.model_validate, raw, place)
-        if ("input" in raw) == bool(keys.turns):
-            remedy = "has both input and turns; keep one" if keys.turns else "has no input; add one"
-            raise SuiteError(f'{place}: case "{keys.id}" {remedy}')
+        asks = [key for key in ("input", "turns", "user") if _has(raw, key)]
+        if len(asks) != 1:
+            remedy = f"both {asks[0]} and {asks[1]}; keep one" if asks else "no input; add one"
+            raise SuiteError(f'{place}: case "{keys.id}" has {remedy}')
         turns = [
             Question(read_input(turn["input"]), self._checks(turn, place))
-            for turn in raw.get("turns", ())
-        ] or [Question(read_input(keys.input))]
+            for turn in (raw["turns"] if keys.turns else ())
+        ]
+        input = [turn.input for turn in turns] if turns else read_input(keys.input)
+        if user := Goal(keys.user.goal, keys.user.max_turns) if keys.user else None:
+            input = user._asdict()
+        elif not turns:
+            turns = [Question(input)]
         permit = case_tools.read_permit(keys, raw, place, from_yaml=self._is_yaml)
         if len(self._loaded.problems) > before:
             raise SuiteError
-        conversation = Conversation(turns, checks, folder, keys.files)
+        conversation = Conversation(turns, checks, folder and folder.path, keys.files, user)
         if not conversation.checks and not self._is_python:
             raise SuiteError(
                 f'{place}: case "{keys.id}" has no check; add one, like expect: {{contains: text}}'
@@ -193,9 +199,13 @@ class CaseFile:
             read_marker(mark, place._replace(line=line_of(raw, ["marks", index], place.line)))
             for index, mark in enumerate(keys.marks or ())
         ]
-        given = [keys.files, raw.get("tool_results"), folder and self._folders[folder]]
+        given = [keys.files, raw.get("tool_results"), folder and folder.fingerprint]
         if permit.declared:
             given.append(case_tools.told(permit))
+        if state:
+            given.append({"state": state.fingerprint})
+        stand_ins = {"workspace": folder, "state": state}
+        parts = raw | {key: data.fingerprint for key, data in stand_ins.items() if data}
         self._doubt_numbers(raw, place)
         self._loaded.warnings += case_tools.declared_doubts(conversation.checks, permit, place)
         self._note(raw, "tool_results", place, permit, self._pins)
@@ -205,14 +215,16 @@ class CaseFile:
             area=keys.area or DEFAULT_AREA,
             file=self._name,
             line=place.line,
-            input=[turn.input for turn in turns] if keys.turns else turns[0].input,
+            input=input,
             kind=conversation,
-            definition=self._definition(raw, conversation, permit),
+            definition=self._definition(parts, conversation, permit),
             permit=permit,
             given=digest(self._plain(given)) if any(given) else "",
             secrets=keys.secrets or (),
             timeout=keys.timeout,
             markers=markers or (),
+            state=state and state.start,
+            has_user=bool(user),
         )
 
     def _note(
@@ -251,6 +263,10 @@ class CaseFile:
                         raise SuiteError(f'{at}: unknown check "{name}"; {remedy}')
                     kind = self._kinds[name]
                     valid = validate(kind.validator, value, at)
+                    if kind.traits.holds_checks:
+                        valid = self._checks({"expect": value}, at._replace(key=""))
+                        if nested := [one.name for one in valid if one.traits.holds_checks]:
+                            raise SuiteError(f"{at}: {name} cannot hold {nested[0]}; move it out")
                     typed = zlib.crc32(ascii(self._plain(value)).encode())
                     checks.append(
                         Check(name, kind.function, valid, kind.built_in, typed, kind.traits)
@@ -261,40 +277,10 @@ class CaseFile:
                     self._loaded.problems.extend(error.problems)
         return checks
 
-    def _folder(self, raw: dict[str, Any], place: Place) -> Path | None:
-        name = raw.get("workspace")
-        if not isinstance(name, str) or not name:
-            return None
-        where = place._replace(line=line_of(raw, ["workspace"], place.line))
-        origin = self._source
-        try:
-            folder = inside(origin.root, origin.folder / name)
-            is_folder = folder.is_dir()
-        except (Escape, ValueError, OSError):
-            raise SuiteError(
-                f'{where}: workspace "{name}" is outside the suite; move it in'
-            ) from None
-        if not is_folder:
-            raise SuiteError(
-                f'{where}: workspace "{name}" is not a folder; give its path from the case file'
-            )
-        if origin.folder.resolve().is_relative_to(folder):
-            raise SuiteError(
-                f'{where}: workspace "{name}" holds this file, and would show the agent what is '
-                "expected; give the data a folder of its own"
-            )
-        if folder not in self._folders:
-            origin.data.append(folder)
-            try:
-                self._folders[folder] = digest(fingerprints(folder))
-            except OSError as error:
-                raise SuiteError(f"{where}: cannot read the workspace: {error}") from None
-        return folder
-
     def _definition(self, raw: dict[str, Any], conversation: Conversation, permit: Permit) -> str:
         parts = {key: value for key, value in raw.items() if key not in _NOT_IN_DEFINITION}
-        if conversation.folder:
-            parts["workspace"] = self._folders[conversation.folder]
+        if not conversation.folder:
+            parts.pop("workspace", None)
         if permit.declared:
             parts["tools"] = case_tools.told(permit)
         if "expect" in parts:
@@ -303,10 +289,22 @@ class CaseFile:
             mappings = expect if isinstance(expect, list) else [expect]
             pairs = (pair for mapping in mappings for pair in mapping.items())
             parts["expect"] = [
-                (name, check.value if check.traits.loads_file else value)
+                (name, _defining(check, value))
                 for (name, value), check in zip(pairs, conversation.final_checks, strict=True)
             ]
         return digest(self._plain(parts))
+
+
+def _defining(check: Check, typed: Any) -> Any:
+    """A check's value, with the content of any file that it has loaded."""
+    if loaded := [inner.value for inner in check.inner if inner.traits.loads_file]:
+        return [typed, loaded]
+    return check.value if check.traits.loads_file else typed
+
+
+def _has(raw: dict[str, Any], key: str) -> bool:
+    """An input may be null. Any other key then counts as absent."""
+    return key in raw and (key == "input" or raw[key] is not None)
 
 
 def _is_header(document: Table) -> bool:

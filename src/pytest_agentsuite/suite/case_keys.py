@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, WrapValidator
 
 from pytest_agentsuite.checks.expected import ExpectedArgs
 from pytest_agentsuite.checks.files import WorkspacePath
-from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text
+from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text, short_for
 from pytest_agentsuite.records.matching import IS, is_approx
 from pytest_agentsuite.records.values import Bare, leaves, parsed_or_typed
 from pytest_agentsuite.tools.pins import Raises, Series
@@ -144,17 +144,25 @@ class TurnKeys(Model):
     expect: Expect = None
 
 
+class UserKeys(Model):
+    goal: Text
+    max_turns: PositiveInt = 10
+
+
 class SharedKeys(Model):
     """What ``defaults`` may hold."""
 
     input: Input = None
     turns: Annotated[list[TurnKeys], Field(min_length=1)] | None = None
+    user: Annotated[UserKeys, short_for("goal")] | None = None
     expect: Expect = None
     area: Text | None = None
     description: str | None = None
     metadata: dict[str, Any] | None = None
     workspace: Text | None = None
     files: dict[WorkspacePath, str] | None = None
+    state: dict[str, Any] | None = None
+    state_file: Text | None = None
     tools: Tools | None = None
     allowed_tools: Several[Text] | None = None
     tool_results: dict[str, Pins] | None = None

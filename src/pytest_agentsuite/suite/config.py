@@ -29,6 +29,7 @@ from pytest_agentsuite.parsing.validation import (
     validate,
 )
 from pytest_agentsuite.records.run import Acceptance, Confirm, Policy
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.system.git import top_of
 
@@ -156,6 +157,7 @@ class Settings(Model):
     agents: dict[str, dict[str, Any]] = {}
     tools: dict[str, Annotated[ToolSettings, short_for("python")]] = {}
     judge: dict[str, Any] | None = None
+    user: dict[str, Any] | None = None
     paths: Annotated[Several[Text], Field(min_length=1)] = _PATHS
     timeout: Seconds = 300
     retries: NonNegativeInt = 3
@@ -258,11 +260,11 @@ def find_config(folder: Path, rootdir: Path) -> Config:
 def _read(path: Path) -> Config:
     raw = read_mapping(path, path.name)
     place = Place(path.name, 1)
-    # An agent's variables are expanded only if it runs, and the judge's only if a case needs it.
+    # An agent's variables are expanded only if it runs, and an aide's only if a case needs it.
     expanded = table(
         raw.line,
         (
-            (key, value if key in ("agents", "judge") else expand(value, place, line), line)
+            (key, value if key in ("agents", *AIDES) else expand(value, place, line), line)
             for key, value in raw.items()
             if value is not None or key not in Settings.model_fields
             for line in [raw.lines[key]]

@@ -24,6 +24,8 @@ from pytest_agentsuite.system.workspace import LITTER
 
 _PROSE = (".md", ".rst", ".html", ".patch", ".diff")
 _LEFTOVERS = ("~", ".bak", ".orig", ".rej", ".swp", ".tmp")
+_ASKS = "input|turns|goal"
+_LARGE_JSON = 100_000
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 
 _TOOL_NAME = re.compile(
@@ -49,7 +51,7 @@ def stray_problem(path: Path, name: str) -> str | None:
             f"{name}: a spreadsheet is not collected; export it as CSV, or move it out of the suite"
         )
     text = _start(path, 8192) or ""
-    if all(_has_key(text, keys) for keys in ("id", "expect", "input|turns")):
+    if all(_has_key(text, keys) for keys in ("id", "expect", _ASKS)):
         return (
             f"{name}: looks like a case file, but is not collected under this name; "
             "end it in .yaml or .json, or move it out of the suite"
@@ -77,7 +79,7 @@ def unless_tool_data(
         return failed
     has = _has_column if path.suffix.lower() in (".csv", ".tsv") else _has_key
     expect = "|".join(["expect", *(re.escape(check).replace("_", ".?") for check in checks)])
-    signs = sum(has(text, keys) for keys in ("id", "input|turns", expect))
+    signs = sum(has(text, keys) for keys in ("id", _ASKS, expect))
     if signs == 2:
         warning = (
             f"{name}: is taken for another tool's data, though it has some keys of a case; "
@@ -151,8 +153,7 @@ class CaseFiles:
 def scan(config: Config, registry: Registry) -> CaseFiles:
     found = CaseFiles()
     paths = list(dict.fromkeys(path for top in config.paths for path in _walk(top, config)))
-    # Shallow files come first, because they may claim deeper ones as their data.
-    for path in sorted(paths, key=lambda path: (not _is_manifest(path), len(path.parts))):
+    for path in sorted(paths, key=_place_in_line):
         if path.suffix == ".py":
             found.modules.append(path)
         elif not found.is_data(path) and (loaded := _load(path, config, registry)):
@@ -162,6 +163,12 @@ def scan(config: Config, registry: Registry) -> CaseFiles:
     found.modules = [path for path in found.modules if not found.is_data(path)]
     _refuse_repeated_ids(found)
     return found
+
+
+def _place_in_line(path: Path) -> tuple[bool, bool, int]:
+    """Shallow files may claim deeper ones as their data, and any may claim a large state file."""
+    is_large = path.suffix == ".json" and path.is_file() and path.stat().st_size > _LARGE_JSON
+    return not _is_manifest(path), is_large, len(path.parts)
 
 
 def _is_manifest(path: Path) -> bool:

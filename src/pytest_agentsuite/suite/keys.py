@@ -10,6 +10,7 @@ from typing import Any
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.documents import read_mapping
 from pytest_agentsuite.parsing.placeholders import needed_variables
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.redact import DUMMY, names_a_credential
 from pytest_agentsuite.system.dummies import Dummies, showing
 
@@ -35,7 +36,7 @@ _NOWHERE = "http://127.0.0.1:9"
 
 
 class Keys:
-    """One for each process. Only the agents and the judge that are replayed get its dummies."""
+    """One for each process. Only the agents and the aides that are replayed get its dummies."""
 
     showing = staticmethod(showing)
 
@@ -50,9 +51,10 @@ class Keys:
         with contextlib.suppress(SuiteError, AttributeError, TypeError):
             raw = read_mapping(file, file.name) if file else {}
             declared = (raw.get("agents") or {}).values()
-            agents = [agent for agent in declared if self.is_replayed(agent, judge=False)]
-            if self.is_replayed(judge := raw.get("judge") or {}, judge=True):
-                self.supply(judge)
+            agents = [agent for agent in declared if self.is_replayed(agent, aide=False)]
+            for name in AIDES:
+                if self.is_replayed(aide := raw.get(name) or {}, aide=True):
+                    self.supply(aide)
         for agent in agents or [{}]:  # With none, a conftest may yet register one.
             self.supply(agent)
 
@@ -96,9 +98,9 @@ class Keys:
         return next((name for name, value in made_up if value != _NOWHERE and value in text), None)
 
     @staticmethod
-    def is_replayed(settings: dict[str, Any], *, judge: bool) -> bool:
+    def is_replayed(settings: dict[str, Any], *, aide: bool) -> bool:
         watched = str(settings.get("watch")).lower() not in ("none", "false", "no", "off", "0")
-        return watched or (judge and not settings.keys().isdisjoint(("chat", "http")))
+        return watched or (aide and not settings.keys().isdisjoint(("chat", "http")))
 
 
 def _in_env_files(root: Path) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pytest_agentsuite.cases import Case
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.records.result import TESTS, Key
+from pytest_agentsuite.records.tape import AIDES, JUDGE, USER
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.storage import layout
 from pytest_agentsuite.suite.agents import Agent, load_agent, load_agents
@@ -22,6 +23,7 @@ from pytest_agentsuite.system.environment import Environment
 
 _MOST_SHARED_SECRETS = 200
 """With more secrets than this, searching each text for all of them would be too slow."""
+_NEEDED_BY = {JUDGE: "the judge check", USER: "a case with a goal"}
 _names_our_fixture = re.compile(rb"""[(,]\s*["']?agentsuite["']?\s*[,):]""").search
 
 
@@ -47,13 +49,14 @@ class Suite(CaseFiles):
                     f'{place}: there is no agent "{name}"; {suggest(name, self.agents)}'
                 )
         self._cross_check()
-        judged = config.settings.judge and any(
-            agent.adapter and case.checks_on("judge") for _, case, agent in self.pairs()
-        )
-        self.judge = self.load_judge() if judged else None
-        if config.settings.judge and not judged and self.has_python_cases:
-            with contextlib.suppress(SuiteError):  # A test that needs it will say so.
-                self.judge = self.load_judge()
+        self.aides: dict[str, Agent] = {}
+        """The judge and the simulated user, as far as they are loaded."""
+        for name in filter(self._defines, AIDES):
+            if any(agent.adapter and needs(case, name) for _, case, agent in self.pairs()):
+                self._load_aide(name)
+            elif self.has_python_cases:
+                with contextlib.suppress(SuiteError):  # A test that needs it will say so.
+                    self._load_aide(name)
         self._for_tests: dict[str, Agent] = {}
         """Agents that are not selected, but that a test in Python runs."""
 
@@ -68,15 +71,23 @@ class Suite(CaseFiles):
             self._learn_secrets(self._for_tests[name])
         return self._for_tests[name]
 
-    def needed_judge(self) -> Agent | None:
-        """Load the judge, if no case seemed to need it."""
-        if not self.judge:
-            self.judge = self.load_judge()
-            self._learn_secrets(self.judge)
-        return self.judge
+    def aide(self, name: str) -> Agent | None:
+        """Load it, if no case seemed to need it. None if it is not defined."""
+        if name not in self.aides and self._defines(name):
+            self._learn_secrets(self._load_aide(name))
+        return self.aides.get(name)
 
-    def _learn_secrets(self, agent: Agent | None) -> None:
-        if secrets := getattr(agent and agent.adapter, "secrets", ()):
+    def _defines(self, aide: str) -> bool:
+        return bool(getattr(self.config.settings, aide))
+
+    def _load_aide(self, name: str) -> Agent:
+        config = self.config
+        aide = load_agent(name, config.raw[name], config.place(name), config, self.registry)
+        self.aides[name] = aide
+        return aide
+
+    def _learn_secrets(self, agent: Agent) -> None:
+        if secrets := getattr(agent.adapter, "secrets", ()):
             self.credentials, self.redactor = (
                 one.plus(secrets) for one in (self.credentials, self.redactor)
             )
@@ -118,7 +129,7 @@ class Suite(CaseFiles):
     @functools.cached_property
     def credentials(self) -> Redactor:
         """Knows the real secrets: the configuration's, and the environment's, now and later."""
-        adapters = [agent.adapter for agent in (*self.agents.values(), self.judge) if agent]
+        adapters = [agent.adapter for agent in (*self.agents.values(), *self.aides.values())]
         declared = [secret for adapter in adapters for secret in getattr(adapter, "secrets", ())]
         declared += self.toolbox.secrets
         return Redactor(declared, Environment(declared).variables)
@@ -161,17 +172,16 @@ class Suite(CaseFiles):
                         f"{case.file}:{case.line}: {key} is still in the suite, but is retired at "
                         f"{config.place('retired')}; remove it from one of them"
                     )
-                if not config.settings.judge and case.checks_on("judge"):
-                    loaded.problems.append(
-                        f"{case.file}:{case.line}: the judge check needs a judge; "
-                        f'add "judge:" to {config.file}'
-                    )
+                for name, who in _NEEDED_BY.items():
+                    if not self._defines(name) and needs(case, name):
+                        loaded.problems.append(
+                            f"{case.file}:{case.line}: {who} needs a {AIDES[name]}; "
+                            f'add "{name}:" to {config.file}'
+                        )
 
-    def load_judge(self) -> Agent | None:
-        if not self.config.settings.judge:
-            return None
-        place = self.config.place("judge")
-        return load_agent("judge", self.config.raw["judge"], place, self.config, self.registry)
+
+def needs(case: Case, aide: str) -> bool:
+    return case.has_user if aide == USER else bool(case.checks_on("judge"))
 
 
 def _looks_like_messages(value: object) -> bool:

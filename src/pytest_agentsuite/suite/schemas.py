@@ -12,6 +12,7 @@ from pytest_agentsuite.checks import expected
 from pytest_agentsuite.checks.matcher_keys import Is, read_value
 from pytest_agentsuite.parsing.validation import parameter_type
 from pytest_agentsuite.records.matching import IS, KINDS
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.records.values import Bare, map_texts
 from pytest_agentsuite.suite.agents import own_keys
 from pytest_agentsuite.suite.case_keys import (
@@ -207,7 +208,9 @@ def case_schema(registry: Registry) -> Schema:
     }
     parts = _Parts({model: model for model in models} | checks)
     _define_expected(parts)
-    named = {"properties": {name: parts.of[name] for name in checks}, "additionalProperties": False}
+    over_turns = (name for name in checks if catalog(registry).checks[name].traits.holds_checks)
+    values = parts.of | {name: {"$ref": "#/$defs/expect"} for name in over_turns}
+    named = {"properties": {name: values[name] for name in checks}, "additionalProperties": False}
     expect = parts.define("expect", _several(parts.define("checks", _MAPPING | named)))
     parts.body(TurnKeys)["properties"]["expect"] = expect
     for model in (CaseKeys, SharedKeys):
@@ -250,7 +253,8 @@ def config_schema(registry: Registry) -> Schema:
         kinds.append(own | _MAPPING | {"title": name, "properties": keys, "required": required})
     agent = parts.define("agent", {"oneOf": kinds})
     settings = parts.body(Settings)
-    settings["properties"] |= {"agents": _MAPPING | {"additionalProperties": agent}, "judge": agent}
+    settings["properties"]["agents"] = _MAPPING | {"additionalProperties": agent}
+    settings["properties"] |= dict.fromkeys(AIDES, agent)
     return parts.document("agentsuite.yaml", _blank_allowed(settings))
 
 

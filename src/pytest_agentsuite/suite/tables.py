@@ -1,7 +1,6 @@
 """Tables of cases: each row is a case, and each column one of its keys or one of its checks."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,14 +14,14 @@ from pytest_agentsuite.suite.case_keys import CaseKeys
 from pytest_agentsuite.suite.registry import Kinds
 
 _CELLS = {
-    **dict.fromkeys(("id", "area", "workspace"), "label"),
+    **dict.fromkeys(("id", "area", "workspace", "state_file"), "label"),
     **dict.fromkeys(("input", "description"), "text"),
     **dict.fromkeys(("allowed_tools", "marks", "secrets"), "names"),
     "timeout": "number",
 }
 """How the cells of a case's own keys are read. A check declares this in its traits."""
-_GIVE_WAY = {"tools", "metadata"}
-_MAPPINGS = {"input", "files", "tool_results"}
+_GIVE_WAY = {"tools", "metadata", "user", "state", "state_file"}
+_MAPPINGS = {"input", "files", "tool_results", "metadata"}
 """These may be spread over columns such as ``input.city``."""
 
 _LOOKS_LISTED = re.compile(r'\[([^,]*,.*|".*")\]').fullmatch
@@ -85,15 +84,17 @@ def _is_null(value: Any) -> bool:
     return getattr(value, "value", "") is None
 
 
-def _case_keys(checks: Iterable[str]) -> frozenset[str]:
+def _case_keys(checks: Kinds) -> frozenset[str]:
     """A key that came after the first release gives way to a user's check of that name."""
-    return keys_of(CaseKeys) - _GIVE_WAY.intersection(checks)
+    keys = {plain_title(key): key for key in _GIVE_WAY}
+    alike = (name for name in checks if plain_title(name) in keys and not checks[name].built_in)
+    return keys_of(CaseKeys) - {keys[plain_title(name)] for name in alike}
 
 
 def known_columns(checks: Kinds) -> dict[str, Column]:
     """By `plain_title`."""
     known = {plain_title(check): Column(check, True) for check in checks}
-    return known | {plain_title(key): Column(key, False) for key in _case_keys(known)}
+    return known | {plain_title(key): Column(key, False) for key in _case_keys(checks)}
 
 
 def with_cell(column: Column, checks: Kinds) -> Column:
@@ -238,7 +239,7 @@ def cell_value(text: str, column: Column, name: str, line: int, warnings: list[s
         )
     if cell == "number" and re.fullmatch(r"[0-9.]+,[0-9]+", bare):
         raise ValueError(f"is {bare}, with a comma; write numbers like 1234.5")
-    if cell == "label":
+    if cell == "label" or (key == "user" and not (column.is_check or bare.startswith("{"))):
         return bare
     if cell in ("text", "one text") or (column.part and not column.is_check):
         return text

@@ -16,6 +16,7 @@ from pytest_agentsuite.errors import InfrastructureError, SuiteError, Unverifiab
 from pytest_agentsuite.parsing.text import decode, read_bytes, read_text
 from pytest_agentsuite.records.result import TESTS
 from pytest_agentsuite.records.run import SERVED_TOOLS, Versions
+from pytest_agentsuite.records.tape import AIDES, JUDGE, USER
 from pytest_agentsuite.records.values import as_text, digest, parsed
 from pytest_agentsuite.redact import names_a_credential
 from pytest_agentsuite.suite.agents import Agent
@@ -76,7 +77,7 @@ def current_versions(suite: Suite, status: Status, texts: dict[str, str] | None 
 
 def rejudged(suite: Suite, versions: Versions, texts: dict[str, str]) -> Versions:
     """A stored run's versions, with today's judge and rubrics. Adds to ``texts``."""
-    if not (suite.judge and suite.judge.adapter):
+    if not ((judge := suite.aides.get(JUDGE)) and judge.adapter):
         return versions
     behind: Behind = {}
     agents, cases = {}, _cases_by_agent(suite)
@@ -136,6 +137,8 @@ def _of_agent(
     if agent.settings.mode == "detect":
         versions["rule"] = agent.fixture_mode.rule
     versions |= _of_judge(suite, cases, behind)
+    if USER in suite.aides and any(case.has_user for case in cases):
+        versions |= _of_aide(suite, suite.aides[USER], behind)
     declared = _declared(suite, agent, behind)
     seen = ["prompt", "model"] + ["tools"] * getattr(agent.adapter, "has_own_tools", True)
     watched = [name for name in seen if agent.settings.watch and name not in declared]
@@ -155,30 +158,37 @@ def _of_tests(
                 is_watched |= bool(agent.settings.watch)
                 own = {} if cases[name] else _of_agent(suite, agent, [], behind)[0]
                 versions |= {f"{name} {n}": v for n, v in own.items() if v != "none"}
-    if suite.judge and suite.judge.adapter:
-        versions |= _judge_itself(suite, suite.judge, behind)
+    for aide in suite.aides.values():
+        versions |= _of_aide(suite, aide, behind) if aide.adapter else {}
     return versions, ["prompt", "model", "tools"] * is_watched
 
 
 def _of_judge(suite: Suite, cases: list[Case], behind: Behind) -> dict[str, str]:
-    judged = ((case.id, case.checks_on("judge")) for case in cases if suite.judge)
+    judge = suite.aides.get(JUDGE)
+    judged = ((case.id, case.checks_on("judge")) for case in cases if judge)
     rubrics = {name: [c.value.shortest_form for c in checks] for name, checks in judged if checks}
-    if not (suite.judge and rubrics):
+    if not (judge and rubrics):
         return {}
-    return {"rubrics": digest(rubrics)} | _judge_itself(suite, suite.judge, behind)
+    return {"rubrics": digest(rubrics)} | _of_aide(suite, judge, behind)
 
 
-def _judge_itself(suite: Suite, judge: Agent, behind: Behind) -> dict[str, str]:
-    own = _declared(suite, judge, behind)
-    return {"judge": own.pop("model", "unnamed")} | {f"judge {n}": v for n, v in own.items()}
+def _of_aide(suite: Suite, aide: Agent, behind: Behind) -> dict[str, str]:
+    own, name = _declared(suite, aide, behind), AIDES[aide.name]
+    if aide.name == USER:
+        from pytest_agentsuite.cases.simulated_user import INSTRUCTIONS
+
+        own.setdefault("instructions", digest(INSTRUCTIONS))  # Ours may change in a release.
+        behind[digest(INSTRUCTIONS)] = lambda: INSTRUCTIONS
+        if aide.settings.options:
+            own.setdefault("options", digest(suite.redactor.data(aide.settings.options)))
+    return {name: own.pop("model", "unnamed")} | {f"{name} {n}": v for n, v in own.items()}
 
 
-def judge_identity(suite: Suite) -> dict[str, str] | None:
-    """What the judge's answers rest on, if it has no code in the project and is not watched."""
-    judge, raw = suite.judge, suite.config.raw["judge"]
-    if not judge or judge.settings.watch or raw.keys().isdisjoint(("chat", "http")):
+def aide_identity(suite: Suite, aide: Agent) -> dict[str, str] | None:
+    """What its answers rest on, if it has no code in the project and is not watched."""
+    if aide.settings.watch or suite.config.raw[aide.name].keys().isdisjoint(("chat", "http")):
         return None
-    identity, typed = _declared(suite, judge, {}), _typed(suite, judge)
+    identity, typed = _declared(suite, aide, {}), _typed(suite, aide)
     if "http" in typed:  # The address counts as it is typed, as a fork may lack its variable.
         identity["address"] = digest(typed["http"])
         identity["request"] = _without_keys([typed.get("request"), typed.get("response")])
@@ -235,8 +245,8 @@ def _note_adapter(suite: Suite, agent: Agent, versions: dict[str, str], behind: 
 def _typed(suite: Suite, agent: Agent) -> dict[str, Any]:
     """An agent's settings without the values of variables, which must not be committed."""
     raw = suite.config.raw
-    if agent is suite.judge:
-        return dict(parsed(raw["judge"]))
+    if agent is suite.aides.get(agent.name):
+        return dict(parsed(raw[agent.name]))
     if agent.name in suite.config.settings.agents:
         return dict(parsed(raw["agents"][agent.name]))
     return {"options": agent.settings.options}

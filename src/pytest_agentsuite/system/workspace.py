@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_agentsuite.errors import SuiteError, Unverifiable
+from pytest_agentsuite.records.state import Store
 
 LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"})
 """Folders that tools leave behind, which are neither copied nor compared."""
@@ -28,9 +29,13 @@ class Escape(ValueError):
 
 
 class Workspace:
-    """Made on first use, as most attempts never look at it and a folder is costly."""
+    """What belongs to one conversation alone: a folder, and the ``store`` of its state.
 
-    def __init__(self, provision: Provision | None = None) -> None:
+    The folder is made on first use, as most attempts never look at it and it is costly.
+    """
+
+    def __init__(self, provision: Provision | None = None, store: Store | None = None) -> None:
+        self.store = store or Store()
         self._provision = provision
         self._path: Path | None = None
         self._twin: Workspace | None = None

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
 from pytest_agentsuite.errors import ToolError, Unverifiable, describe
+from pytest_agentsuite.records.state import State
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.system.workspace import Escape, Workspace, inside
 
@@ -60,11 +62,12 @@ def from_function(name: str, function: Callable[..., Any]) -> Served:
         hints = {n: p.annotation for n, p in parameters.items() if p.annotation is not p.empty}
     except Exception as error:
         raise Unverifiable(f"cannot read the signature of tool {name}: {describe(error)}") from None
+    of_state = [name for name in parameters if _is_state(hints.get(name))]
     named = [
         parameter
         for parameter in parameters.values()
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        and parameter.name != "workspace"
+        and parameter.name not in ("workspace", *of_state)
     ]
     # Aliases, because a parameter may well be called "schema" or "json", as a model's methods are.
     fields: dict[str, Any] = {
@@ -100,9 +103,15 @@ def from_function(name: str, function: Callable[..., Any]) -> Served:
         keywords = {**(valid.model_extra or {}), **keywords}
         if "workspace" in parameters:
             keywords["workspace"] = workspace.path
+        keywords |= dict.fromkeys(of_state, workspace.store.state)
         return Converted(lambda: function(**keywords), given)
 
     return Served(Tool(name, inspect.getdoc(function) or "", schema), bind)
+
+
+def _is_state(hint: Any) -> bool:
+    wraps = typing.get_origin(hint) in (typing.Annotated, typing.Union, types.UnionType)
+    return hint is State or (wraps and any(map(_is_state, typing.get_args(hint))))
 
 
 def _confined(value: Any, workspace: Workspace) -> Any:

@@ -12,6 +12,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.pytest_plugin import marked_tests
 from pytest_agentsuite.pytest_plugin.git_baseline.redirect import Trees
+from pytest_agentsuite.records.tape import AIDES
 from pytest_agentsuite.suite.discovery import MANIFESTS
 from pytest_agentsuite.suite.loading import Suite
 from pytest_agentsuite.system.git import GitError, git
@@ -203,7 +204,7 @@ def _link_packages(source: Path, target: Path, trees: Trees) -> None:
 
 
 # What is asked, how it is graded and what it may cost are the same on both sides.
-_TODAYS = ("judge", "budget")
+_TODAYS = (*AIDES, "budget")
 # The old side is only measured, never judged.
 _DROPPED = ("retired", "gate", "confirm", "acceptance", "purity")
 _TAG = "tag:yaml.org,2002:"
