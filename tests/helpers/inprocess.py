@@ -1,5 +1,6 @@
 """Loading and running cases without pytest, for tests that need many of them."""
 
+import re
 import textwrap
 
 import yaml
@@ -34,7 +35,7 @@ def load(root, files, agent=lambda task: "", register=lambda registry: None):
 def play(root, case, agent, timeout=20, files=None, **options):
     """The redacted result of one case, given as the YAML of all but its id and input."""
     text = textwrap.dedent(case) if isinstance(case, str) else yaml.safe_dump(case)
-    text += "\nid: one" + ("" if "turns:" in text or "input:" in text else "\ninput: question")
+    text += "\nid: one" + ("" if re.search("turns:|input:|user:", text) else "\ninput: question")
     project = load(root, {"cases/one.yaml": text, **(files or {})}, agent, **options)
     assert project.problems == []
     [loaded] = project.cases

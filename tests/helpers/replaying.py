@@ -101,7 +101,7 @@ class Rig(Server):
         return result
 
     def _write(self):
-        given = {} if "turns" in self.case else {"input": "What colour?"}
+        given = {} if {"turns", "user"} & {*self.case} else {"input": "What colour?"}
         if self.case:
             case = {"id": "one"} | given | self.case
             (self.root / "cases/one.yaml").write_text(yaml.safe_dump(case))

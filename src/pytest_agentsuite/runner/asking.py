@@ -185,7 +185,8 @@ class LiveAsker(BaseAsker):
             tapes = (taping.finished() for taping in self._tapings.values())
             attempt.tapes = [tape for tape in tapes if tape.calls or tape.timed_out]
             if self._replay:
-                self._replay.note(attempt, self._tapings, watcher.problem if watcher else None)
+                problem = watcher.problem if watcher and attempt.turns else None
+                self._replay.note(attempt, self._tapings, problem)
         # A part of the calls must not be taken for all of them. A denied one decides by itself.
         if self._blind and not any(call.denied for call in attempt.tool_calls or ()):
             attempt.tool_calls = None
