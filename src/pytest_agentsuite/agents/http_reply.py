@@ -170,7 +170,12 @@ _OF_A_REPLY = {name: name for name in ("tool_calls", "findings", "confidence", "
 
 
 def read_reply(
-    text: str, content_type: str, paths: ResponsePaths | None, endpoint: Endpoint, meter: Meter
+    text: str,
+    content_type: str,
+    paths: ResponsePaths | None,
+    endpoint: Endpoint,
+    meter: Meter,
+    id_path: str | None = None,
 ) -> Reply:
     """Read the reply. If it has no answer, what it spent is still added to the ``meter``."""
     stream = events_in(text, content_type)
@@ -186,7 +191,7 @@ def read_reply(
         if stream:
             reply.output = _streamed(stream, paths.output if paths else WHOLE)
         elif paths is None:
-            return reply_from(events[0].data)
+            return reply_from(events[0].data, id_path)
         else:
             reply.output = at(events[0].data, paths.output)
         _require_output(reply, events, paths, text, streamed=bool(stream))
@@ -194,6 +199,13 @@ def read_reply(
         meter.add(*spending_of(reply))
         raise
     return reply
+
+
+def found_at(text: str, content_type: str, path: str) -> Any:
+    """What a response holds at a path. In a stream, the last event that has something counts."""
+    events = events_in(text, content_type) or [_event("", text)]
+    found = (at(event.data, path) for event in reversed(events))
+    return next((value for value in found if value not in (None, "")), None)
 
 
 def _parsed(text: str) -> Any:

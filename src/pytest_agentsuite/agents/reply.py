@@ -78,8 +78,14 @@ class Answer(NamedTuple):
             raise AgentFailure("there is no answer: its <think> block is never closed")
 
 
-def reply_from(data: Any) -> Reply:
-    """A `Reply` from its JSON form."""
+def reply_from(data: Any, id_path: str | None = None) -> Reply:
+    """A `Reply` from its JSON form, which may also hold the conversation's id."""
+    if (
+        id_path
+        and isinstance(data, dict)
+        and (key := re.split(r"[.\[]", id_path)[0]) not in _FIELDS
+    ):
+        data = {name: value for name, value in data.items() if name != key}
     if not isinstance(data, dict) or not data:
         raise AgentFailure('the reply is empty or not a JSON object; send {"output": ...}')
     for key in data:

@@ -107,6 +107,27 @@ def fill(node: Any, values: Mapping[str, Any]) -> Any:
     return fill_text(node, values)
 
 
+def uses(text: str, name: str) -> bool:
+    return f"{{{name}}}" in text
+
+
+def without(node: Any, name: str) -> Any:
+    """Data without the texts that use a placeholder, and without what holds nothing else."""
+
+    def needs_it(item: Any) -> bool:
+        if isinstance(item, dict | list):
+            return bool(item) and all(
+                map(needs_it, item.values() if isinstance(item, dict) else item)
+            )
+        return isinstance(item, str) and uses(item, name)
+
+    if isinstance(node, dict):
+        return {key: without(item, name) for key, item in node.items() if not needs_it(item)}
+    if isinstance(node, list):
+        return [without(item, name) for item in node if not needs_it(item)]
+    return node
+
+
 def fill_text(text: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
     """Fill in text, once: braces in a value are not filled in again."""
 

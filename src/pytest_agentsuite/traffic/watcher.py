@@ -22,9 +22,10 @@ from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.tools import MCP_PREFIX, spellings, wire_name
 from pytest_agentsuite.tools.broker import Broker, Permit
 from pytest_agentsuite.traffic.apis import Call, Json, Outcome, Step
-from pytest_agentsuite.traffic.apis.wire import Hidden, Said, Sent, Wire
+from pytest_agentsuite.traffic.apis.wire import Hidden, Sent, Wire
 from pytest_agentsuite.traffic.dialect import Dialect
 from pytest_agentsuite.traffic.guard import Guard
+from pytest_agentsuite.traffic.hiding import Hiding, outcomes_in, same_id
 from pytest_agentsuite.traffic.log import Log
 from pytest_agentsuite.traffic.spending import Bill
 from pytest_agentsuite.traffic.taping import Taping
@@ -70,7 +71,7 @@ class Watcher:
         """Why no live call may be made now."""
         self.answered = False
         """Whether the agent returned from its last turn, and so should be making no more calls."""
-        self.dialect, self.bill = Dialect(), Bill()
+        self.dialect, self.bill, self.hiding = Dialect(), Bill(), Hiding()
         self.edit: Edit | None = None
         self.guard: Guard | None = None
         self.only_tapes = False
@@ -78,8 +79,6 @@ class Watcher:
         self._stopped_for_good: str | None = None
         self._permit, self._ignored, self._scrub, self._pins = permit, ignored, scrub, pins
         self._checked, self._unrecorded = set[str](), set[str]()
-        self._hidden: list[tuple[Wire, int, Hidden]] = []
-        """Each with its API, and the attempt's turn."""
         self._earlier_calls = self._turn = 0
         self._lock = threading.RLock()
 
@@ -118,7 +117,7 @@ class Watcher:
                 self.problem, self.last_fault = None, broker.fault
             broker.fault = self.problem or broker.fault or next(iter(self._faults.values()), None)
             if not self.only_tapes:
-                self.bill.correct(reported, kept_back=bool(self._hidden or self._stopped_for_good))
+                self.bill.correct(reported, kept_back=bool(self.hiding or self._stopped_for_good))
 
     @property
     def is_offline(self) -> bool:
@@ -158,42 +157,27 @@ class Watcher:
         return next((n for n in self._unrecorded for p in patterns if fnmatchcase(n, p)), None)
 
     def hide(self, api: Wire, hidden: Hidden) -> None:
-        self._hidden.append((api, self._turn, hidden))
+        self.hiding.add(api, self._turn, hidden)
 
     def hidden_from(self, api: Wire, sent: Sent) -> list[Hidden]:
-        """What may have to be put back into this request.
-
-        An agent that keeps only the text of earlier turns would lose their tool results too. The
-        model must not remember more with a pin than without, so we need a sign that it keeps them.
-        """
         with self._lock:
-            # Only if it goes on from that reply. A tool or a sub-agent may use any API.
-            got = [c for used, _, one in self._hidden if used is not api for c in one.passed_on]
-            if any(
-                _same_id(o.call, c) or o.call.name == c.name for o in _outcomes(sent) for c in got
-            ):
-                raise ValueError("the agent went on with another API")
-            return [
-                hidden
-                for used, turn, hidden in self._hidden
-                if used is api
-                and (turn == self._turn or hidden.shown.calls or _keeps_results(sent))
-            ]
+            return self.hiding.missing_from(api, self._turn, sent)
 
     def take_results(self, sent: Sent) -> None:
         """Find in a request the results of the calls that are waiting for one."""
         with self._lock:
-            outcomes, waiting = _outcomes(sent), self._waiting
+            outcomes, waiting = outcomes_in(sent), self._waiting
             self._waiting = []
             # The newest first, as some servers use the same id for every call.
             for one in reversed(waiting):
-                found = [o for o in outcomes if _same_id(o.call, one.call)]
+                found = [o for o in outcomes if same_id(o.call, one.call)]
                 found = (
                     found or [o for o in outcomes if _same_content(o.call, one.call)][one.alike :]
                 )
                 if not found:
                     self._waiting.insert(0, one)
                     continue
+                self.hiding.note_result(self._turn)
                 outcomes = [o for o in outcomes if o is not found[-1]]
                 self._broker.complete(one.record, found[-1].text, failed=found[-1].is_error)
 
@@ -228,7 +212,7 @@ class Watcher:
                     pinned.append(Outcome(call, *answer))
                 else:
                     record.executed, record.unknown = True, [*record.unknown, "result"]
-                    alike = sum(_same_content(call, o.call) for o in _outcomes(sent))
+                    alike = sum(_same_content(call, o.call) for o in outcomes_in(sent))
                     self._waiting.append(_Waiting(call, record, alike))
             return pinned
 
@@ -328,20 +312,6 @@ class Watcher:
         for pattern in (*self.dialect.scrub, *self._scrub):
             text = re.sub(pattern, "", text)
         return text
-
-
-def _outcomes(sent: Sent) -> list[Outcome]:
-    return [item for item in sent.history if isinstance(item, Outcome)]
-
-
-def _keeps_results(sent: Sent) -> bool:
-    """Whether the request has a tool's result from before the user's last message."""
-    kinds = [item.role if isinstance(item, Said) else "tool" for item in sent.history]
-    return "tool" in kinds and "user" in kinds[kinds.index("tool") :]
-
-
-def _same_id(one: Call, other: Call) -> bool:
-    return bool(one.id) and one.id == other.id and one.name in ("", other.name)
 
 
 def _same_content(one: Call, other: Call) -> bool:

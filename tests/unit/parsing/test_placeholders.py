@@ -11,7 +11,7 @@ from pytest_agentsuite.errors import SuiteError
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"command": ["bot", "--session={conversation}"]}, "not filled in here"),
+        ({"command": ["bot", "--earlier={history}"]}, "not filled in here"),
         ({"command": ["bot", "{inptu}"]}, 'did you mean "input"'),
         ({"command": ["bot"], "env": {"URL": "{mcp_url}"}}, 'env has "{mcp_url}"'),
     ],

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, PositiveInt
 
 from pytest_agentsuite import errors, limits
 from pytest_agentsuite.agents.chat.structured import StructuredOutput
+from pytest_agentsuite.agents.sessions import Sessions
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import (
     AgentFailure,
@@ -142,6 +143,7 @@ class ChatAdapter:
         reader, self._prefix = _APIS[chat.api]
         self._api = cast(Api, importlib.import_module(f"pytest_agentsuite.traffic.apis.{reader}"))
         self._structured = StructuredOutput(self._api)
+        self._sessions = Sessions[list[Json]]()
         self._url = chat.base_url or self._api.HOME
         self._at_home = urlsplit(self._url)[:2] == urlsplit(self._api.HOME)[:2]
         # A provider's usual variable is read for that provider's own address and no other.
@@ -198,8 +200,11 @@ class ChatAdapter:
 
     async def run(self, task: Task) -> str | None:
         chat, api, tools = self._chat, self._api, Toolbelt(task)
-        turns = [*task.history, {"role": "user", "content": task.input}]
-        messages = [one for turn in turns for one in messages_of(turn["role"], turn["content"])]
+        # Of turns that we did not answer, there is only the text.
+        messages = self._sessions.take(task) or [
+            one for turn in task.history for one in messages_of(turn["role"], turn["content"])
+        ]
+        messages += messages_of("user", task.input)
         parameters = {
             name: placeholders.fill(value, {"seed": task.seed})
             for name, value in chat.parameters.items()
@@ -216,16 +221,25 @@ class ChatAdapter:
                         tools.decline(call, str(fault or "the model went on to refuse"))
                     if fault:
                         raise fault
+                    self._keep(task, messages, step)
                     return step.text or REFUSED
                 if not step.calls and not step.paused:
                     silent = (
                         not context_of(task).broker.calls and step.message.get("content") is None
                     )
+                    self._keep(task, messages, step)
                     return None if silent else step.text
                 # One after another, so that the record has the model's order every time.
                 outcomes = [await tools.use(call) for call in step.calls]
                 messages += [step.message, *api.results(outcomes)]
         raise AgentFailure(f"no answer after {count(chat.max_steps, 'step')} (max_steps)")
+
+    def _keep(self, task: Task, messages: list[Json], last: Step) -> None:
+        """The APIs do not take back thoughts that led to no text, or calls that have no result."""
+        text = last.text if last.text.strip() else REFUSED * last.refused
+        whole = text and not last.refused and self._api.more_than_text(last)
+        messages += [whole] if whole else messages_of("assistant", text)
+        self._sessions.keep(task, messages)
 
     async def _ask(self, connection: "Connection", request: Json, task: Task) -> Step:
         async def send(body: Json) -> Step:

@@ -8,10 +8,12 @@ import os
 from pathlib import Path
 
 from pytest_agentsuite import faults
-from pytest_agentsuite.agents.command.coding_clis import Unfinished
+from pytest_agentsuite.agents.command.coding_clis import CliReply, Unfinished
 from pytest_agentsuite.agents.command.formats import CommandSettings, json_output, reader
+from pytest_agentsuite.agents.command.resuming import Session, totals_of
 from pytest_agentsuite.agents.command.sandbox import Sandbox
 from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
+from pytest_agentsuite.agents.sessions import ConversationId, Sessions
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
@@ -33,7 +35,23 @@ class CommandAdapter:
         self.secrets = credentials(settings.env)
         self._sandbox = Sandbox(settings.sandbox, root) if settings.sandbox else None
         self._watched = False
+        self._sessions = Sessions[Session]()
+        self._texts = {
+            "command": settings.command,
+            "resume": settings.later_command if settings.resume else [],
+            "env": list(settings.env.values()),
+        }
+        self._continues = bool(
+            settings.resume or settings.conversation or self._key_with("conversation")
+        )
+        """If not, a script's ``{conversation}`` is its own."""
         self._check_placeholders()
+        first = settings.command if settings.conversation else ()
+        if any(placeholders.uses(word, "conversation") for word in first):
+            raise SuiteError(
+                'command has "{conversation}", but the program has issued no id before the first '
+                'turn; move it to resume, like ["{command}", --session, "{conversation}"]'
+            )
 
     def set_watched(self, watched: bool) -> None:
         """Raises `SuiteError` if the settings do not fit. ``watch`` is not among them."""
@@ -45,17 +63,23 @@ class CommandAdapter:
             )
         if watched:
             return self._check_placeholders()
-        for key, texts in (("command", settings.command), ("env", settings.env.values())):
-            # As with other placeholders, text with white space may be a script.
-            if any(_MODEL_URL in text and len(text.split()) == 1 for text in texts):
-                raise SuiteError(f'{key} has "{_MODEL_URL}", which needs watch: true; add that')
+        if key := self._key_with("model_url"):
+            raise SuiteError(f'{key} has "{_MODEL_URL}", which needs watch: true; add that')
+        return None
+
+    def _key_with(self, placeholder: str) -> str | None:
+        """The setting that uses it. Text with white space may be a script, and does not count."""
+        for key, texts in self._texts.items():
+            if any(placeholders.uses(t, placeholder) and len(t.split()) == 1 for t in texts):
+                return key
         return None
 
     def _check_placeholders(self) -> None:
         settings = self._settings
         known = placeholders.OF_A_COMMAND | (placeholders.OF_MCP if settings.mcp else frozenset())
         known |= {"model_url"} if self._watched else set()
-        for key, texts in (("command", settings.command), ("env", settings.env.values())):
+        known |= {"conversation"} if self._continues else set()
+        for key, texts in self._texts.items():
             try:
                 placeholders.check_arguments(texts, known)
             except ValueError as error:
@@ -71,10 +95,16 @@ class CommandAdapter:
 
     def run(self, task: Task) -> Reply:
         settings, workspace = self._settings, task.workspace
+        command, session = self._begin(task)
+        variables = settings.env
+        if session.id.value is None:
+            variables = placeholders.without(variables, "conversation")
         values = process.placeholders(
             input=task.input, workspace=workspace, root=self._root, seed=task.seed
         )
-        env = {"AGENTSUITE_TASK": str(_write_task(task))}
+        if self._continues:
+            values["conversation"] = session.id.value
+        env = {"AGENTSUITE_TASK": str(_write_task(task, session.id))}
         with contextlib.ExitStack() as stack:
             if settings.mcp:
                 endpoint = stack.enter_context(tool_server().serve(context_of(task).broker))
@@ -82,7 +112,7 @@ class CommandAdapter:
                 env.update(endpoint.environment)
             own = {
                 name: placeholders.fill_text(text, values)
-                for name, text in settings.env.items()
+                for name, text in variables.items()
                 if _MODEL_URL not in text
             }
             env.update(own)
@@ -92,25 +122,26 @@ class CommandAdapter:
 
                 if dialect := DIALECTS.get(settings.format):
                     watcher.dialect = dialect(workspace, context_of(task).broker)
+                watcher.hiding.has_session = self._continues
                 serving = proxy.serving(watcher, _with_ours(own), workspace, self._sources())
                 access = stack.enter_context(serving)
                 values["model_url"] = access.url
                 env.update(access.environment)
-            for name in settings.env.keys() - own.keys():
-                env[name] = placeholders.fill_text(settings.env[name], values)
-            argv = [placeholders.fill_text(argument, values) for argument in settings.command]
+            for name in variables.keys() - own.keys():
+                env[name] = placeholders.fill_text(variables[name], values)
+            argv = [placeholders.fill_text(argument, values) for argument in command]
             argv[0] = self._program(argv[0], workspace)
-            misplaced = process.misplaced(settings.command, self._root, workspace)
+            misplaced = process.misplaced(command, self._root, workspace)
             stdin = placeholders.fill_text("{input}", values)
             if self._sandbox:
                 # A path in a case's input must not make the sandbox show that file.
-                pairs = zip(settings.command[1:], argv[1:], strict=True)
+                pairs = zip(command[1:], argv[1:], strict=True)
                 named = [filled for typed, filled in pairs if not typed.startswith("{input")]
-                done = self._sandbox.run(argv, task, stdin, env, named)
+                done = self._sandbox.run(argv, task, stdin, env, named, keeps_home=self._continues)
             else:
                 done = process.run(argv, workspace, stdin=stdin, env=env)
         try:
-            return self._read(done, task, workspace)
+            return self._read(done, task, session)
         except AgentFailure:
             if fault := process.misplaced_fault(done, misplaced) or process.start_fault(done):
                 raise fault from None
@@ -119,25 +150,48 @@ class CommandAdapter:
                 raise crash from None
             raise
 
-    def _read(self, done: process.Completed, task: Task, workspace: Path) -> Reply:
+    def _begin(self, task: Task) -> tuple[list[str], Session]:
+        """Raises `Unverifiable` if the command would take a later turn for a first one."""
+        settings = self._settings
+        if session := self._sessions.take(task):
+            if self._continues:
+                path = settings.conversation
+                session.id.require(f'at "{path}"' if path else "in its events")
+            return settings.later_command, session
+        return settings.command, Session(ConversationId.first(issued=bool(settings.conversation)))
+
+    def _read(self, done: process.Completed, task: Task, session: Session) -> Reply:
         settings = self._settings
         if done.code == _TRY_AGAIN and _TRY_AGAIN not in (settings.exit_codes or ()):
             if context_of(task).broker.staged.explains(said := done.stderr.strip()):
                 raise AgentFailure(f"the command failed after a pinned error: {said}")
             raise InfrastructureError(f"the command asked to be tried again: {said}")
         try:
-            return _each_call_once(reader(settings.format)(done, settings, workspace), task)
+            reply = reader(settings.format)(done, settings, task.workspace)
+            if lost := self._lost(session, reply):
+                raise Unfinished(lost, reply)
         except Unfinished as unfinished:
             # It gave no answer, but it has spent money and made calls, perhaps denied ones.
-            so_far = read_answer(_each_call_once(unfinished.so_far, task))
+            so_far = read_answer(_each_call_once(session.this_turn(unfinished.so_far), task))
             context_of(task).meter.add(so_far.usage, so_far.cost)
             context_of(task).broker.add_reported(so_far.tool_calls or ())
-            raise unfinished.fault from None
+            raise self._lost(session, unfinished.so_far) or unfinished.fault from None
         except AgentFailure:
             if settings.format == "reply":  # It may have said what it spent before it crashed.
                 with contextlib.suppress(AgentFailure):
-                    context_of(task).meter.add(*spending_of(reply_from(json_output(done))))
+                    reply = reply_from(json_output(done), settings.conversation)
+                    context_of(task).meter.add(*spending_of(reply))
             raise
+        id = session.id
+        if settings.conversation:
+            id = id.after(placeholders.at(json_output(done), settings.conversation))
+        elif isinstance(reply, CliReply):
+            id = ConversationId(reply.session)
+        self._sessions.keep(task, Session(id, totals_of(reply)))
+        return _each_call_once(session.this_turn(reply), task)
+
+    def _lost(self, session: Session, reply: Reply) -> Unverifiable | None:
+        return session.fault(reply) if self._continues else None
 
     def _sources(self) -> list[Path]:
         """The suite's root, and the paths that the command names."""
@@ -170,12 +224,13 @@ def _with_ours(own: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name.lower() not in proxies} | own
 
 
-def _write_task(task: Task) -> Path:
+def _write_task(task: Task, id: ConversationId) -> Path:
     """What does not fit on standard input, in a file beside the workspace."""
     path = task.workspace.parent / "task.json"
     described = {
         "input": task.input,
         "history": task.history,
+        "conversation": id.value,
         "tools": [dataclasses.asdict(tool) for tool in task.tools],
         "options": task.options,
         "seed": task.seed,

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,6 +21,15 @@ from pytest_agentsuite.tools import MCP_PREFIX, MCP_SERVER_NAME
 from pytest_agentsuite.traffic.apis import finish_fault
 
 Event = dict[str, Any]
+
+
+@dataclass
+class CliReply(Reply):
+    """Its usage and cost may be those of the whole session."""
+
+    session: str | None = None
+    least_usage: dict[str, int] = field(default_factory=dict)
+    """What this run alone is known to have used."""
 
 
 class Unfinished(Exception):
@@ -122,6 +132,7 @@ class _ClaudeEvents:
         self._api_error: str | None = None
         self._errors = ""
         self._result: Event = {}
+        self._own_usage: dict[str, int] | None = None
         self._usage: dict[str, int] | None = None
 
     def take(self, event: Event) -> None:
@@ -144,6 +155,7 @@ class _ClaudeEvents:
                 args = denial.get("tool_input", {})
                 self._call(denial["tool_use_id"], denial["tool_name"], args)["executed"] = False
             self._usage, self._errors = _usage(event), "; ".join(event.get("errors") or ())
+            self._own_usage = _usage({"usage": event.get("usage")})
             self._result, self.ended = event, True
 
     def _call(self, id: str, name: str, args: Any) -> dict[str, Any]:
@@ -156,11 +168,13 @@ class _ClaudeEvents:
 
     def reply(self) -> Reply:
         data = self._result.get("structured_output")
-        return Reply(
+        return CliReply(
             self._result.get("result") if data is None else data,
             tool_calls=list(self._calls.values()),
             usage=self._usage,
             cost=self._result.get("total_cost_usd"),
+            session=self._result.get("session_id"),
+            least_usage=self._own_usage or {},
         )
 
     def fault(self) -> Exception | None:
@@ -243,6 +257,7 @@ class _CodexEvents:
         self._workspace = workspace
         self._unsupported: list[str] = _UNSUPPORTED.findall(log)
         self._calls: dict[str, dict[str, Any]] = {}
+        self._thread: str | None = None
         self._answer: str | None = None
         self._error: str | None = None
         self._usage: dict[str, int] | None = None
@@ -251,6 +266,7 @@ class _CodexEvents:
         kind = event["type"]
         if kind in ("thread.started", "turn.started"):
             self.started, self.ended = True, False
+            self._thread = event.get("thread_id", self._thread)
         elif kind in ("item.started", "item.updated", "item.completed"):
             item = event["item"]
             if item["type"] == "agent_message":
@@ -313,7 +329,8 @@ class _CodexEvents:
             }
             for name in self._unsupported
         ]
-        return Reply(self._answer, tool_calls=[*self._calls.values(), *refused], usage=self._usage)
+        calls = [*self._calls.values(), *refused]
+        return CliReply(self._answer, tool_calls=calls, usage=self._usage, session=self._thread)
 
     def fault(self) -> Exception | None:
         if self._error is None:

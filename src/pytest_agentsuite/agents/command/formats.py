@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from pytest_agentsuite.agents.reply import Reply, reply_from
 from pytest_agentsuite.errors import AgentFailure, suggest
-from pytest_agentsuite.parsing.placeholders import at
+from pytest_agentsuite.parsing.placeholders import JsonPath, at
 from pytest_agentsuite.parsing.validation import Argv, Model, Several, Text, switch
 from pytest_agentsuite.system import user_code
 from pytest_agentsuite.system.process import Completed
@@ -27,10 +27,12 @@ _READERS = {
     "text": "formats:read_text",
 }
 _FORMATS_OF_KEY = {
+    "conversation": ("json", "reply"),
     "exit_codes": ("exit-code", "json", "reply", "sarif", "text"),
     "fields": ("json",),
     "finding_text": ("exit-code",),
 }
+_COMMAND = "{command}"
 
 
 class Fields(Model):
@@ -63,6 +65,23 @@ class CommandSettings(Model):
     env: dict[str, str] = {}
     mcp: bool = False
     sandbox: Annotated[SandboxSettings | None, switch("{show: [a/folder]}")] = None
+    resume: Argv | None = None
+    conversation: JsonPath | None = None
+
+    @property
+    def later_command(self) -> list[str]:
+        """The command from the second turn on."""
+        words = self.resume or [_COMMAND]
+        return [one for word in words for one in (self.command if word == _COMMAND else [word])]
+
+    @field_validator("resume")
+    @classmethod
+    def _is_a_whole_command(cls, words: list[str] | None) -> list[str] | None:
+        if words and (words[0].startswith("-") or words[0] == "resume"):
+            raise ValueError(f'is the whole command of later turns; put "{_COMMAND}" first')
+        if any(_COMMAND in word and word != _COMMAND for word in words or ()):
+            raise ValueError(f'has "{_COMMAND}" within an argument; make it an argument by itself')
+        return words
 
     @field_validator("format")
     @classmethod
@@ -155,7 +174,7 @@ def read_text(done: Completed, settings: CommandSettings, workspace: Path) -> Re
 
 def read_reply(done: Completed, settings: CommandSettings, workspace: Path) -> Reply:
     require_ending(done, settings, CLEAN)
-    return reply_from(json_output(done))
+    return reply_from(json_output(done), settings.conversation)
 
 
 def json_output(done: Completed) -> Any:

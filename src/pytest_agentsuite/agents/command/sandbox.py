@@ -157,8 +157,13 @@ class Sandbox:
         stdin: str,
         env: Mapping[str, str],
         named: Sequence[str],
+        *,
+        keeps_home: bool = False,
     ) -> process.Completed:
-        """``named`` are arguments that, if they are files, the command must be able to read."""
+        """``named`` are arguments that, if they are files, the command must be able to read.
+
+        With ``keeps_home``, its home folder lasts as long as the workspace does.
+        """
         search = env.get("PATH") or os.pathsep.join(
             [*os.get_exec_path(), os.path.dirname(sys.executable)]
         )
@@ -173,6 +178,10 @@ class Sandbox:
         view.set("secret", sockets(self._root))
         view.set("read", [env["AGENTSUITE_TASK"]])
         view.set("write", [task.workspace])
+        if keeps_home:
+            (home := task.workspace.with_name("home")).mkdir(exist_ok=True)
+            view.set("write", [home])
+            env = {"HOME": str(home), **env}
         for name in (program, *named):
             file = os.path.isabs(name) and os.path.isfile(name) and not name.startswith(_OWN)
             if file and view.access(real(name)) not in ("read", "write"):

@@ -122,6 +122,9 @@ class Api(Protocol):
 
     def results(self, outcomes: Sequence[Outcome]) -> list[Json]: ...
 
+    def more_than_text(self, answer: Step) -> Json | None:
+        """The message to send back in later turns. None if its text says all."""
+
 
 def arguments(given: Any) -> Json | None:
     """A call's arguments, which may be JSON text. None if they are not an object."""

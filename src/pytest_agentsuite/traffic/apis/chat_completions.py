@@ -142,6 +142,11 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
     ]
 
 
+def more_than_text(answer: Step) -> Json | None:
+    message = {key: value for key, value in answer.message.items() if value}
+    return None if message == {"role": "assistant", "content": answer.text} else message
+
+
 def _call(given: Json, id_if_none: str = "") -> Call:
     id = given.get("id") or id_if_none
     function = given.get(kind := stream.kind_of(given))

@@ -125,6 +125,12 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
     return [{"role": "user", "content": blocks}] if blocks else []
 
 
+def more_than_text(answer: Step) -> Json | None:
+    blocks = answer.message["content"]
+    is_plain = all(block["type"] == "text" and not block.get("citations") for block in blocks)
+    return None if is_plain else answer.message
+
+
 def _call(block: Json) -> Call | None:
     """The call, if the block asks the agent to run a tool."""
     kind = block.get("type", "")

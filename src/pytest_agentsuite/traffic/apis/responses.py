@@ -88,6 +88,12 @@ def results(outcomes: Sequence[Outcome]) -> list[Json]:
     return [items.result({"type": "function_call"}, done) for done in outcomes]
 
 
+def more_than_text(answer: Step) -> Json | None:
+    output = items.sent_back(answer.message["output"], stored=False)
+    is_plain = all(item["type"] == "message" and not item.get("phase") for item in output)
+    return None if is_plain else answer.message
+
+
 def sent(url: str, request: Json) -> Sent:
     if request.get("background"):
         raise Unwatchable(
