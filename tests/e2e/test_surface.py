@@ -29,13 +29,16 @@ PYTHON = {
         "seed",
     ],
     "Seen": sorted([*FIELDS, "expect(*several, **checks)"]),
+    "State": [],
     "Tool": ["description", "name", "schema"],
     "ToolCall": [
         *("args", "denied", "duration", "error", "executed", "maybe_earlier", "pinned"),
         *("received", "result", "start", "tool", "unknown"),
     ],
     "InfrastructureError": [],
-    "Observation": sorted([*FIELDS, "text", "tool_calls", "untouched", "workspace"]),
+    "Observation": sorted(
+        [*FIELDS, "state", "text", "tool_calls", "turns", "untouched", "workspace"]
+    ),
     "Registry": [
         "add_adapter(name, factory, /)",
         "add_agent(name, function=None, /, **settings)",
@@ -46,7 +49,7 @@ PYTHON = {
     "Reply": ["confidence", "cost", "findings", "output", "tool_calls", "usage"],
     "Task": [
         *("async acall(name, /, **args)", "attempt", "call(name, /, **args)", "history", "input"),
-        *("options", "seed", "tools", "workspace"),
+        *("options", "seed", "state", "tools", "workspace"),
     ],
     "ToolDenied": [],
     "ToolError": [],
@@ -80,7 +83,7 @@ COMMANDS = {
 }
 CHECKS = """called changed_only command contains contains_json equals file icontains json judge
     max_calls max_cost max_seconds no_new_warnings no_secrets not_called not_contains not_icontains
-    order python regex schema"""
+    order python regex schema state state_changed_only any_turn every_turn"""
 NAMES = {
     "checks": CHECKS,
     "adapters": "builtin chat command http python",
@@ -95,7 +98,7 @@ NAMES = {
 # In the tables below, a place maps to its keys. "*" is any name, and lists are seen through.
 CONFIGURATION = {
     ".": """acceptance agents budget confirm gate judge keep_runs paths purity retired retries
-        timeout tools transcripts""",
+        timeout tools transcripts user""",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
         retries sandbox timeout versions watch""",
@@ -118,11 +121,12 @@ CONFIGURATION = {
 }
 CASE = {
     ".": """allowed_tools area cases defaults description expect files id input marks secrets
-        timeout tool_results tools turns workspace""",
+        timeout tool_results tools turns workspace metadata state state_file user""",
     ".cases": """allowed_tools area description expect files id input marks secrets timeout
-        tool_results tools turns workspace""",
+        tool_results tools turns workspace metadata state state_file user""",
     ".defaults": """allowed_tools area description expect files input marks secrets timeout
-        tool_results tools turns workspace""",
+        tool_results tools turns workspace metadata state state_file user""",
+    ".user": "goal max_turns",
     ".turns": "expect input",
     ".expect": CHECKS,
     ".expect.called": "args result times tool",
@@ -249,7 +253,7 @@ def signature(function):
 
 
 def members(cls):
-    names = {*vars(cls), *getattr(cls, "__dataclass_fields__", ())}
+    names = {*vars(cls), *getattr(cls, "__dataclass_fields__", ())} - {*vars(dict)}
     for name in sorted(name for name in names if not name.startswith("_")):
         if inspect.isfunction(member := getattr(cls, name, None)):
             yield "async " * inspect.iscoroutinefunction(member) + name + signature(member)
@@ -374,7 +378,9 @@ def long_marks(place):
 
 
 def test_keys_of_the_configuration():
-    assert schema_keys("config", {".judge": ".agents.*"}) == words(CONFIGURATION)
+    assert schema_keys("config", {".judge": ".agents.*", ".user": ".agents.*"}) == words(
+        CONFIGURATION
+    )
 
 
 def test_keys_of_a_case_file():
@@ -382,7 +388,7 @@ def test_keys_of_a_case_file():
     same = {
         f"{place}.{key}": f".{key}"
         for place in (".cases", ".defaults")
-        for key in ("expect", "marks", "tool_results", "tools", "turns")
+        for key in ("expect", "marks", "tool_results", "tools", "turns", "user")
     }
     same |= {".turns.expect": ".expect"} | long_marks(".marks")
     assert schema_keys("case", same) == words(CASE)

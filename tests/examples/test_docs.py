@@ -121,6 +121,23 @@ def test_the_readme_word_for_word(shop):
     assert not (shop.root / "refunds.log").exists()
 
 
+def test_the_guide_to_conversations_word_for_word(suite):
+    page, left = "docs/guide/conversations.md", shutil.ignore_patterns("results", "baselines")
+    shutil.copytree(REPOSITORY / "examples/support", suite.root, ignore=left, dirs_exist_ok=True)
+    for name in ("agentsuite.yaml", "cases/cancel.yaml"):
+        assert (suite.root / name).read_text().startswith(named(page, name)[0].partition("\n")[2])
+    assert blocks(page, "python")[0] in (suite.root / "shop.py").read_text()
+
+    _, save, edit, gate = blocks(page, "console")[0].splitlines()
+    assert suite.run(*shlex.split(save)[1:]).ret == 0
+    assert list(suite.baseline().values()) == ["passed"] * 2
+    subprocess.run(edit, shell=True, check=True, cwd=suite.root)
+    ran = suite.run(*shlex.split(gate)[1:])
+    assert (ran.ret, ran.changes) == (1, {"cancel-order": "regressed", "too-late": "passing"})
+    shown = blocks(page, "text")[0].splitlines()
+    assert [line for line in shown if line not in ran.result.outlines] == []
+
+
 def test_the_readme_and_the_guide_give_one_way_for_random_agents(shop):
     block = blocks("README.md", "console")[1]
     assert block == blocks("docs/guide/random-agents.md", "console")[0]
@@ -166,7 +183,8 @@ def test_the_cases_can_be_passed(root):
     def register(registry):
         registry.add_tool("rerun", lambda test: f"{test} fails again")
 
-    cases = [text for text in blocks("docs/guide/cases.md", "yaml") if "expect:" in text]
+    shown = blocks("docs/guide/cases.md", "yaml") + blocks("docs/guide/conversations.md", "yaml")
+    cases = [text for text in shown if "expect:" in text and not text.startswith("#")]
     files = {f"cases/{n}.yaml": text for n, text in enumerate(cases)}
     project = load(root, files, agent, register)
     runner = Runner(project, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)

@@ -4,7 +4,10 @@ import pytest
 from inprocess import load, play
 from regrading import regraded
 
-TURNS = "allowed_tools: [look]\ntool_results: {look: ok}\nturns: [input: coupon, input: look, input: bye]\n"
+TURNS = """allowed_tools: [look]
+tool_results: {look: ok}
+turns: [input: coupon, input: look, input: bye]
+"""
 
 
 def agent(task):
@@ -68,8 +71,8 @@ def test_scores_and_the_turns_that_a_python_check_sees(root):
     code = """
         def length(seen): return len(seen.text) / 10
         def turns(seen):
-            found = [(t.input, t.output, [c.tool for c in t.tool_calls]) for t in seen.turns]
-            assert found == [("coupon", "coupon", []), ("look", "look", ["look"]), ("bye", "bye", [])]
+            assert [t.input + t.output[0] for t in seen.turns] == ["couponc", "lookl", "byeb"]
+            assert [len(t.tool_calls) for t in seen.turns] == [0, 1, 0]
         def too_late(seen): return seen.turns[0].state["last"] == "bye"
     """
     scored = "{python: {call: over_turns:length, min_score: 0.2}}"

@@ -51,7 +51,7 @@ READS = {
     "tuple": lambda s: tuple(s["log"])[3],
     "sorted": lambda s: sorted(s["log"], key=lambda item: -item["n"])[0],
     "plus": lambda s: (s["log"] + [1])[3],
-    "plus from the left": lambda s: ([1] + s["log"])[3],  # noqa: RUF005
+    "plus from the left": lambda s: ([1] + s["log"])[3],
     "list copy": lambda s: s["log"].copy()[3],
     "list pop": lambda s: s["log"].pop(0),
     "model": lambda s: pydantic.TypeAdapter(dict).validate_python(s["orders"]["7"]),
