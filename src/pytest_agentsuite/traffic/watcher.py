@@ -88,6 +88,8 @@ class Watcher:
         self.last_fault: InfrastructureError | None = None
         """The provider's fault in the latest call. With one, the model never gave its answer."""
         self._turn += 1
+        store = workspace.store
+        self.hiding.has_session = self._turn > 1 and any(map(store.is_agents_own, [*store.state]))
         self._broker, self.workspace, self.bill = broker, workspace, Bill()
         # An MCP client or the agent may respell a name in its own way.
         self._names = {s: name for name in broker.permit.declared for s in spellings(name)}

@@ -284,7 +284,8 @@ def test_a_chain_gets_only_the_missing_results(first, chain, other):
 
 
 def test_a_conversation_is_sent_nothing_that_it_has():
-    ((_, step, pinned, asked),) = mixed({"conversation": "c", "input": "yes"})
+    [one] = mixed({"conversation": "c", "input": "yes"})
+    step, pinned, asked = one.shown, one.pinned, one.request
     assert responses.answered(asked, {}, step, pinned)["input"] == [output("p", "pin")]
 
 
@@ -298,7 +299,7 @@ def test_reasoning_and_its_call_go_back_together_or_both_without_ids():
 
     assert mended(bare[1]) == [*bare, *results]
     assert mended(*references) == [references[0], PINNED, references[1], *results]
-    _, step, pinned, asked = hidden[0]
+    step, pinned, asked = hidden[0].shown, hidden[0].pinned, hidden[0].request
     assert responses.answered(asked | {"store": False}, {}, step, pinned)["input"][1:3] == bare
 
 

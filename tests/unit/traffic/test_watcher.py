@@ -182,6 +182,31 @@ def test_the_model_remembers_a_pinned_result_only_if_it_would_a_real_one(root, s
     assert [m["content"] for m in messages if m["role"] == "tool"] == remembered
 
 
+@pytest.mark.parametrize(
+    ("key", "first", "whole", "remembered"),
+    [
+        ("_session", "hello", True, ["pinned"]),
+        ("cart", "hello", False, []),
+        ("_name", calls("look", id="a"), False, []),
+    ],
+)
+def test_a_session_in_the_state_counts_as_keeping_results_until_one_is_dropped(
+    root, key, first, whole, remembered
+):
+    opening = [first] if first == "hello" else [first, "one"]
+    shop = Shop(*opening, calls("find", id="b"), "two", "done")
+
+    def agent(task):
+        kept = task.state.setdefault(key, [])
+        shop.session = kept if whole else None
+        return shop(task)
+
+    case = ANY | {"turns": [{"input": text} for text in "abc"], "tool_results": {"find": "pinned"}}
+    assert watch(root, case, agent).brief.reason == ""
+    messages = shop.requests[-1]["messages"]
+    assert [m["content"] for m in messages if m["role"] == "tool"] == remembered
+
+
 def test_a_retry_after_a_pinned_call_does_not_make_that_call_again(root):
     shop = Shop(calls("look"), 429, "done", tries=2)
     result = watch(root, ANY | {"tool_results": {"look": "pinned"}}, shop)

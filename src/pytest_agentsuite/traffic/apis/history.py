@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -36,7 +37,8 @@ class Sent(NamedTuple):
     """How many replies it asks for."""
 
 
-class Hidden(NamedTuple):
+@dataclass
+class Hidden:
     """What the model did in one exchange and the agent never saw, because we answered it."""
 
     turns: list[tuple[Step, list[Outcome]]]
@@ -47,6 +49,8 @@ class Hidden(NamedTuple):
     """The calls that were taken out of ``shown``, with our results."""
     request: Json
     """The agent's own request, to which ``shown`` was the reply."""
+    trail: "list[Entry] | None" = field(default=None, compare=False)
+    """What was said in that request. It is read once, as every later request needs it."""
 
     @property
     def passed_on(self) -> list[Call]:
@@ -162,14 +166,23 @@ def found_in(
     places = [place for place, entry in enumerate(entries) if _is_spoken(entry)]
     trail = _trail(entries)
     best: dict[int, tuple[tuple[int, ...], Hidden]] = {}
-    for one in hidden:
-        asked, calls = _trail(entries_of(one.request)), one.passed_on
-        fits = [
+
+    def fitting(one: Hidden, asked: list[Entry], among: range) -> list[tuple[tuple[int, ...], int]]:
+        text, calls = one.shown.text, one.passed_on
+        return [
             (fit, -at)
-            for at, entry in enumerate(trail)
-            if entry.role == "assistant"
-            and (fit := _fit(one.shown.text, calls, asked, trail, at, _run(entries, places[at])))
+            for at in among
+            if trail[at].role == "assistant"
+            and (fit := _fit(text, calls, asked, trail, at, _run(entries, places[at])))
         ]
+
+    for one in hidden:
+        one.trail = asked = one.trail or _trail(entries_of(one.request))
+        calls = one.passed_on
+        # Mostly the reply still follows its request. Only a call's id can be a surer sign.
+        fits = fitting(one, asked, range(len(asked), len(trail))[:1])
+        if not any(follows and (certain or not calls) for (certain, follows, *_), _ in fits):
+            fits = fitting(one, asked, range(len(trail)))
         if fits:
             fit, at = max(fits)
             # An agent that asked the same again goes on from the later reply.
@@ -220,11 +233,13 @@ def _fit(
         text, kept = (_NOT_A_WORD.sub("", one) or one for one in said)
         same, alike = text == kept and bool(text or not theirs), _overlap(text, kept)
     certain = any(_same_id(one, other) for one, other in pairs)
+    if before == asked:
+        return (certain, True, same, alike, len(asked)) if certain or same or alike else None
     # Agents cut old messages, and add to the user's, so what came before need not be equal.
-    if not (certain or (same and _same_question(before, asked)) or (alike and before == asked)):
+    if not (certain or (same and _same_question(before, asked))):
         return None
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(before[::-1], asked[::-1]))  # noqa: B905
-    return certain, before == asked, same, alike, len(list(shared))
+    return certain, False, same, alike, len(list(shared))
 
 
 def _same_id(one: Call, other: Call) -> bool:
