@@ -14,5 +14,7 @@ agent = graph.add_conditional_edges("model", tools_condition).compile()
 
 
 def run(task):
-    state = agent.invoke({"messages": [*task.history, ("user", task.input)]})
-    return state["messages"][-1].text
+    values = task.state.get("_graph", {"messages": []})
+    values = agent.invoke(values | {"messages": [*values["messages"], ("user", task.input)]})
+    task.state["_graph"] = values
+    return values["messages"][-1].text

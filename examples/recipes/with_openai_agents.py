@@ -8,6 +8,8 @@ agent = Agent("support", model=os.environ["MODEL"], tools=tools)
 
 
 async def run(task):
-    messages = [*task.history, {"role": "user", "content": task.input}]
-    result = await Runner.run(agent, messages, run_config=RunConfig(tracing_disabled=True))
+    speaker, items = task.state.get("_session", (agent, []))
+    items = [*items, {"role": "user", "content": task.input}]
+    result = await Runner.run(speaker, items, run_config=RunConfig(tracing_disabled=True))
+    task.state["_session"] = result.last_agent, result.to_input_list()
     return result.final_output

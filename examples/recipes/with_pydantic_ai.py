@@ -7,4 +7,6 @@ agent = Agent(f"openai:{os.environ['MODEL']}", tools=[order_status, refund])
 
 
 async def run(task):
-    return (await agent.run(task.input)).output
+    result = await agent.run(task.input, message_history=task.state.get("_messages"))
+    task.state["_messages"] = result.all_messages()
+    return result.output

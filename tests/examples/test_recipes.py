@@ -23,6 +23,7 @@ CALLS = {
     "Refund order 8, but only if it is lost.": [("order_status", {"order": 8}), REFUND],
     "unlisted": [REFUND],
     "pinned": [REFUND],
+    "And what was that again?": [],
 }
 
 
@@ -39,6 +40,9 @@ def test_each_framework_has_its_own_tools_seen_blocked_and_pinned(suite, monkeyp
     suite.write("shop_tools.py", tools.replace('return "refunded"', noted))
     pin = {"allowed_tools": ["refund"], "tool_results": {"refund": "right"}}
     suite.cases("unlisted", "pinned", pinned=pin, unlisted={"allowed_tools": ["order_status"]})
+    turns = [{"input": "pinned"}, {"input": "And what was that again?"}]
+    recalled = {"id": "pin-recalled", "turns": turns, "expect": {"equals": "right"}}
+    suite.write("cases/recalled.yaml", recalled | pin)
 
     with Model(script) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/recipe/v1")
@@ -59,6 +63,8 @@ def test_each_framework_has_its_own_tools_seen_blocked_and_pinned(suite, monkeyp
             "lost-order": ("passed", ["order_status", "refund"]),
             "unlisted": ("failed", ["refund"]),
             "pinned": ("passed", ["refund"]),
+            "recalled": ("passed", ["order_status"]),
+            "pin-recalled": ("passed", ["refund"]),
         }, ran.text
         assert rows["lost-order"]["tokens"] == 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
     # Only for lost-order.

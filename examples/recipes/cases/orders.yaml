@@ -10,3 +10,12 @@
   allowed_tools: [order_status, refund]
   expect:
     order: [order_status, refund]
+
+- id: recalled
+  turns:
+    - input: Where is order 7?
+    - input: And what was that again?
+  allowed_tools: [order_status]
+  expect:
+    contains: shipped
+    called: {tool: order_status, times: 1}
