@@ -1,9 +1,10 @@
-"""``agentsuite import``: tables and other tools' tests, as files of ours."""
+"""``agentsuite import``: tables, transcripts and other tools' tests, as files of ours."""
 
 import argparse
 from collections import defaultdict
 from pathlib import Path
 
+from pytest_agentsuite import limits
 from pytest_agentsuite.checks import GIVE_WAY
 from pytest_agentsuite.cli.shared import create, say
 from pytest_agentsuite.errors import SuiteError
@@ -19,6 +20,7 @@ from pytest_agentsuite.importers import (
 from pytest_agentsuite.importers.columns import Map
 from pytest_agentsuite.importers.equivalents import without_checks
 from pytest_agentsuite.importers.promptfoo_rows import expected_columns
+from pytest_agentsuite.parsing import byte_size
 from pytest_agentsuite.parsing.documents import parse_json, parse_yaml, read_documents, read_rows
 from pytest_agentsuite.parsing.text import read_text
 from pytest_agentsuite.suite.discovery import DOCUMENTS, TABLES
@@ -28,7 +30,10 @@ from pytest_agentsuite.wording import count, some
 EXAMPLE = "agentsuite import promptfooconfig.yaml --output cases/support.yaml"
 
 _MOST_PROBLEMS = 20
-_KINDS = "a table, a promptfoo configuration, a pydantic-evals dataset or SWE-bench instances"
+_KINDS = (
+    "a table, a log of messages, OpenTelemetry traces, a promptfoo configuration, "
+    "a pydantic-evals dataset or SWE-bench instances"
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,17 +64,18 @@ def run(args: argparse.Namespace) -> int:
     if not path.is_file():
         raise SuiteError(f"{path}: is not a file; give {_KINDS}")
     maps = list(map(Map.read, args.map))
-    if not maps and fixtures.is_swebench(path):
-        say(fixtures.import_swebench(path, args.output or Path("fixtures")))
-        return 0
     output: Path = args.output or Path("cases")
     if output.is_dir() or not output.suffix:
         named = path.absolute().parent.name if path.stem == "promptfooconfig" else path.stem
         output /= f"{slug(named) or 'imported'}.yaml"
+    recorded = None if maps else _transcripts(path, output)
+    if not (maps or recorded) and fixtures.is_swebench(path):
+        say(fixtures.import_swebench(path, args.output or Path("fixtures")))
+        return 0
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise SuiteError(f"{output}: would hold YAML; end its name in .yaml")
     try:
-        converted = _convert(path, output, maps, with_prompts=not args.no_prompts)
+        converted = recorded or _convert(path, output, maps, with_prompts=not args.no_prompts)
     except SuiteError as error:  # One wrong map is a problem in every row.
         rest = len(error.problems) - _MOST_PROBLEMS
         more = [f"and {count(rest, 'more problem')}"] * (rest > 0)
@@ -77,7 +83,12 @@ def run(args: argparse.Namespace) -> int:
     if not converted.drafts:
         raise SuiteError(f"{path}: has no case to import; {'; '.join(converted.lost) or 'add one'}")
     text = render(converted, path.name)
-    parse_yaml(text, str(output))  # If it is over our limits, refuse it now and not in a run.
+    # If it is over our limits, refuse it now and not in a run.
+    if byte_size(text) > limits.FILE_BYTES:
+        raise SuiteError(
+            f"{path}: makes over {limits.FILE_BYTES // limits.MB} MB of cases; split it"
+        )
+    parse_yaml(text, str(output))
     if not create(output, text):
         raise SuiteError(f"{output}: already exists; name another with --output")
     losses = _losses(converted)
@@ -87,8 +98,18 @@ def run(args: argparse.Namespace) -> int:
     return 1 if losses else 0
 
 
+def _area(output: Path) -> str:
+    return slug(output.stem) or "imported"
+
+
+def _transcripts(path: Path, output: Path) -> Converted | None:
+    from pytest_agentsuite.importers import transcripts
+
+    return transcripts.convert(path, _area(output))
+
+
 def _convert(path: Path, output: Path, maps: list[Map], *, with_prompts: bool) -> Converted:
-    name, suffix, area = str(path), path.suffix.lower(), slug(output.stem) or "imported"
+    name, suffix, area = str(path), path.suffix.lower(), _area(output)
     theirs = None
     if suffix == ".jsonl":
         data = parse_json(read_text(path, name).strip().partition("\n")[0], name)
