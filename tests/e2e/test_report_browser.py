@@ -7,6 +7,7 @@ import browsing
 import needs
 from browsing import expect, opened, overflows, texts
 from report_support import HOSTILE, report, result, store
+from talks import CANCEL, LOOK, WRONG, changed, simulated
 
 from pytest_agentsuite.records.result import CheckResult, ModelCall, ToolCall, Turn
 from pytest_agentsuite.records.run import Versions
@@ -159,7 +160,7 @@ def test_hostile_text_stays_text(tmp_path, visit):
     page.reload()
 
     opened(page).to_contain_text("@name")
-    answer = "\n".join(texts(page, "section:has(> h4:text-is('Answer')) ins"))
+    answer = texts(page, ".later .agent .words")[-1]
     assert answer == HOSTILE.translate({0: r"\x00", 13: r"\r", 27: r"\x1b", 0xD800: r"\ud800"})
     assert page.locator("img, #planted").count() == 0
 
@@ -217,3 +218,32 @@ def test_history_is_bounded_and_ends_at_the_reported_run(tmp_path, visit):
     stored = store(tmp_path, [result("a", "error")])
     store(tmp_path, [result("a")])
     assert "".join(texts(visit(html.render(stored)), ".history .sign")) == "✓" * 19 + "✕?"
+
+
+def test_a_conversation_stands_beside_the_baselines(tmp_path, visit):
+    chatter = [(f"ask {n}", f"say {n}") for n in range(100)]
+    before = simulated(*chatter, ("7", LOOK, CANCEL, "Done."), state_changes=[changed("7")])
+    now = simulated(
+        *(*chatter, (HOSTILE, LOOK, "Eh?"), ("7", WRONG, "Done.")),
+        ended_by="max_turns",
+        state_changes=[changed("8")],
+        checks=[CheckResult("every_turn", "failed", "turn 101: regex: no")],
+    )
+    earlier = store(tmp_path, [result("a", attempt=before)])
+    text = html.render(store(tmp_path, [result("a", "failed", attempt=now)], earlier))
+    page = visit(text)
+
+    assert texts(page, ".fork .turn") == ["Turn 101They part here"]
+    assert texts(page, ".fork .later .who") == ["user", "tool", "agent", "failed"]
+    assert texts(page, ".differs .called") == ["2. cancel(order=7) → ok", "2. cancel(order=8) → ok"]
+    assert texts(page, ".later .ending") == ["It reached max_turns, and was graded as it stood."]
+    assert texts(page, "section:has(> h4:text-is('Changes of state')) mark") == ["7", "8"]
+    page.get_by_role("button", name="Show 98 more turns").click()
+    assert len(texts(page, ".round > .turn")) == 103
+    assert page.locator("img, #planted").count() == 0
+    assert not overflows(visit(text, **browsing.PHONE))
+
+    page = visit(text, java_script_enabled=False)
+    row = page.get_by_role("row", name="they part here").inner_text()
+    assert [p for p in ("cancel(order=7)", "</script>", "every_turn: regex") if p not in row] == []
+    assert page.locator("img, #planted").count() == 0

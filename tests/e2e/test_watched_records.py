@@ -135,11 +135,11 @@ def test_the_transcript_and_the_stored_keys(watched):
     watched.run("-k", "talk").result.stdout.fnmatch_lines(
         [
             "transcript  ── turn 1 ──",
-            "* system  Be kind.",
             "* user    look",
+            "* system  Be kind.",
             "* model   ?small, 1 tool call?",
             "* tool    1. look(order=7) PINNED → shipped",
-            "* model   right",
+            "* agent   right",
             "* ── turn 2 ──",
             "* user    refund",
             "* model   ?1 tool call?",

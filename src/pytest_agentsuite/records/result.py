@@ -22,6 +22,10 @@ Change = Literal[
     "passing",
 ]
 
+Ending = Literal["user", "max_turns", "fault"]
+
+AT_MAX_TURNS = "reached max_turns; "
+"""Starts the reason of a failure that was graded at that point."""
 TESTS = "pytest"
 """The agent of ordinary tests that are marked as cases."""
 
@@ -169,6 +173,17 @@ class Turn:
 
 
 @dataclass
+class Part:
+    """One of the conversations that a test in Python has held. See `Attempt` for the last three."""
+
+    turn_count: int
+    check_count: int
+    state_changes: list[dict[str, Any]] | None = None
+    ended_by: Ending | None = None
+    last_words: str | None = None
+
+
+@dataclass
 class Attempt:
     number: int
     seed: int
@@ -218,10 +233,12 @@ class Attempt:
 
     None if the case neither has a state nor checks one.
     """
-    ended_by: Literal["user", "max_turns", "fault"] | None = None
+    ended_by: Ending | None = None
     """What ended a conversation with a simulated user. None if there was no such user."""
     last_words: str | None = None
     """What the simulated user said beside ``[done]``. The agent does not get it."""
+    conversations: list[Part] = field(default_factory=list)
+    """Empty unless there are several. They divide the turns and the checks, in order."""
 
     @property
     def is_final(self) -> bool:
@@ -285,6 +302,8 @@ class Brief:
     """What the agent's answers spent, as if live. None if no attempt shows that."""
     judge_spent: bool = False
     """So a baseline that holds only totals cannot be compared with ``per_attempt``."""
+    at_max_turns: int = 0
+    """How many of its tries reached ``max_turns``."""
 
     @property
     def key(self) -> Key:

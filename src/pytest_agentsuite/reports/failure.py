@@ -1,59 +1,78 @@
 """What pytest shows for a case that did not pass."""
 
-import itertools
-import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pytest_agentsuite.records.matching import IS
-from pytest_agentsuite.records.result import Attempt, CheckResult, Result, ToolCall
+from pytest_agentsuite.records.result import AT_MAX_TURNS, Attempt, CheckResult, Result, ToolCall
 from pytest_agentsuite.records.values import as_text
+from pytest_agentsuite.reports import conversation, turn_text
 from pytest_agentsuite.reports.diffs import compare, written
-from pytest_agentsuite.reports.transcript import Event, events
+from pytest_agentsuite.reports.transcript import events
 from pytest_agentsuite.wording import excerpt, inert, pretty, shorten
 
 _LABEL = 11
 _MOST_CALLS = 30
-_MOST_EVENTS = 40
-_MOST_TROUBLES = 10
+_MOST_CHECKS = 10
+"""Of a conversation, where one check may fail in every turn."""
 _DIFFED = ("equals", "json", "file")
 
 
-def explain(result: Result) -> str:
+def explain(result: Result, room: int = turn_text.LINES) -> str:
+    """A conversation gets about ``room`` lines."""
     brief, attempt = result.brief, result.shown
     what = "could not be verified" if brief.outcome == "error" else "failed"
     what = "regressed" if brief.change == "regressed" else what
     lines = [f"{brief.file}:{brief.line}: {brief.key} {what}"]
-    if result.input is not None:
+    if goal := conversation.goal(result):
+        lines += field("user's goal", goal, width=1200)
+    elif result.input is not None and not (attempt and conversation.is_one(attempt)):
         lines += field("input", result.input)
-    if attempt is None or brief.reason != shorten(attempt.reason, 400):
+    if attempt is None or brief.reason.removeprefix(AT_MAX_TURNS) != shorten(attempt.reason, 400):
         lines += field("result", brief.reason)
     if attempt and attempt.replayed:
         lines += field("replayed", "the model's replies are those of the baseline")
     elif brief.miss and attempt and brief.miss not in attempt.reason:
         lines += field("went live", brief.miss, width=1200)
     if attempt:
-        lines += _attempt(attempt, max(brief.tries, len(result.attempts)))
+        lines += _attempt(attempt, max(brief.tries, len(result.attempts)), room)
     return inert("\n".join(lines))
 
 
-def earlier_answer(attempt: Attempt) -> str:
-    """What the baseline's run answered, to show under a regression."""
-    return inert("\n".join([*field("answer", attempt.output), *_calls(attempt.tool_calls)]))
+def earlier_answer(
+    attempt: Attempt, focus: Collection[int] = (), room: int = turn_text.LINES
+) -> str:
+    """What the baseline's run answered, to show under a regression. ``focus`` are turns to keep."""
+    if conversation.is_one(attempt):
+        lines = transcript(turn_text.of_turns(conversation.turns(attempt, plain=True), room, focus))
+    else:
+        lines = [*field("answer", attempt.output), *_calls(attempt.tool_calls)]
+    return inert("\n".join([*lines, *_state(attempt)]))
 
 
-def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
+def _attempt(attempt: Attempt, tries: int, room: int) -> Iterator[str]:
+    is_talk = conversation.is_one(attempt)
     if tries > 1:
         yield from field("attempt", f"{attempt.number} of {tries}, with seed {attempt.seed}")
     bad = [check for check in attempt.checks if check.outcome != "passed"]
     if not attempt.graded and not any(check.unforgivable for check in bad):
         yield from field(attempt.outcome, attempt.reason, width=1200 if attempt.miss else 400)
-    for check in bad:
-        yield from _check(check, attempt.output)
-    if attempt.graded:
-        passed = [check.name for check in attempt.checks if check.outcome == "passed"]
-        if passed:
-            yield from field("passed", ", ".join(passed))
+    named = [pair for pair in conversation.named_checks(attempt) if pair[1].outcome != "passed"]
+    if is_talk and len(named) > _MOST_CHECKS + 1:
+        half = _MOST_CHECKS // 2  # The checks of the whole conversation come last.
+        first, more, last = named[:half], len(named) - 2 * half, named[-half:]
+    else:
+        first, more, last = named, 0, []
+    yield from (line for pair in first for line in _check(*pair, attempt.output))
+    yield from field("", f"… {more:,} more checks did not pass …") if more else ()
+    yield from (line for pair in last for line in _check(*pair, attempt.output))
+    passed = [check.name for check in attempt.checks if check.outcome == "passed"]
+    if is_talk:
+        passed = [name + f" ({n:,} times)" * (n > 1) for name, n in Counter(passed).items()]
+    if attempt.graded and passed:
+        yield from field("passed", ", ".join(passed))
+    if attempt.graded and not is_talk:
         for number, turn in enumerate(attempt.turns[:-1], 1):
             yield from field(f"answer {number}", turn.output)
         if not any(check.expected is not None and check.actual == attempt.output for check in bad):
@@ -63,19 +82,21 @@ def _attempt(attempt: Attempt, tries: int) -> Iterator[str]:
     if attempt.findings:
         found = (f"{f['file']}:{f['line']}: {f['message']}" for f in attempt.findings)
         yield from field("findings", "\n".join(found))
-    if attempt.model_calls:
-        yield from _transcript(list(events(attempt)))
+    if is_talk:
+        yield from transcript(turn_text.of_turns(conversation.turns(attempt), room))
+    elif attempt.model_calls:
+        yield from transcript(turn_text.of_events(list(events(attempt))))
     elif attempt.graded or attempt.tool_calls:
         yield from _calls(attempt.tool_calls)
+    yield from _state(attempt)
     # After a denied call we refuse the agent's request, and its traceback then shows only that.
     stopped = attempt.model_calls and any(call.denied for call in attempt.tool_calls or ())
     if attempt.detail and not stopped:
         yield from ("", excerpt(attempt.detail, 60))
 
 
-def _check(check: CheckResult, answer: Any) -> Iterator[str]:
-    turn = f"turn {check.turn}, " if check.turn else ""
-    yield from field(check.outcome, f"{turn}{check.name}: {check.message}")
+def _check(name: str, check: CheckResult, answer: Any) -> Iterator[str]:
+    yield from field(check.outcome, f"{name}: {check.message}")
     if check.expected is not None:
         expected, actual = pretty(check.expected), pretty(check.actual)
         alike = check.name in _DIFFED and isinstance(check.expected, str) == isinstance(
@@ -97,59 +118,21 @@ def _check(check: CheckResult, answer: Any) -> Iterator[str]:
 
 def _calls(calls: list[ToolCall] | None) -> Iterator[str]:
     if calls is not None:
-        lines = [f"{number}. {_call(call)}" for number, call in enumerate(calls, 1)]
+        lines = [f"{number}. {turn_text.of_call(call)}" for number, call in enumerate(calls, 1)]
         yield from field("tool calls", "\n".join(lines) or "none", _MOST_CALLS)
         denied = [line for line, call in zip(lines, calls, strict=True) if call.denied]
         if denied and len(lines) > _MOST_CALLS:  # They may be in the part that was cut.
             yield from field("not allowed", "\n".join(denied), 10)
 
 
-def _transcript(told: list[Event]) -> list[str]:
-    """A line for each event. A long middle is left out, except for what went wrong there."""
-    half = _MOST_EVENTS // 2
-    middle = range(half, len(told) - half) if len(told) > _MOST_EVENTS + 1 else range(0)
-    denied = [at for at in middle if (call := told[at].call) and call.denied]
-    troubles = [*denied, *(at for at in middle if told[at].kind == "error")][:_MOST_TROUBLES]
-    lines: list[str] = []
-    for cut, places in itertools.groupby(
-        range(len(told)), lambda at: at in middle and at not in troubles
-    ):
-        part = [told[at] for at in places]
-        lines += [f"… {len(part):,} more …"] if cut else map(_event, part)
-    return field("transcript", "\n".join(lines), len(lines))
+def transcript(lines: list[str], label: str = "transcript") -> list[str]:
+    """These are cut already."""
+    return field(label, "\n".join(lines), len(lines), 1000)
 
 
-def _event(event: Event) -> str:
-    kind, text, note, call = event
-    if kind == "turn":
-        return f"── turn {note} ──"
-    if call:
-        return f"{kind:<7} {note}. {_call(call)}"
-    if kind == "error":
-        kind, said = "model", f"ERROR {shorten(text, 300)}"
-    else:
-        said = shorten(text, 40 if note == "again" else 90 if kind == "system" else 200)
-        if said.endswith("…") and note != "again":
-            said += f" ({len(text):,} characters)"
-    return f"{kind:<7} {f'[{shorten(note, 80)}] ' if note else ''}{said}".rstrip()
-
-
-def _call(call: ToolCall) -> str:
-    args = ", ".join(
-        f"{name}={shorten(json.dumps(value, ensure_ascii=False), 60)}"
-        for name, value in call.args.items()
-    )
-    if call.error:
-        ending = f"raised {shorten(call.error, 100)}"
-    elif not call.executed:
-        ending = "(not run)"
-    elif "result" in call.unknown:
-        ending = "(no result was reported)"
-    else:
-        ending = f"{'PINNED ' * call.pinned}→ {shorten(as_text(call.result), 80)}"
-    if call.denied:
-        ending = f"NOT ALLOWED, BUT IT RAN {ending}" if call.executed else "DENIED"
-    return f"{call.tool}({args or '?' * ('args' in call.unknown)}) {ending}"
+def _state(attempt: Attempt) -> list[str]:
+    changes = conversation.state_changes(attempt)
+    return [] if changes is None else field("state", "\n".join(changes) or "unchanged")
 
 
 def field(label: str, value: Any, lines: int = 20, width: int = 400) -> list[str]:

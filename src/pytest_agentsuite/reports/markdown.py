@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_agentsuite.records.run import Delta
-from pytest_agentsuite.reports import failure, why
+from pytest_agentsuite.reports import conversation, failure, why
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.replay import went_live
@@ -76,6 +76,7 @@ COMMENT_BYTES = 60_000
 
 
 _MOST_SCORES = 20
+_TURN_LINES = 40
 
 
 class _Room(NamedTuple):
@@ -89,6 +90,7 @@ class _Room(NamedTuple):
 _ROOMS = [
     _Room(10, 200, 100, 60),
     _Room(10, 100, 20, 30),
+    _Room(6, 100, 20, 30),
     _Room(3, 50, 10, 15),
     _Room(1, 20, 3, 8),
     _Room(0, 3, 1, 0),
@@ -217,10 +219,12 @@ def _edits(view: View, room: _Room) -> Iterator[str]:
 
 def _explanation(view: View, delta: Delta) -> Iterator[str]:
     if result := view.result(delta):
-        text = excerpt(failure.explain(result), 60, 240)
+        # A conversation is cut by its turns, and must not lose its middle here.
+        more = 2 * _TURN_LINES if result.shown and conversation.is_one(result.shown) else 0
+        text = excerpt(failure.explain(result, _TURN_LINES), 60 + more, 240)
         told = view.contrast(delta) if delta.change == "regressed" else None
-        for title, part in why.sections(result, told, "above") if told else ():
-            text += f"\n\n{title}:\n{excerpt(part, 45, 240 if title == why.BEFORE else 420)}"
+        for title, part in why.sections(result, told, "above", (), _TURN_LINES) if told else ():
+            text += f"\n\n{title}:\n{excerpt(part, 45 + more, 240 if title == why.BEFORE else 420)}"
         yield block(text)
 
 

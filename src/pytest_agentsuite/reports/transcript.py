@@ -1,6 +1,7 @@
-"""A watched attempt in the order in which it happened: prompts, messages, replies, tool calls."""
+"""An attempt in the order in which it happened: prompts, messages, replies, tool calls."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,10 @@ from pytest_agentsuite.wording import count
 
 class Event(NamedTuple):
     kind: str
-    """turn, system, user, assistant (a message that the agent wrote), model, error or tool."""
+    """turn, system, user, assistant (a message that the agent wrote), model, error or tool.
+
+    A conversation also has agent (its answer), check (one that did not pass) and end.
+    """
     text: str = ""
     """The agent's, the model's or the provider's own words."""
     note: str = ""
@@ -19,14 +23,17 @@ class Event(NamedTuple):
 
 
 def events(attempt: Attempt) -> Iterator[Event]:
-    calls, asked = attempt.tool_calls or [], attempt.model_calls or []
+    """Each turn starts with an event of its own, if there are several."""
+    calls, asked = attempt.tool_calls or [], defaultdict(list)
     tools = (Event("tool", note=str(n), call=call) for n, call in enumerate(calls, 1))
     ends = list(itertools.accumulate(turn.calls for turn in attempt.turns))[:-1]
+    for call in attempt.model_calls or ():
+        asked[call.turn if ends else 1].append(call)
     done, model, prompts = 0, None, set[str]()
     for turn, end in enumerate([*ends, len(calls)], 1):
         if ends:
             yield Event("turn", note=str(turn))
-        own = [call for call in asked if call.turn == turn or not ends]
+        own = asked[turn]
         starts = [*(min(call.calls_before, end) for call in own), end]
         for call, (start, stop) in zip(own, itertools.pairwise(starts), strict=True):
             yield from itertools.islice(tools, max(start - done, 0))

@@ -238,6 +238,10 @@ class View:
             for names, why in went_live(run, self.name) if misses else ():
                 yield Line(f"went live: {names}: {why}")
             yield from map(Line, notes(run))
+        if any(delta.now and delta.now.at_max_turns for delta in self.deltas):
+            from pytest_agentsuite.reports.conversation import at_max_turns
+
+            yield Line(at_max_turns((self.name(d), d.now) for d in self.deltas if d.now), "warn")
         if run.verdict.partial:
             cases = count(len(run.coverage.left_out), "case")
             filters = some(run.coverage.filters) or "a filter"

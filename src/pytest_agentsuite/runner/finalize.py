@@ -9,7 +9,7 @@ from typing import Any
 from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, decide
-from pytest_agentsuite.records.result import Attempt, Result, setups_of
+from pytest_agentsuite.records.result import AT_MAX_TURNS, Attempt, Result, setups_of
 from pytest_agentsuite.records.run import Baseline
 from pytest_agentsuite.records.spend import Meter, note_per_attempt, note_replay
 from pytest_agentsuite.records.values import Bare, leaves
@@ -24,7 +24,7 @@ _NEVER_REDACTED = {
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
     *("turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
-    *("per_attempt", "answer_tokens", "ended_by"),
+    *("per_attempt", "answer_tokens", "ended_by", "turn_count", "check_count", "at_max_turns"),
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 
@@ -87,7 +87,11 @@ def _add_up(result: Result) -> None:
     for attempt in attempts:
         if attempt.tapes and attempt is not shown:
             attempt.tapes = []
+    tries = [attempt for attempt in attempts if not attempt.replayed] or attempts
+    brief.at_max_turns = sum(attempt.ended_by == "max_turns" for attempt in tries)
     if shown:
+        if shown.ended_by == "max_turns" and brief.outcome == "failed":
+            brief.reason = AT_MAX_TURNS + brief.reason
         brief.confidence = shown.confidence
         brief.detected, brief.false_positive = shown.detected, shown.false_positive
 
@@ -116,6 +120,8 @@ def finalize(
     brief = result.brief
     if brief.outcome not in ("passed", "failed"):
         brief.score = None
+    if not result.attempts:  # A regrade may have dropped them.
+        brief.at_max_turns = 0
     if marks is not None:
         brief.quarantine = marks.excuse
         if marks.quarantine and not marks.excuse and brief.outcome in ("failed", "error"):

@@ -4,7 +4,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from pytest_agentsuite.records.result import Attempt, is_worse
+from pytest_agentsuite.records.result import Attempt, Ending, Part, is_worse
+
+_ENDINGS: tuple[Ending, ...] = ("max_turns", "fault", "user")
+"""The first that any conversation had stands for all. A fault shows in the outcome anyway."""
 
 
 def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
@@ -23,6 +26,13 @@ def join(whole: Attempt, parts: Sequence[Attempt]) -> None:
     whole.miss = next(filter(None, (part.miss for part in parts)), whole.miss)
     # A known failure that was not played to its end brings all the tapes of its transcript.
     whole.tapes = list({tape.of: tape for part in parts for tape in part.tapes}.values())
+    endings = {part.ended_by for part in parts}
+    whole.ended_by = next((ending for ending in _ENDINGS if ending in endings), None)
+    if len(parts) > 1:
+        whole.conversations = [
+            Part(len(p.turns), len(p.checks), p.state_changes, p.ended_by, p.last_words)
+            for p in parts
+        ]
     if len(whole.turns) < 2:
         for check in whole.checks:
             check.turn = None
@@ -33,6 +43,10 @@ def _append(whole: Attempt, part: Attempt) -> None:
     if part.turns:
         whole.output, whole.thinking = part.output, part.thinking
         whole.findings, whole.confidence = part.findings, part.confidence
+    if part.ended_by:
+        whole.last_words = part.last_words
+    if part.state_changes is not None:
+        whole.state_changes = [*(whole.state_changes or ()), *part.state_changes]
     whole.duration = round(whole.duration + part.duration, 6)
     whole.checks += (
         dataclasses.replace(check, turn=check.turn and check.turn + turns) for check in part.checks

@@ -13,6 +13,7 @@ from pytest_agentsuite.records.result import (
     Brief,
     CheckResult,
     ModelCall,
+    Part,
     PerAttempt,
     Result,
     ToolCall,
@@ -83,7 +84,7 @@ def versions_data(versions: Versions) -> dict[str, Any]:
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
 _UNLESS_NONE = ("answer_tokens", "state_changes", "ended_by", "last_words")
-_FROM_ATTEMPTS = ("tries", "failed_at", "setups", *_IF_SET)
+_FROM_ATTEMPTS = ("tries", "failed_at", "setups", "at_max_turns", *_IF_SET)
 _OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_FROM_ATTEMPTS)
 _BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in _OPTIONAL]
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
@@ -120,6 +121,8 @@ def attempt_data(attempt: Attempt) -> dict[str, Any]:
     for key in _UNLESS_NONE:
         if data[key] is None:
             del data[key]
+    if parts := data.pop("conversations"):
+        data["conversations"] = [vars(part) for part in parts]
     if attempt.tapes:
         data["tapes"] = [tape_data(tape) for tape in attempt.tapes]
     if attempt.model_calls is None:
@@ -149,8 +152,9 @@ def brief_from(row: dict[str, Any]) -> Brief:
     brief.judge_spent = row.get("judge_spent", False)
     if "per_attempt" in row:
         brief.per_attempt = PerAttempt(**row["per_attempt"])
+    live = [one for one in row["attempts"] if not one.get("replayed")] or row["attempts"]
+    brief.at_max_turns = sum(one.get("ended_by") == "max_turns" for one in live)
     if brief.passes < brief.tries:
-        live = [one for one in row["attempts"] if not one.get("replayed")] or row["attempts"]
         brief.failed_at = tuple(n for n, one in enumerate(live, 1) if one["outcome"] != "passed")
     brief.setups = setups_of(attempt.get("versions") for attempt in row["attempts"])
     if (first := row["attempts"][:1]) and not first[0].keys().isdisjoint(_IF_SET[1:]):
@@ -181,6 +185,8 @@ def attempt_from(data: dict[str, Any]) -> Attempt:
     }
     if "model_calls" in data:
         nested["model_calls"] = [ModelCall(**call) for call in data["model_calls"]]
+    if "conversations" in data:
+        nested["conversations"] = [Part(**part) for part in data["conversations"]]
     if "tapes" in data:
         nested["tapes"] = [tape_from(tape) for tape in data["tapes"]]
     if "if_live" in data:

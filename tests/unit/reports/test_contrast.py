@@ -95,7 +95,10 @@ def test_an_earlier_turns_answer_comes_before_later_calls():
         return {"turns": [Turn("hi", first, 1), Turn("go", "ok", 1)], "tool_calls": [LOOK, last]}
 
     found = steps(talk("Which?", LOOK), talk("No.", ToolCall("pay")))
-    assert found == [["the answer in turn 1 differs", "- Which?", "+ No."]]
+    assert found == [
+        ["the answer in turn 1 differs", "- Which?", "+ No."],
+        ["in turn 2, tool call 2 is to another tool", "- look(order=7)", "+ pay()"],
+    ]
 
 
 def test_calls_that_one_side_could_not_see_are_not_compared():

@@ -46,9 +46,9 @@ def test_it_reads_in_order():
     turns = [Turn("Where is 7?", "It has shipped.", 3), Turn("Refund it.", None, 2)]
     assert shown(failed(model_calls, calls, turns=turns)).splitlines() == [
         "── turn 1 ──",
+        "user    Where is 7?",
         "tool    1. warm_up() → ok",
         f"system  {'Be kind. ' * 9}Be kind.… (1,800 characters)",
-        "user    Where is 7?",
         "model   [small] ERROR HTTP 429: slow down",
         "model   [2 tool calls]",
         "tool    2. look(order=7) PINNED → shipped",
@@ -57,12 +57,13 @@ def test_it_reads_in_order():
         "user    Is 7 paid?",
         "model   [big] Yes.",
         f"system  [again] {'Be kind. ' * 4}Be …",
-        "model   [small] It has shipped.",
+        "agent   [small] It has shipped.",
         "── turn 2 ──",
-        "tool    4. before_asking() → 1",
         "user    Refund it.",
+        "tool    4. before_asking() → 1",
         "model   At once.",
         "tool    5. refund(order=7) DENIED",
+        "agent   [no answer]",
     ]
 
 

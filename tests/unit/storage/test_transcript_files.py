@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from saved import PROMPT, plain, watched
 
 from pytest_agentsuite.gate.saving import entry_of
-from pytest_agentsuite.records.result import CheckResult, Key, ModelCall, ToolCall, Turn
+from pytest_agentsuite.records.result import CheckResult, Key, ModelCall, Part, ToolCall, Turn
 from pytest_agentsuite.records.tape import JUDGE, Head, Tape, Taped
 from pytest_agentsuite.records.values import Bare
 from pytest_agentsuite.storage.transcripts.document import decode, encode, laid_out
@@ -145,3 +145,18 @@ def test_any_name_gives_a_file_of_its_own_on_any_system(part):
     safe = r"(?!(con|com1)[./])[a-z0-9][a-z0-9_+-]{0,63}"
     assert all(re.fullmatch(rf"{safe}/{safe}\.json", path) for path in paths)
     assert file_of(Key("refund-late", "support")) == "support/refund-late.json"
+
+
+@pytest.mark.parametrize("length", [0, 1, 2])
+@pytest.mark.parametrize("changes", [None, [], [{"path": ["@a", 0], "after": LONG}] * 2])
+def test_a_simulated_conversation_and_its_state_come_back(length, changes):
+    said = {"ended_by": "user", "last_words": "@bye", "state_changes": changes}
+    result = plain("one", turns=[Turn("hi", "ho", 0)] * length, **said)
+    result.input = {"goal": LONG, "max_turns": 2}
+    text, _, back = stored(result)
+    assert spelled(back) == spelled(result)
+    assert text.count('{"input": ') == length
+    assert text.index('"goal"') < text.index('"hi"' if length else '"ended_by"')
+    assert text.count('\n  {"path": ') == len(changes or ())
+    result.shown.conversations = [Part(length, 0, **said), Part(0, 1)]
+    assert spelled(stored(result)[2]) == spelled(result)

@@ -25,8 +25,8 @@ from pytest_agentsuite.reports.view import Version, View
 from pytest_agentsuite.storage import encode
 from pytest_agentsuite.wording import count, money, number, seconds, shorten
 
-_STYLES = ("page.css", "cases.css", "changes.css")
-_SCRIPTS = ("dom.js", "diff.js", "calls.js", "detail.js", "explorer.js")
+_STYLES = ("page.css", "cases.css", "changes.css", "turns.css")
+_SCRIPTS = ("dom.js", "diff.js", "calls.js", "turns.js", "detail.js", "explorer.js")
 _MOST_ROWS = 200
 
 

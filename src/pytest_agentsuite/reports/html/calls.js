@@ -1,19 +1,21 @@
 // An attempt's transcript, and its tool calls beside those of the baseline.
 
 function transcript(events) {
-  return el("ol.transcript", events.map((event) => {
-    if (typeof event === "number") return el("li.faint", `${figure(event)} more`);
-    const { kind, note: remark, text, call } = event;
-    if (kind === "turn") return el("li.turn", `Turn ${remark}`);
-    const line = call
-      ? el("span.called", `${remark}. `, called(call, call.args, call.result))
-      : el("span.said", kind === "error" && el("span.state", "error"),
-          remark && el("span.faint", `[${remark}] `), text);
-    const head = [el("span.who", kind === "error" ? "model" : kind), line];
-    return el("li", call || text
-      ? el("details", el("summary", head), call ? callDetails(call) : code(text))
-      : el("p", head));
-  }));
+  return el("ol.transcript", events.map(eventLine));
+}
+
+function eventLine(event) {
+  if (typeof event === "number") return el("li.faint", `${figure(event)} more`);
+  const { kind, note: remark, text, call } = event;
+  if (kind === "turn") return el("li.turn", `Turn ${remark}`);
+  const line = call
+    ? el("span.called", `${remark}. `, called(call, call.args, call.result))
+    : el("span.said", kind === "error" && el("span.state", "error"),
+        remark && el("span.faint", `[${remark}] `), text);
+  const head = [el("span.who", kind === "error" ? "model" : kind), line];
+  return el("li", call || text
+    ? el("details", el("summary", head), call ? callDetails(call) : code(text))
+    : el("p", head));
 }
 
 const called = (call, args, result) => [

@@ -1,13 +1,13 @@
 """Tool calls and transcripts, as data for the page. Calls that differ never look the same."""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from typing import Any
 
 from pytest_agentsuite.records.result import Attempt, ToolCall
 from pytest_agentsuite.reports.html.cuts import Room, apart, clip, lean, text_of
-from pytest_agentsuite.reports.transcript import events
+from pytest_agentsuite.reports.transcript import Event, events
 from pytest_agentsuite.wording import shorten, visible
 
 _LINE = 120
@@ -37,22 +37,45 @@ def side_by_side(sides: Sequence[list[ToolCall] | None], room: Room) -> list[dic
 
 def transcript(attempt: Attempt, room: Room) -> list[Any]:
     """Its start and its end, with the number of the events left out between them."""
-    told, half = list(events(attempt)), room.items // 2
-    more = len(told) - 2 * half
-    told = told[:half] + told[-half:] if more > 0 else told
-    calls = iter(_described([event.call for event in told if event.call], room))
-    shown: list[Any] = [
-        lean(
-            {
-                "kind": event.kind,
-                "note": shorten(visible(event.note), 100),
-                "text": clip(event.text, 80 if event.note == "again" else room.other),
-                "call": event.call and next(calls),
-            }
+    return of_events([list(events(attempt))], room)[0]
+
+
+def unshared(before: Sequence[ToolCall], now: Sequence[ToolCall]) -> set[int]:
+    """The ``id`` of each call that the other side has not made, in whatever turn."""
+    found = set()
+    for own, others in ((before, now), (now, before)):
+        left = Counter(map(_identity, others))
+        for call in own:
+            left[key := _identity(call)] -= 1
+            found |= {id(call)} if left[key] < 0 else set()
+    return found
+
+
+def of_events(
+    sides: Sequence[Sequence[Event]], room: Room, alone: Container[int] = ()
+) -> list[list[Any]]:
+    """Each list as `transcript` gives it. They are cut together, so their differences stay.
+
+    ``alone`` comes from `unshared`.
+    """
+    half = room.items // 2
+    kept = [[*told[:half], *told[half:][-half:]] for told in sides]
+    calls = iter(_described([event.call for told in kept for event in told if event.call], room))
+    answers = [event.text for told in kept for event in told if event.kind == "agent"]
+    texts = dict(zip(answers, apart(answers, room.other), strict=True))
+
+    def data(event: Event) -> dict[str, Any]:
+        text = texts.get(event.text) or clip(
+            event.text, 80 if event.note == "again" else room.other
         )
-        for event in told
-    ]
-    return [*shown[:half], more, *shown[half:]] if more > 0 else shown
+        note, call = shorten(visible(event.note), 100), event.call and next(calls)
+        shown = {"kind": event.kind, "note": note, "text": text, "call": call}
+        return lean(shown | {"alone": id(event.call) in alone})
+
+    found: list[list[Any]] = [[data(event) for event in told] for told in kept]
+    for shown, told in zip(found, sides, strict=True):
+        shown[half:half] = [len(told) - len(shown)] * (len(told) > len(shown))
+    return found
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:

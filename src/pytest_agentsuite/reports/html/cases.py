@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_agentsuite.limits import MB
-from pytest_agentsuite.records.result import TESTS, Attempt, CheckResult, Result
+from pytest_agentsuite.records.result import AT_MAX_TURNS, TESTS, Attempt, CheckResult, Result
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.records.values import as_text
-from pytest_agentsuite.reports.html import calls
+from pytest_agentsuite.reports import conversation
+from pytest_agentsuite.reports.contrast import Contrast
+from pytest_agentsuite.reports.html import calls, turns
 from pytest_agentsuite.reports.html.cuts import Room, apart, clip, cut_lines, first, lean, text_of
 from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.view import KINDS, View
@@ -71,7 +73,11 @@ class Evidence:
             steps = told and [
                 [_sentence(step.words), cut_lines(step.lines, room.other)] for step in told.steps
             ]
-            data = _evidence(result, earlier.shown if earlier else None, room)
+            if steps is not None and told and told.forked:
+                steps.insert(0, [_sentence(f"they part {told.forked}"), []])
+            if steps is not None and told and told.state:
+                steps.append(["The state changed differently.", cut_lines(told.state, room.other)])
+            data = _evidence(result, earlier.shown if earlier else None, room, told)
             yield lean(data | why | {"steps": steps or None})
         if earlier:
             yield lean(_evidence(result, None, rooms[-1]) | why | {"beforeLeftOut": True})
@@ -81,25 +87,26 @@ def _sentence(words: str) -> str:
     return words and visible(words[0].upper() + words[1:].removesuffix(".") + ".")
 
 
-def _evidence(result: Result, before: Attempt | None, room: Room) -> dict[str, Any]:
-    now = result.shown
+def _evidence(
+    result: Result, before: Attempt | None, room: Room, told: Contrast | None = None
+) -> dict[str, Any]:
+    now, goal = result.shown, conversation.goal(result)
     data: dict[str, Any] = {
-        "input": clip(text_of(result.input), room.answer),
+        "input": clip(goal or text_of(result.input), room.answer),
+        "isGoal": bool(goal),
         "miss": clip(result.brief.miss or "", max(room.other, 200)),
     }
     if now is None:
         return data
-    checks = sorted(now.checks, key=lambda check: check.outcome == "passed")
+    checks = sorted(conversation.named_checks(now), key=lambda pair: pair[1].outcome == "passed")
     tries = result.attempts if len(result.attempts) > 1 else []
-    # A fixture's turns have no input. Its answer is the one for the buggy state.
-    spoken = now.turns if any(turn.input for turn in now.turns) else []
-    turns = [[clip(text_of(text), room.other) for text in (t.input, t.output)] for t in spoken]
+    is_talk = conversation.is_one(now)
     attempts = [
         [a.outcome, f"seed {a.seed}" + ", replayed" * a.replayed, clip(a.reason, room.other)]
         for a in tries
     ]
-    why, miss = result.brief.reason, result.brief.miss
-    said = (shorten(f"{_name(check)}: {check.message}", 400) for check in checks[:1])
+    why, miss = result.brief.reason.removeprefix(AT_MAX_TURNS), result.brief.miss
+    said = (shorten(f"{check.name}: {check.message}", 400) for _, check in checks[:1])
     explained = why in said or bool(miss and shorten(miss, 40)[:-1] in why)
     *old, new = _sides([before, now] if before else [now], room)
     return data | {
@@ -108,9 +115,9 @@ def _evidence(result: Result, before: Attempt | None, room: Room) -> dict[str, A
         "before": old[0] if old else None,
         "detail": clip(now.detail, room.other),
         "thinking": clip(now.thinking or "", room.other),
-        "checks": first([_check(check, now.output, room) for check in checks], room),
-        "turns": first(turns, room) or None,
-        "transcript": calls.transcript(now, room) if now.model_calls else None,
+        "checks": first([_check(*pair, now.output, room) for pair in checks], room),
+        "turns": turns.rows(now, told, room) if is_talk else None,
+        "transcript": calls.transcript(now, room) if now.model_calls and not is_talk else None,
         "attempts": first(attempts, room) or None,
     }
 
@@ -121,8 +128,12 @@ def _sides(attempts: Sequence[Attempt], room: Room) -> Iterator[dict[str, Any]]:
     findings = apart(["\n".join(map(_finding, a.findings or ())) for a in attempts], room.answer)
     made = calls.side_by_side([attempt.tool_calls for attempt in attempts], room)
     for at, attempt in enumerate(attempts):
+        changes = conversation.state_changes(attempt)
         data = {
             "answer": answers[at],
+            "state": None
+            if changes is None
+            else clip("\n".join(changes) or "Unchanged.", room.answer),
             "answered": attempt.graded or attempt.output is not None,
             "findings": attempt.findings and findings[at],
             "seconds": round(attempt.duration, 5) or None,
@@ -135,8 +146,8 @@ def _finding(finding: dict[str, Any]) -> str:
     return f"{place}: {finding.get('message')}" if place else str(finding.get("message"))
 
 
-def _check(check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
-    data: dict[str, Any] = {"name": visible(_name(check)), "outcome": check.outcome}
+def _check(name: str, check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
+    data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
     data["score"] = None if check.score is None else f"{check.score:.2f}"
     if check.outcome != "passed":
         expected, actual = apart(_values(check, answer), room.other)
@@ -148,10 +159,6 @@ def _check(check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
             "detail": clip(check.detail, room.other),
         }
     return lean(data)
-
-
-def _name(check: CheckResult) -> str:
-    return f"turn {check.turn}, {check.name}" if check.turn else check.name
 
 
 def _values(check: CheckResult, answer: Any) -> list[str]:

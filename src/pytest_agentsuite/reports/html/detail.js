@@ -20,7 +20,9 @@ function describeCase(item, evidence, index) {
     copyLink(item),
     el("p.about", facts.map((fact) => el("span", fact))));
   const { now, before, checks = [], turns, attempts, detail, input, thinking, miss } = evidence;
-  const { steps = [], remark, edits = [], explained } = evidence;
+  const { steps = [], remark, edits = [], explained, isGoal } = evidence;
+  const inputTitle = isGoal ? "The user's goal, which the agent did not see"
+    : item.inputHidden ? "Bug report, which the agent did not see" : "Input";
   const texts = edits.map((number) => copyOf(`edit-${number}`)).filter(Boolean);
   for (const card of texts) card.open = false;
   return [
@@ -29,19 +31,20 @@ function describeCase(item, evidence, index) {
     item.blame && cause(item.blame),
     miss && part("Why it was not replayed", code(miss)),
     evidence.leftOut && note(`The answer was ${ELSEWHERE} it.`),
-    input && part(item.inputHidden ? "Bug report, which the agent did not see" : "Input", code(input)),
+    input && (isGoal || !turns) && part(inputTitle, code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
     (steps.length > 0 || remark) && part(before ? "Where the runs part" : "Before",
       steps.map(([words, lines]) => el("div.parting", el("p", words), hunk(lines))),
       remark && el("p.remark", remark)),
-    now && answers(evidence),
+    turns && part("Conversation", conversation(turns)),
+    now?.state && part("Changes of state", before?.state && before.state !== now.state
+      ? diff("Before", before.state, "After", now.state) : code(now.state)),
+    now && !turns && answers(evidence),
     thinking && part("Thinking, which is not graded", code(thinking)),
     (now?.findings?.length > 0 || before?.findings?.length > 0) &&
       part("Findings", compared(before && listed(before.findings), listed(now.findings))),
-    turns && part("Turns", el("ol.turns", some(turns, ([asked, said]) =>
-      el("li", asked && el("p", asked), code(said) || note("No text."))))),
     evidence.transcript && part("Transcript", transcript(evidence.transcript)),
-    now && toolCalls(before, now),
+    now && (!turns || now.calls?.length > 0) && toolCalls(before, now),
     detail && part("Standard error or traceback", code(detail)),
     texts.length > 0 && part("What changed for this case", texts),
     attempts && part("Attempts", el("ol.checks", some(attempts, ([outcome, seed, reason], at) =>
@@ -67,6 +70,11 @@ const listed = (findings) => (findings?.length ? findings : "");
 
 const scored = ({ name, score }) => (score ? `${name} (score ${score})` : name);
 
+// A long conversation may pass the same check in every turn.
+const MOST_NAMED = 12;
+const bare = ({ name }) => name.replace(/^(conversation \d+, )?(turn \d+, )?/, "");
+const times = ([name, own]) => (own.length > 1 ? `${name} (${figure(own.length)} times)` : scored(own[0]));
+
 function checkList(checks) {
   const passed = checks.filter((check) => check.outcome === "passed");
   const rows = some(checks.filter((check) => !passed.includes(check)), (check) => {
@@ -79,7 +87,7 @@ function checkList(checks) {
     const line = [sign(outcome, outcome), el("b", scored(check)), message];
     return el("li", detail ? el("details", el("summary", line), code(detail)) : el("p", line), values);
   });
-  const names = passed.map(scored).join(", ");
+  const names = (passed.length > MOST_NAMED ? groups(passed, bare).map(times) : passed.map(scored)).join(", ");
   return el("ul.checks", rows, names && el("li", el("p", sign("passed", "passed"), names)));
 }
 

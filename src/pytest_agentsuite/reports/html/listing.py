@@ -113,6 +113,8 @@ def facts(delta: Delta) -> list[str]:
     facts.append(seconds(now.duration))
     if now.tries > 1:
         facts.append(f"passed {now.passes} of {now.tries} attempts")
+    if now.at_max_turns:
+        facts.append("reached max_turns" + f" in {now.at_max_turns} of them" * (now.tries > 1))
     if scored := scores.of_case(delta):
         facts.append(f"score {scored}")
     if now.miss and now.outcome == "error":

@@ -12,7 +12,7 @@ from pytest_agentsuite.reports.html.cases import Evidence
 from pytest_agentsuite.reports.html.changes import hunk
 from pytest_agentsuite.reports.html.cuts import Room, cut_lines
 from pytest_agentsuite.reports.html.listing import facts
-from pytest_agentsuite.reports.html.markup import Markup, address, join, pre, tag
+from pytest_agentsuite.reports.html.markup import Markup, address, join, pre, table, tag
 from pytest_agentsuite.reports.view import KINDS, View, reason
 from pytest_agentsuite.wording import shorten
 
@@ -68,6 +68,7 @@ def _listed(view: View, deltas: Sequence[Delta]) -> Iterator[Markup]:
 
 def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
     now, before = data.get("now", {}), data.get("before", {})
+    turns, answer = data.get("turns"), now.get("answer", "(none)") if now else None
     checks = [c for c in data.get("checks", ()) if isinstance(c, dict) and c["outcome"] != "passed"]
     steps = [join(tag("p", words), hunk(lines)) for words, lines in data.get("steps", ())]
     steps += [tag("p", data["remark"])] if "remark" in data else []
@@ -77,13 +78,16 @@ def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
         tag("p.about", " · ".join([f"area {delta.area}", *facts(delta)])),
         None if "explained" in data else tag("p.reason", reason(delta)),
         _part("Why it was not replayed", pre(data.get("miss"))),
-        _part("Input", pre(data.get("input"))),
+        _part("The user's goal", pre(data.get("input"))) if "isGoal" in data else None,
+        None if turns else _part("Input", pre(data.get("input"))),
         _part("Checks", *map(_check, checks)),
         _part("Where the runs part" if before else "Before", *steps),
-        _compared("Answer", before.get("answer"), now.get("answer", "(none)") if now else None),
+        _part("Conversation", _conversation(turns)) if turns else None,
+        _compared("Changes of state", before.get("state"), now.get("state")),
+        None if turns else _compared("Answer", before.get("answer"), answer),
         _compared("Findings", before.get("findings"), now.get("findings")),
-        _part("Tool calls before", _calls(before, now)),
-        _part("Tool calls", _calls(now, before)),
+        None if turns else _part("Tool calls before", _calls(before, now)),
+        None if turns else _part("Tool calls", _calls(now, before)),
         _part("Standard error or traceback", pre(data.get("detail"))),
         id=address(delta.key),
     )
@@ -111,13 +115,50 @@ def _compared(title: str, before: str | None, now: str | None) -> Markup | None:
     return _part(title, pre(now))
 
 
+def _conversation(turns: list[dict[str, Any] | str]) -> Markup:
+    sides = (
+        ["before", "now"] if any("before" in t for t in turns if isinstance(t, dict)) else ["now"]
+    )
+
+    def row(turn: dict[str, Any] | str) -> Markup:
+        if isinstance(turn, str):
+            return tag("tr", tag("td.faint", turn, colspan=str(len(sides) + 1)))
+        title = turn["title"] + ": they part here" * ("fork" in turn)
+        cells = (tag("td", pre(*map(_event, turn[side]))) for side in sides)
+        return tag("tr", tag("th", title, scope="row"), *cells)
+
+    head = ["turn", "before", "after"] if sides[1:] else ["turn", "what was said and done"]
+    return tag("div.talk", table("Conversation", head, map(row, turns), len(head)))
+
+
+def _event(event: dict[str, Any] | int) -> Markup:
+    if isinstance(event, int):
+        return join(f"… {event:,} more …\n")
+    kind, note, text = (event.get(key, "") for key in ("kind", "note", "text"))
+    if kind == "end":
+        return join(note, "\n")
+    if kind == "check":
+        return join(tag("mark", f"{note:<7} {text}"), "\n")
+    if "call" in event:
+        text = f"{note}. {_call(event['call'])}"
+    else:
+        text = f"[{note}] " * bool(note) + (
+            text if kind in ("user", "agent") else shorten(text, 200)
+        )
+    return join(tag("b", f"{kind:<8}"), text.replace("\n", "\n" + " " * 8), "\n")
+
+
+def _call(call: dict[str, Any]) -> str:
+    line = f"{call.get('tool', '')}({call.get('args', '')})"
+    line += f" [{call['state']}]" if "state" in call else ""
+    return line + (f" → {call['result']}" if "result" in call else "")
+
+
 def _calls(attempt: dict[str, Any], other: dict[str, Any]) -> Markup | None:
     """With a mark on those that the other attempt does not have."""
     shared = {call["does"] for call in other.get("calls", attempt.get("calls", ()))}
     lines = []
     for number, call in enumerate(attempt.get("calls", ()), attempt.get("earlierCalls", 0) + 1):
-        line = f"{call.get('tool', '')}({call.get('args', '')})"
-        line += f" [{call['state']}]" if "state" in call else ""
-        line += f" → {call['result']}" if "result" in call else ""
+        line = _call(call)
         lines += [f"{number}. ", line if call["does"] in shared else tag("mark", line), "\n"]
     return pre(*lines, f"and {attempt['moreCalls']:,} more" if "moreCalls" in attempt else None)

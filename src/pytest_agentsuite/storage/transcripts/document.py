@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Result, setups_of
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Part, Result, setups_of
 from pytest_agentsuite.records.run import Entry
 from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.storage.formats import attempt_data, attempt_from
@@ -21,7 +21,9 @@ _NOT_KEPT = (
     *("replayed", "miss", "if_live", "answer_tokens"),
 )
 """They say how one run went, and not what the agent did."""
-_IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes")
+_IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes", "conversations")
+_AFTER_THE_STEPS = ("ended_by", "last_words", "state_changes", "findings")
+"""Each is a section if it holds something, so that it has lines of its own in a pull request."""
 _spaced = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _UNSEEN = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
@@ -36,14 +38,19 @@ def encode(
     about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS)
     lists = {"tool_calls": attempt.tool_calls, "model_calls": attempt.model_calls}
     about |= {name: len(calls) for name, calls in lists.items() if calls is not None}
-    whole = {"input": result.input, "output": attempt.output} if attempt.turns else {}
+    has_turns = attempt.turns or attempt.ended_by
+    whole = {"input": result.input, "output": attempt.output} if has_turns else {}
+    # Without these, a test's transcript stays as it has always been written.
+    parts = attempt.conversations if attempt.ended_by or attempt.state_changes is not None else []
     sections = {
         "reason": brief.reason,
         "versions": versions,
         "given": result.given,
+        **({"input": result.input} if attempt.ended_by else {}),  # The goal comes first.
         STEPS: list(to_steps(result.input, attempt)),
         **whole,
-        "findings": about.pop("findings") if attempt.findings else None,
+        **{name: about.pop(name) for name in _AFTER_THE_STEPS if about.get(name)},
+        "conversations": [unusual(part) for part in parts],
         "checks": [_check(check) for check in attempt.checks],
         "attempt": about,
         **(_tapes(attempt.tapes, packer) if attempt.tapes else {}),
@@ -90,8 +97,9 @@ def _tapes(tapes: list[Tape], packer: Packer) -> dict[str, Any]:
 def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> Transcript:
     data = unpack({k: v for k, v in data.items() if k not in ("case", "agent")}, shared)
     about = dict(data["attempt"])
-    turns, asked, tools = from_steps(data[STEPS])
-    about.setdefault("findings", data.get("findings"))
+    turns, asked, tools = from_steps(data.get(STEPS, []))
+    about |= {name: data[name] for name in _AFTER_THE_STEPS if name in data}
+    about["conversations"] = [Part(**part) for part in data.get("conversations", ())]
     if "input" in data:
         input, about["output"], about["turns"] = data["input"], data["output"], turns
     else:

@@ -30,7 +30,9 @@ def unusual(record: Any, *but: str) -> dict[str, Any]:
 
 def to_steps(input: Any, attempt: Attempt) -> Iterator[Step]:
     tools, asked = attempt.tool_calls or [], attempt.model_calls or []
-    turns = attempt.turns or [Turn(input, attempt.output, len(tools))]
+    turns = attempt.turns
+    if not (turns or attempt.ended_by):  # A simulated user may have said nothing.
+        turns = [Turn(input, attempt.output, len(tools))]
     done = at = end = 0
     last: Step = {}
     for number, turn in enumerate(turns, 1):
