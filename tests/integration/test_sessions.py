@@ -15,6 +15,7 @@ from servers import Harness, Response, Says, Server, chat
 
 from pytest_agentsuite.agents import sessions
 from pytest_agentsuite.agents.chat import ChatAdapter
+from pytest_agentsuite.agents.http import HttpAdapter
 from pytest_agentsuite.errors import SuiteError
 
 APIS = {"openai": "/v1", "responses": "/v1", "anthropic": ""}
@@ -219,6 +220,14 @@ URL = "http://127.0.0.1:1/run"
 )
 def test_settings_that_cannot_continue_are_refused(root, agent, problem):
     assert problem in refusal(root, agent)
+
+
+def test_the_body_of_later_turns_is_a_version_of_its_own():
+    first = {"http": URL, "request": {"q": "{input}"}}
+    plain = Harness(HttpAdapter, first).adapter.versions()
+    both = Harness(HttpAdapter, first | {"resume": {"request": ASKS}}).adapter.versions()
+    assert both.pop("resume") != plain["request"]
+    assert both == plain
 
 
 def program(code, *arguments):

@@ -152,12 +152,9 @@ class HttpAdapter:
             tool_server()
 
     def versions(self) -> dict[str, str]:
-        first, later = self._settings.request, self._later.body
-        return (
-            {}
-            if later is None
-            else {"request": digest(first if first == later else [first, later])}
-        )
+        resume = self._settings.resume or Resume()
+        bodies = {"request": self._settings.request, "resume": resume.request}
+        return {name: digest(body) for name, body in bodies.items() if body is not None}
 
     def run(self, task: Task) -> Reply:
         try:
