@@ -291,6 +291,12 @@ def test_all_that_is_lost_is_named(imported):
         assert words in suite.text
 
 
+def test_a_malformed_record_does_not_stop_the_others(imported):
+    suite = imported(lines([CHAT[0], ITEM | {"name": ["find"]}], CHAT))
+    assert len(suite.cases) == 1
+    assert "Anthropic's: log.jsonl:1" in suite.said
+
+
 def test_ids_depend_on_content_alone(imported):
     logs = [CHAT, chat(("find", {"n": 2})), chat(question="Other")]
     ids = [case["id"] for case in imported(logs).cases]

@@ -98,6 +98,9 @@ def read(said: list[Any], into: Exchange) -> list[Event]:
             events += _parts(role, message["parts"], into)
         else:
             events += _message(message | {"role": role}, into)
+    names = [*into.hosted, *(event.name for event in events if isinstance(event, Call))]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("the name of a tool is not text")
     return events
 
 
