@@ -101,7 +101,9 @@ CONFIGURATION = {
         timeout tools transcripts user""",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
-        retries sandbox timeout versions watch""",
+        retries sandbox timeout versions watch conversation resume""",
+    ".agents.*.conversation": "body header",
+    ".agents.*.resume": "http request",
     ".agents.*.watch": "ignore_tools scrub",
     ".agents.*.versions.*": "file value",
     ".agents.*.price": "input output",
@@ -227,6 +229,12 @@ STORED_IF_WATCHED = {
     "row.attempts.model_calls.usage": "input_tokens output_tokens",
 }
 
+STORED_OF_CONVERSATIONS = {
+    "row.attempts": "conversations ended_by last_words state_changes",
+    "row.attempts.state_changes": "after before path",
+    "row.attempts.conversations": "check_count ended_by last_words state_changes turn_count",
+}
+
 
 def words(table):
     return {place: sorted(text.split()) for place, text in table.items()}
@@ -238,6 +246,7 @@ def test_the_manual_names_all_of_it():
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     name = re.compile(r"(?:--)?[A-Za-z][\w-]*")
     tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED, STORED_IF_WATCHED)
+    tables += (STORED_OF_CONVERSATIONS,)
     public = {word for table in tables for word in name.findall(" ".join(table.values()))}
     public |= {*PYTHON, *name.findall(" ".join([*COMMANDS, *MARKERS]))}
     public |= {m.removeprefix("async ").partition("(")[0] for ms in PYTHON.values() for m in ms}
@@ -410,6 +419,32 @@ def data_keys(data, place, found):
                 found.setdefault(place, set()).add(key)
                 data_keys(value, f"{place}.{key}", found)
     return found
+
+
+def test_stored_keys_of_conversations(suite):
+    suite.configure(user={"python": "agent:user"})
+    suite.write(
+        "agent.py",
+        """
+        def run(task): task.state["n"] = 1; return "right"
+        def user(task): return "Bye [done]" if task.history else "Hi"
+        """,
+    )
+    suite.write(
+        "cases/test_two.py",
+        """
+        import pytest
+
+        @pytest.mark.agentsuite_case("two")
+        def test_two(agentsuite):
+            for _ in "12":
+                agentsuite.run("bot", user="Greet.", state={"n": 0})
+        """,
+    )
+    found = data_keys(suite.run().all_rows, "row", {})
+    found["row.attempts"] -= set(STORED["row.attempts"].split())
+    listed = words(STORED_OF_CONVERSATIONS)
+    assert {place: sorted(found[place]) for place in listed} == listed
 
 
 def test_keys_and_formats_of_stored_files(suite):

@@ -68,7 +68,8 @@ def is_outdated(
 def _masks(result: Result) -> int:
     """How many secrets were redacted in it."""
     attempt = result.shown
-    return str([result.input, attempt and (_evidence(attempt), attempt.reason)]).count(MASK)
+    told = attempt and (attempt.reason, attempt.state_changes, attempt.last_words)
+    return str([result.input, attempt and _evidence(attempt), told]).count(MASK)
 
 
 def _agent_changed(before: Attempt, now: Attempt, entry: Entry) -> bool:

@@ -17,6 +17,7 @@ from pytest_agentsuite.records.values import parsed
 from pytest_agentsuite.suite.discovery import DOCUMENTS
 from pytest_agentsuite.suite.registry import Kinds
 from pytest_agentsuite.suite.tables import (
+    LATER_KEYS,
     Column,
     add_check,
     cell_value,
@@ -171,6 +172,8 @@ class Sheet:
             # In a table that is not ours, "command" or "python" is data. It must not be run.
             runs = {"code", "command"} & {*self._checks[column.key].traits.reads}
             column = None if runs else column
+        elif column and mapped and column.key in LATER_KEYS - {"tools"}:
+            column = None  # There, "user" may be a name, and "state" a place.
         elif column and column.key != "input" and any(column == taken for _, taken in mapped):
             column = None
         if column:

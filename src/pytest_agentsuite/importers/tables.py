@@ -127,8 +127,9 @@ def _draft(row: Table, path: Path, output: Path, known: Kinds) -> Draft:
 
     keys: dict[str, Any] = dict(row)
     expect = keys.pop("expect", None)
-    if "workspace" in keys and (folder / str(keys["workspace"])).is_dir():
-        keys["workspace"] = moved(keys["workspace"])
+    for key in keys.keys() & {"workspace", "state_file"}:
+        if (folder / str(keys[key])).exists():
+            keys[key] = moved(keys[key])
     checks = [
         (name, moved(value) if names_a_file(name, value) else value)
         for mapping in (expect if isinstance(expect, list) else [expect])

@@ -277,7 +277,7 @@ def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path
                     installed = any(map(folder.is_relative_to, (sys.prefix, sys.base_prefix)))
                     if not (installed or folder.is_relative_to(inside or root)):
                         yield folder
-        elif key.endswith(".command"):
+        elif key.endswith((".command", ".resume")):
             for word in value if isinstance(value, list) else str(value).split():
                 path = suite.config.resolve(fill_text(str(word), {"rootdir": str(root)}))
                 # A program outside the project, such as an interpreter, may differ by machine.

@@ -20,7 +20,8 @@ _CELLS = {
     "timeout": "number",
 }
 """How the cells of a case's own keys are read. A check declares this in its traits."""
-_GIVE_WAY = {"tools", "metadata", "user", "state", "state_file"}
+LATER_KEYS = {"tools", "metadata", "user", "state", "state_file"}
+"""A case's keys that came after the first release. A column of that name may mean something else."""
 _MAPPINGS = {"input", "files", "tool_results", "metadata"}
 """These may be spread over columns such as ``input.city``."""
 
@@ -85,8 +86,8 @@ def _is_null(value: Any) -> bool:
 
 
 def _case_keys(checks: Kinds) -> frozenset[str]:
-    """A key that came after the first release gives way to a user's check of that name."""
-    keys = {plain_title(key): key for key in _GIVE_WAY}
+    """A later key gives way to a user's check of that name."""
+    keys = {plain_title(key): key for key in LATER_KEYS}
     alike = (name for name in checks if plain_title(name) in keys and not checks[name].built_in)
     return keys_of(CaseKeys) - {keys[plain_title(name)] for name in alike}
 

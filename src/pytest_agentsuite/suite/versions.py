@@ -238,8 +238,11 @@ def _note_adapter(suite: Suite, agent: Agent, versions: dict[str, str], behind: 
             behind[versions["parameters"]] = lambda: chat.get("parameters", {}) | steps
         if file := expand(chat.get("prompt_file"), agent.place, 0):
             behind[versions["prompt"]] = lambda: read_text(suite.root / file, file)
-    elif "http" in typed and "request" in versions:
-        behind[versions["request"]] = lambda: typed.get("request")
+    elif "http" in typed:
+        if "request" in versions:
+            behind[versions["request"]] = lambda: typed.get("request")
+        if "resume" in versions:
+            behind[versions["resume"]] = lambda: typed["resume"]["request"]
 
 
 def _typed(suite: Suite, agent: Agent) -> dict[str, Any]:

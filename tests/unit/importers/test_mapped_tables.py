@@ -41,6 +41,12 @@ def test_every_form_of_a_table_gives_the_same_cases_and_ids(convert, file):
     assert "Columns: Question as input, Best Answer as equals." in done.said
 
 
+@pytest.mark.parametrize("title", ["user", "State", "metadata"])
+def test_a_column_that_only_shares_its_name_with_a_later_key_is_left_out(convert, title):
+    done = convert({"q.csv": QA.replace("Source", title)}, *BOTH[:2])
+    assert ([*done.cases], f'the column "{title}"' in done.said) == (IDS, True)
+
+
 def test_ids_stay_when_rows_and_expectations_change(convert):
     edited = "input,contains,area\nNew?,x,\nCapital\xa0of  France?,PARIS,geo\n"
     assert list(convert({"q.csv": edited}).cases)[1] == IDS[1]

@@ -46,7 +46,8 @@ def refusals(suite: Suite, running: list[str], editable: bool) -> Iterator[str]:
                 "compare it with itself; start it from an autouse pytest fixture, leave it out "
                 "with --agentsuite-agent, or use a saved baseline"
             )
-    for name, argv in _settings(suite, "command") if editable else ():
+    commands = (*_settings(suite, "command"), *_settings(suite, "resume"))
+    for name, argv in commands if editable else ():
         line = " ".join(map(str, argv)) if isinstance(argv, list) else str(argv)
         if flag := re.search(r"python[\d.}]*(?: -\w+)*? (-[bBdOqsuv]*[IE])", line):
             yield (
