@@ -21,7 +21,7 @@ _CELLS = {
 }
 """How the cells of a case's own keys are read. A check declares this in its traits."""
 LATER_KEYS = {"tools", "metadata", "user", "state", "state_file"}
-"""A case's keys that came after the first release. A column of that name may mean something else."""
+"""Keys that came after the first release. A column of such a name may mean something else."""
 _MAPPINGS = {"input", "files", "tool_results", "metadata"}
 """These may be spread over columns such as ``input.city``."""
 
