@@ -58,6 +58,7 @@ class Asking:
     history: Sequence[dict[str, Any]] = ()
     store: Store | None = None
     hidden: tuple[Path, ...] = ()
+    attempt: int = 1
 
     def answer(self) -> tuple[Any, str]:
         """With its thinking. Whatever goes wrong with an aide is `Unverifiable`."""
@@ -109,6 +110,7 @@ class Asking:
             broker,
             workspace,
             seed=self.seed,
+            attempt=self.attempt,
             history=self.history,
             hidden=self.hidden,
             watcher=watcher,

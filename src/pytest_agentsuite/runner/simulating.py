@@ -54,6 +54,7 @@ class Simulation:
             history = [] if user.identity else history
         asking = Asking(user, input, [*told], self.attempt.seed, self.spending, self.taping)
         asking.history, asking.store, asking.hidden = history, store, self.suite.hidden
+        asking.attempt = self.attempt.number
         return asking.answer()[0]
 
 
