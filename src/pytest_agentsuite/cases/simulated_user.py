@@ -1,7 +1,6 @@
 """What a simulated user is told, and how its answer is read."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import Unverifiable
@@ -27,16 +26,31 @@ _is_done = re.compile(re.escape(DONE), re.IGNORECASE)
 _addresses_the_user = re.compile(r"\byour?\b").search
 
 
-def briefing(goal: str) -> str:
-    return f"{INSTRUCTIONS}{goal.strip()}\n\nYou speak first."
+class Told:
+    """All that the user is told. Each form of it grows by a turn, and is never made anew."""
+
+    def __init__(self, goal: str) -> None:
+        self.texts = [f"{INSTRUCTIONS}{goal.strip()}\n\nYou speak first."]
+        """The briefing, and then what the user and the assistant have said in turn."""
+        self.history: list[dict[str, Any]] = []
+        self.mirrored: list[dict[str, Any]] = []
+        """All but the last text, for a model that plays the user: its own are "assistant"."""
+        self._lines = ""
+
+    def add(self, said: str, answer: str) -> None:
+        self.history += _pair(said, answer)
+        self.mirrored += _pair(self.texts[-1], said)
+        self.texts += [said, answer]
+        self._lines += f"You: {said}\n\nAssistant: {answer}\n\n"
+
+    def as_one_text(self) -> str:
+        if not self._lines:
+            return f"{self.texts[0]} Write your first message."
+        return f"{self.texts[0]} The conversation so far:\n\n{self._lines}Write your next message."
 
 
-def as_one_text(told: Sequence[str]) -> str:
-    """``told`` is the briefing, and then what the user and the assistant have said in turn."""
-    if not told[1:]:
-        return f"{told[0]} Write your first message."
-    lines = (f"{'You' if at % 2 else 'Assistant'}: {text}" for at, text in enumerate(told) if at)
-    return "\n\n".join([f"{told[0]} The conversation so far:", *lines, "Write your next message."])
+def _pair(user: str, assistant: str) -> list[dict[str, Any]]:
+    return [{"role": "user", "content": user}, {"role": "assistant", "content": assistant}]
 
 
 class Farewell(NamedTuple):

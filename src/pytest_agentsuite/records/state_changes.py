@@ -101,7 +101,7 @@ def _between(old: Any, new: Any, path: Path) -> Iterator[Change]:
     if isinstance(old, dict) and isinstance(new, dict):
         keys, values = list(dict.keys(new)), list(dict.values(new))
         kept = len(keys)
-        for at in _not_identical(map(old.get, keys, itertools.repeat(_ABSENT)), values):
+        for at in _not_identical(_values_at(old, keys), values):
             before = old.get(key := keys[at], _ABSENT)
             kept -= before is _ABSENT
             yield from _between(before, values[at], (*path, _name(key)))
@@ -120,6 +120,13 @@ def _between(old: Any, new: Any, path: Path) -> Iterator[Change]:
             yield from (Change((*path, at), _ABSENT, item) for at, item in added)
     elif not _is_same(old, new):
         yield Change(path, old, new)
+
+
+def _values_at(old: dict[str, Any], keys: list[Any]) -> Iterable[Any]:
+    # Unless a key was removed, the order is the same. Looking up each key takes four times as long.
+    if keys[: len(old)] == list(old):
+        return itertools.chain(old.values(), itertools.repeat(_ABSENT))
+    return map(old.get, keys, itertools.repeat(_ABSENT))
 
 
 def _not_identical(olds: Iterable[Any], news: Iterable[Any]) -> Iterator[int]:
@@ -147,6 +154,9 @@ def _aligned(old: list[Any], new: list[Any]) -> Iterator[tuple[slice, slice]]:
         return
     head = equal_items(old, new)
     tail = equal_items(old[head:][::-1], new[head:][::-1])
+    if head + tail == min(len(old), len(new)):  # Only added or only removed, as in a growing log.
+        yield slice(head, len(old) - tail), slice(head, len(new) - tail)
+        return
     middles = (side[head : len(side) - tail] for side in (old, new))
     was, now = [[json.dumps(_stored(item)) for item in middle] for middle in middles]
     for _, *ends in difflib.SequenceMatcher(None, was, now).get_opcodes():

@@ -133,7 +133,7 @@ class Caller:
         watcher: "Watcher | None" = None,
     ) -> Task:
         """Make a task. It holds copies, so that one attempt's changes do not reach the next."""
-        earlier = [dict(message) for message in history]  # Their contents are copies already.
+        earlier = list(map(dict.copy, history))  # Their contents are copies already.
         options = copy.deepcopy(self.agent.settings.options) if self.agent.settings.options else {}
         return Task(
             copy.deepcopy(input),

@@ -30,13 +30,13 @@ class Simulation:
 
     def turns(self, user: Goal, seen: Sequence[Observation]) -> Iterator[Any]:
         """``seen`` must gain the agent's turn before the next one is asked for."""
-        attempt, told = self.attempt, [simulated_user.briefing(user.goal)]
+        attempt, told = self.attempt, simulated_user.Told(user.goal)
         attempt.ended_by, attempt.last_words = "fault", None
         store = Store({"goal": user.goal})
         for number in range(user.max_turns):
-            for turn in seen[len(told) // 2 :]:
+            for turn in seen[len(told.history) // 2 :]:
                 answer = turn.text if turn.text.strip() else simulated_user.NO_ANSWER
-                told += [as_text(turn.input), self.suite.credentials.text(answer)]
+                told.add(as_text(turn.input), self.suite.credentials.text(answer))
             said = simulated_user.read(self._ask(told, store), user.goal, is_first=not number)
             if isinstance(said, simulated_user.Farewell):
                 attempt.ended_by, attempt.last_words = "user", said.last_words
@@ -44,20 +44,14 @@ class Simulation:
             yield said
         attempt.ended_by = "max_turns"
 
-    def _ask(self, told: list[str], store: Store) -> Any:
+    def _ask(self, told: simulated_user.Told, store: Store) -> Any:
         user = present(USER, self.user)
-        if user.is_chat:  # A model writes the "assistant" messages, so the roles change places.
-            input, history = told[-1], _messages(told[:-1])
+        if user.is_chat:
+            input, history = told.texts[-1], told.mirrored
         else:
             # A service keeps no conversation of the user's, so it gets the one text alone.
-            input, history = simulated_user.as_one_text(told), _messages(told[1:])
-            history = [] if user.identity else history
-        asking = Asking(user, input, [*told], self.attempt.seed, self.spending, self.taping)
+            input, history = told.as_one_text(), [] if user.identity else told.history
+        asking = Asking(user, input, [*told.texts], self.attempt.seed, self.spending, self.taping)
         asking.history, asking.store, asking.hidden = history, store, self.suite.hidden
         asking.attempt = self.attempt.number
         return asking.answer()[0]
-
-
-def _messages(texts: Sequence[str]) -> list[dict[str, Any]]:
-    roles = ("user", "assistant")
-    return [{"role": roles[at % 2], "content": text} for at, text in enumerate(texts)]
