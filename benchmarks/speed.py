@@ -6,13 +6,14 @@ machine does slows them alike. Needs Linux.
 
 import argparse
 import contextlib
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,10 +23,14 @@ from workloads import (
     MODEL_CALLS,
     PLAIN_RUN,
     PYTEST,
+    REPORTS,
     RUN,
     SAVE,
     WITH_PLUGIN,
+    write_conversations,
+    write_model_conversations,
     write_model_suite,
+    write_one_change_each,
     write_ordinary_tests,
     write_suite,
 )
@@ -140,9 +145,9 @@ def waiting(work: Path) -> Iterator[Figure]:
 
 
 @contextlib.contextmanager
-def model() -> Iterator[str]:
+def model(tool_calls: int = MODEL_CALLS - 1) -> Iterator[str]:
     """Gives its base URL. It is another process, so its CPU time counts for neither side."""
-    command = [sys.executable, Path(__file__).with_name("model.py"), str(MODEL_CALLS - 1)]
+    command = [sys.executable, Path(__file__).with_name("model.py"), str(tool_calls)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
@@ -191,6 +196,57 @@ def large_answers(work: Path) -> Iterator[Figure]:
         yield ratio(what, large.megabytes, small.megabytes, "MB", 1.25)
 
 
+def per_turn(
+    work: Path, label: str, write: Callable[[Path, int, int], Path], total: int, limit: float | None
+) -> Iterator[Figure]:
+    """A turn among 200 beside one among 20, with ``total`` turns on each side.
+
+    From each side, the same cases with two turns are taken away. Otherwise start-up and the cost
+    of ten times as many cases would hide a growth.
+    """
+    sizes = [(total // length, turns) for length in (200, 20) for turns in (length, 2)]
+
+    def each(amounts: list[float]) -> list[float]:
+        sides = zip(amounts[::2], amounts[1::2], sizes[::2], strict=True)
+        return [(whole - short) / cases / (turns - 2) for whole, short, (cases, turns) in sides]
+
+    runs, reports = [], []
+    for number in range(3):
+        folders = [write(work / f"{label} {number} {size}", *size) for size in sizes]
+        for rounds, command in ((runs, SAVE), (reports, REPORTS)):
+            costs = together(*((folder, command) for folder in folders))
+            rounds.append(each([1000 * cost.cpu for cost in costs]))
+    for what, rounds, most in (("run", runs, limit), ("reports", reports, None)):
+        long, short = sorted(rounds, key=lambda pair: pair[0] / pair[1])[1]
+        yield ratio(f"{label}, {what}: CPU a turn, 200 / 20", long, short, "ms", most)
+    stored = [[*f.glob("results/*/*.jsonl"), *f.glob("baselines/**/*.json")] for f in folders]
+    long, short = each([sum(file.stat().st_size for file in files) / 1000 for files in stored])
+    yield ratio(f"{label}: bytes a turn, 200 / 20", long, short, "KB", 1.2)
+
+
+def turns(work: Path) -> Iterator[Figure]:
+    for label, simulated in (("fixed turns", False), ("a simulated user", True)):
+        write = functools.partial(write_conversations, simulated=simulated)
+        yield from per_turn(work, label, write, 4000, 1.2)
+
+
+def model_turns(work: Path) -> Iterator[Figure]:
+    with model(tool_calls=0) as url:
+        for label, chat in (("chat", True), ("a watched agent", False)):
+            write = functools.partial(write_model_conversations, url=url, chat=chat)
+            # No target for CPU: each request holds the whole conversation.
+            yield from per_turn(work, label, write, 1000, None)
+
+
+def large_state(work: Path) -> Iterator[Figure]:
+    folders = [write_one_change_each(work / str(orders), 500, orders) for orders in (20_000, 5)]
+    large, tiny = medians([together(*((folder, RUN) for folder in folders)) for _ in range(3)])
+    # Parsing the state anew for each case would make this 30 or more.
+    yield ratio("500 cases: CPU with a 5 MB state / 1 KB", large.cpu, tiny.cpu, "s", 3)
+    what = "500 cases: memory with a 5 MB state / 1 KB"
+    yield ratio(what, large.megabytes, tiny.megabytes, "MB", 3)
+
+
 def switched_off(work: Path) -> Iterator[Figure]:
     one, other = (write_ordinary_tests(work / name) for name in ("one", "two"))
     rounds = [together((one, WITH_PLUGIN), (other, PYTEST)) for _ in range(21)]
@@ -202,7 +258,8 @@ ROWS = {
     row.__name__.replace("_", "-"): row
     for row in (
         *(sixty, ten_thousand, hundred_thousand, waiting),
-        *(watched_call, watched_waiting, large_answers, switched_off),
+        *(watched_call, watched_waiting, large_answers),
+        *(turns, model_turns, large_state, switched_off),
     )
 }
 

@@ -1,5 +1,6 @@
 """The same work for plain pytest, pydantic-evals and us: read the cases, call, compare."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -106,6 +107,8 @@ PLAIN_RUN = [*PYTEST, "test_plain.py"]
 RUN = [*WITH_PLUGIN, "--agentsuite"]
 SAVE = [*RUN, "--save-baseline=baselines/main.json"]
 GATE = [*RUN, "--baseline=main"]
+_EACH_FORMAT = 'for to in r.html r.md r.json r.txt; do "$@" --output $to; done'
+REPORTS = ["sh", "-ec", _EACH_FORMAT, "sh", sys.executable, "-m", "pytest_agentsuite", "report"]
 
 
 def write_suite(folder: Path, cases: int, agent: str) -> Path:
@@ -147,3 +150,90 @@ def write_ordinary_tests(folder: Path, files: int = 20, tests: int = 25) -> Path
     for number in range(files):
         (folder / f"test_{number}.py").write_text(body)
     return folder
+
+
+TALKS = """\
+from pytest_agentsuite import State
+
+WORDS = " lorem ipsum" * 20
+
+def note(state: State, order: str):
+    state["orders"][order]["notes"] += 1
+    return state["orders"][order]
+
+def run(task):
+    task.state.setdefault("_session", []).append(task.input)
+    task.call("note", order=task.input.split()[0])
+    return f"noted {len(task.state['_session'])}{WORDS}"
+
+def user(task):
+    return f"0 is my order, for time {len(task.history) // 2}{WORDS}"
+"""
+TALKS_TO_A_MODEL = """\
+import httpx
+
+client = httpx.Client()
+
+def run(task):
+    messages = task.state.setdefault("_session", [{"role": "system", "content": "Help."}])
+    messages.append({"role": "user", "content": task.input})
+    reply = client.post(f"{URL}/chat/completions", json={"model": "fast", "messages": messages})
+    messages.append(reply.json()["choices"][0]["message"])
+    return messages[-1]["content"]
+"""
+
+
+def write_state_suite(folder: Path, orders: int, cases: list[dict]) -> Path:
+    """An agent that changes one order in each turn. An order is 250 bytes."""
+    (folder / "cases").mkdir(parents=True)
+    items = [{"sku": f"sku-{n:06}", "count": n, "price": 19.99} for n in range(4)]
+    order = {"notes": 0, "status": "open", "items": items}
+    (folder / "shop.json").write_text(json.dumps({"orders": dict.fromkeys(range(orders), order)}))
+    shared = {"state_file": "../shop.json", "allowed_tools": ["note"]}
+    cases = [{"id": f"case-{n}"} | shared | case for n, case in enumerate(cases)]
+    (folder / "cases/all.yaml").write_text(json.dumps(cases, indent=1))
+    (folder / "agent.py").write_text(TALKS)
+    (folder / "agentsuite.yaml").write_text(
+        "agents: {bot: {python: 'agent:run'}}\n"
+        "user: {python: 'agent:user'}\ntools: {note: 'agent:note'}\n"
+    )
+    (folder / "pytest.ini").write_text("[pytest]\n")
+    return folder
+
+
+def noted(order: int, times: int) -> dict:
+    return {
+        "state": {"orders": {str(order): {"notes": times}}},
+        "state_changed_only": [f"orders.{order}.notes"],
+    }
+
+
+def fixed_turns(turns: int) -> list[dict]:
+    return [{"input": f"0 for time {n}{' lorem ipsum' * 20}"} for n in range(turns)]
+
+
+def write_conversations(folder: Path, cases: int, turns: int, *, simulated: bool) -> Path:
+    every_turn = {"contains": "noted", "called": "note", "state_changed_only": ["orders.0"]}
+    user = {"goal": "Have order 0 noted.", "max_turns": turns}
+    case = {"user": user} if simulated else {"turns": fixed_turns(turns)}
+    case["expect"] = noted(0, turns) | {"every_turn": every_turn}
+    return write_state_suite(folder, 5, [case] * cases)
+
+
+def write_model_conversations(
+    folder: Path, cases: int, turns: int, *, url: str, chat: bool
+) -> Path:
+    """The agent is ``chat``, or else one in Python that is watched."""
+    case = {"turns": fixed_turns(turns), "expect": {"every_turn": {"contains": "lorem"}}}
+    write_state_suite(folder, 5, [case | {"allowed_tools": []}] * cases)
+    (folder / "agent.py").write_text(f"URL = {url!r}\n{TALKS_TO_A_MODEL}")
+    (folder / "prompt.md").write_text("Help.")
+    settings = {"api": "openai", "model": "fast", "base_url": url, "prompt_file": "prompt.md"}
+    agent = {"chat": settings} if chat else {"python": "agent:run", "watch": True}
+    (folder / "agentsuite.yaml").write_text(json.dumps({"agents": {"bot": agent}}))
+    return folder
+
+
+def write_one_change_each(folder: Path, cases: int, orders: int) -> Path:
+    each = [{"input": str(n % orders), "expect": noted(n % orders, 1)} for n in range(cases)]
+    return write_state_suite(folder, orders, each)
