@@ -122,7 +122,7 @@ def test_which_rule_decides_a_case(any_suite):
             "quarantined*set-aside*the model moved (until 2999-01-01)",
             "unstable*flaky*1/6 now*",
             "unstable*coin*passed 1/1 before, 3/5 now*",
-            "pass rate *% (95% interval *% to *%); pass^5 *%; 8 broken against 0 fixed: p < 0.01",
+            "pass rate *% (95% interval *% to *%); pass^1 *%; pass^5 *%; 8 broken *: p < 0.01",
         ]
     )
 

@@ -126,6 +126,8 @@ def in_words(run: Run, agent: str) -> Iterator[str]:
         yield f"pass rate{which} {passed / len(live):.0%} (95% interval {low:.0%} to {high:.0%})"
     if trials != "auto" and trials > 1:
         tallies = [(brief.passes, brief.tries) for brief in live]
+        if (once := pass_power(tallies, 1)) is not None:
+            yield f"pass^1{which} {once:.0%}"
         # A case that stopped at its first failure counts as one that does not always pass.
         tallies += [(0, trials) for s in live if s.outcome == "failed" and s.tries < trials]
         if (power := pass_power(tallies, trials)) is not None:

@@ -80,7 +80,14 @@ def test_one_agents_fixes_are_not_set_against_anothers_regressions(tmp_path, sho
 
 def test_each_agent_has_its_own_pass_power(tmp_path, shown):
     both = results(1, 0, agent="good", tries=2, passes=2) + results(0, 1, agent="poor")
-    assert "good: pass^2 100% poor: pass^2 0%" in shown(store(tmp_path, both, trials=2))
+    text = shown(store(tmp_path, both, trials=2))
+    assert "good: pass^1 100%; pass^2 100% poor: pass^1 0%; pass^2 0%" in text
+
+
+def test_pass_one_counts_attempts_where_the_pass_rate_counts_cases(tmp_path, shown):
+    assert "pass^1 75%; pass^4 0%" in shown(
+        store(tmp_path, results(2, 0, tries=4, passes=3), trials=4)
+    )
 
 
 def test_the_table_adds_up_each_agents_passes_and_all_agents_spending(tmp_path):
