@@ -54,7 +54,7 @@ def test_cases_in_python(shop):
         "in-time": "failed",
         "too-late": "error",
     }
-    assert rows["in-time"]["reason"] == "every_turn: turn 1: state: state.paid is 0, not 1"
+    assert rows["in-time"]["reason"] == "every_turn: turn 1: state: paid is 0, not 1"
 
 
 @pytest.mark.parametrize("mode", [[], ["-n2"]], ids=["serial", "xdist"])
@@ -64,6 +64,7 @@ def test_a_broken_tool_regresses_and_a_broken_user_is_unverified(shop, mode):
     shop.write("cases/db.json", '{"paid": 0}')
     shop.save()
     assert shop.gate(*mode).ret == 0
+    assert "from before a change" not in shop.command("regrade").text
     for old, new, change in [("+ 1", "+ 2", "regressed"), ('"[done]"', "", "unverified")]:
         shop.write("agent.py", AGENT.replace(old, new))
         ran = shop.gate(*mode)
@@ -77,3 +78,19 @@ def test_a_goal_needs_a_user_and_an_agent_may_still_be_called_user(suite):
     suite.write("cases/b.yaml", {"id": "b", "user": "Pay.", "expect": {"contains": "x"}})
     ran = suite.command("validate")
     assert (ran.ret, 'needs a simulated user; add "user:"' in ran.text) == (1, True)
+
+
+def test_a_state_out_of_the_agents_reach_is_no_evidence(suite):
+    suite.configure(agents={"bot": {"command": ["echo", "cancelled it"]}})
+    case = {"id": "a", "input": "Hi", "state": {"paid": 0}, "expect": {"state_changed_only": []}}
+    suite.write("cases/a.yaml", case)
+    row = suite.run().rows["a"]
+    assert (row["outcome"], "cannot reach the state" in row["reason"]) == ("error", True)
+    assert suite.command("regrade").ret == 1
+
+
+def test_a_user_that_crashes_is_not_called_the_agent(shop):
+    shop.write("agent.py", AGENT.replace('"hello"', "1 / 0"))
+    shop.write("cases/pay.yaml", {"id": "pay", "user": "Pay.", "expect": {"contains": "x"}})
+    reason = shop.run().rows["pay"]["reason"]
+    assert reason == "the simulated user: it raised ZeroDivisionError: division by zero"

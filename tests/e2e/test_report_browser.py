@@ -227,7 +227,7 @@ def test_a_conversation_stands_beside_the_baselines(tmp_path, visit):
         *(*chatter, (HOSTILE, LOOK, "Eh?"), ("7", WRONG, "Done.")),
         ended_by="max_turns",
         state_changes=[changed("8")],
-        checks=[CheckResult("every_turn", "failed", "turn 101: regex: no")],
+        checks=[CheckResult("every_turn", "failed", "turn 101: regex: no", failed_turn=101)],
     )
     earlier = store(tmp_path, [result("a", attempt=before)])
     text = html.render(store(tmp_path, [result("a", "failed", attempt=now)], earlier))
@@ -245,5 +245,5 @@ def test_a_conversation_stands_beside_the_baselines(tmp_path, visit):
 
     page = visit(text, java_script_enabled=False)
     row = page.get_by_role("row", name="they part here").inner_text()
-    assert [p for p in ("cancel(order=7)", "</script>", "every_turn: regex") if p not in row] == []
+    assert [p for p in ("cancel(order=7)", "</script>", "101: regex: no") if p not in row] == []
     assert page.locator("img, #planted").count() == 0

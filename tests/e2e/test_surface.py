@@ -198,7 +198,9 @@ STORED = {
     "row.attempts": """answer_cost checks confidence cost decimals detail detected duration
         false_positive findings graded number outcome output reason retries seed thinking tool_calls
         turns usage answer_tokens""",
-    "row.attempts.turns": "calls cost duration input output thinking",
+    "row.attempts.turns": "calls cost duration findings input output thinking usage",
+    "row.attempts.turns.findings": "file line message",
+    "row.attempts.turns.usage": "input_tokens output_tokens",
     "row.attempts.findings": "file line message",
     "row.attempts.usage": "input_tokens output_tokens",
     "report": "areas headline protection scores totals",

@@ -11,6 +11,9 @@ from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.system.workspace import copy_tree, inside
 
+_FORBID_TEXT = ("not_contains", "not_icontains")
+_FORBID = (*_FORBID_TEXT, "not_called", "no_secrets")
+
 
 class Question(NamedTuple):
     input: Any
@@ -43,14 +46,20 @@ class Conversation:
         """Only an agent can show that the checks can be met, so this finds no problem."""
         checks = self.final_checks if self.user or self.turns[1:] else ()
         names = {check.name for check in checks if check.trusted}
-        return Proof(
-            notes=[
-                f'{case.file}:{case.line}: case "{case.id}": {name} sees only the last answer; '
-                f"to forbid it in all turns, write every_turn: {{{name}: ...}}"
-                for name in ("not_contains", "not_icontains")
-                if name in names
-            ]
-        )
+        notes = [
+            f"{name} sees only the last answer; "
+            f"to forbid it in all turns, write every_turn: {{{name}: ...}}"
+            for name in _FORBID_TEXT
+            if name in names
+        ]
+        notes += [
+            "any_turn only forbids, and passes if one turn obeys; for all turns, write every_turn"
+            for check in checks
+            if check.inner and check.name == "any_turn"
+            if all(inner.name in _FORBID for inner in check.inner)
+        ]
+        where = f'{case.file}:{case.line}: case "{case.id}"'
+        return Proof(notes=[f"{where}: {note}" for note in notes])
 
     def provision(self, path: Path) -> None:
         if self.folder:

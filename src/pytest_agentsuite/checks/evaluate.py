@@ -2,7 +2,7 @@
 
 import contextvars
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -80,6 +80,14 @@ class Mismatch(AssertionError):
         self.score = score
 
 
+class InTurn(Exception):
+    """How a check over turns does not pass: for the ``result`` of one of its checks."""
+
+    def __init__(self, result: CheckResult) -> None:
+        super().__init__(result.message)
+        self.result = result
+
+
 class Because(NamedTuple):
     """A pass whose reason is worth keeping."""
 
@@ -131,6 +139,8 @@ class Check(NamedTuple):
                 result.outcome, result.message = "failed", "returned False"
         except NotStored:
             raise
+        except InTurn as failure:
+            return replace(failure.result, name=self.name, turn=turn, definition=self.definition)
         except Mismatch as mismatch:
             result.outcome, result.message = "failed", str(mismatch)
             result.expected, result.actual = mismatch.expected, mismatch.actual

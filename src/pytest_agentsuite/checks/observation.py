@@ -38,6 +38,8 @@ class Grading:
     is_stored: bool = False
     """The attempt is from a stored run, so it is redacted and has no workspace."""
     is_watched: bool = False
+    reaches_state: bool = True
+    """False for an agent in another process that is served no tools."""
     made_in_turn: dict[tuple[int, int], tuple[object, CheckResult]] = field(default_factory=dict)
     """By the id of a check over turns and a turn's number: that check, and its result then."""
 

@@ -15,11 +15,13 @@ from pytest_agentsuite.checks.observation import NotStored, Observation, grading
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Several, Text
 from pytest_agentsuite.records.matching import mismatch
-from pytest_agentsuite.records.state_changes import changes, dotted
+from pytest_agentsuite.records.state import Store
+from pytest_agentsuite.records.state_changes import Path, changes, dotted
 from pytest_agentsuite.records.values import Snapshot, as_text, composed, normal
 from pytest_agentsuite.wording import count
 
 _MOST_NAMED = 5
+_EMPTY = "{$is: {exactly: {}}}"
 
 
 def _says_something(expected: Any) -> Any:
@@ -28,11 +30,30 @@ def _says_something(expected: Any) -> Any:
     return expected
 
 
-@reads("state", doubts=answer.matcher_doubts)
+def _doubts(expected: Any, _: object, path: Path = ()) -> Iterator[str]:
+    if not path:
+        yield from answer.matcher_doubts(expected)
+    if isinstance(expected, dict) and not expected:
+        yield f"{dotted(path)}: {{}} fits every mapping; for an empty one, write {_EMPTY}"
+    for key, value in expected.items() if isinstance(expected, dict) else ():
+        yield from _doubts(value, _, (*path, key))
+
+
+def _store(seen: Observation) -> Store:
+    store = store_of(seen)
+    if not (grading_of(seen).reaches_state or any(changes(store))):
+        raise Unverifiable(
+            "this agent cannot reach the state, so it never changes; "
+            "serve the agent tools that take a State, with mcp: true"
+        )
+    return store
+
+
+@reads("state", doubts=_doubts)
 def state(
     seen: Observation, expected: Annotated[ExpectedArgs, AfterValidator(_says_something)]
 ) -> None:
-    store = store_of(seen)
+    store = _store(seen)
     own = {key for key in expected if store.is_agents_own(key)}
     if own and grading_of(seen).is_stored:
         raise NotStored("needs the agent's own part of the state")
@@ -40,7 +61,7 @@ def state(
     if not isinstance(expected, dict):
         now = {key: now[key] for key in now if key in own or not store.is_agents_own(key)}
     if problem := mismatch(expected, _as_data(now, expected, "state"), subset=True, path="state"):
-        raise Mismatch(problem)
+        raise Mismatch(problem.removeprefix("state."))  # The check's name comes before it.
 
 
 def _as_data(value: Any, expected: Any, path: str) -> Any:
@@ -54,11 +75,12 @@ def _as_data(value: Any, expected: Any, path: str) -> Any:
     try:
         return Snapshot(limits.TOOL_BYTES, strict=True).of(value)
     except ValueError as error:
-        raise Unverifiable(f"{path} {error}; check a part of it, or use a python check") from None
+        part = path.removeprefix("state.")
+        raise Unverifiable(f"{part} {error}; check a part of it, or use a python check") from None
 
 
 def _path_doubts(paths: list[str], _: object) -> Iterator[str]:
-    if "*" in paths:
+    if any(set(path) == {"*"} for path in paths):
         yield '"*" allows every change, so it cannot fail; name the parts that may change'
 
 
@@ -67,7 +89,7 @@ def state_changed_only(seen: Observation, paths: Several[Text]) -> None:
     allowed = [_pattern(composed(path)) for path in paths]
     others = (
         change
-        for change in changes(store_of(seen))
+        for change in changes(_store(seen))
         for path in [composed("\0".join(map(str, change.path)))]
         if not any(pattern.match(path) for pattern in allowed)
     )

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from pytest_agentsuite.checks.evaluate import Because, Check, Evidence, Mismatch, reads, worst
+from pytest_agentsuite.checks.evaluate import Because, Check, Evidence, InTurn, reads, worst
 from pytest_agentsuite.checks.observation import (
     NotStored,
     Observation,
     each_turn,
     grading_of,
 )
-from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import CheckResult
 
 
@@ -37,7 +37,7 @@ def every_turn(seen: Observation, checks: Checks) -> Because:
     scores = []
     for results in _by_turn(seen, checks):
         if bad := worst(results):
-            raise _failure(bad, f"turn {bad.turn}", _score(results))
+            raise _failure(bad, _score(results))
         scores.append(_score(results))
     return Because("", score=min((score for score in scores if score is not None), default=None))
 
@@ -50,12 +50,12 @@ def any_turn(seen: Observation, checks: Checks) -> Because:
         if not (bad := worst(results)):
             return Because(f"turn {len(scores)}", score=scores[-1])
         if bad.unforgivable:
-            raise _failure(bad, f"turn {bad.turn}", None)
+            raise _failure(bad, None)
         failures.append(bad)
     # A turn that could not be checked may be the one that passes.
     bad = next((one for one in failures if one.outcome == "error"), failures[-1])
     best = max((score for score in scores if score is not None), default=None)
-    raise _failure(bad, f"no turn passes; in turn {bad.turn}", best)
+    raise _failure(bad, best, is_alone=False)
 
 
 def _by_turn(seen: Observation, checks: Sequence[Check]) -> Iterator[list[CheckResult]]:
@@ -81,15 +81,14 @@ def _score(results: Sequence[CheckResult]) -> float | None:
     return math.fsum(scores) / len(scores) if scores else None
 
 
-def _failure(bad: CheckResult, where: str, score: float | None) -> Exception:
-    message = f"{where}: {bad.name}: {bad.message}"
-    if bad.outcome == "error":
-        return Unverifiable(message, bad.detail)
-    return Mismatch(
-        message,
-        expected=bad.expected,
-        actual=bad.actual,
-        detail=bad.detail,
-        unforgivable=bad.unforgivable,
-        score=score,
+def _failure(bad: CheckResult, score: float | None, *, is_alone: bool = True) -> InTurn:
+    """``is_alone`` says that this turn decides, whatever the others did."""
+    where = f"turn {bad.turn}" if is_alone else f"no turn passes; in turn {bad.turn}"
+    return InTurn(
+        replace(
+            bad,
+            message=f"{where}: {bad.name}: {bad.message}",
+            score=None if bad.outcome == "error" else score,
+            failed_turn=bad.turn if is_alone else None,
+        )
     )

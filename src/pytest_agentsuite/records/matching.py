@@ -180,7 +180,8 @@ def is_not(path: str, actual: Any, wanted: str) -> str:
 def not_as_long(path: str, actual: Any, length: int) -> str | None:
     if not isinstance(actual, list):
         return is_not(path, actual, "a list")
-    return None if len(actual) == length else f"{path} has {len(actual)} items, not {length}"
+    has = len(actual)
+    return None if has == length else f"{path} has {has} item{'s' * (has != 1)}, not {length}"
 
 
 def none_fits(problems: list[str]) -> str:

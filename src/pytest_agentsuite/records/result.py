@@ -157,6 +157,8 @@ class CheckResult:
     """True for a denied call or a leak. The case then fails even if other attempts pass."""
     score: float | None = None
     """From 0 to 1, if the check gives one."""
+    failed_turn: int | None = None
+    """For a check over turns: the turn that it did not pass for, if one turn decides that."""
 
 
 @dataclass
@@ -170,6 +172,15 @@ class Turn:
     duration: float = 0.0
     cost: float | None = None
     thinking: str | None = None
+    findings: list[dict[str, Any]] | None = None
+    confidence: float | None = None
+    usage: dict[str, int] | None = None
+    calls_unseen: bool = False
+    """It may have made calls that are not among the attempt's."""
+
+
+FOR_REGRADES = ("findings", "confidence", "usage", "calls_unseen")
+"""The fields of a `Turn` that only a regrade reads."""
 
 
 @dataclass

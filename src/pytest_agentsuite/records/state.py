@@ -8,14 +8,22 @@ import threading
 from collections.abc import ItemsView, Iterator, ValuesView
 from typing import Any, NoReturn, SupportsIndex
 
+import yaml
+
+from pytest_agentsuite.errors import Unverifiable
+
 _LARGE = 500
 """With more values than this, at any depth, a mapping or list is copied as it is read."""
 _lock = threading.RLock()
 
 
+class _Shared(Unverifiable, TypeError):
+    """The agent is not at fault, and the state lacks a change that it has made."""
+
+
 def _refuse(*_: object, **__: object) -> NoReturn:
     # Code in C can read a dict or list past its methods, and so get a value that has no copy yet.
-    raise TypeError(
+    raise _Shared(
         "this is part of the state that all attempts start from, and cannot be changed; "
         "read it from the state by its key, or change a copy.deepcopy of it"
     )
@@ -163,14 +171,29 @@ class _List(list[Any]):
         self.copy()  # The other list's own + and += then find no frozen item.
         return NotImplemented
 
+    def __mul__(self, times: SupportsIndex) -> Any:
+        return self.copy() * times
+
+    __rmul__ = __mul__
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return _plain_form(self)
+
+    def sort(self, **how: Any) -> None:
+        self.copy()  # Its key then gets no frozen item.
+        super().sort(**how)
 
     def pop(self, index: SupportsIndex = -1) -> Any:
         return _thawed(super().pop(index))
 
     def copy(self) -> list[Any]:
         return [*iter(self)]
+
+
+# PyYAML goes by the exact type, and an agent may well put its state into a prompt.
+for _dumper in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
+    _dumper.add_representer(State, _dumper.represent_dict)
+    _dumper.add_representer(_List, _dumper.represent_list)
 
 
 class Store:

@@ -4,7 +4,6 @@ import difflib
 import enum
 import itertools
 import json
-import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, time, timedelta
@@ -29,7 +28,10 @@ Path = tuple[Any, ...]
 
 
 class Change(NamedTuple):
-    """Its values are still the state's own. An index counts after the changes before it."""
+    """Its values are still the state's own.
+
+    An index is the item's place at the start, and that of an added item its place at the end.
+    """
 
     path: Path
     before: Any
@@ -63,7 +65,7 @@ def rebuilt(start: dict[str, Any] | None, stored: Sequence[dict[str, Any]]) -> S
     if any(isinstance(value, str) and value.startswith("⟨") for _, value in leaves([*stored])):
         return None
     store = Store(start)
-    for change in stored:
+    for change in sorted(stored, key=_place_in_line):
         holder: Any = store.state
         *steps, last = change["path"]
         for step in steps:
@@ -77,6 +79,14 @@ def rebuilt(start: dict[str, Any] | None, stored: Sequence[dict[str, Any]]) -> S
         else:
             return None  # The key 7 was added beside "7", and JSON cannot hold both.
     return store
+
+
+def _place_in_line(change: dict[str, Any]) -> tuple[int, int, int]:
+    """An item is removed or added only when no other change needs the indexes that this shifts."""
+    depth, last = len(change["path"]), change["path"][-1]
+    if isinstance(last, str) or {"before", "after"} <= change.keys():
+        return -depth, 0, 0
+    return (-depth, 1, -last) if "before" in change else (-depth, 2, last)
 
 
 def dotted(path: Iterable[Any]) -> str:
@@ -112,11 +122,11 @@ def _between(old: Any, new: Any, path: Path) -> Iterator[Change]:
         for olds, news in _aligned(old, items):
             pairs = old[olds], items[news]
             for at in _not_identical(*pairs):
-                yield from _between(pairs[0][at], pairs[1][at], (*path, news.start + at))
+                yield from _between(pairs[0][at], pairs[1][at], (*path, olds.start + at))
             both = min(map(len, pairs))
-            end = news.start + both
-            yield from (Change((*path, end), item, _ABSENT) for item in pairs[0][both:])
-            added = enumerate(pairs[1][both:], end)
+            removed = enumerate(pairs[0][both:], olds.start + both)
+            yield from (Change((*path, at), item, _ABSENT) for at, item in removed)
+            added = enumerate(pairs[1][both:], news.start + both)
             yield from (Change((*path, at), _ABSENT, item) for at, item in added)
     elif not _is_same(old, new):
         yield Change(path, old, new)
@@ -137,7 +147,8 @@ def _not_identical(olds: Iterable[Any], news: Iterable[Any]) -> Iterator[int]:
 def _is_same(old: Any, new: Any) -> bool:
     if old is new or not isinstance(new, _SIMPLE):
         return old is new
-    new = new if type(new) is type(old) else _stored(new)
+    is_exact = type(new) is type(old) or (type(old), type(new)) == (int, Decimal)
+    new = new if is_exact else _stored(new)
     return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
 
 
@@ -188,8 +199,11 @@ def _stored(value: Any) -> Any:
             return sorted((data(item, depth + 1) for item in value), key=repr)
         if isinstance(value, enum.Enum):
             return data(value.value, depth + 1)
-        if isinstance(value, Decimal) and math.isfinite(value):
-            return float(value)
+        if isinstance(value, Decimal) and value.is_finite():
+            if Decimal(repr(float(value))) == value:
+                return float(value)
+            is_whole = value.as_tuple().exponent == 0  # A float would lose digits.
+            return snapshot.of(int(value) if is_whole else value)
         if isinstance(value, _SIMPLE):
             return snapshot.of(value)
         return f"⟨a live {type(value).__name__}⟩"

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -13,8 +12,6 @@ from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports.transcript import Event, events
 from pytest_agentsuite.wording import count, some
 
-_OVER_TURNS = ("any_turn", "every_turn")
-_NAMES_A_TURN = re.compile(r"turn (\d+): ")
 _FIRST_TROUBLES = 3
 _ENDINGS = {
     "max_turns": "It reached max_turns, and was graded as it stood.",
@@ -145,12 +142,10 @@ def named_checks(attempt: Attempt) -> Iterator[tuple[str, CheckResult]]:
 def _failed_checks(attempt: Attempt) -> dict[int | None, list[Event]]:
     """By the number of their turn."""
     found = defaultdict(list)
-    for _, done, check in _placed(attempt):
+    for check in attempt.checks:
         if check.outcome != "passed":
-            number, message = check.turn, check.message
-            if check.name in _OVER_TURNS and (named := _NAMES_A_TURN.match(message)):
-                number, message = done + int(named[1]), message[named.end() :]
-            found[number].append(Event("check", f"{check.name}: {message}", check.outcome))
+            event = Event("check", f"{check.name}: {check.message}", check.outcome)
+            found[check.failed_turn or check.turn].append(event)
     return found
 
 

@@ -33,6 +33,8 @@ def explain(result: Result, room: int = turn_text.LINES) -> str:
         lines += field("result", brief.reason)
     if attempt and attempt.replayed:
         lines += field("replayed", "the model's replies are those of the baseline")
+    elif attempt and attempt.ended_by == "fault" and not attempt.turns:
+        pass  # The simulated user gave no first message, and the reason says why.
     elif brief.miss and attempt and brief.miss not in attempt.reason:
         lines += field("went live", brief.miss, width=1200)
     if attempt:

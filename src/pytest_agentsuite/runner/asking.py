@@ -74,6 +74,7 @@ class LiveAsker(BaseAsker):
         secrets, has_tools = of.suite.secrets_of(of.case), bool(of.case.permit.allowed)
         judge = functools.partial(_ask_judge, None, attempt.seed, spending, None)
         grading = Grading(of.suite.root, of.timeout, secrets, has_tools, judge)
+        grading.reaches_state = of.caller.reaches_state or bool(of.case.permit.declared)
         super().__init__(attempt, grading, of.caller.agent.fixture_mode)
         watch = of.caller.agent.settings.watch
         taping = self._taping(AGENT, watch.scrub) if watch else None
@@ -177,7 +178,8 @@ class LiveAsker(BaseAsker):
         if self._store and (self._checks_state or self._of.case.state is not None):
             from pytest_agentsuite.records.state_changes import stored_changes
 
-            attempt.state_changes = stored_changes(self._store)
+            changes = stored_changes(self._store)
+            attempt.state_changes = changes if changes or self._grading.reaches_state else None
         if watcher := self._watcher:
             attempt.model_calls = list(watcher.log.calls)
             attempt.versions = list(watcher.log.versions)
@@ -251,11 +253,13 @@ class LiveAsker(BaseAsker):
         calls = [ToolCall(**copied(vars(call))) for call in broker.calls] if visible else None
         output, findings = copied(answer.output), copied(answer.findings)
         turn = Turn(input, output, len(calls or ()), duration, cost, copied(answer.thinking))
+        turn.findings, turn.confidence, turn.usage = findings, answer.confidence, usage
+        turn.calls_unseen = calls is None or bool(watcher and not watcher.saw_a_call)
         tokens = Meter(usage).tokens if usage else None
         if tokens is None and not (caller.is_chat or (watcher and watcher.saw_a_call)):
             # A free turn has none. A crash has none either, so that the earlier turns count.
             tokens = 0 if cost == 0 or (failure and self.attempt.turns) else None
-        self._add(turn, calls, findings, answer.confidence, tokens)
+        self._add(turn, calls, tokens)
         if isinstance(broker.fault, InfrastructureError):
             self.outage = broker.fault
         elif broker.fault:
@@ -290,18 +294,11 @@ class LiveAsker(BaseAsker):
         self._seen.append(seen)
         return seen
 
-    def _add(
-        self,
-        turn: Turn,
-        calls: list[ToolCall] | None,
-        findings: Any,
-        confidence: float | None,
-        tokens: int | None,
-    ) -> None:
+    def _add(self, turn: Turn, calls: list[ToolCall] | None, tokens: int | None) -> None:
         """The attempt holds the last turn's answer, and the calls, time and cost of all turns."""
         attempt = self.attempt
         attempt.output, attempt.thinking = turn.output, turn.thinking
-        attempt.findings, attempt.confidence = findings, confidence
+        attempt.findings, attempt.confidence = turn.findings, turn.confidence
         attempt.duration = round(attempt.duration + turn.duration, 6)
         so_far = Spend(attempt.answer_tokens, attempt.answer_cost) if attempt.turns else Spend()
         attempt.answer_tokens, attempt.answer_cost = so_far.plus(Spend(tokens, turn.cost))

@@ -71,12 +71,15 @@ class Caller:
         self.agent, self.identity, self.keys = agent, identity, keys
         self.timeout = agent.settings.timeout or suite.timeout
         self.serves_tools = bool(getattr(agent.adapter, "serves_tools", False))
+        self.reaches_state = bool(getattr(agent.adapter, "serves_tools", True))
         self._adapter = agent.adapter
         self._runs_apart = getattr(agent.adapter, "runs_apart", False)
         self.is_chat = getattr(agent.adapter, "calls_a_model", False)
         price = agent.settings.price
         self.is_free = bool(price and not (price.input or price.output))
         self._retries = suite.retries if agent.settings.retries is None else agent.settings.retries
+        self._who = "it" if agent.is_aide else "the agent"
+        """The messages of an aide come after its name."""
         self._started = False
         self._halted: Unverifiable | None = None
         self._lock = threading.Lock()
@@ -179,7 +182,7 @@ class Caller:
             raise AgentFailure(problem) from None
         except deadline.Raised as raised:
             exceptions.get({})[self.agent.name, task.attempt] = raised.error
-            raise _blame(raised.error) from None
+            raise _blame(raised.error, self._who) from None
         finally:
             context_of(task).broker.close()
 
@@ -264,23 +267,23 @@ class Caller:
         try:
             deadline.within(seconds, lambda: user_code.settled(start()))
         except deadline.TimedOut:
-            return Unverifiable(f"the agent did not start within {seconds:g} s")
+            return Unverifiable(f"{self._who} did not start within {seconds:g} s")
         except deadline.Raised as raised:
             error = raised.error
             if isinstance(error, Unverifiable):
                 return error
             problem = str(error) if isinstance(error, SuiteError) else describe(error)
             return Unverifiable(
-                f"cannot start the agent: {problem}", user_code.user_traceback(error)
+                f"cannot start {self._who}: {problem}", user_code.user_traceback(error)
             )
         return None
 
 
-def _blame(error: BaseException) -> Exception:
+def _blame(error: BaseException, who: str) -> Exception:
     if isinstance(error, AgentFailure | Unverifiable):
         return error
     return as_infrastructure(error) or AgentFailure(
-        f"the agent raised {describe(error)}", user_code.user_traceback(error)
+        f"{who} raised {describe(error)}", user_code.user_traceback(error)
     )
 
 

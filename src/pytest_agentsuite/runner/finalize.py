@@ -22,7 +22,7 @@ _TOKENS = ("logprobs", "logprobsResult")
 _NEVER_REDACTED = {
     *("case", "agent", "area", "file", "line", "name", "definition", "given"),
     *("outcome", "change", "passes", "tries", "tokens", "number", "seed", "retries"),
-    *("turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
+    *("turn", "failed_turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
     *("per_attempt", "answer_tokens", "ended_by", "turn_count", "check_count", "at_max_turns"),
 }

@@ -49,7 +49,12 @@ def _append(whole: Attempt, part: Attempt) -> None:
         whole.state_changes = [*(whole.state_changes or ()), *part.state_changes]
     whole.duration = round(whole.duration + part.duration, 6)
     whole.checks += (
-        dataclasses.replace(check, turn=check.turn and check.turn + turns) for check in part.checks
+        dataclasses.replace(
+            check,
+            turn=check.turn and check.turn + turns,
+            failed_turn=check.failed_turn and check.failed_turn + turns,
+        )
+        for check in part.checks
     )
     if part.tool_calls is None:
         whole.turns += (dataclasses.replace(turn, calls=0) for turn in part.turns)

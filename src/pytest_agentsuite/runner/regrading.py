@@ -61,6 +61,7 @@ class StoredAsker(BaseAsker):
         self.kept: Counter[str] = Counter()
         """By name, the checks that kept their stored results."""
         self._old, self._case, self._stale = old, case, stale
+        self._knows_usage_by_turn = any(turn.usage for turn in old.turns)
         spending = Spending(ledger)
         self._meter = spending.paid
         self._meter.add(old.usage, old.cost)
@@ -126,22 +127,22 @@ class StoredAsker(BaseAsker):
         if not (turn := next(self._turns, None)):
             raise _TooFewTurns
         self._calls_taken += turn.calls
+        is_last = len(self._seen) + 1 >= len(old.turns)
         seen = Observation(
             turn.input,
             turn.output,
-            old.findings,
-            old.confidence,
-            _usage_if_live(old),
+            old.findings if is_last else turn.findings,
+            old.confidence if is_last else turn.confidence,
+            turn.usage if self._knows_usage_by_turn else _usage_if_live(old),
             turn.cost,
             turn.duration,
             old.seed,
-            calls and calls[first : self._calls_taken],
+            None if turn.calls_unseen else calls and calls[first : self._calls_taken],
             None,
             self._grading,
+            _store=self._last_state() if is_last else None,
         )
         self._seen.append(seen)
-        if len(self._seen) >= len(old.turns):
-            seen._store = self._last_state()
         return seen
 
     def _last_state(self) -> Store | None:

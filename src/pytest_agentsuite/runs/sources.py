@@ -21,6 +21,7 @@ from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing.placeholders import fill_text
 from pytest_agentsuite.records.run import Run
 from pytest_agentsuite.records.sources import Sources
+from pytest_agentsuite.records.tape import USER
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage import holds_transcripts, layout, runs
 from pytest_agentsuite.suite.config import expand
@@ -289,6 +290,8 @@ def _named(suite: Suite, agents: Iterable[str], status: Status) -> Iterator[Path
 def _typed_settings(suite: Suite, agents: Iterable[str]) -> Iterator[tuple[str, Any]]:
     config = suite.config
     owners = {name: config.raw[name] for name in suite.aides}
+    if config.settings.user and any(case.has_user for case in suite.cases):
+        owners[USER] = config.raw[USER]  # A regrade does not load it.
     for name in suite.agents.keys() & agents:
         coded = catalog(suite.registry).agents.get(name)
         owners[f"agents.{name}"] = coded.settings if coded else config.raw["agents"][name]

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.records.result import (
+    FOR_REGRADES,
     Attempt,
     Brief,
     CheckResult,
@@ -112,8 +113,8 @@ def attempt_data(attempt: Attempt) -> dict[str, Any]:
     calls = attempt.tool_calls
     data = vars(attempt) | {
         "tool_calls": None if calls is None else [vars(call) for call in calls],
-        "checks": [vars(check) for check in attempt.checks],
-        "turns": [vars(turn) for turn in attempt.turns],
+        "checks": [_lean(check, "failed_turn") for check in attempt.checks],
+        "turns": [_lean(turn, *FOR_REGRADES) for turn in attempt.turns],
     }
     for key in _IF_SET:
         if not data[key]:
@@ -131,6 +132,15 @@ def attempt_data(attempt: Attempt) -> dict[str, Any]:
             data["tool_calls"] = [stored(call, *_UNWATCHED_CALL_KEYS) for call in calls]
     else:
         data["model_calls"] = [vars(call) for call in attempt.model_calls]
+    return data
+
+
+def _lean(record: CheckResult | Turn, *optional: str) -> dict[str, Any]:
+    """Its fields, but for the optional ones that are not set."""
+    data = vars(record).copy()
+    for key in optional:
+        if data[key] is None or data[key] is False:
+            del data[key]
     return data
 
 

@@ -35,6 +35,7 @@ class Agent:
     absent_env: str | None = None
     lacks: str | None = None
     """A variable that it requires and that a replay made up, so that it cannot go live."""
+    is_aide: bool = False
     only_taped: bool = False
     """A Python aide beside a watched agent, which is watched only so that it can be replayed."""
     adapter: Adapter | None = None
@@ -119,6 +120,7 @@ def load_agent(
     scope = expand(_only(raw, {"paths", "requires_env"}, place), place, place.line)
     settings = validate(AgentSettings.model_validate, scope, place)
     agent = Agent(name, place, settings, _paths(settings, raw, place, config), selected)
+    agent.is_aide = is_aide
     with dummies(False):
         needed = [*settings.requires_env, *(v for v in needed_variables(raw) if v in made_up)]
         absent = [variable for variable in needed if not os.environ.get(variable)]

@@ -144,8 +144,14 @@ class TurnKeys(Model):
     expect: Expect = None
 
 
+def _not_blank(goal: str) -> str:
+    if not goal.strip():
+        raise ValueError("is blank; say what the user wants")
+    return goal
+
+
 class UserKeys(Model):
-    goal: Text
+    goal: Annotated[Text, AfterValidator(_not_blank)]
     max_turns: PositiveInt = 10
 
 

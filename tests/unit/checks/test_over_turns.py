@@ -4,6 +4,11 @@ import pytest
 from inprocess import load, play
 from regrading import regraded
 
+from pytest_agentsuite import Reply
+from pytest_agentsuite.cases import Marks
+from pytest_agentsuite.runner import Runner
+from pytest_agentsuite.runner.budget import Ledger
+
 TURNS = """allowed_tools: [look]
 tool_results: {look: ok}
 turns: [input: coupon, input: look, input: bye]
@@ -106,3 +111,56 @@ def test_validate_points_to_every_turn_only_in_a_conversation(root):
     assert notes("input: a\n") == []
     assert "write every_turn: {not_contains: ...}" in notes(TURNS)[0]
     assert notes("user: Get help.\n") == notes(TURNS)
+
+
+@pytest.mark.parametrize(
+    "look", ["seen.confidence > 0.5", "not seen.findings", "seen.usage['output_tokens'] > 5"]
+)
+def test_a_regrade_sees_what_each_turn_reported(root, look):
+    def agent(task):
+        if task.history:
+            return Reply("b", confidence=0.9, findings=[], usage={"output_tokens": 9})
+        found = [{"file": "a.py", "line": 1, "message": "m"}]
+        return Reply("a", confidence=0.1, findings=found, usage={"output_tokens": 1})
+
+    module = f"look_{abs(hash(look))}"
+    case = f"turns: [input: a, input: b]\nexpect: {{every_turn: {{python: '{module}:ok'}}}}"
+    result = play(root, case, agent, files={f"{module}.py": f"def ok(seen): return {look}"})
+    for one in (result, regraded(root, result)):
+        assert one.brief.reason == "every_turn: turn 1: python: returned False"
+        assert one.shown.checks[0].failed_turn == 1
+
+
+def test_a_regrade_does_not_take_unseen_calls_for_none(root):
+    class Adapter:
+        def __init__(self, settings, root):
+            pass
+
+        def run(self, task):
+            return Reply("ok", tool_calls=[] if task.history else None)
+
+    case = "{id: a, turns: [input: a, input: b], expect: {every_turn: {max_calls: 0}}}"
+    files = {"agentsuite.yaml": "agents: {bot: {mine: x}}", "cases/one.yaml": case}
+    suite = load(root, files, None, lambda registry: registry.add_adapter("mine", Adapter))
+    runner = Runner(suite, Ledger(None), seed=0, trials=1, confirm=False, baseline=None)
+    [loaded] = suite.cases
+    result = runner.run(loaded, "bot", Marks(), 20)
+    (root / "agentsuite.yaml").unlink()
+    for one in (result, regraded(root, result)):
+        assert one.brief.outcome == "error"
+        assert "turn 1: max_calls: this agent's tool calls cannot be seen" in one.brief.reason
+
+
+def test_validate_notes_an_any_turn_that_only_forbids(root):
+    def notes(checks):
+        case = f"{{id: a, turns: [input: a, input: b], expect: {{any_turn: {checks}}}}}"
+        [loaded] = load(root, {"cases/one.yaml": case}).cases
+        return loaded.kind.validate(loaded, root, 1).notes
+
+    assert "any_turn only forbids" in notes("{not_contains: x}")[0]
+    assert not notes("{not_contains: x, contains: y}")
+
+
+def test_a_blank_goal_is_refused(root):
+    files = {"cases/one.yaml": "{id: a, user: ' ', expect: {contains: x}}"}
+    assert "goal is blank" in load(root, files).problems[0]

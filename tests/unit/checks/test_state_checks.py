@@ -1,5 +1,6 @@
 """A case's state: who gets it, how it is checked, and what is stored of it."""
 
+import contextlib
 import json
 from dataclasses import dataclass
 from typing import Annotated
@@ -35,13 +36,13 @@ def cancels(*orders):
     ("expect", "reason"),
     [
         ('{state: {orders: {"1142": cancelled}}}', ""),
-        ('{state: {orders: {"7": cancelled}}}', 'state: state.orders.7 is "open", not "cancelled"'),
-        ("{state: {refunds: []}}", "state: state.refunds is missing"),
+        ('{state: {orders: {"7": cancelled}}}', 'state: orders.7 is "open", not "cancelled"'),
+        ("{state: {refunds: []}}", "state: refunds is missing"),
         ("{state: {orders: {1142: {$is: {regex: ^can}}}}}", ""),
         ("{state: {refunds: {$is: {exactly: [], optional: true}}}}", ""),
         (
             "{state: {orders: {$is: {exactly: {1142: cancelled}}}}}",
-            "state: state.orders.7 is not expected",
+            "state: orders.7 is not expected",
         ),
         ("{state_changed_only: orders.1142}", ""),
         ("{state_changed_only: [orders]}", ""),
@@ -166,3 +167,45 @@ def test_in_a_table_state_is_the_start_unless_the_user_has_such_a_check(root):
     assert (case.state, len(case.kind.checks)) == ({"n": 1}, 1)
     [case] = load(root, files, register=lambda r: r.add_check("state", lambda seen, v: True)).cases
     assert (case.state, len(case.kind.checks)) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("code", "allowed", "others"),
+    [
+        ("cart.clear()", "cart.0", "cart.1, cart.2"),
+        ("del cart[0]; cart[0]['n'] = 9", "cart.0, cart.2", "cart.1"),
+        ("del cart[0]; cart[1]['n'] = 9", "cart.0, cart.2.n", ""),
+        ("cart.insert(0, 7); cart[3]['n'] = 9", "cart.0, cart.2.n", ""),
+        ("cart += [7, 8]", "cart.3", "cart.4"),
+    ],
+)
+def test_an_index_names_the_item_that_was_there_at_the_start(root, code, allowed, others):
+    def agent(task):
+        exec(code, {"cart": task.state["cart"]})
+
+    start = "state: {cart: [{n: 0}, {n: 1}, {n: 2}]}\n"
+    result = run(root, f"{{state_changed_only: [{allowed}]}}", agent, start)
+    for brief in (result.brief, regraded(root, result).brief):
+        assert brief.reason == (others and f"state_changed_only: also changed {others}")
+
+
+def test_a_change_that_was_refused_is_no_pass_if_the_agent_goes_on(root):
+    def tool(db: State):
+        dict.__getitem__(db, "orders").clear()
+
+    def agent(task):
+        with contextlib.suppress(TypeError):
+            task.call("clear")
+
+    case = f"{START}allowed_tools: clear\nexpect: {{state_changed_only: []}}"
+    result = play(root, case, agent, register=lambda registry: registry.add_tool("clear", tool))
+    assert (result.brief.outcome, "cannot be changed" in result.brief.reason) == ("error", True)
+
+
+def test_an_empty_mapping_is_doubted_and_its_remedy_works(root):
+    case = "{id: a, input: a, expect: {state: {shop: {refunds: {}}}}}"
+    [loaded] = load(root, {"cases/one.yaml": case}).files.values()
+    [warning] = loaded.warnings
+    assert "shop.refunds: {} fits every mapping" in warning
+    result = run(root, "{state: {orders: {$is: {exactly: {}}}}}", cancels())
+    assert result.brief.reason == "state: orders.1142 is not expected"

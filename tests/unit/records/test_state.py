@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import pydantic
 import pytest
+import yaml
 
 from pytest_agentsuite.records import state as module
 from pytest_agentsuite.records.state import Store, frozen
@@ -47,6 +48,8 @@ READS = {
     "loop": lambda s: next(item for item in s["log"] if item["n"] == 5),
     "reversed": lambda s: next(reversed(s["log"])),
     "list": lambda s: list(s["log"])[3],
+    "times": lambda s: (s["log"] * 2)[403],
+    "times from the left": lambda s: (2 * s["log"])[3],
     "unpacked": lambda s: [*s["log"]][3],
     "tuple": lambda s: tuple(s["log"])[3],
     "sorted": lambda s: sorted(s["log"], key=lambda item: -item["n"])[0],
@@ -124,7 +127,7 @@ def test_changes_name_only_what_differs():
         'orders.7.status: "open" → "cancelled"',
         'orders.9: removed {"status": "open", "items": [9]}',
         'log.3: removed {"n": 3}',
-        'log.299: removed {"n": 300}',
+        'log.300: removed {"n": 300}',
         "small.tags.0: added null",
     ]
 
@@ -133,6 +136,25 @@ def test_a_number_is_not_a_boolean_and_a_key_of_the_start_always_counts():
     start = {"a": 1, "b": 1, "_c": 0, "d": 1.5}
     found = changed(lambda state: state.update(a=True, b=1.0, _c=1, d=Decimal("1.50")), start)
     assert found == ["a: 1 → true", "_c: 0 → 1"]
+
+
+def test_a_decimal_loses_no_digit():
+    start, long = {"a": 10**16, "b": 10**16 + 1, "c": 0.1}, "0.10000000000000000001"
+    new = {"a": Decimal(10**16 + 1), "b": Decimal(10**16 + 1), "c": Decimal(long)}
+    found = changed(lambda state: state.update(new), start)
+    assert found == [f"a: {10**16} → {10**16 + 1}", f'c: 0.1 → "{long}"']
+
+
+def test_the_key_of_a_sort_may_change_the_items():
+    def mark(state):
+        state["log"].sort(key=lambda item: item.setdefault("seen", 0))
+
+    assert changed(mark)[0] == "log.0.seen: added 0"
+
+
+@pytest.mark.parametrize("dump", [yaml.dump, yaml.safe_dump])
+def test_yaml_writes_it_as_plain_data(dump):
+    assert dump(Store(frozen(shop())).state) == dump(shop())
 
 
 def test_a_live_object_is_never_stored():

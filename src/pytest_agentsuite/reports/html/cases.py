@@ -148,6 +148,7 @@ def _finding(finding: dict[str, Any]) -> str:
 
 def _check(name: str, check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
     data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
+    data["kind"] = None if name == check.name else visible(check.name)
     data["score"] = None if check.score is None else f"{check.score:.2f}"
     if check.outcome != "passed":
         expected, actual = apart(_values(check, answer), room.other)

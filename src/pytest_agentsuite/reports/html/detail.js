@@ -72,7 +72,7 @@ const scored = ({ name, score }) => (score ? `${name} (score ${score})` : name);
 
 // A long conversation may pass the same check in every turn.
 const MOST_NAMED = 12;
-const bare = ({ name }) => name.replace(/^(conversation \d+, )?(turn \d+, )?/, "");
+const bare = ({ name, kind }) => kind ?? name;
 const times = ([name, own]) => (own.length > 1 ? `${name} (${figure(own.length)} times)` : scored(own[0]));
 
 function checkList(checks) {

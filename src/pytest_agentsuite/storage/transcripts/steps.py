@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_agentsuite.records.result import Attempt, ModelCall, ToolCall, Turn
+from pytest_agentsuite.records.result import FOR_REGRADES, Attempt, ModelCall, ToolCall, Turn
 
 Step = dict[str, Any]
 
@@ -58,7 +58,7 @@ def to_steps(input: Any, attempt: Attempt) -> Iterator[Step]:
         yield from map(_tool_step, rest := tools[done:end])
         done += len(rest)
         counted = {} if turn.calls == done - began else {"calls": turn.calls}
-        more = unusual(turn, "input", "output", "calls", "duration")
+        more = unusual(turn, "input", "output", "calls", "duration", *FOR_REGRADES)
         yield {"answer": turn.output} | more | counted
 
 

@@ -42,7 +42,7 @@ def chatter(length, **by_number):
 def test_calls_and_failed_checks_stand_in_their_turn():
     checks = [
         CheckResult("contains", "failed", "it lacks x", turn=1),
-        CheckResult("every_turn", "failed", "turn 2: regex: no match"),
+        CheckResult("every_turn", "failed", "turn 2: regex: no match", failed_turn=2),
         CheckResult("any_turn", "failed", "no turn passes; in turn 2: equals: no"),
     ]
     one = failed(
@@ -59,7 +59,7 @@ def test_calls_and_failed_checks_stand_in_their_turn():
         "tool 2. cancel(order=7) → ok",
         "agent Done.",
         "user Hi",
-        "FAILED every_turn: regex: no match",
+        "FAILED every_turn: turn 2: regex: no match",
     ]
     assert f"\n{' ' * 20}user  Hi" in failure.explain(one)
 
@@ -177,7 +177,7 @@ def joined(*parts):
 def test_a_tests_conversations_stay_apart():
     bad = [
         CheckResult("equals", "failed", "no", turn=1),
-        CheckResult("every_turn", "failed", "turn 2: x"),
+        CheckResult("every_turn", "failed", "turn 2: x", failed_turn=2),
     ]
     whole = joined(
         simulated(("a", "b"), ended_by="max_turns", state_changes=[]),
@@ -193,7 +193,7 @@ def test_a_tests_conversations_stay_apart():
         "transcript ── conversation 1, turn 1 ──",
         *("── conversation 1, end ──", "It reached max_turns, and was graded as it stood."),
         *("── conversation 2, turn 1 ──", "FAILED equals: no"),
-        *("── conversation 2, turn 2 ──", "FAILED every_turn: x"),
+        *("── conversation 2, turn 2 ──", "FAILED every_turn: turn 2: x"),
         *("── conversation 2, end ──", "user [done] Bye"),
         'state conversation 2, orders.7: "open" → "gone"',
     ]
