@@ -103,6 +103,6 @@ def state_changed_only(seen: Observation, paths: Several[Text]) -> None:
 
 
 def _pattern(path: str) -> re.Pattern[str]:
-    """A path stands for all that is under it. A key may itself hold a dot."""
-    signs = {".": "[.\0]", "*": "[^\0]*"}
+    """A path stands for all that is under it. A key may itself hold a dot or brackets."""
+    signs = {".": "[.\0]", "*": "[^\0]*", "[": "[\\[\0]", "]": r"\]?"}
     return re.compile("".join(signs.get(one) or re.escape(one) for one in path) + r"(\0|\Z)")

@@ -176,6 +176,7 @@ def test_in_a_table_state_is_the_start_unless_the_user_has_such_a_check(root):
         ("del cart[0]; cart[0]['n'] = 9", "cart.0, cart.2", "cart.1"),
         ("del cart[0]; cart[1]['n'] = 9", "cart.0, cart.2.n", ""),
         ("cart.insert(0, 7); cart[3]['n'] = 9", "cart.0, cart.2.n", ""),
+        ("cart[0]['n'] = cart[1]['n'] = 9", "'cart[1].n'", "cart.0.n"),
         ("cart += [7, 8]", "cart.3", "cart.4"),
     ],
 )
