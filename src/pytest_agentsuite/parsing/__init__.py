@@ -89,6 +89,8 @@ class Builder:
         self.deepest = 0
         self._open: list[Table | Row] = []
         self._keys: list[str | None] = []
+        self._merging: set[int] = set()
+        """The depths of the open mappings that have YAML's merge key."""
 
     @property
     def depth(self) -> int:
@@ -109,12 +111,18 @@ class Builder:
         self.grow(line, 1, 0, 0)
 
     def end(self) -> Table | Row:
-        node = self._open.pop()
+        depth, node = self.depth, self._open.pop()
         self._keys.pop()
-        if isinstance(node, Table) and "<<" in node:
+        if depth in self._merging and isinstance(node, Table):
+            self._merging.remove(depth)
             self._merge(node)
         self.add(node, node.line)
         return node
+
+    def may_merge(self) -> None:
+        """Call this before an unquoted ``<<`` is added. In quotes, and in JSON, it is any key."""
+        if self._open and isinstance(self._open[-1], Table) and self._keys[-1] is None:
+            self._merging.add(self.depth)
 
     def grow(self, line: int, values: int, size: int, depth: int) -> None:
         """Count what is about to be added. An alias counts as all the values that it repeats."""

@@ -100,6 +100,8 @@ def _build(parser: Any, builder: Builder, hashes: dict[_Position, str]) -> list[
             value = text = event.value
             if not event.style and event.tag not in ("!", _STANDARD + "str"):
                 value = unquoted(text) if text else None
+                if text == "<<":
+                    builder.may_merge()
             if hashes and not event.style:
                 end = event.end_mark.line, event.end_mark.column
                 cuts += [end] if end in hashes else []

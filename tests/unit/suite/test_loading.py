@@ -371,7 +371,17 @@ def test_any_input_gives_cases_or_our_error(root, name, content):
     assert all(problem.startswith(name.rpartition(".")[0]) for problem in problems)
 
 
+def test_only_an_unquoted_key_merges():
+    text = """[&a {x: 1}, {<<: *a, y: <<}, {"<<": *a}, {'<<': 2, y: {<<: *a}}, {y: <<, "<<": 3}]"""
+    assert parsed(parse_yaml(text, "f")[0][1:]) == [
+        {"x": 1, "y": "<<"},
+        {"<<": {"x": 1}},
+        {"<<": 2, "y": {"x": 1}},
+        {"y": "<<", "<<": 3},
+    ]
+
+
 @QUICK
-@given(VALUES.filter(lambda data: "<<" not in json.dumps(data)))
+@given(VALUES)
 def test_json_reads_as_the_standard_library_reads_it(data):
     assert parsed(parse_json(json.dumps(data, indent=1), "f")) == [data]
