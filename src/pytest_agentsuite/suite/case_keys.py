@@ -9,7 +9,7 @@ from pytest_agentsuite.checks.files import WorkspacePath
 from pytest_agentsuite.parsing.validation import Id, Model, Seconds, Several, Text, short_for
 from pytest_agentsuite.records.matching import IS, is_approx
 from pytest_agentsuite.records.values import Bare, leaves, parsed_or_typed
-from pytest_agentsuite.tools.pins import Raises, Series
+from pytest_agentsuite.tools.pins import Raises, Series, Verbatim
 
 RAISES, SEQUENCE = "$raises", "$sequence"
 
@@ -31,7 +31,7 @@ def _result(value: Any) -> Any:
     if not isinstance(value, dict):
         return parsed_or_typed(value)
     if [*value] == [IS] and isinstance(value[IS], dict) and [*value[IS]] == ["literal"]:
-        return parsed_or_typed(value[IS]["literal"])
+        return Verbatim(parsed_or_typed(value[IS]["literal"]))
     if not (key := next((key for key in (RAISES, SEQUENCE) if key in value), None)):
         return parsed_or_typed(value)
     if len(value) > 1:

@@ -15,7 +15,14 @@ class Pin(NamedTuple):
 
     args: Args
     result: Any
-    """Data, `Raises` or `Series`."""
+    """Data, `Verbatim`, `Raises` or `Series`."""
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """``{$is: {literal: DATA}}``: data that is meant as it is, whatever it looks like."""
+
+    data: Any
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Series:
 def give(result: Any) -> Any:
     if isinstance(result, Raises):
         raise PinnedError(result.text)
-    return copy.deepcopy(result)
+    return copy.deepcopy(result.data if isinstance(result, Verbatim) else result)
 
 
 class Positions:

@@ -134,6 +134,13 @@ def test_a_likely_mistake_gets_a_warning(tmp_path, text, said):
     assert said in warning
 
 
+@pytest.mark.parametrize("data", ["{$is: {a: 1}}", "{$raise: a}", "[{$raises: a}]", "'$raises: a'"])
+@pytest.mark.parametrize("form", ["%s", "{$sequence: [a, %s]}"])
+def test_a_literal_gets_no_warning(tmp_path, data, form):
+    pin = form % f"{{$is: {{literal: {data}}}}}"
+    assert loaded(tmp_path, f"{HEAD}tools: {{t: {{}}}}\ntool_results: {{t: {pin}}}").warnings == []
+
+
 def test_a_declared_tool_needs_no_pin_and_no_permission(tmp_path):
     case = """
         tools:
