@@ -193,6 +193,54 @@ def test_a_missing_id_is_an_error_before_the_next_request(root, server, ids):
     assert 'the last reply had no id at "id"' in attempt.reason
 
 
+@pytest.mark.parametrize("ids", [["r1", None, "r3"], ["s1", "s1", "s2"]])
+def test_an_id_that_stayed_and_then_changes_is_an_error_even_in_the_last_turn(root, server, ids):
+    replies = [{"output": "ok", "id": id, "cost": 1} for id in ids]
+    server.plays(*replies)
+    service = {"http": server.url, "request": ASKS}
+    command = {"command": program("print(json.dumps(task['input']))"), "format": "reply"}
+    for agent in (service, command):
+        attempt = talk(root, agent | {"conversation": "id"}, *replies)
+        assert (attempt.outcome, attempt.cost) == ("error", 3)
+        assert "may have lost earlier turns" in attempt.reason
+
+
+@pytest.mark.parametrize("ids", [["s", None, "s", None], ["new", "s", "s", None], [*"abc", None]])
+def test_an_id_may_stay_or_change_each_turn(root, server, ids):
+    server.plays(*({"output": "ok", "id": id} for id in ids))
+    answers(talk(root, {"http": server.url, "request": ASKS, "conversation": "id"}, *"abcd"))
+
+
+@pytest.mark.parametrize("name", ["resume", "conversation"])
+def test_a_users_adapter_may_have_the_name_of_a_key(root, name):
+    class Own:
+        def __init__(self, settings, root):
+            pass
+
+        def run(self, task):
+            return "own"
+
+    ours = {"command": ["x"], "format": "json", "resume": ["y"], "conversation": "id"}
+    files = {"agentsuite.yaml": yaml.safe_dump({"agents": {"ours": ours, "own": {name: "x"}}})}
+    agents = load(root, files, None, lambda registry: registry.add_adapter(name, Own)).agents
+    assert [type(agent.adapter).__name__ for agent in agents.values()] == ["CommandAdapter", "Own"]
+
+
+@pytest.mark.parametrize(
+    ("script", "more", "warns"),
+    [
+        ("bot --session {conversation}", {}, True),
+        ("bot --session {conversation}", {"resume": ["{command}"]}, False),
+        ("bot --session ${conversation:-1}", {}, False),
+    ],
+)
+def test_a_script_that_would_share_one_session_gets_a_warning(root, script, more, warns):
+    files = files_of({"command": ["sh", "-c", script]} | more)
+    files["cases/a.yaml"] = "{id: a, turns: [{input: a}, {input: b}], expect: {contains: b}}"
+    [file] = load(root, files, None).files.values()
+    assert ['add resume: ["{command}"]' in warning for warning in file.warnings] == [True] * warns
+
+
 URL = "http://127.0.0.1:1/run"
 
 

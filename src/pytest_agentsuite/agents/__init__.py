@@ -21,7 +21,7 @@ class Adapter(Protocol):
 
     Ours may also set ``has_own_tools = False``; ``calls_a_model = True`` if the model calls are our
     own; and ``runs_apart = True`` if the agent is another process, so that the adapter has to pass
-    its model calls to the task's watcher.
+    its model calls to the task's watcher. A ``session_doubt`` is a warning for its conversations.
     """
 
     def run(self, task: Task) -> object:

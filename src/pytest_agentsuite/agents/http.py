@@ -13,7 +13,7 @@ from pydantic import AfterValidator, model_validator
 
 from pytest_agentsuite import errors
 from pytest_agentsuite.agents.http_reply import ResponsePaths, found_at, read_reply
-from pytest_agentsuite.agents.reply import Reply
+from pytest_agentsuite.agents.reply import Reply, spending_of
 from pytest_agentsuite.agents.sessions import ConversationId, Sessions
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
 from pytest_agentsuite.errors import AgentFailure, InfrastructureError, SuiteError, Unverifiable
@@ -188,7 +188,11 @@ class HttpAdapter:
             found = (
                 found_at(text, content_type, path) if path else response.headers.get(place.header)
             )
-            session = session._replace(id=session.id.after(found))
+            try:
+                session = session._replace(id=session.id.after(found))
+            except Unverifiable:
+                meter.add(*spending_of(reply))
+                raise
         self._sessions.keep(task, session)
         return reply
 

@@ -36,18 +36,32 @@ class ConversationId(NamedTuple):
     """The value of ``{conversation}``: ours, or the last one that the agent issued."""
 
     value: str | int | None = None
-    changes: bool = False
-    """Each reply has brought a new one, so an older one would lose a turn."""
+    changes: bool | None = None
+    """Whether each reply brings a new one, so that an older one would lose a turn.
+
+    None before the second reply.
+    """
 
     @classmethod
     def first(cls, *, issued: bool) -> "ConversationId":
         return cls(None if issued else str(uuid.uuid4()))
 
     def after(self, found: Any) -> "ConversationId":
-        """``found`` is what a reply holds in the id's place. Some agents give it only once."""
-        if type(found) not in (str, int) or found == "":
-            return ConversationId() if self.changes else self
-        return ConversationId(found, self.value not in (None, found))
+        """``found`` is what a reply holds in the id's place. Some agents give it only once.
+
+        Raises `Unverifiable` if the id that was sent may not have led to the whole conversation.
+        """
+        is_id = type(found) in (str, int) and found != ""
+        if self.value is None:
+            return ConversationId(found if is_id else None)
+        if not is_id:
+            return ConversationId(None if self.changes else self.value, changes=False)
+        if found != self.value and self.changes is False:
+            raise Unverifiable(
+                "the agent may have lost earlier turns, as it gave a new conversation id after a "
+                "reply that gave none or the same; have it keep one id, or give a new one each time"
+            )
+        return ConversationId(found, found != self.value)
 
     def require(self, place: str) -> None:
         if self.value is None:

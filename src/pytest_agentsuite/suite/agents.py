@@ -187,7 +187,12 @@ def own_keys(adapter: str, registry: Registry) -> set[str]:
 
 
 def _adapter_name(name: str, raw: dict[str, Any], place: Place, registry: Registry) -> str:
-    names = [key for key in raw if key in catalog(registry).adapters]
+    adapters = catalog(registry).adapters
+    names = [key for key in raw if key in adapters]
+    if len(ours := [key for key in names if key in BUILT_IN]) == 1 and names != ours:
+        # A user's adapter may have the name of one of this adapter's keys, such as resume.
+        keys = keys_of(parameter_type(adapters[ours[0]].function, 0))
+        names = [key for key in names if key in ours or key not in keys]
     if len(names) == 1:
         return names[0]
     if names:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_agentsuite.cases import Case
+from pytest_agentsuite.cases.conversation import Conversation
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.gate.compare import retirement
 from pytest_agentsuite.records.result import TESTS, Key
@@ -165,6 +166,10 @@ class Suite(CaseFiles):
                     for case in loaded.cases
                     if _looks_like_messages(case.input)
                 ]
+            for agent in agents:
+                doubt = getattr(agent.adapter, "session_doubt", None)
+                if doubt and (case := next(filter(_has_turns, loaded.cases), None)):
+                    loaded.warnings.append(f'{case.file}:{case.line}: agent "{agent.name}" {doubt}')
             for case in loaded.cases:
                 keys = [Key(case.id, agent.name) for agent in agents if config.settings.retired]
                 if key := next(filter(self.is_retired, keys), None):
@@ -182,6 +187,10 @@ class Suite(CaseFiles):
 
 def needs(case: Case, aide: str) -> bool:
     return case.has_user if aide == USER else bool(case.checks_on("judge"))
+
+
+def _has_turns(case: Case) -> bool:
+    return case.has_user or (isinstance(case.kind, Conversation) and len(case.kind.turns) > 1)
 
 
 def _looks_like_messages(value: object) -> bool:

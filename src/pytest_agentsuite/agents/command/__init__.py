@@ -53,6 +53,17 @@ class CommandAdapter:
                 'turn; move it to resume, like ["{command}", --session, "{conversation}"]'
             )
 
+    @property
+    def session_doubt(self) -> str | None:
+        """The warning for a script whose ``{conversation}`` is not filled in."""
+        texts = (text for group in self._texts.values() for text in group)
+        if self._continues or not any(placeholders.uses(t, "conversation") for t in texts):
+            return None
+        return (
+            'has "{conversation}" only in text with spaces, where it is not filled in, so all '
+            'attempts may share one session; add resume: ["{command}"] to have it filled in'
+        )
+
     def set_watched(self, watched: bool) -> None:
         """Raises `SuiteError` if the settings do not fit. ``watch`` is not among them."""
         settings, self._watched = self._settings, watched
@@ -168,8 +179,7 @@ class CommandAdapter:
             raise InfrastructureError(f"the command asked to be tried again: {said}")
         try:
             reply = reader(settings.format)(done, settings, task.workspace)
-            if lost := self._lost(session, reply):
-                raise Unfinished(lost, reply)
+            id = self._next_id(done, session, reply)
         except Unfinished as unfinished:
             # It gave no answer, but it has spent money and made calls, perhaps denied ones.
             so_far = read_answer(_each_call_once(session.this_turn(unfinished.so_far), task))
@@ -182,13 +192,19 @@ class CommandAdapter:
                     reply = reply_from(json_output(done), settings.conversation)
                     context_of(task).meter.add(*spending_of(reply))
             raise
-        id = session.id
-        if settings.conversation:
-            id = id.after(placeholders.at(json_output(done), settings.conversation))
-        elif isinstance(reply, CliReply):
-            id = ConversationId(reply.session)
         self._sessions.keep(task, Session(id, totals_of(reply)))
         return _each_call_once(session.this_turn(reply), task)
+
+    def _next_id(self, done: process.Completed, session: Session, reply: Reply) -> ConversationId:
+        """Raises `Unfinished` if the command has lost its session."""
+        if lost := self._lost(session, reply):
+            raise Unfinished(lost, reply)
+        if path := self._settings.conversation:
+            try:
+                return session.id.after(placeholders.at(json_output(done), path))
+            except Unverifiable as fault:
+                raise Unfinished(fault, reply) from None
+        return ConversationId(reply.session) if isinstance(reply, CliReply) else session.id
 
     def _lost(self, session: Session, reply: Reply) -> Unverifiable | None:
         return session.fault(reply) if self._continues else None
