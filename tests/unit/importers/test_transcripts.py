@@ -97,6 +97,7 @@ def imported(tmp_path, monkeypatch, capsys):
 
 FIND = ("find", {"n": 1}, "here")
 CHAT = chat(FIND)
+FOUND = {"called": [{"tool": "find", "args": {"n": 1}}], "max_calls": {"find": 1}}
 USE = {"type": "tool_use", "id": "c", "name": "find", "input": {"n": 1}}
 RESULT = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "here"}]}
 ITEM = {"type": "function_call", "call_id": "c", "name": "find", "arguments": '{"n": 1}'}
@@ -124,6 +125,7 @@ LOGS = {
         bot(None) | {"function_call": {"name": "find", "arguments": '{"n": 1}'}},
         {"role": "function", "name": "find", "content": "here"},
     ],
+    "roles in capitals": [message | {"role": message["role"].upper()} for message in CHAT],
     "no ids": [CHAT[0], *call(*FIND, id=None)],
     "anthropic": [CHAT[0], bot([{"type": "thinking", "thinking": "hm"}, USE]), user([RESULT])],
     "responses": [CHAT[0], {"type": "reasoning", "summary": []}, ITEM, OUTPUT, SAID],
@@ -139,7 +141,7 @@ def test_every_form_of_a_log_gives_the_same_case(imported, form):
     suite = imported(LOGS[form])
     assert (suite.status, len(suite.cases)) == (0, 1)
     assert suite.case["id"] == "where-is-it-" + imported(CHAT).case["id"][-8:]
-    assert suite.case["expect"] == {"called": [{"tool": "find", "args": {"n": 1}}]}
+    assert suite.case["expect"] == FOUND
     assert suite.case["allowed_tools"] == ["find"]
     assert suite.case["tool_results"]["find"][0] == {"args": {"n": 1}, "result": "here"}
     assert "personal data" in suite.said
@@ -164,7 +166,7 @@ def test_a_repeat_passes_and_any_dropped_call_fails(imported):
 def test_errors_are_raised_and_other_arguments_never_reach_the_real_tool(imported):
     failed = RESULT | {"is_error": True}
     suite = imported([user("Go"), bot([USE]), user([failed]), bot([USE]), user([RESULT])])
-    assert suite.play([FIND, FIND, ("find", {"n": 2})]) == "passed"
+    assert suite.play([FIND, FIND, ("find", {"n": 2})]) == "failed"
     assert suite.results[:2] == ["raised here", "here"]
     assert suite.results[2] == "raised no result was recorded for these arguments"
 
@@ -183,6 +185,7 @@ def test_errors_are_raised_and_other_arguments_never_reach_the_real_tool(importe
         [{"args": {}, "result": 1}],
         {"one_of": [1]},
         {"contains": "x"},
+        {"<<": {"a": 2}},
     ],
     ids=json.dumps,
 )
@@ -205,9 +208,10 @@ def test_a_result_that_data_would_change_stays_text(imported, text):
 
 
 def test_data_that_a_case_file_cannot_hold_is_named_and_the_file_runs(imported):
-    calls = [("f", {"n": 1, "ops": {"<<": 2}}, '{"<<": 2}')]
+    deep = "[" * 55 + "]" * 55
+    calls = [("f", {"n": 1, "ops": json.loads(deep)}, deep)]
     suite = imported(chat(*calls))
-    assert (suite.play(calls), suite.results) == ("passed", ['{"<<": 2}'])
+    assert (suite.play(calls), suite.results) == ("passed", [deep])
     assert "an argument of f" in suite.said
 
 
@@ -282,13 +286,110 @@ def test_all_that_is_lost_is_named(imported):
     assert (suite.status, suite.turns) == (1, [("Look\n\nat this", ["find"])])
     assert suite.case["allowed_tools"] == ["broken", "find", "web_search"]
     for words in (
-        *("the system prompt", "before the user's first", "an image", "calls of web_search"),
+        *("before the user's first", "an image", "calls of web_search"),
         *("a call of broken", "a result of find", '"narrator"', "the user's last message"),
         *("no messages: log.jsonl:2", "answered: log.jsonl:3", "Anthropic's: log.jsonl:4"),
         "not valid JSON: log.jsonl:5",
     ):
         assert words in suite.said
         assert words in suite.text
+
+
+def test_the_system_prompt_is_named_but_is_no_loss(imported):
+    suite = imported([{"role": "system", "content": "Be kind."}, *CHAT])
+    assert (suite.status, "note: the system prompt is left out" in suite.said) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (bot([{"type": "tool-call", "toolName": "f"}]), 'the type "tool-call"'),
+        ({"role": "assistant", "parts": [{"type": "function_call"}]}, 'the type "function_call"'),
+        (user([{"type": "search_result"}, {"type": "text", "text": "Q"}]), '"search_result"'),
+        (bot("") | {"toolCalls": [{"name": "f"}]}, 'the calls under "toolCalls"'),
+        ({"role": "tool", "tool_call_id": "other", "content": "x"}, "result with no call"),
+        (user(""), "a message of the user's with no text"),
+        ({"role": "user", "parts": []}, "a message of the user's with no text"),
+    ],
+)
+def test_a_message_that_is_read_in_part_is_named(imported, message, words):
+    suite = imported([*CHAT, message, bot("So.")])
+    assert (suite.status, words in suite.said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "reply", ['data: {"choices": []}\n\n', '{"choices": [{"mess', {"error": {}}, [{"choices": []}]]
+)
+def test_a_reply_that_cannot_be_read_is_named_and_is_no_answer(imported, reply):
+    suite = imported(lines(pair(CHAT, 1), pair(CHAT, 3) | {"response": reply}))
+    assert (suite.status, "a stream or an error: log.jsonl:2" in suite.said) == (1, True)
+
+
+def test_a_log_that_gives_no_case_says_why(tmp_path, capsys):
+    (tmp_path / "t.json").write_text(json.dumps([user("Hi") | {"role": "customer"}, bot("Hello")]))
+    assert main(["import", str(tmp_path / "t.json"), "--output", str(tmp_path)]) == 4
+    assert 'the role "customer"' in capsys.readouterr().err
+
+
+def test_a_further_call_fails(imported):
+    suite = imported([user("Cancel it"), bot("Are you sure?"), *chat(FIND, question="Yes")])
+    assert suite.play([], [FIND]) == "passed"
+    assert suite.play([FIND], [FIND]) == suite.play([], [FIND, ("find", {"n": 2})]) == "failed"
+
+
+def test_neither_an_echo_nor_the_opposite_answer_passes(imported):
+    suite = imported([user("Is order 1142 late?"), bot("No, order 1142 comes on May 20.")])
+    assert suite.play(answer="Is order 1142 late?") == "failed"
+    suite = imported([user("Is it safe?"), bot("safe")])
+    assert [suite.play(answer=a) for a in ("safe\n", "unsafe")] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"passwords": ["s3cr3tive"]},
+        {"credentials": {"user": "ann", "key": "s3cr3tive"}},
+        {"headers": [{"name": "Authorization", "value": "Token s3cr3tive"}]},
+        {"SecretString": "s3cr3tive"},
+        {"github_token": "s3cr3tive"},
+        '{"db_pass": "secretive"}',
+        '{"pin": "8731"}',
+        "Error: {'password': 'very secretive'}",
+        "**Password:** s3cr3tive",
+        "my PIN is 8731.",
+        "DB_PASS=s3cr3tive run",
+        "SHOP_TOKEN=s3cr3tive run",
+        "mysql --password s3cr3tive shop",
+        "curl -s -u ann:s3cr3tive /orders",
+        "/maps?q=a&key=s3cr3tive",
+        "Cookie: sid=s3cr3tive; a=b",
+    ],
+    ids=str,
+)
+def test_a_secret_is_known_by_its_name_in_any_form(imported, value):
+    calls = [("f", {"x": value}, json.dumps({"y": value}))]
+    suite = imported(chat(*calls))
+    assert not any(secret in suite.text for secret in ("s3cr3tive", "secretive", "8731"))
+    assert suite.play(calls) == "passed"
+
+
+def test_a_key_that_the_prompt_gives_is_a_secret(imported):
+    prompt = {"role": "system", "content": "Use this api key: s3cr3tive"}
+    assert "s3cr3tive" not in imported([prompt, *chat(("f", {"k": "s3cr3tive"}))]).text
+
+
+def test_an_ordinary_value_under_a_name_with_two_meanings_is_still_checked(imported):
+    args = {"token": "ethereum", "pin": 13, "pass": 2, "pwd": "/shop", "boarding_pass": "BP1234"}
+    assert imported(chat(("f", args))).case["expect"]["called"] == [{"tool": "f", "args": args}]
+
+
+def test_prose_within_an_argument_may_be_worded_anew(imported):
+    def mail(text, to="ann"):
+        return [("send", {"mail": {"to": to, "body": text, "notes": [text]}})]
+
+    suite = imported(chat(*mail("The order has been shipped, and it will arrive early on Monday.")))
+    assert [suite.play(mail("Shipped.", to)) for to in ("ann", "bob")] == ["passed", "failed"]
+    assert "whole sentences" in suite.said
 
 
 def test_a_malformed_record_does_not_stop_the_others(imported):
@@ -479,7 +580,7 @@ def test_a_tools_span_gives_the_failure_and_a_call_that_no_model_asked_for(impor
 
 def test_a_call_whose_reply_is_missing_counts_once(imported):
     suite = imported(export(span(2, tool()), span(3, genai(*CHAT))))
-    assert suite.case["expect"] == {"called": [{"tool": "find", "args": {"n": 1}}]}
+    assert suite.case["expect"] == FOUND
 
 
 @pytest.mark.parametrize("parent", [2, 0], ids=["in the tool's span", "with no tool's span"])

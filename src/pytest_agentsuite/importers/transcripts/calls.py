@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +11,7 @@ from jsonschema import SchemaError
 
 from pytest_agentsuite.checks.expected import forgotten_matchers, read_args
 from pytest_agentsuite.errors import ToolError, Unverifiable
-from pytest_agentsuite.importers.transcripts.exchange import MALFORMED, loaded
+from pytest_agentsuite.importers.transcripts.exchange import MALFORMED
 from pytest_agentsuite.importers.transcripts.turns import Use
 from pytest_agentsuite.records.matching import IS, args_match, names_a_matcher
 from pytest_agentsuite.records.result import ToolCall
@@ -32,7 +32,11 @@ _FEWEST_WORDS = 12
 _DEEPEST = 50
 
 
-def is_prose(value: Any) -> bool:
+def has_prose(args: Json | None) -> bool:
+    return any(_is_prose(value) for _, value in leaves(args))
+
+
+def _is_prose(value: Any) -> bool:
     """Whether it is sentences, which no model writes twice. Code and queries are not."""
     words = value.split() if isinstance(value, str) else []
     if len(words) < _FEWEST_WORDS or not re.search(r"[.!?](\s|$)", value):
@@ -42,7 +46,7 @@ def is_prose(value: Any) -> bool:
 
 def expected_args(args: Json) -> Json:
     """The arguments as a check or a pin has them. Any value fits where a secret or prose was."""
-    args = {name: value for name, value in args.items() if not is_prose(value)}
+    args = {name: value for name, value in args.items() if not _is_prose(value)}
     args = {name: value for name, value in args.items() if fits_a_file({name: value})}
     if IS in args or any(forgotten_matchers(dict.fromkeys(args), is_args=True)):
         return _literal({k: v for k, v in args.items() if MASK not in as_text([k, v])})
@@ -60,7 +64,7 @@ def _literal(value: Any) -> Json:
 
 
 def _loose_keys(mapping: Json) -> list[tuple[str, Any]]:
-    return [(key, value) for key, value in mapping.items() if value != MASK and MASK not in key]
+    return [(k, v) for k, v in mapping.items() if not (v == MASK or MASK in k or _is_prose(v))]
 
 
 def _loose(value: Any) -> Any:
@@ -68,6 +72,8 @@ def _loose(value: Any) -> Any:
         return {key: _loose(item) for key, item in _loose_keys(value)}
     if isinstance(value, list):
         return [_loose(item) for item in value]
+    if _is_prose(value):  # An item of a list, which cannot be left out.
+        return {IS: {"regex": r"\S"}}
     if isinstance(value, str) and MASK in value:
         return {IS: {"regex": f"(?s)^{'.+'.join(map(re.escape, normal(value).split(MASK)))}$"}}
     return value
@@ -90,6 +96,11 @@ def called(uses: Sequence[Use]) -> list[Any]:
             all_args.clear()
         entries.append(entry if len(entry) > 1 else entry["tool"])
     return entries
+
+
+def most_calls(uses: Sequence[Use]) -> dict[str, int]:
+    """The limits of ``max_calls``. A pin that raises does not fail an agent that cancels twice."""
+    return dict(Counter(glob.escape(use.tool) for use in uses if use.tool))
 
 
 def pins(uses: Sequence[Use], tool: Tool | None) -> list[Json]:
@@ -142,14 +153,9 @@ def _result(use: Use) -> Any:
         return {RAISES: use.result if (use.result or "").strip() else "the tool failed"}
     if use.result is None:
         return UNPINNED
-    data = _data(use.result)
-    if data is None or any(pin_doubts([Pin({}, data)])):
-        # Some JSON looks like a mistyped pin, even as a literal. With an escape it does not.
-        is_doubted = loaded(use.result) != use.result and any(pin_doubts([Pin({}, use.result)]))
-        return use.result.replace('"$', '"\\u0024', 1) if is_doubted else use.result
-    return (
-        _literal(data) if isinstance(data, dict) and data.keys() & {IS, RAISES, SEQUENCE} else data
-    )
+    given = use.result if (data := _data(use.result)) is None else data
+    has_our_key = isinstance(given, dict) and given.keys() & {IS, RAISES, SEQUENCE}
+    return _literal(given) if has_our_key or any(pin_doubts([Pin({}, given)])) else given
 
 
 def _data(text: str) -> Any:
@@ -169,8 +175,8 @@ def _data(text: str) -> Any:
 
 
 def fits_a_file(data: Any) -> bool:
-    """A case file limits nesting, and takes the key ``<<`` for YAML's merge even in quotes."""
-    return all(len(path) < _DEEPEST and "<<" not in path for path, _ in leaves(data))
+    """A case file limits nesting."""
+    return all(len(path) < _DEEPEST for path, _ in leaves(data))
 
 
 def can_declare(tool: Tool, sent: Sequence[Json | None]) -> bool:

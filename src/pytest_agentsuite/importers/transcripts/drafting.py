@@ -18,6 +18,7 @@ _PERSONAL = "names, addresses and other personal data are not removed; look befo
 _PROPOSED = "the checks demand what the agent did, right or wrong; correct them where it was wrong"
 _REDACTED = f"secrets became {MASK}, and any value fits in their place; some may have been missed"
 _PROSE = "an argument that is whole sentences is in no check or pin, as a model words it anew"
+_PROMPT = "the system prompt is left out, as it belongs to the agent and not to a case"
 _NO_FACT = "the answers (nothing in them is sure to come again; add a check, such as judge)"
 _FACT = re.compile(r"(?<![\w.,:/-])(?=[\w.,:/-]{0,40}\d)\w[\w.,:/-]*\w").findall
 _MOST_FACTS = 3
@@ -49,8 +50,6 @@ def drafted(conversations: list[list[Link]], area: str, left_out: LeftOut) -> Co
             converted.warnings.append(
                 f"{place}: repeats an earlier conversation, so it is left out"
             )
-    if any(link.exchange.prompt for links in conversations for link in links) and made:
-        converted.lost.append("the system prompt (it belongs to the agent, not to a case)")
     converted.lost += secrets.writable(left_out.lines())
     return converted
 
@@ -60,8 +59,11 @@ def _case(links: list[Link], left_out: LeftOut) -> _Made | None:
     place, lost = exchanges[0].place, [what for exchange in exchanges for what in exchange.lost]
     if not (recorded := turns_of(links, lost)):
         left_out.add("a conversation with no message of the user's that was answered", place)
+        for what in secrets.redactor_for([], ()).data(lost):  # One of these may be the cause.
+            left_out.add(what, place)
         return None
-    redactor = secrets.redactor_for(recorded)
+    prompts = {exchange.prompt for exchange in exchanges}
+    redactor = secrets.redactor_for(recorded, prompts)
     turns = [secrets.redacted(turn, redactor) for turn in recorded]
     uses = [use for turn in turns for use in turn.uses]
     hosted = list(dict.fromkeys(name for exchange in exchanges for name in exchange.hosted))
@@ -70,7 +72,11 @@ def _case(links: list[Link], left_out: LeftOut) -> _Made | None:
     ]
     lost += filter(None, map(_lack, uses))
     draft = Draft({"metadata": _metadata(exchanges)}, notes=[_PERSONAL, _PROPOSED])
-    _add_turns(draft, turns, lost, has_calls=bool(uses or hosted))
+    _add_turns(draft, turns, lost)
+    if limits := calls.most_calls(uses):
+        draft.checks.append(("max_calls", limits))
+    elif not (uses or hosted):
+        draft.checks.append(("max_calls", 0))
     if names := [name for name in dict.fromkeys([*(use.tool for use in uses), *hosted]) if name]:
         draft.keys["allowed_tools"] = [glob.escape(name) for name in names]
     sent = [use for turn in recorded for use in turn.uses]
@@ -83,7 +89,8 @@ def _case(links: list[Link], left_out: LeftOut) -> _Made | None:
         "answers": [] if uses else [turn.answer for turn in turns],
     }
     draft.notes += [_REDACTED] * (MASK in str(identity))
-    draft.notes += [_PROSE] * any(calls.is_prose(v) for u in uses for v in (u.args or {}).values())
+    draft.notes += [_PROSE] * any(calls.has_prose(use.args) for use in uses)
+    draft.notes += [_PROMPT] * any(prompts)
     return _Made(draft, place, identity)
 
 
@@ -105,18 +112,18 @@ def _metadata(exchanges: list[Exchange]) -> Json:
     return found | first.labels | {key: value for key, value in more.items() if value}
 
 
-def _add_turns(draft: Draft, turns: list[Turn], lost: list[str], *, has_calls: bool) -> None:
+def _add_turns(draft: Draft, turns: list[Turn], lost: list[str]) -> None:
     """Each turn's calls are its checks. With no call to check, the facts in the answers are."""
     expects: list[Json] = [
         {"called": entries} if (entries := calls.called([u for u in turn.uses if u.tool])) else {}
         for turn in turns
     ]
     if not any(expects):
-        expects = [{"contains": facts} if (facts := _facts(t.answer)) else {} for t in turns]
+        told = {fact for turn in turns for fact in _FACT(turn.input)}
+        expects = [_answer_checks(turn.answer, told) for turn in turns]
         if not any(expects):
             lost.append(_NO_FACT)
             draft.checks.append(("regex", r"\S"))
-        draft.checks += [] if has_calls else [("max_calls", 0)]
     if len(turns) == 1:
         draft.keys["input"] = turns[0].input
         draft.checks[:0] = expects[0].items()
@@ -127,12 +134,16 @@ def _add_turns(draft: Draft, turns: list[Turn], lost: list[str], *, has_calls: b
         ]
 
 
-def _facts(answer: str) -> list[str]:
-    """What another right answer would have too: its numbers and codes, or all of a short one."""
-    short = answer.strip().rstrip(".!")
-    if len(answer.split()) <= _SHORT_ANSWER and re.search(r"\w", short) and MASK not in short:
-        return [short]
-    return list(dict.fromkeys(_FACT(answer)))[:_MOST_FACTS]
+def _answer_checks(answer: str, told: set[str]) -> Json:
+    """What another right answer would have too: all of a short one, or its numbers and codes.
+
+    A short one must be equal, as "unsafe" contains "safe". What the user has ``told`` proves
+    nothing, as any answer may repeat it.
+    """
+    if len(answer.split()) <= _SHORT_ANSWER and re.search(r"\w", answer) and MASK not in answer:
+        return {"equals": answer.strip()}
+    facts = [fact for fact in dict.fromkeys(_FACT(answer)) if not any(fact in one for one in told)]
+    return {"contains": facts[:_MOST_FACTS]} if facts else {}
 
 
 def _offered(exchanges: list[Exchange], redactor: Redactor) -> dict[str, Tool]:

@@ -1,5 +1,6 @@
 """Finding the conversations in a message log, whatever is wrapped around them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ _REPLIES = ("response", "response_body", "completion", "result", "output")
 _SESSIONS = ("conversation_id", "session_id", "thread_id")
 _LABELS = ("id", "trace_id", "request_id", "run_id", "custom_id", "instance_id", "task_id", "trial")
 _DEEPEST = 4
+_IS_RAW = re.compile(r'\s*(event: .*\s+data:|data: ?\{|[\[{]\s*["{])').match
+"""A stream, or JSON that is cut off. Neither is the text of an answer."""
 
 
 class _Record(NamedTuple):
@@ -61,7 +64,7 @@ def exchanges(documents: list[tuple[str, Any]], name: str, left_out: LeftOut) ->
             )
             try:
                 if record:
-                    found.append(_exchange(record, at))
+                    found.append(_exchange(record, at, left_out))
                 else:
                     left_out.add("a record with no messages", at)
             except MALFORMED:
@@ -116,7 +119,7 @@ def _is_request(request: Json, reply: Any) -> bool:
     return isinstance(request.get("input"), str) and is_response(reply)
 
 
-def _exchange(record: _Record, place: str) -> Exchange:
+def _exchange(record: _Record, place: str, left_out: LeftOut) -> Exchange:
     request, reply, around = record
     ids = _ids(request) | _ids(around)
     labels = {key: ids[key] for key in _LABELS if key in ids}
@@ -126,8 +129,10 @@ def _exchange(record: _Record, place: str) -> Exchange:
     said = request.get("messages") or request.get("input")
     is_open = isinstance(said, str) or not _is_assistants(said)
     is_reply = is_response(reply) or is_messages(reply) or messages.is_message(reply)
-    if is_reply or (is_open and isinstance(reply, str)):
+    if is_reply or (is_open and isinstance(reply, str) and not _IS_RAW(reply)):
         messages.read_reply(reply, exchange)
+    elif is_open and (isinstance(reply, str) or (reply and request.get("model"))):
+        left_out.add("a reply that cannot be read, such as a stream or an error", place)
     is_call = exchange.reply or (request.get("model") and is_open)
     exchange.is_whole = not (is_call or exchange.session)
     return exchange

@@ -25,6 +25,11 @@ _ITEMS = ("_call", "_output", "_request", "_response", "reasoning", "item_refere
 _MEDIA = {"image": "an image", "audio": "audio", "video": "a video"}
 _MEDIA |= dict.fromkeys(("file", "document", "blob", "uri", "binary"), "a file")
 _PAYLOADS = {"image_url", "image", "input_audio", "file", "source", "data"}
+_KNOWN_PART = re.compile(
+    r"|.*(text|thinking|reasoning|tool_use|tool_result)|refusal|(server_)?tool_call(_response)?"
+).fullmatch
+_NAMES_CALLS = re.compile(r"(?i)(tool|function)_?(calls?|invocations)").fullmatch
+_EMPTY = "a message of the user's with no text (the calls after it join the turn before)"
 _SCHEMAS = ("parameters", "input_schema", "inputSchema")
 
 
@@ -92,7 +97,7 @@ def read(said: list[Any], into: Exchange) -> list[Event]:
             into.lost.append("an item that is not a message")
         elif "role" not in message:
             events += _item(message, into)
-        elif (role := _ROLES.get(message["role"], message["role"])) not in _KNOWN_ROLES:
+        elif (role := _role(message)) not in _KNOWN_ROLES:
             into.lost.append(f'a message with the role "{role}"')
         elif "parts" in message:
             events += _parts(role, message["parts"], into)
@@ -104,6 +109,11 @@ def read(said: list[Any], into: Exchange) -> list[Event]:
     return events
 
 
+def _role(message: Json) -> str:
+    role: str = message["role"].strip().lower()
+    return _ROLES.get(role, role)
+
+
 def _message(message: Json, into: Exchange) -> list[Event]:
     content = message.get("content")
     blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
@@ -112,7 +122,11 @@ def _message(message: Json, into: Exchange) -> list[Event]:
         message, blocks, kinds = message | {"content": as_text(content)}, [], []
     elif blocks and "None" in kinds and not all("text" in block for block in blocks):
         raise ValueError("a part of a message has no type")
+    media = _media(blocks, into)
     if role == "assistant":
+        for key in message.keys() - {"tool_calls", "function_call"}:
+            if message[key] and _NAMES_CALLS(key):
+                into.lost.append(f'the calls under "{key}" (they are in an unknown form)')
         if any(kind.endswith("tool_use") for kind in kinds) and not message.get("tool_calls"):
             return _step(anthropic.read({"content": blocks}), into)
         text = "".join(b.get("text") or b.get("refusal") or "" for b in blocks)
@@ -122,13 +136,14 @@ def _message(message: Json, into: Exchange) -> list[Event]:
         given = {call.get("id") for call in message.get("tool_calls") or ()}
         step.calls = [call if call.id in given else call._replace(id="") for call in step.calls]
         return _step(step, into)
-    media = _media(blocks, into)
     sent = (anthropic if "tool_result" in kinds else chat_completions).sent(
         "", {"messages": [message]}
     )
     events: list[Event] = [Said("system", sent.prompt)] if sent.prompt else [*sent.history]
     if message.get("is_error") or message.get("status") == "error":
         events = [e._replace(is_error=True) if isinstance(e, Outcome) else e for e in events]
+    if role == "user" and not (events or media):
+        into.lost.append(_EMPTY)
     return events or [Said(role, f"[{what}]") for what in media[:1] if role == "user"]
 
 
@@ -180,6 +195,8 @@ def _parts(role: str, parts: list[Json], into: Exchange) -> Iterator[Event]:
         yield Said(role, text)
     elif media and role == "user":
         yield Said(role, f"[{media[0]}]")
+    elif role == "user" and all(part["type"] == "text" for part in parts):
+        into.lost.append(_EMPTY)
     yield from calls
 
 
@@ -188,8 +205,13 @@ def _media(parts: Any, into: Exchange) -> list[str]:
     found: list[str] = []
     for part in parts if isinstance(parts, list) else ():
         if isinstance(part, dict):
-            _media(part.get("content"), into)
-            found += filter(None, [_medium(part)])
+            kind = str(part.get("type") or "")
+            if kind == "tool_result":
+                _media(part.get("content"), into)
+            elif what := _medium(part):
+                found.append(what)
+            elif not _KNOWN_PART(kind):
+                into.lost.append(f'a part of a message with the type "{kind}"')
     into.lost += [f"{what} in a message (only text is kept)" for what in found]
     return found
 

@@ -42,6 +42,8 @@ def turns_of(links: list[Link], lost: list[str]) -> list[Turn]:
     opening, *turns = reader.turns
     if opening.is_answered:
         lost.append("what the agent said or did before the user's first message")
+    if reader.has_stray_result:
+        lost.append("a tool's result with no call (the call is missing, or in an unknown form)")
     if turns and not turns[-1].is_answered:
         lost.append("the user's last message (it has no answer)")
         turns.pop()
@@ -51,7 +53,9 @@ def turns_of(links: list[Link], lost: list[str]) -> list[Turn]:
 class _Reader:
     def __init__(self) -> None:
         self.turns = [Turn("")]
+        self.has_stray_result = False
         self._waiting: list[tuple[Call, Use]] = []
+        self._ids: set[str] = set()
 
     def take(self, event: Event, ran: Outcome | None) -> None:
         """``ran`` is what the tool's own span says of a call."""
@@ -61,6 +65,7 @@ class _Reader:
         elif isinstance(event, Call):
             use = Use(event.name, event.args, *((ran.text, ran.is_error) if ran else ()))
             self._waiting.append((event, use))
+            self._ids.add(event.id)
             turn.is_answered = True
             if not any(fnmatchcase(use.tool, pattern) for pattern in _PLUMBING):
                 turn.uses.append(use)
@@ -88,3 +93,5 @@ class _Reader:
             # A pin goes to the model, so what the model got counts. But it often lacks the failure.
             if not (use.failed and use.result):
                 use.result, use.failed = done.text, use.failed or done.is_error
+        elif not self._ids & {id, ""}:  # A log of requests may repeat a result.
+            self.has_stray_result = True
