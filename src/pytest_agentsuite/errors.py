@@ -94,6 +94,7 @@ def describe(error: BaseException) -> str:
 _NEEDS = {
     "http": ("httpx2",),
     "chat": ("httpx2", "genai_prices"),
+    "environments": ("uv:find_uv_bin",),
     "mcp": ("mcp:Client", "mcp.shared.exceptions:ConnectionClosedError"),  # Not in older ones.
 }
 _lock = threading.Lock()

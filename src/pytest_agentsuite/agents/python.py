@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_agentsuite.agents.reply import Reply
-from pytest_agentsuite.agents.task import Task
+from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.validation import Model
 from pytest_agentsuite.system import user_code
@@ -51,14 +51,20 @@ class PythonAdapter:
 
 
 class BuiltinSettings(Model):
-    builtin: Literal["noop"]
+    builtin: Literal["noop", "oracle"]
 
 
 class BuiltinAdapter:
     serves_tools = True
 
     def __init__(self, settings: BuiltinSettings, root: Path) -> None:
-        pass
+        self.is_oracle = settings.builtin == "oracle"
 
     def run(self, task: Task) -> Reply:
-        return Reply(output="", findings=[], cost=0.0)
+        if not self.is_oracle:
+            return Reply(output="", findings=[], cost=0.0)
+        if not (oracle := context_of(task).workspace.kit.oracle):
+            raise Unverifiable(
+                "oracle knows only the fixes of bug fixtures; give it paths: [fixtures]"
+            )
+        return Reply(output="", findings=oracle() or [], cost=0.0)

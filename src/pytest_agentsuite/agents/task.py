@@ -40,6 +40,13 @@ class Task:
         return self._workspace.path
 
     @property
+    def env(self) -> dict[str, str]:
+        """All variables for a program that the agent runs, with a fixture's environment."""
+        from pytest_agentsuite.system import process
+
+        return process.inherited() | process.variables(self._workspace.kit, {})
+
+    @property
     def state(self) -> State:
         """This attempt's copy of the case's state. Its turns and the served tools share it."""
         return self._workspace.store.state

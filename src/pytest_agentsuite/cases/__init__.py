@@ -26,6 +26,8 @@ class FixtureMode(NamedTuple):
     """Count only the findings that the fixed state lacks."""
     within_lines: int | None = None
     """Count only the findings this close to a patched line."""
+    is_oracle: bool = False
+    """It is the control that is told the fix."""
 
     @property
     def rule(self) -> str:
@@ -45,6 +47,13 @@ class Review(NamedTuple):
     """The turn on the buggy state. Its answer stands for the attempt."""
 
 
+class Repair(NamedTuple):
+    """What an agent changed in a fixture, and what ``verify`` printed, if it came to that."""
+
+    diff: str
+    verify_log: str | None = None
+
+
 class Goal(NamedTuple):
     """What a simulated user is to do."""
 
@@ -59,6 +68,7 @@ class Asker(Protocol):
     timeout: float
     fixture_mode: FixtureMode
     review: Review | None
+    repair: Repair | None
 
     def workspace(self, provision: Provision | None) -> Workspace:
         """Make a workspace, which is removed when the attempt ends."""
@@ -205,6 +215,9 @@ def _day(value: Any) -> date:
         raise ValueError("must be a date like 2027-01-31") from None
 
 
+Day = Annotated[date, BeforeValidator(_day)]
+
+
 class FlakyMark(Model):
     attempts: PositiveInt = 3
 
@@ -215,7 +228,7 @@ class CriticalMark(Model):
 
 class QuarantineMark(Model):
     reason: Text
-    until: Annotated[date, BeforeValidator(_day)]
+    until: Day
 
 
 OURS: dict[str, type[Model]] = {

@@ -31,7 +31,7 @@ COMMANDS = {
     "resolve": ("resolve", "Resolve git's merge conflict in a baseline, and keep every pass."),
     "regrade": ("regrade", "Apply today's checks to a stored run's answers."),
     "import": ("importing", "Convert tables and other tools' tests into cases or fixtures."),
-    "fixture": ("fixture", "Make a bug fixture from a commit."),
+    "fixture": ("fixture", "Make a bug fixture from a commit, or check one out."),
 }
 
 

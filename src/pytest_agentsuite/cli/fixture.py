@@ -1,10 +1,11 @@
-"""``agentsuite fixture``: making bug fixtures."""
+"""``agentsuite fixture``: making bug fixtures, and checking them out."""
 
 import argparse
 import re
 import shlex
 from pathlib import Path
 
+from pytest_agentsuite.cli import checkout
 from pytest_agentsuite.cli.shared import say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers.fixtures import import_commit
@@ -29,6 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--category", metavar="NAME", help="default: the repository's name")
     add("--input", metavar="TEXT", help="the bug report (default: the commit's message)")
     add("--verify", metavar="COMMAND", default="", help="default: pytest, on the commit's tests")
+
+    other = actions.add_parser("checkout", help=checkout.SUMMARY, description=checkout.SUMMARY)
+    other.set_defaults(command=checkout.run)
+    checkout.configure(other)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -33,7 +33,9 @@ _WANTED = {
     "too_short": "is empty; give at least one, or remove the key",
     "string_too_short": "is empty; give some text, or remove the key",
 }
-_NO_MATCHER = f"takes no matcher; {IS} is for equals, json, and the args and result of a call"
+_NO_MATCHER = (
+    f"takes no matcher; {IS} is for equals, json, state, and the args and result of a call"
+)
 
 
 class _Unknown(NamedTuple):

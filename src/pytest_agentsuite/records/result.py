@@ -250,6 +250,9 @@ class Attempt:
     """What the simulated user said beside ``[done]``. The agent does not get it."""
     conversations: list[Part] = field(default_factory=list)
     """Empty unless there are several. They divide the turns and the checks, in order."""
+    diff: str | None = None
+    """What the agent changed in a repair, as a patch. None for any other attempt."""
+    verify_log: str | None = None
 
     @property
     def is_final(self) -> bool:

@@ -173,6 +173,8 @@ class LiveAsker(BaseAsker):
             attempt.detected, attempt.false_positive, attempt.findings, buggy = review
             attempt.confidence = buggy.confidence if buggy else None
             attempt.output = buggy.output if buggy else attempt.output
+        if self.repair:
+            attempt.diff, attempt.verify_log = self.repair
         check_permit(attempt, self._of.case.permit)
         self._check_for_leaks()
         if self._store and (self._checks_state or self._of.case.state is not None):

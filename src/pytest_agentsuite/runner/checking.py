@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from pytest_agentsuite.cases import FixtureMode, Review
+from pytest_agentsuite.cases import FixtureMode, Repair, Review
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.checks.observation import Grading, Observation
 from pytest_agentsuite.records.result import Attempt, CheckResult
@@ -16,6 +16,7 @@ class BaseAsker:
     def __init__(self, attempt: Attempt, grading: Grading, fixture_mode: FixtureMode) -> None:
         self.seed, self.timeout, self.fixture_mode = attempt.seed, grading.timeout, fixture_mode
         self.review: Review | None = None
+        self.repair: Repair | None = None
         self.attempt = attempt
         self._grading = grading
         self._seen: list[Observation] = []

@@ -84,12 +84,13 @@ def versions_data(versions: Versions) -> dict[str, Any]:
 
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
-_UNLESS_NONE = ("answer_tokens", "state_changes", "ended_by", "last_words")
+_OF_A_REPAIR = ("diff", "verify_log")
+_UNLESS_NONE = ("answer_tokens", "state_changes", "ended_by", "last_words", *_OF_A_REPAIR)
 _FROM_ATTEMPTS = ("tries", "failed_at", "setups", "at_max_turns", *_IF_SET)
 _OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_FROM_ATTEMPTS)
 _BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in _OPTIONAL]
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
-_EVIDENCE = ("output", "tool_calls", "checks")
+_EVIDENCE = ("output", "tool_calls", "checks", *_OF_A_REPAIR)
 """For the attempt that is shown, these are stored at the top of the row and not in the attempt."""
 
 
@@ -105,7 +106,7 @@ def encode_row(result: Result) -> str:
     row["attempts"] = attempts = [attempt_data(attempt) for attempt in result.attempts]
     for attempt, data in zip(result.attempts, attempts, strict=True):
         if attempt is shown:
-            row.update({key: data.pop(key) for key in _EVIDENCE})
+            row.update({key: data.pop(key) for key in _EVIDENCE if key in data})
     return encode(row)
 
 
@@ -179,8 +180,8 @@ def _replay_data(attempt: dict[str, Any]) -> dict[str, Any]:
 
 
 def result_from(row: dict[str, Any]) -> Result:
-    shown = {key: row[key] for key in _EVIDENCE}
-    attempts = [attempt_from(shown | attempt) for attempt in row["attempts"]]
+    shown = {key: row[key] for key in _EVIDENCE if key in row or key not in _OF_A_REPAIR}
+    attempts = [attempt_from(one if "checks" in one else shown | one) for one in row["attempts"]]
     return Result(brief_from(row), row["input"], attempts, row["given"])
 
 

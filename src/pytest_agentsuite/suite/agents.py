@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pytest_agentsuite.agents import BUILT_IN, Adapter
-from pytest_agentsuite.agents.python import FunctionAdapter
+from pytest_agentsuite.agents.python import BuiltinAdapter, FunctionAdapter
 from pytest_agentsuite.cases import FixtureMode
 from pytest_agentsuite.errors import SuiteError, describe, suggest
 from pytest_agentsuite.parsing import line_of, table
@@ -44,7 +44,8 @@ class Agent:
     @functools.cached_property
     def fixture_mode(self) -> FixtureMode:
         findings = self.settings.findings
-        return FixtureMode(self.settings.mode, **(dict(findings) if findings else {}))
+        is_oracle = isinstance(self.adapter, BuiltinAdapter) and self.adapter.is_oracle
+        return FixtureMode(self.settings.mode, is_oracle=is_oracle, **dict(findings or {}))
 
     def covers(self, file: Path) -> bool:
         return self.paths is None or any(file.is_relative_to(path) for path in self.paths)

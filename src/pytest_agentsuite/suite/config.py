@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from pytest_agentsuite.cases.bug_fixture import EnvironmentKeys
 from pytest_agentsuite.checks.patterns import Pattern
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing import Row, Table, line_of, table, unquoted
@@ -156,6 +157,7 @@ class Purity(Model):
 class Settings(Model):
     agents: dict[str, dict[str, Any]] = {}
     tools: dict[str, Annotated[ToolSettings, short_for("python")]] = {}
+    environments: dict[str, EnvironmentKeys] = {}
     judge: dict[str, Any] | None = None
     user: dict[str, Any] | None = None
     paths: Annotated[Several[Text], Field(min_length=1)] = _PATHS

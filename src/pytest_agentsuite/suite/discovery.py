@@ -207,7 +207,11 @@ def _load(path: Path, config: Config, registry: Registry) -> Loaded | None:
         if _is_manifest(path):
             from pytest_agentsuite.cases.bug_fixture.manifest import load_fixture
 
-            loaded = load_fixture(path, name, config.root)
+            named = {
+                key: (keys, config.place("environments", key))
+                for key, keys in config.settings.environments.items()
+            }
+            loaded = load_fixture(path, name, config.root, named)
             if not loaded.problems:
                 read_documents(path, name, loaded.warnings)  # Only for its warnings.
             return loaded

@@ -17,6 +17,7 @@ from typing import IO, Any
 from pytest_agentsuite import limits
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.system import deadline
+from pytest_agentsuite.system.workspace import Kit
 
 _TREE = "AGENTSUITE_PROCESS_TREE"
 # pytest's variables describe this session: they name the case, and would steer a nested pytest.
@@ -93,6 +94,20 @@ def placeholders(*, input: Any, workspace: Path, root: Path, seed: int) -> dict[
 def search_path() -> str:
     """``PATH`` with the virtual environment's programs, even if it has not been activated."""
     return os.pathsep.join([os.getenv("PATH", os.defpath), os.path.dirname(sys.executable)])
+
+
+def inherited() -> dict[str, str]:
+    """Our variables, as another program is to get them."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(_SESSION_VARIABLES)}
+    return kept | {"PATH": search_path()}
+
+
+def variables(kit: Kit, own: Mapping[str, str]) -> dict[str, str]:
+    """The variables to add for a program that works with this kit. Its ``own`` come last."""
+    joined = {**kit.variables, **own}
+    if kit.python:
+        joined["PATH"] = f"{kit.python.parent}{os.pathsep}{joined.get('PATH') or search_path()}"
+    return joined
 
 
 class Tree:
@@ -185,10 +200,24 @@ def run(
         return Completed(child.returncode, _read(out), _read(err))
 
 
+def run_within(
+    seconds: float,
+    argv: Sequence[str],
+    cwd: Path,
+    *,
+    stdin: str = "",
+    env: Mapping[str, str | None] | None = None,
+) -> Completed:
+    """`run`, which also raises `deadline.TimedOut`."""
+    try:
+        return deadline.within(seconds, lambda: run(argv, cwd, stdin=stdin, env=env))
+    except deadline.Raised as raised:
+        raise raised.error from None
+
+
 def _environment(cwd: Path, tree: Tree, changes: Mapping[str, str | None]) -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SESSION_VARIABLES)}
-    ours = {"PATH": search_path(), "PWD": str(cwd), **tree.variable}
-    return {k: v for k, v in {**inherited, **ours, **changes}.items() if v is not None}
+    joined = {**inherited(), "PWD": str(cwd), **tree.variable, **changes}
+    return {name: text for name, text in joined.items() if text is not None}
 
 
 def _wait(child: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> None:

@@ -9,8 +9,9 @@ import shutil
 import stat
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError, Unverifiable
 from pytest_agentsuite.records.state import Store
@@ -28,6 +29,23 @@ class Escape(ValueError):
     """A path leads out of its folder."""
 
 
+class Kit(NamedTuple):
+    """What an agent gets with a fixture's workspace."""
+
+    variables: Mapping[str, str] = {}
+    python: Path | None = None
+    """The interpreter of the workspace's own environment. Its folder comes first on PATH."""
+    oracle: Callable[[], Any] | None = None
+    """Only for ``builtin: oracle``. It does what a perfect agent would, and gives the findings."""
+    placeholders: Mapping[str, str] = {}
+    """Further ones for a command."""
+    files: tuple[Path, ...] = ()
+    """Those beside the workspace that the agent may read."""
+
+
+_NO_KIT = Kit()
+
+
 class Workspace:
     """What belongs to one conversation alone: a folder, and the ``store`` of its state.
 
@@ -36,6 +54,7 @@ class Workspace:
 
     def __init__(self, provision: Provision | None = None, store: Store | None = None) -> None:
         self.store = store or Store()
+        self.kit = _NO_KIT
         self._provision = provision
         self._path: Path | None = None
         self._twin: Workspace | None = None

@@ -107,12 +107,14 @@ class CommandAdapter:
     def run(self, task: Task) -> Reply:
         settings, workspace = self._settings, task.workspace
         command, session = self._begin(task)
+        kit = context_of(task).workspace.kit
         variables = settings.env
         if session.id.value is None:
             variables = placeholders.without(variables, "conversation")
         values = process.placeholders(
             input=task.input, workspace=workspace, root=self._root, seed=task.seed
         )
+        values |= kit.placeholders
         if self._continues:
             values["conversation"] = session.id.value
         env = {"AGENTSUITE_TASK": str(_write_task(task, session.id))}
@@ -126,6 +128,7 @@ class CommandAdapter:
                 for name, text in variables.items()
                 if _MODEL_URL not in text
             }
+            own = process.variables(kit, own)
             env.update(own)
             if watcher := context_of(task).watcher:
                 from pytest_agentsuite.agents.command.dialects import DIALECTS
@@ -138,8 +141,9 @@ class CommandAdapter:
                 access = stack.enter_context(serving)
                 values["model_url"] = access.url
                 env.update(access.environment)
-            for name in variables.keys() - own.keys():
-                env[name] = placeholders.fill_text(variables[name], values)
+            for name, text in variables.items():
+                if _MODEL_URL in text:
+                    env[name] = placeholders.fill_text(text, values)
             argv = [placeholders.fill_text(argument, values) for argument in command]
             argv[0] = self._program(argv[0], workspace)
             misplaced = process.misplaced(command, self._root, workspace)

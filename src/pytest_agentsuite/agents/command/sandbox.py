@@ -178,6 +178,13 @@ class Sandbox:
         view.set("secret", sockets(self._root))
         view.set("read", [env["AGENTSUITE_TASK"]])
         view.set("write", [task.workspace])
+        kit = context_of(task).workspace.kit
+        view.set("read", kit.files)
+        if kit.python:
+            view.offer([kit.python, real(kit.python).parent.parent])
+            # The PATH has made parts of it read-only.
+            own = kit.python.parent.parent
+            view.set("write", [own, own / "bin", own / "lib"])
         if keeps_home:
             (home := task.workspace.with_name("home")).mkdir(exist_ok=True)
             view.set("write", [home])

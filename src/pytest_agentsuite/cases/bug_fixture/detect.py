@@ -1,38 +1,22 @@
 """``mode: detect``: showing an agent both states, and deciding which findings count."""
 
-import contextlib
-import functools
 import hashlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 from pytest_agentsuite.cases import Asker, FixtureMode, Review
+from pytest_agentsuite.cases.bug_fixture import Fixture
+from pytest_agentsuite.cases.bug_fixture.staging import ask, staged
 from pytest_agentsuite.cases.bug_fixture.states import States
-from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, check_out, fingerprint
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, fingerprint
 from pytest_agentsuite.checks.observation import Observation
 from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.records.result import CheckResult
-from pytest_agentsuite.system.workspace import portable
 from pytest_agentsuite.wording import count
-
-
-@contextlib.contextmanager
-def asked(asker: Asker, input: Any, state: Tree) -> Iterator[Observation]:
-    """Ask in a workspace of this state. Its random name is kept out of the record."""
-    workspace = asker.workspace(functools.partial(check_out, state))
-    # This makes the folder now, so that it does not count as the agent's time.
-    scrub = functools.partial(portable, workspace=workspace.path)
-    try:
-        yield asker.ask(input, workspace, scrub=scrub)
-    except (AgentFailure, Unverifiable) as error:
-        raise type(error)(scrub(str(error)), scrub(error.detail)) from None
-    finally:
-        workspace.close()
-
 
 Finding = dict[str, Any]
 Span = tuple[int, int]
@@ -129,10 +113,11 @@ def _gist(finding: Finding) -> str:
     return f"{finding.get('rule')} {_POSITION.sub('', finding['message'])}"
 
 
-def detect(asker: Asker, states: States) -> None:
+def detect(asker: Asker, fixture: Fixture, states: States) -> None:
     # Nothing counts as found until both states have been answered.
     rule, asker.review = asker.fixture_mode, Review()
-    seen = {name: _review(asker, name, tree) for name, tree in _order(states, asker.seed)}
+    order = _order(states, asker.seed)
+    seen = {name: _review(asker, fixture, name, tree) for name, tree in order}
     buggy = seen["buggy"]
     found, alarms = _counted(rule, states, buggy.findings or [], seen["fixed"].findings or [])
     asker.review = Review(bool(found), None if rule.only_new else bool(alarms), found, buggy)
@@ -148,9 +133,10 @@ def _order(states: States, seed: int) -> list[tuple[str, Tree]]:
     return order[::-1] if hashlib.sha256(b"%d" % seed + both).digest()[0] % 2 else order
 
 
-def _review(asker: Asker, name: str, tree: Tree) -> Observation:
+def _review(asker: Asker, fixture: Fixture, name: str, tree: Tree) -> Observation:
     try:
-        with asked(asker, "", tree) as seen:
+        with staged(asker, fixture, tree, "") as workspace:
+            seen = ask(asker, workspace, "", list)
             if seen.findings is None:
                 raise Unverifiable(
                     "the answer does not say whether anything was found; return "

@@ -1,17 +1,27 @@
 """A bug fixture as a case: running an agent on it, and proving that it is valid."""
 
+import contextlib
+import functools
 import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from pytest_agentsuite.cases import Asker, Case, DependsOn, Proof
+from pytest_agentsuite.cases import Asker, Case, DependsOn, Proof, Repair
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_FOLDER, Fixture
-from pytest_agentsuite.cases.bug_fixture.detect import asked, detect
-from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish, read_work
+from pytest_agentsuite.cases.bug_fixture.detect import detect
+from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish
+from pytest_agentsuite.cases.bug_fixture.staging import ask, staged
 from pytest_agentsuite.cases.bug_fixture.states import States, make_states
-from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, changed, fingerprint
+from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, Tree, changed, fingerprint
+from pytest_agentsuite.cases.bug_fixture.work import (
+    apply_work,
+    patch_between,
+    read_work,
+    without_setup,
+)
 from pytest_agentsuite.errors import AgentFailure, SuiteError, Unverifiable
+from pytest_agentsuite.system.workspace import Workspace
 from pytest_agentsuite.wording import some
 
 _LEAST_PROOF_SECONDS = 600
@@ -30,16 +40,16 @@ class BugFixture:
 
     @property
     def depends_on(self) -> DependsOn:
-        given = (*self.fixture.verify, *self.fixture.env.values())
+        given = self.fixture.texts
         return DependsOn(" ".join(a for a in given if "{rootdir}" in a), ("mode", "findings"))
 
     def run(self, asker: Asker) -> None:
         try:
             states = make_states(self.fixture)
-            if asker.fixture_mode.mode == "detect":
-                detect(asker, states)
-            else:
+            if asker.fixture_mode.mode == "repair":
                 self._repair(asker, states)
+            else:
+                detect(asker, self.fixture, states)
         except SuiteError as error:
             raise Unverifiable(str(error)) from None
         except OSError as error:
@@ -63,28 +73,58 @@ class BugFixture:
         return Proof(notes=_notes(fixture, states, reference))
 
     def _repair(self, asker: Asker, states: States) -> None:
-        seed = asker.seed
+        fixture, seed, buggy = self.fixture, asker.seed, states.buggy
         # First, so that no agent is paid to work on a fixture that cannot be graded.
         reference = self._reference(states, seed)
-        with asked(asker, self.fixture.report, states.buggy) as seen:
+        with staged(asker, fixture, buggy, fixture.report) as workspace:
+            folder = workspace.path
+            prepared = _prepared(fixture, folder, buggy)
+
+            def collect() -> Tree:
+                work = without_setup(buggy, prepared, _left(workspace, buggy))
+                asker.repair = Repair(workspace.hide_path(patch_between(buggy, work)))
+                return work
+
+            fix = functools.partial(apply_work, buggy, states.fixed, folder)
             try:
-                work = read_work(seen.workspace, states.buggy)
-            except TooLarge as error:
-                raise AgentFailure(f"the workspace {error}") from None
-            except OSError as error:
-                raise AgentFailure(f"the workspace cannot be read: {error}") from None
-        asker.record(reference.grade(states, work, seed, asker.timeout))
+                ask(asker, workspace, fixture.report, fix)
+            except (AgentFailure, Unverifiable):
+                with contextlib.suppress(AgentFailure, Unverifiable):
+                    collect()  # How far it came helps to tell why it did not end.
+                raise
+            work = collect()
+        check, log = reference.grade(states, work, seed, asker.timeout)
+        asker.repair = asker.repair and asker.repair._replace(verify_log=log)
+        asker.record(check)
 
     def _reference(self, states: States, seed: int) -> Reference:
         """Prove the fixture once per process. Not cached on disk: it depends on the machine."""
         fixture = self.fixture
-        seeded = any("{seed}" in text for text in (*fixture.verify, *fixture.env.values()))
+        seeded = any("{seed}" in text for text in fixture.texts)
         key = seed if seeded else 0
         with self._lock:
             if key not in self._references:
                 seconds = max(fixture.timeout or 0, _LEAST_PROOF_SECONDS)
                 self._references[key] = establish(fixture, states, seed, seconds)
             return self._references[key]
+
+
+def _prepared(fixture: Fixture, folder: Path, given: Tree) -> Tree:
+    try:
+        return read_work(folder, given) if fixture.setup else given
+    except TooLarge as error:
+        raise Unverifiable(
+            f"{fixture.manifest}: after setup, the workspace {error}; build outside it"
+        ) from None
+
+
+def _left(workspace: Workspace, given: Tree) -> Tree:
+    try:
+        return read_work(workspace.path, given)
+    except TooLarge as error:
+        raise AgentFailure(f"the workspace {error}") from None
+    except OSError as error:
+        raise AgentFailure(f"the workspace cannot be read: {error}") from None
 
 
 def _notes(fixture: Fixture, states: States, reference: Reference) -> list[str]:
@@ -96,6 +136,8 @@ def _notes(fixture: Fixture, states: States, reference: Reference) -> list[str]:
             f"{fixture.manifest}: verify does not run pytest, so its exit code alone decides, "
             "and a program that exits early with 0 would pass"
         )
+    elif not reference.fixed.witnessed and fixture.junit:
+        notes.append(f"{fixture.manifest}: its JUnit report decides, which a program could forge")
     elif not reference.fixed.witnessed:
         notes.append(
             f"{fixture.manifest}: verify does not run pytest, so what unittest prints decides, "

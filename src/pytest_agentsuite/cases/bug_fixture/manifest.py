@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
@@ -14,9 +14,11 @@ from pytest_agentsuite.cases.bug_fixture import (
     FIX_PATCH,
     HIDDEN_FOLDER,
     HIDDEN_PATCH,
+    Environment,
+    EnvironmentKeys,
     Fixture,
     Remote,
-    clone_cache,
+    cache,
     is_url,
 )
 from pytest_agentsuite.cases.bug_fixture.kind import BugFixture
@@ -30,7 +32,7 @@ from pytest_agentsuite.records.values import YES_NO, Bare, digest, parsed_or_typ
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
 
-_NOT_IN_DEFINITION = ("id", "category", "description", "repo")
+_NOT_IN_DEFINITION = ("id", "category", "description", "repo", "environment")
 _PARTS = (BUG_PATCH, FIX_PATCH, HIDDEN_PATCH)
 
 
@@ -60,6 +62,29 @@ Repo = Annotated[
 ]
 
 
+NameOrKeys = Annotated[
+    Annotated[Text, Tag("")] | Annotated[EnvironmentKeys, Tag("at")],
+    Discriminator(lambda value: "at" if isinstance(value, dict | EnvironmentKeys) else ""),
+]
+Environments = Mapping[str, tuple[EnvironmentKeys, Place]]
+"""Those of ``agentsuite.yaml``, by name."""
+
+
+def _commands(value: Any) -> Any:
+    if not (isinstance(value, list) and all(isinstance(one, list) for one in value)):
+        raise ValueError("must be a list of commands, each a list, like [[make, build]]")
+    return value
+
+
+def _in_workspace(pattern: str) -> str:
+    path = PurePosixPath(pattern.removeprefix("{workspace}/"))
+    if path.is_absolute() or ".." in path.parts or "{" in str(path) or not path.name:
+        raise ValueError("must be a path inside the workspace, like report.xml or reports/*.xml")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError('has "**" inside a name; write it between slashes, like **/TEST-*.xml')
+    return str(path)
+
+
 class FixtureKeys(Model):
     """``input`` and ``verify`` are needed unless the fixture is skipped."""
 
@@ -68,7 +93,10 @@ class FixtureKeys(Model):
     description: str | None = None
     input: Any = None
     repo: Repo = "repo"
+    environment: NameOrKeys | None = None
+    setup: Annotated[list[Command], BeforeValidator(_commands)] | None = None
     verify: Command | None = None
+    junit: Several[Annotated[Text, AfterValidator(_in_workspace)]] | None = None
     env: dict[str, str] | None = None
     must_pass: Several[Text] | None = None
     skipped: Annotated[bool | str | None, BeforeValidator(_switch_or_reason)] = False
@@ -77,7 +105,7 @@ class FixtureKeys(Model):
     marks: Several[Any] | None = None
 
 
-def load_fixture(path: Path, name: str, root: Path) -> Loaded:
+def load_fixture(path: Path, name: str, root: Path, named: Environments | None = None) -> Loaded:
     """``name`` is how errors refer to the manifest, and ``root`` is the suite's."""
     loaded = Loaded([], [], [])
     try:
@@ -88,10 +116,12 @@ def load_fixture(path: Path, name: str, root: Path) -> Loaded:
         repo = raw.get("repo", "repo")
         if isinstance(repo, str) and (folder := _local(path.parent, repo, root)):
             loaded.data.append(folder)
-        loaded.cases.append(_case(raw, path.parent, Place(name, 1), root))
+        loaded.cases.append(_case(raw, path.parent, Place(name, 1), root, named or {}))
         loaded.warnings += _encodings(path.parent, name)
     except SuiteError as error:
-        loaded.problems.extend(p.replace("repo.at", "repo") for p in error.problems)
+        loaded.problems.extend(
+            re.sub(r"\b(repo|environment)\.at\b", r"\1", p) for p in error.problems
+        )
     return loaded
 
 
@@ -118,7 +148,7 @@ def _local(folder: Path, repo: str, root: Path) -> Path | None:
         return None
 
 
-def _case(raw: Table, folder: Path, place: Place, root: Path) -> Case:
+def _case(raw: Table, folder: Path, place: Place, root: Path, named: Environments) -> Case:
     keys = validate(FixtureKeys.model_validate, raw, place)
     if keys.id is None:
         keys.id = validate(FixtureKeys.model_validate, {"id": folder.name}, place).id
@@ -126,6 +156,7 @@ def _case(raw: Table, folder: Path, place: Place, root: Path) -> Case:
         read_marker(mark, place._replace(line=line_of(raw, ["marks", index], 1)))
         for index, mark in enumerate(keys.marks or ())
     ]
+    where = place._replace(line=raw.lines.get("environment", 1))
     fixture = Fixture(
         folder=folder,
         manifest=place.file,
@@ -136,6 +167,9 @@ def _case(raw: Table, folder: Path, place: Place, root: Path) -> Case:
         env=keys.env or {},
         must_pass=tuple(keys.must_pass or ()),
         timeout=keys.timeout,
+        environment=None if keys.skipped else _environment(keys, where, folder, root, named),
+        setup=tuple(map(tuple, keys.setup or ())),
+        junit=tuple(keys.junit or ()),
     )
     parts = {key: value for key, value in raw.items() if key not in _NOT_IN_DEFINITION}
     if keys.skipped:
@@ -165,6 +199,34 @@ def _repo(repo: str | RemoteKeys, folder: Path) -> Path | Remote:
         return Path(os.path.abspath(folder / repo))
     url = repo.git if is_url(repo.git) else os.path.abspath(folder / repo.git)
     return Remote(url, repo.commit)
+
+
+def _environment(
+    fixture: FixtureKeys, place: Place, folder: Path, root: Path, named: Environments
+) -> Environment | None:
+    """Its paths start from the folder of the file that defines it."""
+    keys, name = fixture.environment, "the environment"
+    if keys is None:
+        return None
+    if isinstance(keys, str):
+        if keys not in named:
+            remedy = suggest(keys, named) if named else "add it under environments, in the suite"
+            raise SuiteError(f'{place}: there is no environment "{keys}"; {remedy}')
+        name, (keys, place), folder = f'environment "{keys}"', named[keys], root
+    python, files = keys.python, {}
+    if python and "/" in python:
+        python = os.path.abspath(folder / os.path.expanduser(python))
+    try:
+        for word in (word for line in keys.install for word in re.split(r"[\s\[=]+", line)):
+            if os.path.isfile(path := folder / word):
+                files[word] = digest(path.read_bytes())
+            elif word.startswith((".", "/")) and path.is_dir():
+                files[word] = digest(fingerprints(path))
+    except OSError as error:
+        raise SuiteError(f"{place}: cannot read what {name} installs: {error}") from None
+    definition = digest([keys.python, keys.install, keys.as_of, files])
+    label = f"{place}: {name}"
+    return Environment(label, folder, python, tuple(keys.install), keys.as_of, definition)
 
 
 def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str]:
@@ -206,6 +268,8 @@ def _contents(fixture: Fixture) -> dict[str, Any]:
         for part in _PARTS
         if fixture.has(part)
     }
+    if fixture.environment:
+        parts["environment"] = fixture.environment.definition
     try:
         parts["repo"] = repo.commit if isinstance(repo, Remote) else fingerprints(repo)
         parts["hidden"] = fingerprints(fixture.folder / HIDDEN_FOLDER)
@@ -219,4 +283,4 @@ def _hidden(fixture: Fixture) -> tuple[Path, ...]:
     if not isinstance(repo, Remote):
         return fixture.folder, repo
     source = repo.url.removeprefix("file://")
-    return fixture.folder, clone_cache(), *([Path(source)] if os.path.isabs(source) else [])
+    return fixture.folder, cache("repos"), *([Path(source)] if os.path.isabs(source) else [])

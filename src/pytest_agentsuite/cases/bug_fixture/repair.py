@@ -6,23 +6,16 @@ import posixpath
 import re
 import site
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
-from pathlib import Path
 
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, Fixture
-from pytest_agentsuite.cases.bug_fixture.states import States, is_environment
-from pytest_agentsuite.cases.bug_fixture.tree import (
-    File,
-    Tree,
-    changed,
-    escaping_links,
-    fingerprint,
-    overlay,
-    parents,
-    read_tree,
-)
+from pytest_agentsuite.cases.bug_fixture.environments import built
+from pytest_agentsuite.cases.bug_fixture.outcomes import by_any_name
+from pytest_agentsuite.cases.bug_fixture.preparing import SetupFailed
+from pytest_agentsuite.cases.bug_fixture.states import States
+from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, fingerprint, overlay, parents
 from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN, Verified, verify
 from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.records.result import CheckResult
@@ -43,8 +36,8 @@ _IN_TEST_FOLDER = re.compile(
     r"^testing/|(^|/)(tests?|testdata|__(tests|mocks|snapshots)__)/", re.I
 ).search
 _RUNNER_FILE = re.compile(
-    r"(^|/)((gnu)?makefile|justfile|noxfile\.py|package\.json|\.npmrc"
-    r"|(jest|vitest)\.config\.\w+)$",
+    r"(^|/)((gnu)?makefile|justfile|noxfile\.py|setup\.py|package(-lock)?\.json|\.npmrc"
+    r"|(jest|vitest)\.config\.\w+|\.mocharc\.\w+)$",
     re.I,
 ).search
 
@@ -53,33 +46,16 @@ def is_test(name: str) -> bool:
     return bool(_TEST_FILE(name) or _IN_TEST_FOLDER(name) or name.endswith("conftest.py"))
 
 
-def read_work(workspace: Path, given: Tree) -> Tree:
-    """What the agent left, without what it installed and without symlinks that lead out."""
-    known = {parent for name in given for parent in parents(name)}
-
-    def installed(folder: Path) -> bool:
-        is_new = folder.relative_to(workspace).as_posix() not in known
-        return is_new and (folder.name == "node_modules" or is_environment(folder))
-
-    work = read_tree(workspace, installed)
-    for name in escaping_links(work, workspace):
-        del work[name]
-    for name, file in work.items():
-        if file.kind == "link" and file != given.get(name):
-            # Use the shortest relative path, which is also right in the grading folder.
-            target = os.path.relpath(os.path.realpath(workspace / name), (workspace / name).parent)
-            work[name] = File(os.fsencode(target), "link")
-    return work
-
-
 class Guard:
     """Knows the files that do the grading, which are taken from the fixed state."""
 
-    def __init__(self, states: States, verify: Sequence[str], seen: Collection[str]) -> None:
+    def __init__(self, states: States, fixture: Fixture, seen: Collection[str]) -> None:
         """``seen`` are the files in which pytest found tests and hooks."""
         self._states = states
         self._repaired = set(changed(states.buggy, states.fixed))
-        self._named = (_named_files(verify) | set(seen)) & states.graded.keys()
+        named = _named_files([word for one in (fixture.verify, *fixture.setup) for word in one])
+        self._named = (named | set(seen)) & states.graded.keys()
+        self._packages = _packages(fixture)
         self._modules = {
             name.removesuffix(".py")
             for name in (self._named - self._repaired) | states.hidden
@@ -117,7 +93,7 @@ class Guard:
             importable = not suffix or last.endswith((".py", ".so", ".pyd"))
             if importable and (
                 folder + module in self._modules
-                or (folder in self._import_roots and _is_installed(module))
+                or (folder in self._import_roots and _is_installed(module, self._packages))
             ):
                 return True
         return False
@@ -132,11 +108,18 @@ def _named_files(verify: Sequence[str]) -> set[str]:
     return paths | {f"{path.replace('.', '/')}.py" for path in paths}
 
 
+def _packages(fixture: Fixture) -> tuple[str, ...]:
+    """The folders of the installed packages that ``verify`` sees."""
+    if fixture.environment:
+        return tuple(map(str, built(fixture.environment).glob("lib/*/site-packages")))
+    return *site.getsitepackages(), site.getusersitepackages()
+
+
 @functools.cache
-def _is_installed(module: str) -> bool:
+def _is_installed(module: str, packages: tuple[str, ...]) -> bool:
     if module in _RESERVED or module in sys.stdlib_module_names:
         return True
-    folders = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
+    folders = [os.path.dirname(os.__file__), *packages]
     return bool(module) and PathFinder.find_spec(module, folders) is not None
 
 
@@ -159,28 +142,33 @@ class Reference:
     """The runs on the two states, by their trees: most failed repairs changed nothing."""
 
     def guard(self, states: States) -> Guard:
-        return Guard(states, self.fixture.verify, self.fixed.files)
+        return Guard(states, self.fixture, self.fixed.files)
 
-    def grade(self, states: States, work: Tree, seed: int, seconds: float) -> CheckResult:
-        guard = self.guard(states)
-        tree = guard.for_grading(work)
+    def grade(
+        self, states: States, work: Tree, seed: int, seconds: float
+    ) -> tuple[CheckResult, str]:
+        """The verdict on an agent's files, and the log behind it."""
+        guard, fixture = self.guard(states), self.fixture
+        tree, seconds = guard.for_grading(work), max(seconds, _SLOWDOWN * self.fixed.seconds)
         try:
-            seen = self.known.get(fingerprint(tree)) or verify(
-                self.fixture, tree, seed, max(seconds, _SLOWDOWN * self.fixed.seconds)
-            )
+            seen = self.known.get(fingerprint(tree)) or verify(fixture, tree, seed, seconds)
         except Escape as error:
-            return CheckResult("verify", "failed", str(error))
+            return CheckResult("verify", "failed", str(error)), ""
+        except SetupFailed as error:
+            # It may be the network's fault. It is the agent's if the fixed state still works.
+            _verify_state(fixture, states.graded, "fixed", seed, seconds)
+            return CheckResult("verify", "failed", str(error), detail=error.detail), error.detail
         except Unverifiable as error:
             # It did start on the fixed state. If it is a file of the repo, the agent broke it.
-            program = self.fixture.verify[0]
+            program = fixture.verify[0]
             if "/" not in program or program.startswith(("/", "{rootdir}")):
                 raise
-            return CheckResult("verify", "failed", str(error).partition(";")[0])
+            return CheckResult("verify", "failed", str(error).partition(";")[0]), ""
         check = self.judge(seen)
         undone = [name for name in changed(states.buggy, work) if guard.protects(name)]
         if undone and check.outcome != "passed":
             check.detail = f"put back before grading: {some(undone)}\n{check.detail}".strip()
-        return check
+        return check, seen.output
 
     def unmet(self, seen: Verified) -> list[str]:
         """The required tests that did less well than on the fixed state."""
@@ -189,6 +177,12 @@ class Reference:
             for name in self.required
             if self._outcome(seen, name) not in ("passed", self.fixed.tests[name].outcome)
         ]
+
+    def _new_failures(self, seen: Verified) -> list[str]:
+        """Failed tests that the exit code does not tell of, as some runners always exit with 0."""
+        tests = seen.tests.items() if seen.succeeded and not seen.witnessed else ()
+        known = {name for name, ended in self.fixed.tests.items() if ended.outcome == "failed"}
+        return sorted(n for n, ended in tests if ended.outcome == "failed" and n not in known)
 
     def _outcome(self, seen: Verified, name: str) -> str:
         ended = seen.tests.get(name)
@@ -201,6 +195,8 @@ class Reference:
 
         if self.fixed.witnessed and not seen.witnessed:
             return failed(f"the command {seen.ending}, and pytest gave no report of its tests")
+        if seen.no_junit:
+            return failed(f"the command {seen.ending}, and {seen.no_junit}")
         if altered := sorted(seen.altered - self.fixed.altered):
             return failed(f"the program tampered with the test runner: {some(altered, 3)}", "")
         outcomes = {name: self._outcome(seen, name) for name in self.required}
@@ -210,6 +206,8 @@ class Reference:
             more = f" (and {len(bad) - 1} more of {len(outcomes)})" if bad[1:] else ""
             message = f"{bad[0]} {_WORDS[outcomes[bad[0]]]}{more}"
             return failed(message, _failures(seen) or seen.output)
+        if not self.fixture.must_pass and (others := self._new_failures(seen)):
+            return failed(f"{others[0]} failed", _failures(seen) or seen.output)
         if not seen.succeeded and not self.fixture.must_pass:
             return failed(f"the command {seen.ending}", _failures(seen) or seen.output)
         shown = (
@@ -221,10 +219,9 @@ class Reference:
 def establish(fixture: Fixture, states: States, seed: int, seconds: float) -> Reference:
     """Raises `Unverifiable` unless ``verify`` passes when fixed and fails when buggy."""
     where = fixture.manifest
-    try:
-        fixed = verify(fixture, states.graded, seed, seconds)
-    except (Unverifiable, Escape) as error:
-        raise Unverifiable(f"{where}: verify: {error}") from None
+    if fixture.environment:
+        built(fixture.environment)  # Its errors have a place of their own.
+    fixed = _verify_state(fixture, states.graded, "fixed", seed, seconds)
     known = {fingerprint(states.graded): fixed}
     reference = Reference(fixture, fixed, _required(fixture, fixed), known)
     tree = reference.guard(states).for_grading(states.buggy)
@@ -235,16 +232,25 @@ def establish(fixture: Fixture, states: States, seed: int, seconds: float) -> Re
         )
     # The bug may be a hang. We now know how long the tests take, so we can stop sooner.
     seconds = min(seconds, max(_LEAST_HANG_SECONDS, _SLOWDOWN * fixed.seconds))
-    try:
-        buggy = known[fingerprint(tree)] = verify(fixture, tree, seed, seconds)
-    except (Unverifiable, Escape) as error:
-        raise Unverifiable(f"{where}: verify, on the buggy state: {error}") from None
-    if reference.judge(buggy).outcome == "passed" or (buggy.succeeded and not fixture.must_pass):
+    buggy = known[fingerprint(tree)] = _verify_state(fixture, tree, "buggy", seed, seconds)
+    by_name = fixture.must_pass or fixture.junit
+    if reference.judge(buggy).outcome == "passed" or (buggy.succeeded and not by_name):
         raise Unverifiable(
             f"{where}: verify passes on the buggy state, before the fix; "
             "add a test that shows the bug"
         )
     return reference
+
+
+def _verify_state(fixture: Fixture, tree: Tree, name: str, seed: int, seconds: float) -> Verified:
+    try:
+        return verify(fixture, tree, seed, seconds)
+    except SetupFailed as error:
+        problem = f"{error} on the {name} state; correct it, or install what it needs"
+        raise Unverifiable(f"{fixture.manifest}: {problem}", error.detail) from None
+    except (Unverifiable, Escape) as error:
+        which = "" if name == "fixed" else f", on the {name} state"
+        raise Unverifiable(f"{fixture.manifest}: verify{which}: {error}") from None
 
 
 def _required(fixture: Fixture, fixed: Verified) -> list[str]:
@@ -254,6 +260,11 @@ def _required(fixture: Fixture, fixed: Verified) -> list[str]:
 
     if not fixed.witnessed and f"No module named '{PLUGIN}'" in fixed.output:
         raise invalid("verify hides PYTHONPATH from pytest", "set it under env, and drop -I or -E")
+    if fixed.no_junit:
+        raise invalid(
+            f"verify {fixed.ending} on the fixed state, and {fixed.no_junit}",
+            "have it write JUnit XML there, or correct junit",
+        )
     if not fixture.must_pass or not fixed.tests:
         if not fixed.succeeded:
             failing = sorted(name for name, end in fixed.tests.items() if end.outcome == "failed")
@@ -263,13 +274,13 @@ def _required(fixture: Fixture, fixed: Verified) -> list[str]:
                 f"correct {FIX_PATCH} or the tests, or install what they need",
             )
         passed = sorted(name for name, end in fixed.tests.items() if end.outcome == "passed")
-        if not passed and (fixed.witnessed or fixture.must_pass):
+        if not passed and (fixed.witnessed or fixture.must_pass or fixture.junit):
             raise invalid(
                 "no test is seen to pass on the fixed state",
-                "have verify run pytest or unittest -v, on tests that are not skipped",
+                "have verify run pytest or unittest -v, or write junit, on tests not skipped",
             )
         return passed
-    named = _by_any_name(fixed.tests)
+    named = by_any_name(fixed.tests)
     if unknown := [name for name in fixture.must_pass if name not in named]:
         raise invalid(
             f"must_pass names {some(unknown, 2)}, which verify did not run on the fixed state",
@@ -282,17 +293,6 @@ def _required(fixture: Fixture, fixed: Verified) -> list[str]:
             f"correct {FIX_PATCH} or must_pass, or install what the tests need",
         )
     return required
-
-
-def _by_any_name(tests: Iterable[str]) -> dict[str, list[str]]:
-    """SWE-bench cuts a test's id off at its first space, and for some repos gives only its end."""
-    exact = {test: [test] for test in tests}
-    loose: dict[str, list[str]] = {}
-    for test in exact:
-        whole = re.sub(r"\[.*", "", test)
-        for name in {test.partition(" ")[0], whole, whole.rpartition("::")[2]}:
-            loose.setdefault(name, []).append(test)
-    return loose | exact
 
 
 def _failures(seen: Verified) -> str:

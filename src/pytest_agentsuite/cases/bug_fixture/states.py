@@ -13,7 +13,7 @@ from pytest_agentsuite.cases.bug_fixture import (
     HIDDEN_PATCH,
     Fixture,
     Remote,
-    clone_cache,
+    cache,
 )
 from pytest_agentsuite.cases.bug_fixture.tree import (
     File,
@@ -118,7 +118,7 @@ _FETCH_SECONDS = 1800
 
 
 def remote_tree(remote: Remote) -> Tree:
-    entry = clone_cache() / remote.commit
+    entry = cache("repos") / remote.commit
     kept, draft = entry / "repo.git", entry / "draft.git"
     if not kept.is_dir():
         with locked(entry):

@@ -6,7 +6,9 @@ All files are written with the same time, so that their times do not show which 
 import contextlib
 import hashlib
 import os
+import re
 import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -72,7 +74,7 @@ def read_tree(root: Path, leave: Callable[[Path], bool] = lambda folder: False) 
 
 
 def write_tree(tree: Tree, root: Path) -> None:
-    """Write the files into an empty folder. Raises `Escape` if a symlink leads out of it."""
+    """Write new files into a folder. Raises `Escape` if a symlink leads out of it."""
     links = sorted(name for name, file in tree.items() if file.kind == "link")
     for name in sorted(tree.keys() - links):
         path = root / name
@@ -131,11 +133,34 @@ _NOBODY = {
 }
 
 
-def check_out(tree: Tree, folder: Path) -> None:
-    """Make the folder a repository with one commit, which depends on the content alone."""
-    write_tree(tree, folder)
+def commit(tree: Tree, folder: Path) -> None:
+    """Make the folder a repository with one commit, which depends on the content alone.
+
+    It holds the files that the tree names. Git is told to ignore the others, which are generated.
+    """
     isolated_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
-    isolated_git(folder, "add", "--all", "--force")
+    generated = _beyond(tree, folder)
+    if generated:
+        (folder / ".git" / "info").mkdir(exist_ok=True)
+        lines = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", f"/{name}") + "\n" for name in generated)
+        (folder / ".git" / "info" / "exclude").write_bytes(os.fsencode("".join(lines)))
+    with tempfile.NamedTemporaryFile() as paths:
+        paths.write(os.fsencode("\0".join([".", *(f":(exclude,literal){n}" for n in generated)])))
+        paths.flush()
+        listed = (f"--pathspec-from-file={paths.name}", "--pathspec-file-nul")
+        isolated_git(folder, "add", "--all", "--force", *listed)
     isolated_git(
         folder, "commit", "--quiet", "--allow-empty", "--message=Initial commit", env=_NOBODY
     )
+
+
+def _beyond(tree: Tree, folder: Path) -> list[str]:
+    """The topmost files and folders that are not the tree's."""
+    folders = {"", *(parent for name in tree for parent in parents(name))}
+    there = (
+        path.relative_to(folder).as_posix()
+        for name in folders
+        if (folder / name).is_dir()
+        for path in (folder / name).iterdir()
+    )
+    return sorted(set(there) - folders - tree.keys() - {".git"})

@@ -14,7 +14,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from pytest_agentsuite.cases.bug_fixture import Fixture, witness
+from pytest_agentsuite.cases.bug_fixture import Fixture, outcomes, witness
+from pytest_agentsuite.cases.bug_fixture.outcomes import Ended
+from pytest_agentsuite.cases.bug_fixture.preparing import prepare
 from pytest_agentsuite.cases.bug_fixture.tree import Tree, scratch, write_tree
 from pytest_agentsuite.errors import AgentFailure, SuiteError
 from pytest_agentsuite.parsing import placeholders
@@ -24,23 +26,11 @@ from pytest_agentsuite.system.workspace import portable
 
 PLUGIN = "_agentsuite_witness"
 
-_VARYING = re.compile(r"(?<= at 0x)[0-9a-f]+|(?<= in )\d+\.\d+(?=s\b)")
-_UNITTEST_START = re.compile(r"(\w+) \(([\w.]+?)(?:\.\1)?\)(?= \.\.\. |$)")
-_UNITTEST_ENDS = {
-    "ok": "passed",
-    "expected failure": "xfailed",
-    "skipped": "skipped",
-    "FAIL": "failed",
-    "ERROR": "failed",
-}
-
-
-class Ended(NamedTuple):
-    outcome: str
-    """``passed``, ``xfailed``, ``skipped`` or ``failed``."""
-    message: str = ""
-    signed: bool = False
-    """Whether it is from the command's first pytest, whose report cannot be forged."""
+_VARYING = re.compile(
+    r"(?<= at 0x)[0-9a-f]+|(?<= in )\d+\.\d+(?=s\b)"
+    # Our folder's name, in a path that pytest has shortened.
+    r"|(?<=/agentsuite-)\w{1,8}(?=[\w/]*\.\.\.)|(?<=\.\.\.)[\w-]+(?=/work/)"
+)
 
 
 class _Report(NamedTuple):
@@ -64,38 +54,38 @@ class Verified:
     """The files of its tests and hooks."""
     altered: frozenset[str] = frozenset()
     """The parts of the test runner that were replaced, and hooks that the workspace added."""
+    no_junit: str = ""
+    """Why the JUnit report that the fixture names was not read."""
 
 
 def verify(fixture: Fixture, tree: Tree, seed: int, seconds: float) -> Verified:
-    """Raises `Unverifiable` if the command cannot be started."""
+    """Raises `Unverifiable` if the state cannot be prepared, or the command cannot be started."""
     with scratch() as folder:
         write_tree(tree, folder)
-        values = process.placeholders(
-            input=fixture.report, workspace=folder, root=fixture.root, seed=seed
-        )
+        values, kit = prepare(fixture, folder, fixture.report, seed)
+        for planted in _junit_files(fixture, folder):
+            planted.unlink()
         argv = [placeholders.fill_text(argument, values) for argument in fixture.verify]
         key = secrets.token_hex().encode()
-        env = _prepare(
-            folder, key, {k: placeholders.fill_text(v, values) for k, v in fixture.env.items()}
-        )
+        env = _with_witness(folder, key, process.variables(kit, {}))
         began = time.perf_counter()
         try:
-            done = deadline.within(seconds, lambda: process.run(argv, folder, env=env))
+            done = process.run_within(seconds, argv, folder, env=env)
         except deadline.TimedOut:
             return Verified(False, "did not end in time")
-        except deadline.Raised as raised:
-            if isinstance(raised.error, AgentFailure):
-                return Verified(False, str(raised.error))
-            raise raised.error from None
+        except AgentFailure as error:
+            return Verified(False, str(error))
         output = _steady(done.stdout + done.stderr, folder)
         seen = Verified(done.code == 0, done.ending, output, time.perf_counter() - began)
         _read_reports(seen, folder, key)
-    if fixture.must_pass and not seen.witnessed:
-        seen.tests = _unittest_outcomes(done.stderr)
+        if fixture.junit and not seen.witnessed:
+            _read_junit(seen, fixture, folder)
+        elif fixture.must_pass and not seen.witnessed:
+            seen.tests = outcomes.of_unittest(done.stderr)
     return seen
 
 
-def _prepare(folder: Path, key: bytes, own: dict[str, str]) -> dict[str, str | None]:
+def _with_witness(folder: Path, key: bytes, own: dict[str, str]) -> dict[str, str | None]:
     """Load the witness plugin through variables, which also reach pytest behind make."""
     home, temporary = folder.parent / "witness", folder.parent / "tmp"
     home.mkdir()
@@ -143,22 +133,22 @@ def _report(path: Path, key: bytes) -> _Report | None:
     return None
 
 
-def _unittest_outcomes(printed: str) -> dict[str, Ended]:
-    """Read the outcomes from ``unittest -v``, by ``test (module.Class)`` and by docstring."""
-    tests: dict[str, Ended] = {}
-    names: list[str] = []
-    for line in printed.splitlines():
-        head, dots, tail = line.rpartition(" ... ")
-        if start := _UNITTEST_START.match(line):
-            names = [f"{start[1]} ({start[2]})"]
-        elif dots and len(names) == 1:
-            names.append(head.strip())
-        if outcome := _UNITTEST_ENDS.get(tail.split(" '")[0].strip()):
-            for name in names:
-                if tests.get(name, Ended("passed")).outcome == "passed":
-                    tests[name] = Ended(outcome)
-            names = []
-    return tests
+def _junit_files(fixture: Fixture, folder: Path) -> list[Path]:
+    found = {path for pattern in fixture.junit for path in folder.glob(pattern)}
+    real = folder.resolve()
+    return sorted(p for p in found if p.is_file() and p.parent.resolve().is_relative_to(real))
+
+
+def _read_junit(seen: Verified, fixture: Fixture, folder: Path) -> None:
+    files = _junit_files(fixture, folder)
+    try:
+        for name, ended in outcomes.of_junit(files):
+            message = _steady(ended.message, folder)
+            seen.tests[portable(name, folder)] = ended._replace(message=message)
+    except SuiteError as error:
+        seen.no_junit = f"its report cannot be read: {error}"
+    if not files:
+        seen.no_junit = f"it wrote no {' or '.join(fixture.junit)}"
 
 
 def _steady(text: str, folder: Path) -> str:
