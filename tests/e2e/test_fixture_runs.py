@@ -1,8 +1,10 @@
 """Fixtures in a real session: rows, acceptance, and one seed giving one result."""
 
+import re
+
 from fixture_support import BUGGY, CORRECT, diff, write_fixture
 
-from pytest_agentsuite.cli import main
+from pytest_agentsuite.cli import main, proving
 
 AGENTS = """
 from pytest_agentsuite import Reply
@@ -75,3 +77,18 @@ def test_validate_fails_on_each_kind_of_invalid_fixture(suite, capsys):
     assert "fixtures/passes/fixture.yaml: verify passes on the buggy state" in said
     assert "fixtures/stale/bug.patch: does not apply" in said
     assert "fixtures/escapes/fix.patch:1: b/../x reaches outside the workspace" in said
+
+
+def test_validate_shows_its_progress_and_the_log_of_a_problem(suite, capsys, monkeypatch):
+    suite.configure()
+    monkeypatch.setattr(proving, "_LOG_SECONDS", 0.01)
+    setup = [["{python}", "-S", "-c", "import sys, time; time.sleep(0.2); sys.exit('no compiler')"]]
+    write_fixture(suite.root / "fixtures/slow", setup=setup)
+
+    assert main(["validate"]) == 1
+
+    out, err = capsys.readouterr()
+    assert re.search(r"(?m)^checked 0 of 1 in \d+ s; now slow$", err)
+    assert "checked" not in out
+    assert "exited with 1 on the fixed state; correct it, or install" in out
+    assert "\n    no compiler\n1 problem in" in out

@@ -104,6 +104,8 @@ class Proof:
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    log: str = ""
+    """What the command behind the problems printed."""
 
 
 class DependsOn(NamedTuple):

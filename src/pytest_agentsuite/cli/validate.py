@@ -5,18 +5,20 @@ import contextlib
 import os
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pytest_agentsuite.cases import Case, Loaded
+from pytest_agentsuite.cases import Case, Loaded, Proof
+from pytest_agentsuite.cli.proving import prove
 from pytest_agentsuite.cli.shared import say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.pytest_plugin.marked_tests import declared_ids
 from pytest_agentsuite.pytest_plugin.startup import load_extensions
+from pytest_agentsuite.redact import Redactor, credentials
 from pytest_agentsuite.suite.audit import Audit
-from pytest_agentsuite.wording import count
+from pytest_agentsuite.wording import count, excerpt
 
 EXAMPLE = "agentsuite validate fixtures/logic"
+_LOG_LINES = 16
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,16 +79,16 @@ def _chosen(audit: Audit, names: list[str]) -> list[Loaded]:
 
 
 def _prove(cases: list[Case], audit: Audit, secrets: list[str]) -> int:
-    """Show each case's problems as its proof ends, and count them."""
+    """Show each case's problems, and count them. One that cases share is shown once."""
     root, timeout = audit.config.root, audit.config.settings.timeout
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    pool, found = ThreadPoolExecutor(cores), 0
-    try:
-        proofs = pool.map(lambda c: c.kind.validate(c, root, c.timeout or timeout), cases)
-        for proof in proofs:
-            if lines := [*proof.problems, *(f"note: {note}" for note in proof.notes)]:
-                say(lines, secrets)
-                found += len(proof.problems)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return found
+    redactor, found = Redactor([*credentials(os.environ), *secrets]), set[str]()
+
+    def show(proof: Proof) -> None:
+        if new := [problem for problem in proof.problems if problem not in found]:
+            found.update(new)
+            log = excerpt(redactor.text(proof.log.strip()), _LOG_LINES).splitlines()
+            say([*new, *(f"    {line}".rstrip() for line in log)], secrets)
+        say((f"note: {note}" for note in proof.notes), secrets)
+
+    prove(cases, lambda case: case.kind.validate(case, root, case.timeout or timeout), show)
+    return len(found)

@@ -66,8 +66,7 @@ class BugFixture:
         except SuiteError as error:
             return Proof(list(error.problems))
         except Unverifiable as error:
-            last = error.detail.strip().splitlines()[-3:]
-            return Proof([f"{error} (it said: {' | '.join(last)})" if last else str(error)])
+            return Proof([str(error)], log=error.detail)
         except OSError as error:
             return Proof([f"{fixture.manifest}: cannot be proved: {error}"])
         return Proof(notes=_notes(fixture, states, reference))
