@@ -3,15 +3,9 @@
 import json
 
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import (
-    Attempt,
-    Brief,
-    ModelCall,
-    Result,
-    ToolCall,
-    setups_of,
-)
+from pytest_agentsuite.records.result import Attempt, Brief, ModelCall, Result, ToolCall
 from pytest_agentsuite.records.run import Policy, Run, Versions
+from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.tape import AGENT, Head, Tape, Taped
 from pytest_agentsuite.records.values import digest
 from pytest_agentsuite.storage.baselines import save_run

@@ -3,7 +3,7 @@
 import pytest
 from fixture_support import BUGGY, CORRECT, case_in, diff, git, play, write_fixture
 
-from pytest_agentsuite.cases.bug_fixture.detect import Patched
+from pytest_agentsuite.cases.bug_fixture.places import Patched
 from pytest_agentsuite.cases.bug_fixture.tree import File
 from pytest_agentsuite.errors import AgentFailure
 
@@ -49,7 +49,8 @@ NEW, NEAR = {"only_new": True}, {"within_lines": 2}
         (NEW, [at(22, "as on line 20")], [at(20, "as on line 18")], "failed", [], None),
         (NEW, [at(22), at(11), at(3)], [at(3), at(20)], "passed", [11], None),
         (NEW, [at(11)], [at(25)], "failed", [], None),
-        (NEW, [at(3, "other")], [at(3)], "passed", [3], None),
+        (NEW, [at(3, "other")], [at(3)], "failed", [], None),
+        (NEW, [at(11), at(12, "other")], [at(10, "a third")], "failed", [], None),
         (NEW, [at(3) | {"rule": "S1"}], [at(3) | {"rule": "S2"}], "passed", [3], None),
         (NEW, [at(None, file=None)], [at(None, file=None)], "failed", [], None),
         (NEAR, [at(8), at(9), at(14), at(15)], [at(7), at(14)], "passed", [9, 14], False),
@@ -66,10 +67,38 @@ def test_the_rules(case, rule, buggy, fixed, outcome, lines, false_positive):
     assert (attempt.detected, attempt.false_positive) == (bool(lines), false_positive)
 
 
+@pytest.mark.parametrize(
+    ("rule", "buggy", "fixed", "located"),
+    [
+        ({}, [at(1), at(15)], [], True),
+        ({}, [at(7), at(16), at(None), at(11, file="other.py")], [], False),
+        ({"within_lines": 4}, [at(16)], [], True),
+        (NEW, [at(13), at(1)], [at(11)], False),
+    ],
+)
+def test_a_finding_that_counts_locates_the_bug_within_three_lines(
+    case, rule, buggy, fixed, located
+):
+    attempt = play(case, scanner(buggy, fixed), mode="detect", **rule)
+    assert (attempt.detected, attempt.located) == (True, located)
+
+
+def test_a_finding_on_the_changelog_is_not_at_the_bug(tmp_path):
+    files = {"fix.patch": diff(BUGGY, CORRECT) + diff("", "Fixed sums\n", "CHANGES.md")}
+    case = case_in(write_fixture(tmp_path / "f", files))
+
+    def bot(workspace):
+        return [] if (workspace / "CHANGES.md").exists() else [at(1, file="CHANGES.md")]
+
+    anywhere, close = play(case, bot, mode="detect"), play(case, bot, mode="detect", **NEAR)
+    assert (anywhere.outcome, anywhere.located) == ("passed", False)
+    assert (close.outcome, close.detected, close.located) == ("failed", False, False)
+
+
 def test_a_standing_finding_follows_a_renamed_file():
     patched = Patched({"old.py": File(SHIFTED.encode())}, {"new.py": File(FIXED.encode())})
     found = [at(11, file="old.py"), at(22, file="old.py")]
-    assert patched.only_new(found, [at(20, file="new.py")]) == found[:1]
+    assert patched.only_old(found, [at(20, file="new.py")]) == found[:1]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -82,6 +111,7 @@ def test_a_crash_or_an_unknown_is_never_a_pass(case, state, seed):
     crashed = attempt(AgentFailure("crashed"))
     assert (crashed.outcome, crashed.reason) == ("failed", f"on the {state} state: crashed")
     assert (crashed.detected, crashed.false_positive, crashed.findings) == (False, None, None)
+    assert crashed.located is False
     unknown = attempt(None)
     assert (unknown.outcome, unknown.detected) == ("error", None)
     assert "does not say whether anything was found" in unknown.reason

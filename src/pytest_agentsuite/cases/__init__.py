@@ -30,6 +30,11 @@ class FixtureMode(NamedTuple):
     """It is the control that is told the fix."""
 
     @property
+    def reach(self) -> int:
+        """How many lines from the bug a finding may be, and still locate it."""
+        return 3 if self.within_lines is None else self.within_lines
+
+    @property
     def rule(self) -> str:
         """Which findings count, in words."""
         which = "findings that the fixed state lacks" if self.only_new else "all findings"
@@ -41,10 +46,12 @@ class Review(NamedTuple):
     """What an agent found on a fixture, once both of its states are taken into account."""
 
     detected: bool | None = None
+    located: bool | None = None
     false_positive: bool | None = None
     findings: list[dict[str, Any]] | None = None
     buggy: Observation | None = None
     """The turn on the buggy state. Its answer stands for the attempt."""
+    comments: int | None = None
 
 
 class Repair(NamedTuple):

@@ -11,8 +11,9 @@ from typing import Any
 
 from pytest_agentsuite.gate.requests import Comparer, fingerprint, first_change
 from pytest_agentsuite.gate.scrubs import patterns
-from pytest_agentsuite.records.result import Attempt, Result, Setup, ToolCall, setups_of
+from pytest_agentsuite.records.result import Attempt, Result, ToolCall
 from pytest_agentsuite.records.run import SERVED_TOOLS, Entry, Versions
+from pytest_agentsuite.records.setup import Setup, setups_of
 from pytest_agentsuite.records.tape import AGENT, AIDES, SCRUBBED, Asked, Tape, changed
 from pytest_agentsuite.records.values import as_text, leaves
 from pytest_agentsuite.redact import MASK

@@ -10,8 +10,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_agentsuite.records.result import Brief, Setup, setups_from
+from pytest_agentsuite.records.result import Brief
 from pytest_agentsuite.records.run import Baseline, Entry, Run, Versions
+from pytest_agentsuite.records.setup import Setup, setups_from
 from pytest_agentsuite.records.values import digest
 
 

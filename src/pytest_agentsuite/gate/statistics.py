@@ -22,6 +22,8 @@ def measure(briefs: Sequence[Brief]) -> Metrics:
     passed = sum(brief.outcome == "passed" for brief in ran)
     detected = [brief.detected for brief in answered if brief.detected is not None]
     alarms = [brief.false_positive for brief in answered if brief.false_positive is not None]
+    located = [brief.located for brief in answered if brief.located is not None]
+    comments = [brief.comments / 2 for brief in answered if brief.comments is not None]
     durations = sorted(brief.duration for brief in answered)
     tokens, cost = spend(ran)
     return Metrics(
@@ -39,6 +41,9 @@ def measure(briefs: Sequence[Brief]) -> Metrics:
         p95_seconds=_percentile(durations, 95),
         tokens=tokens,
         cost=cost,
+        # A row of the first release does not say, and the others must not stand for it.
+        located_rate=_mean(located) if len(located) == len(detected) else None,
+        comments_per_review=_mean(comments),
     )
 
 

@@ -21,6 +21,7 @@ def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
         return
     for name, what, figure in (
         ("min_detected", "detected", metrics.detection_rate),
+        ("min_located", "located", metrics.located_rate),
         ("max_false_positives", "false positives", metrics.false_positive_rate),
         ("max_p95_seconds", "p95 seconds", metrics.p95_seconds),
     ):
@@ -30,7 +31,7 @@ def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
         if figure is None:
             yield False, f"{what} unknown ({name} is {limit:g})"
         else:
-            met = figure >= limit if name == "min_detected" else figure <= limit
+            met = figure >= limit if name.startswith("min_") else figure <= limit
             yield met, f"{what} {figure:.4g} ({name} is {limit:g})"
 
 

@@ -1,10 +1,9 @@
 """The result of one case with one agent, and the attempts behind it."""
 
-import functools
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pytest_agentsuite.records.setup import Setup
 from pytest_agentsuite.records.tape import Tape
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
@@ -109,36 +108,6 @@ class ModelCall:
     usage: dict[str, int] | None = None
     error: str | None = None
     turn: int = 1
-
-
-class Setup(NamedTuple):
-    """What a model call was made with. The prompt and the tools are fingerprints."""
-
-    prompt: str
-    model: str
-    tools: str
-    replaced: bool = False
-    """In a baseline: a later save saw it edited, but did not run this case again."""
-
-
-_MOST_SETUPS = 32
-"""For one case. A prompt that changes with every call would have no end of them."""
-
-
-def setups_of(attempts: Iterable[list[dict[str, str]] | None]) -> tuple[Setup, ...]:
-    """The first few setups in the ``versions`` of a case's attempts."""
-    used = [Setup(v["prompt"], v["model"], v["tools"]) for each in attempts if each for v in each]
-    return setups_from(list(dict.fromkeys(used))[:_MOST_SETUPS]) if used else ()
-
-
-def setups_from(found: Iterable[Setup]) -> tuple[Setup, ...]:
-    """Sorted. Most cases have the same ones, and then share one tuple."""
-    return _shared(tuple(sorted(found)))
-
-
-@functools.lru_cache(256)
-def _shared(setups: tuple[Setup, ...]) -> tuple[Setup, ...]:
-    return setups
 
 
 @dataclass
@@ -253,6 +222,10 @@ class Attempt:
     diff: str | None = None
     """What the agent changed in a repair, as a patch. None for any other attempt."""
     verify_log: str | None = None
+    located: bool | None = None
+    """A finding that counts lies at the bug. None in a run of the first release."""
+    comments: int | None = None
+    """The findings of its two reviews that are neither at the bug nor false positives."""
 
     @property
     def is_final(self) -> bool:
@@ -318,6 +291,8 @@ class Brief:
     """So a baseline that holds only totals cannot be compared with ``per_attempt``."""
     at_max_turns: int = 0
     """How many of its tries reached ``max_turns``."""
+    located: bool | None = None
+    comments: int | None = None
 
     @property
     def key(self) -> Key:

@@ -11,9 +11,9 @@ from pytest_agentsuite.records.result import (
     Outcome,
     PerAttempt,
     Result,
-    Setup,
     Tally,
 )
+from pytest_agentsuite.records.setup import Setup
 
 SERVED_TOOLS = "served tools"
 """The version of the suite's tools, where ``tools`` is that of a watched agent's model calls."""
@@ -138,6 +138,7 @@ class Acceptance:
     max_false_positives: float | None = None
     max_p95_seconds: float | None = None
     allow_skipped: bool = False
+    min_located: float | None = None
 
 
 @dataclass(frozen=True)
@@ -275,6 +276,8 @@ class Metrics:
     p95_seconds: float | None
     tokens: int | None
     cost: float | None
+    located_rate: float | None = None
+    comments_per_review: float | None = None
 
 
 @dataclass
@@ -310,7 +313,7 @@ class Run:
     code: str = ""
     """A fingerprint of the settings that affect results. `Sources` has the details."""
     rules: dict[str, str] = field(default_factory=dict)
-    """Per agent in detect mode, which findings counted."""
+    """Per agent in detect or review mode, which findings counted."""
     save_as: str | None = None
     long_options: bool = False
     """The project has its own ``--baseline``, so advice must use our long option names."""

@@ -131,15 +131,17 @@ _COLUMNS: dict[str, Callable[[Metrics], Cell]] = {
     "errors": lambda m: _figure(m.errors),
     "skipped": lambda m: _figure(m.skipped),
     "detected": lambda m: _figure(m.detection_rate, percent),
+    "located": lambda m: _figure(m.located_rate, percent),
     "false pos.": lambda m: _figure(m.false_positives),
     "false neg.": lambda m: _figure(m.false_negatives),
+    "comments/review": lambda m: _figure(m.comments_per_review, lambda n: number(n, ",.1f")),
     "confidence": lambda m: _figure(m.mean_confidence, lambda value: number(value, ".2f")),
     "p50": lambda m: _figure(m.p50_seconds, seconds),
     "p95": lambda m: _figure(m.p95_seconds, seconds),
     "tokens": lambda m: _figure(m.tokens),
     "cost": lambda m: _figure(m.cost, money),
 }
-_OF_DETECTION = ("detected", "false pos.", "false neg.")
+_OF_DETECTION = ("detected", "located", "false pos.", "false neg.")
 _SCORE_AT = 2
 """Beside the pass rate."""
 
@@ -169,6 +171,7 @@ def side_by_side(view: View) -> Figures:
         "errors": any(m.errors for m in ran.values()),
         "skipped": any(m.skipped for m in ran.values()),
         "confidence": bool(rules) or any(m.mean_confidence is not None for m in ran.values()),
+        "comments/review": any(m.comments_per_review is not None for m in ran.values()),
         **dict.fromkeys(_OF_DETECTION, bool(rules)),
     }
     head = [name for name in _COLUMNS if wanted.get(name, True)]
@@ -179,7 +182,7 @@ def side_by_side(view: View) -> Figures:
         if metrics.skipped == metrics.cases:
             reasons = dict.fromkeys(delta.reason or "skipped" for delta in deltas)
             return Row(names, [], some(list(reasons), 2))
-        absent = () if names[-1] in view.run.rules else _OF_DETECTION
+        absent = () if names[-1] in view.run.rules else (*_OF_DETECTION, "comments/review")
         cells = [Cell("n/a", "faint") if n in absent else _COLUMNS[n](metrics) for n in head]
         if scored:
             score = scores.mean_now(deltas)

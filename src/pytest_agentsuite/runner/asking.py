@@ -170,7 +170,9 @@ class LiveAsker(BaseAsker):
         """Complete the attempt's record, and grade it."""
         attempt = self.attempt
         if review := self.review:
-            attempt.detected, attempt.false_positive, attempt.findings, buggy = review
+            attempt.detected, attempt.located = review.detected, review.located
+            attempt.false_positive, attempt.comments = review.false_positive, review.comments
+            attempt.findings, buggy = review.findings, review.buggy
             attempt.confidence = buggy.confidence if buggy else None
             attempt.output = buggy.output if buggy else attempt.output
         if self.repair:

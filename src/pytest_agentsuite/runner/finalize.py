@@ -9,8 +9,9 @@ from typing import Any
 from pytest_agentsuite.cases import Marks
 from pytest_agentsuite.gate.compare import change_of
 from pytest_agentsuite.gate.sampling import Plan, decide
-from pytest_agentsuite.records.result import AT_MAX_TURNS, Attempt, Result, setups_of
+from pytest_agentsuite.records.result import AT_MAX_TURNS, Attempt, Result
 from pytest_agentsuite.records.run import Baseline
+from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.spend import Meter, note_per_attempt, note_replay
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
@@ -25,6 +26,7 @@ _NEVER_REDACTED = {
     *("turn", "failed_turn", "maybe_earlier", "calls_before", "mark", "failed_at"),
     *("of", "days", "head", "kept", "back", "status", "gist"),
     *("per_attempt", "answer_tokens", "ended_by", "turn_count", "check_count", "at_max_turns"),
+    "comments",
 }
 """Names, fingerprints and counts, by which results are matched. None comes from an agent."""
 
@@ -94,6 +96,7 @@ def _add_up(result: Result) -> None:
             brief.reason = AT_MAX_TURNS + brief.reason
         brief.confidence = shown.confidence
         brief.detected, brief.false_positive = shown.detected, shown.false_positive
+        brief.located, brief.comments = shown.located, shown.comments
 
 
 def _score(attempts: Sequence[Attempt]) -> float | None:

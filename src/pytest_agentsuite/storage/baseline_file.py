@@ -10,8 +10,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.records.result import Key, PerAttempt, Setup, Tally, setups_from
+from pytest_agentsuite.records.result import Key, PerAttempt, Tally
 from pytest_agentsuite.records.run import Baseline, Entry, Versions
+from pytest_agentsuite.records.setup import Setup, setups_from
 from pytest_agentsuite.storage import document
 from pytest_agentsuite.storage.formats import (
     RESOLVE,

@@ -19,9 +19,9 @@ from pytest_agentsuite.records.result import (
     Result,
     ToolCall,
     Turn,
-    setups_of,
 )
 from pytest_agentsuite.records.run import Entry, Versions
+from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.spend import note_replay
 from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.records.values import Bare, map_texts
@@ -85,9 +85,14 @@ def versions_data(versions: Versions) -> dict[str, Any]:
 _IF_SET = ("tapes", "replayed", "miss", "if_live")
 """An attempt has these keys only if they say something."""
 _OF_A_REPAIR = ("diff", "verify_log")
-_UNLESS_NONE = ("answer_tokens", "state_changes", "ended_by", "last_words", *_OF_A_REPAIR)
+_OF_FINDINGS = ("located", "comments")
+_UNLESS_NONE = (
+    *("answer_tokens", "state_changes", "ended_by", "last_words"),
+    *_OF_A_REPAIR,
+    *_OF_FINDINGS,
+)
 _FROM_ATTEMPTS = ("tries", "failed_at", "setups", "at_max_turns", *_IF_SET)
-_OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_FROM_ATTEMPTS)
+_OPTIONAL = ("mark", "score", "per_attempt", "judge_spent", *_OF_FINDINGS, *_FROM_ATTEMPTS)
 _BRIEF_KEYS = [f.name for f in dataclasses.fields(Brief) if f.name not in _OPTIONAL]
 _UNWATCHED_CALL_KEYS = [f.name for f in dataclasses.fields(ToolCall) if f.name != "pinned"]
 _EVIDENCE = ("output", "tool_calls", "checks", *_OF_A_REPAIR)
@@ -96,7 +101,9 @@ _EVIDENCE = ("output", "tool_calls", "checks", *_OF_A_REPAIR)
 
 def encode_row(result: Result) -> str:
     brief, shown = result.brief, result.shown
-    row = stored(brief, *_BRIEF_KEYS)
+    row = stored(brief, *_BRIEF_KEYS, "located")
+    if brief.comments is not None:
+        row["comments"] = brief.comments
     if brief.mark:
         row["mark"] = brief.mark
     if brief.judge_spent:
@@ -160,6 +167,7 @@ def tape_from(data: dict[str, Any]) -> Tape:
 def brief_from(row: dict[str, Any]) -> Brief:
     brief = Brief(**{key: row[key] for key in _BRIEF_KEYS}, tries=len(row["attempts"]))
     brief.mark, brief.score = row.get("mark"), row.get("score")
+    brief.located, brief.comments = row.get("located"), row.get("comments")
     brief.judge_spent = row.get("judge_spent", False)
     if "per_attempt" in row:
         brief.per_attempt = PerAttempt(**row["per_attempt"])

@@ -134,6 +134,7 @@ class GateSettings(Model):
 
 class AcceptanceSettings(Model):
     min_detected: Fraction | None = None
+    min_located: Fraction | None = None
     max_false_positives: Fraction | None = None
     max_p95_seconds: Seconds | None = None
     allow_skipped: bool = False

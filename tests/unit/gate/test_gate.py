@@ -289,7 +289,7 @@ def test_metrics():
     assert dataclasses.astuple(measure(FIXTURES + others)) == (
         *(12, 10, 1, 1, 10 / 11),
         *(0.8, 0.1, 1, 2, pytest.approx(0.45)),
-        *(5.0, 10.0, None, None),
+        *(5.0, 10.0, None, None, None, None),
     )
     priced, unpriced = score("a", "passed", tokens=3, cost=0.5), score("b", "passed", tokens=4)
     assert (measure([priced, priced]).cost, measure([priced, unpriced]).cost) == (1.0, None)
@@ -297,6 +297,7 @@ def test_metrics():
 
 
 SKIPPED = [score("s", "skipped")]
+LOCATED = [score(f"l{n}", "passed", detected=True, located=n > 0) for n in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -305,6 +306,11 @@ SKIPPED = [score("s", "skipped")]
         (Acceptance(0.8, 0.1, 10), FIXTURES, None, True),
         (Acceptance(min_detected=0.81), FIXTURES, None, False),
         (Acceptance(min_detected=0.5), FIXTURES, None, True),
+        (Acceptance(min_located=0.75), LOCATED, None, True),
+        (Acceptance(min_located=0.76), LOCATED, None, False),
+        # Rows of the first release do not say, alone or among others.
+        (Acceptance(min_located=0), FIXTURES, None, False),
+        (Acceptance(min_located=0), FIXTURES + LOCATED, None, False),
         (Acceptance(max_false_positives=0.09), FIXTURES, None, False),
         (Acceptance(max_p95_seconds=9.9), FIXTURES, None, False),
         (Acceptance(max_false_positives=1), [score("a", "passed", detected=True)], None, False),

@@ -7,8 +7,9 @@ import pytest
 from pytest_agentsuite.gate.sampling import Plan
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import Brief, Key, Setup
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Baseline, Entry, Policy, Run, Versions
+from pytest_agentsuite.records.setup import Setup
 
 KEY = Key("a", "bot")
 SETUPS = (Setup("p", "m", "t"),)

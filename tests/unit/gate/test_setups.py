@@ -4,8 +4,9 @@ import pytest
 
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.verdict import conclude
-from pytest_agentsuite.records.result import Brief, Key, setups_of
+from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import Coverage, Policy, Run, Versions
+from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.reports.view import View
 from pytest_agentsuite.storage.baseline_file import decode_baseline, encode_baseline
 

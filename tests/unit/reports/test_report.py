@@ -135,9 +135,9 @@ def test_agents_side_by_side(root, capsys):
 
     rule = "findings that the fixed state lacks"
     results = [
-        scanner("a", "logic", True, confidence=0.9, duration=1),
-        scanner("b", "logic", False, duration=2),
-        scanner("c", "ui", True, confidence=0.6, duration=30),
+        scanner("a", "logic", True, located=True, confidence=0.9, duration=1),
+        scanner("b", "logic", False, located=False, duration=2),
+        scanner("c", "ui", True, located=False, confidence=0.6, duration=30),
         result("a", "skipped", agent="paid", area="logic", reason="skipped: TOKEN is not set"),
         result("a", agent="coder", area="logic", tokens=1200, cost=0.5),
     ]
@@ -146,11 +146,11 @@ def test_agents_side_by_side(root, capsys):
     table = [" | ".join(row) for row in cells(text)]
     start = next(n for n, row in enumerate(table) if row.startswith("agent | passed | pass rate"))
     assert table[start : start + 5] == [
-        "agent | passed | pass rate | detected | false pos. | false neg. | confidence "
+        "agent | passed | pass rate | detected | located | false pos. | false neg. | confidence "
         "| p50 | p95 | tokens | cost",
-        "coder | 1/1 | 100% | n/a | n/a | n/a | unknown | 250 ms | 250 ms | 1,200 | $0.5000",
+        "coder | 1/1 | 100% | n/a | n/a | n/a | n/a | unknown | 250 ms | 250 ms | 1,200 | $0.5000",
         "paid | skipped: TOKEN is not set",
-        "scanner | 2/3 | 67% | 67% | unknown | 1 | 0.75 | 2.0 s | 30.0 s | unknown | unknown",
+        "scanner | 2/3 | 67% | 67% | 33% | unknown | 1 | 0.75 | 2.0 s | 30.0 s | unknown | unknown",
         f"scanner: scored on {rule}",
     ]
     logic = "logic | scanner | 1/2 | 50% | 50% | unknown | 1 | 0.90 | 1.0 s | 2.0 s"

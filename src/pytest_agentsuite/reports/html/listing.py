@@ -14,7 +14,7 @@ from pytest_agentsuite.reports.blame import causes
 from pytest_agentsuite.reports.html.cuts import lean
 from pytest_agentsuite.reports.view import KINDS, View, place, reason, totals
 from pytest_agentsuite.storage import layout, runs
-from pytest_agentsuite.wording import money, seconds, visible
+from pytest_agentsuite.wording import count, money, seconds, visible
 
 _MOST_RUNS = 20
 _HISTORY_BYTES = 128 * MB
@@ -131,8 +131,12 @@ def facts(delta: Delta) -> list[str]:
         facts.append(was + money(cost) + if_live)
     if now.detected is not None:
         facts.append("bug detected" if now.detected else "bug missed")
+    if now.detected and now.located is not None:
+        facts.append("located" if now.located else "not located")
     if now.false_positive:
         facts.append("false positive")
+    if now.comments:
+        facts.append(count(now.comments, "other comment"))
     if now.confidence is not None:
         facts.append(f"confidence {now.confidence:.2f}")
     return facts

@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Part, Result, setups_of
+from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Part, Result
 from pytest_agentsuite.records.run import Entry
+from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.tape import Head, Tape, Taped
 from pytest_agentsuite.storage.formats import attempt_data, attempt_from
 from pytest_agentsuite.storage.transcripts.forms import Forms, filled
@@ -121,6 +122,8 @@ def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> 
         confidence=attempt.confidence,
         detected=attempt.detected,
         false_positive=attempt.false_positive,
+        located=attempt.located,
+        comments=attempt.comments,
         setups=setups_of([attempt.versions]),
     )
     result = Result(brief, input, [attempt], data.get("given", ""))
