@@ -153,7 +153,7 @@ def test_agents_side_by_side(root, capsys):
         "scanner | 2/3 | 67% | 67% | 33% | unknown | 1 | 0.75 | 2.0 s | 30.0 s | unknown | unknown",
         f"scanner: scored on {rule}",
     ]
-    logic = "logic | scanner | 1/2 | 50% | 50% | unknown | 1 | 0.90 | 1.0 s | 2.0 s"
+    logic = "logic | scanner | 1/2 | 50% | 50% | 50% | unknown | 1 | 0.90 | 1.0 s | 2.0 s"
     assert f"{logic} | unknown | unknown" in table
 
 
