@@ -31,6 +31,14 @@ agents:
     paths: [fixtures]
     requires_env: [CURSOR_BUGBOT_TOKEN]
 
+  tests-only:
+    command: ["{python}", -m, pytest, -q, --tb=no]
+    env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: "1"}
+    format: exit-code
+    finding_text: "FAILED "
+    mode: detect
+    paths: [fixtures]
+
   vanilla:
     builtin: noop
     mode: detect

@@ -8,7 +8,7 @@ on:
       tool:
         description: The tool to run
         type: choice
-        options: [all, verifier, bugbot, vanilla]
+        options: [all, verifier, bugbot, tests-only, vanilla]
         default: all
       run_anyway:
         description: Run although BENCHMARK_ENABLED is not true

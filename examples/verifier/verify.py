@@ -1,44 +1,52 @@
 """Check the repository in the current folder as a careful CI would, and print one JSON reply."""
 
+import argparse
 import json
-import math
 import sys
 from pathlib import Path
 
 # Bytecode would be written beside these sources, outside the workspace.
 sys.dont_write_bytecode = True
 
-from repo_checks import tools  # noqa: E402
-from repo_checks.evidence import Finding, Report, ToolError  # noqa: E402
+from repo_checks import ranking, tools  # noqa: E402
+from repo_checks.evidence import Report, ToolError  # noqa: E402
 
-# How far one check's complaint is believed. Wrong behaviour that was seen outweighs a pattern.
-WEIGHTS = {"tests": 0.9, "contract": 0.85, "pages": 0.7, "types": 0.6, "security": 0.5, "lint": 0.4}
-
-
-def confidence(report: Report) -> float:
-    """Each check counts once, because one fault usually sets off many findings of one kind."""
-    doubt = math.prod(1 - WEIGHTS[check] for check, findings in report.items() if findings)
-    return round(1.0 - doubt, 4)
+MOST_FINDINGS = 5
+HANG_SECONDS = 20
 
 
 def reply(report: Report) -> dict[str, object]:
-    summary, findings = [], []
-    for check in WEIGHTS:
-        distinct = sorted(set(report.get(check, [])))
-        summary.append(f"{check}: {len(distinct) if check in report else 'not applicable'}")
-        findings += [Finding(file, line, f"{check}: {text}") for file, line, text in distinct]
+    """The likeliest places are the findings. The text lists every fault that was seen."""
+    faults = [clue for clue in ranking.clues(report) if not clue.is_suspect]
+    counts = {check: sum(fault.check == check for fault in faults) for check in report}
+    summary = ", ".join(f"{c}: {counts.get(c, 'not applicable')}" for c in ranking.WEIGHTS)
+    lines = [f"{fault.finding.file}:{fault.line}: {fault.message}" for fault in faults]
     return {
-        "output": ", ".join(summary),
-        "findings": [finding._asdict() for finding in findings],
-        "confidence": confidence(report),
+        "output": "\n".join([summary, *lines]),
+        "findings": [
+            {"file": clue.finding.file, "line": clue.line, "message": clue.message}
+            for clue in ranking.best(report, MOST_FINDINGS)
+        ],
+        "confidence": ranking.confidence(report),
     }
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--hang-seconds",
+        type=float,
+        default=HANG_SECONDS,
+        help="a test or request that takes longer counts as a hang (default: %(default)s)",
+    )
+    seconds = parser.parse_args().hang_seconds
+    if not 0 < seconds < tools.TIMEOUT:
+        parser.error(f"--hang-seconds must be more than 0 and less than {tools.TIMEOUT}")
     root = Path.cwd().resolve()
     try:
         # Static tools go first, so that they never see files which the repository's code writes.
-        report = tools.ruff(root) | tools.ty(root) | tools.tests(root) | tools.web(root)
+        report = tools.ruff(root) | tools.ty(root)
+        report |= tools.tests(root, seconds) | tools.web(root, seconds)
     except ToolError as error:
         print(f"verifier: {error}", file=sys.stderr)
         return 2

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 SHIPPED = Path(__file__).parents[2] / "fixtures"
 
@@ -40,6 +41,16 @@ def test_the_known_fix_repairs_all_ten_and_doing_nothing_repairs_none(shipped, c
     assert sorted(outcomes) == [("noop", "failed")] * 10 + [("oracle", "passed")] * 10, ran.text
     checks = [row["checks"][0]["message"] for row in ran.all_rows if row["agent"] == "noop"]
     assert all("::test_" in message and " failed" in message for message in checks), checks
+
+
+def test_the_control_that_runs_the_tests_detects_only_what_they_show(shipped):
+    agents = yaml.safe_load(SHIPPED.with_name("agentsuite.yaml").read_text("utf-8"))["agents"]
+    shipped.configure(agents={"tests-only": agents["tests-only"]})
+    rows = shipped.run("fixtures/logic/price-loses-a-cent", "fixtures/logic/due-on-a-saturday").rows
+    assert {case: (row["detected"], row["false_positive"]) for case, row in rows.items()} == {
+        "price-loses-a-cent": (True, False),
+        "due-on-a-saturday": (False, False),
+    }
 
 
 def test_a_tool_that_always_finds_something_passes_none_and_acceptance_decides(shipped):

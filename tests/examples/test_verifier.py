@@ -1,11 +1,13 @@
 """The example verifier, on small repositories made up for each test."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 VERIFIER = Path(__file__).parents[2] / "examples" / "verifier"
@@ -80,9 +82,9 @@ def write(folder, files):
     return folder
 
 
-def verify(folder, files, **env):
+def verify(folder, files, *options, **env):
     return subprocess.run(
-        [sys.executable, VERIFIER / "verify.py"],
+        [sys.executable, VERIFIER / "verify.py", *options],
         cwd=write(folder, files),
         env=os.environ | env,
         capture_output=True,
@@ -95,14 +97,25 @@ def answer(done):
     return json.loads(done.stdout)
 
 
+def places(reply):
+    return [(finding["file"], finding["line"]) for finding in reply["findings"]]
+
+
 @pytest.fixture
 def web(tmp_path, monkeypatch):
     """Run the checks of a WSGI application in this process, which is much cheaper."""
     monkeypatch.syspath_prepend(VERIFIER)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    from repo_checks.observer import Observer
     from repo_checks.web import run
 
-    return lambda files: run(write(tmp_path, files), tmp_path)
+    def faults(files):
+        with Observer(write(tmp_path, files), 60, on_hang=pytest.fail) as observer:
+            run(observer, tmp_path)
+        report = observer.report().items()
+        return {check: [f for f in found if not f.suspect_until] for check, found in report}
+
+    return faults
 
 
 def test_sound_repository_has_no_findings_and_is_left_as_it_was(tmp_path):
@@ -141,6 +154,137 @@ def test_code_that_cannot_be_imported_is_a_finding(tmp_path, importer):
     reply = answer(verify(tmp_path, files))
     assert [(f["file"], f["line"]) for f in reply["findings"]] == [("sums.py", 2)]
     assert reply["confidence"] == 0.9
+
+
+FEES = """\
+def fee(weight):
+    total = 1
+    if weight > 10:
+        heavy = weight - 10
+        extra = heavy * 3
+        total += extra
+    return total
+
+def label():
+    return "parcel"
+"""
+
+FEE_TESTS = """\
+from fees import fee, label
+
+def test_light():
+    assert fee(1) == 1
+
+def test_heavy():
+    assert fee(11) == 3
+
+def test_label():
+    assert label() == "parcel"
+"""
+
+
+def test_code_that_only_the_failing_test_runs_comes_first(tmp_path):
+    files = {"fees.py": FEES, "tests/test_fees.py": FEE_TESTS, "lists.py": "def f(a=[]): ...\n"}
+    reply = answer(verify(tmp_path, files))
+    assert places(reply) == [
+        ("fees.py", 5),
+        ("fees.py", 2),
+        ("fees.py", 7),
+        ("lists.py", 1),
+        ("tests/test_fees.py", 7),
+    ]
+    assert reply["findings"][0]["message"] == (
+        "tests: lines 4 to 6 are executed by 1 of 1 failing runs and 0 passing; "
+        "tests/test_fees.py::test_heavy fails with AssertionError"
+    )
+    assert reply["output"].startswith("tests: 1,")
+
+
+def test_five_findings_are_reported_and_the_text_has_every_fault(tmp_path):
+    files = {f"m{n}.py": "def grow(items=[]):\n    return items\n" for n in range(7)}
+    # Two checks agree on this line.
+    files["z.py"] = "def grow(items: int = []):\n    return items\n"
+    reply = answer(verify(tmp_path, files))
+    assert [file for file, _ in places(reply)] == ["z.py", "m0.py", "m1.py", "m2.py", "m3.py"]
+    assert {line.partition(":")[0] for line in reply["output"].splitlines()[1:]} == set(files)
+
+
+def test_a_broken_contract_points_at_the_code_that_only_those_requests_run(tmp_path):
+    code = API.replace("400 Bad Request", "302 Found")
+    reply = answer(verify(tmp_path, {"wsgi.py": code, "openapi.yaml": DOCUMENT}))
+    assert "302 Found" in code.splitlines()[12]
+    assert places(reply)[0] == ("wsgi.py", 13)
+    assert "openapi.yaml:4: contract: POST /pets" in reply["output"]
+
+
+def test_a_faulty_page_points_at_the_code_that_only_its_request_runs(tmp_path):
+    broken = '    if environ["REQUEST_METHOD"] == "POST":\n        return [b"</p>"]\n    return ['
+    code = SITE.replace("    return [", broken) + f"PAGE = {PAGE!r}\n"
+    assert places(answer(verify(tmp_path, {"wsgi.py": code})))[0] == ("wsgi.py", 6)
+
+
+SPINS = """\
+def step(n):
+    return n
+
+def work():
+    n = 1
+    while n:
+        for _ in range(1000):
+            try:
+                n = step(n)
+            except BaseException:
+                n = 1
+"""
+WAITS = "import threading\n\ndef work():\n    threading.Event().wait()\n"
+RECURS = "\ndef work(n=99):\n    return n and work(n - 1) + work(n - 1)\n"
+CALLER = "import slow\n\ndef test_it():\n    slow.work()\n"
+AT_IMPORT = "import slow\n\nslow.work()\n"
+IN_REQUEST = "import slow\n\ndef application(environ, start_response):\n    slow.work()\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "caller", "line", "message"),
+    [
+        (SPINS, {"test_a.py": CALLER}, 6, "tests: test_a.py::test_it hangs in a loop of work"),
+        (WAITS, {"test_a.py": CALLER}, 4, "tests: test_a.py::test_it hangs in work"),
+        (RECURS, {"test_a.py": CALLER}, 2, "test_it hangs in the recursion of work"),
+        (WAITS, {"test_a.py": AT_IMPORT}, 4, "tests: collecting the tests hangs in work"),
+        (WAITS, {"conftest.py": AT_IMPORT}, 4, "tests: loading hangs in work"),
+        (WAITS, {"wsgi.py": AT_IMPORT}, 4, "pages: loading the application hangs in work"),
+        (SPINS, {"wsgi.py": IN_REQUEST}, 6, "pages: GET / hangs in a loop of work"),
+    ],
+    ids=["loop", "wait", "recursion", "collection", "conftest", "application", "request"],
+)
+def test_a_hang_is_a_finding_at_its_place(tmp_path, code, caller, line, message):
+    reply = answer(verify(tmp_path, {"slow.py": code} | caller, "--hang-seconds=2"))
+    assert places(reply)[0] == ("slow.py", line)
+    assert message in reply["findings"][0]["message"]
+
+
+def test_a_hang_keeps_earlier_failures_and_leaves_no_process(tmp_path):
+    tests = """\
+import pathlib, subprocess
+
+def test_first():
+    assert not pathlib.Path().exists()
+
+def test_second():
+    child = subprocess.Popen(["sleep", "100"])
+    pathlib.Path("pid").write_text(str(child.pid))
+    child.wait()
+"""
+    output = answer(verify(tmp_path, {"test_a.py": tests}, "--hang-seconds=2"))["output"]
+    assert "test_a.py:4: tests: test_a.py::test_first fails" in output
+    assert "test_a.py:9: tests: test_a.py::test_second hangs" in output
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_limit_that_could_never_be_reached_is_refused(tmp_path):
+    done = verify(tmp_path, {}, "--hang-seconds=100")
+    assert done.returncode == 2
+    assert "less than 100" in done.stderr
 
 
 def test_repository_without_tests_says_so(tmp_path):
@@ -191,7 +335,8 @@ def test_page_faults(web, old, new, fault):
 
 
 def test_application_that_raises_is_a_finding_at_that_line(web):
-    assert web({"wsgi.py": SITE}) == {"pages": [("wsgi.py", 5, "GET / fails with NameError")]}
+    (finding,) = web({"wsgi.py": SITE})["pages"]
+    assert finding[:3] == ("wsgi.py", 5, "GET / fails with NameError")
 
 
 def test_api_that_keeps_its_contract(web):

@@ -4,12 +4,12 @@ import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 from wsgiref.util import setup_testing_defaults
 
 from repo_checks.evidence import Finding, raised
+from repo_checks.observer import Observer
 
 ENTRY = "wsgi.py"
 
@@ -43,14 +43,16 @@ class Answer:
 
 
 class Client:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+        self.root = observer.root
         self.restart()
 
     def restart(self) -> None:
         """Run ``wsgi.py`` again, which resets an application that keeps its state in memory."""
         try:
-            self.application = runpy.run_path(str(self.root / ENTRY))["application"]
+            with self.observer.limit("loading the application"):
+                self.application = runpy.run_path(str(self.root / ENTRY))["application"]
         except Exception as error:
             raise Crash(raised(error, self.root, "loading the application fails", ENTRY)) from None
 
@@ -79,10 +81,13 @@ class Client:
             return written.write
 
         try:
-            chunks = self.application(environ, start_response)
-            written.writelines(chunks)
-            getattr(chunks, "close", lambda: None)()
+            with self.observer.run(f"{method} {path}"):
+                chunks = self.application(environ, start_response)
+                written.writelines(chunks)
+                getattr(chunks, "close", lambda: None)()
         except Exception as error:
-            raise Crash(raised(error, self.root, f"{method} {path} fails", ENTRY)) from None
+            finding = raised(error, self.root, f"{method} {path} fails", ENTRY)
+            self.observer.failed(finding.message)
+            raise Crash(finding) from None
         answer.body = written.getvalue()
         return answer

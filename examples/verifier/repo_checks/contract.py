@@ -6,6 +6,7 @@ from pathlib import Path
 
 from repo_checks.client import Answer, Client, Crash
 from repo_checks.evidence import Finding
+from repo_checks.observer import Observer
 from repo_checks.openapi import JSON, Call, Document, Operation
 
 
@@ -45,22 +46,22 @@ def _breaches(
             yield f"answers {status} with {error.json_path} breaking {rule}"
 
 
-def check(client: Client, path: Path) -> list[Finding]:
+def check(client: Client, observer: Observer, path: Path) -> None:
     document = Document(path)
-    findings: dict[object, Finding] = {}
+    observer.applies()
     for operation in document.operations():
         for call in document.calls(operation):
             headers = call.located("header") | ({"Content-Type": JSON} if call.body else {})
             try:
                 answer = client.send(operation.method, call.url(operation.path), call.body, headers)
             except Crash as crash:
-                findings.setdefault(crash.finding[:2], crash.finding)
+                observer.found(crash.finding, same=crash.finding[:2])
                 continue
             for breach in _breaches(document, operation, call, answer):
                 message = f"{operation.method} {operation.path}, given {call.label}, {breach}"
-                finding = Finding(path.name, operation.line, message)
-                findings.setdefault((operation.method, operation.path, breach), finding)
+                observer.failed(message)
+                finding = Finding(path.name, operation.line, message, 0)
+                observer.found(finding, same=(operation.method, operation.path, breach))
             # Otherwise a conflict with this change would hide how the next input is treated.
             if operation.method != "GET" and answer.status < 400:
                 client.restart()
-    return list(findings.values())

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from urllib.parse import urldefrag, urlencode, urljoin, urlsplit
 
 from repo_checks.client import ENTRY, Answer, Client, Crash
-from repo_checks.evidence import Finding, Report
+from repo_checks.evidence import Finding
 from repo_checks.markup import Page
+from repo_checks.observer import Observer
 
 MAX_REQUESTS = 150
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -32,22 +33,19 @@ def _onward(visit: Visit, answer: Answer, page: Page) -> Iterator[Visit]:
             yield Visit("GET", f"{action.partition('?')[0]}?{data}")
 
 
-def check(client: Client) -> Report:
+def check(client: Client, observer: Observer) -> None:
     start = Visit("GET", "/")
     queue, seen = deque([start]), {start}
-    # A fault in a shared template is on every page, and is reported for the first.
-    first_seen: dict[str, Visit] = {}
-    crashes: dict[tuple[str, int], Finding] = {}
-    any_html = False
     while queue:
         visit = queue.popleft()
         try:
             answer = client.send(visit.method, visit.url, visit.body.encode(), FORM)
         except Crash as crash:
-            crashes.setdefault(crash.finding[:2], crash.finding)
+            observer.found(crash.finding, same=crash.finding[:2])
             continue
         is_html = answer.media_type == "text/html" and bool(answer.body) and answer.status != 404
-        any_html |= is_html
+        if is_html:
+            observer.applies()
         page = Page(answer.body.decode(errors="replace") if is_html else "")
         faults = page.faults() if is_html and answer.status // 100 != 3 else []
         if fault := answer.fault():
@@ -55,14 +53,13 @@ def check(client: Client) -> Report:
         if answer.status in (404, 405) and visit != start:
             faults.append(f"is linked to but answers {answer.status}")
         for fault in faults:
-            first_seen.setdefault(fault, visit)
+            message = f"{visit.method} {urlsplit(visit.url).path}: {fault}"
+            observer.failed(message)
+            # A fault in a shared template is on every page, and is reported for the first.
+            observer.found(Finding(ENTRY, 1, message, 0), same=fault)
         for onward in _onward(visit, answer, page):
             address = urlsplit(onward.url)
             ours = not address.scheme and not address.netloc
             if ours and onward not in seen and len(seen) < MAX_REQUESTS:
                 seen.add(onward)
                 queue.append(onward)
-    findings = list(crashes.values())
-    for fault, visit in first_seen.items():
-        findings.append(Finding(ENTRY, 1, f"{visit.method} {urlsplit(visit.url).path}: {fault}"))
-    return {"pages": findings} if any_html or findings else {}

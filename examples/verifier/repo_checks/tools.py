@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from repo_checks.evidence import Finding, Report, ToolError
+from repo_checks.evidence import Finding, Report, ToolError, is_test
 
 PROBE = Path(__file__).resolve().parents[1] / "probe.py"
 TIMEOUT = 100
@@ -19,7 +19,7 @@ STYLE_RULES = "E701,E702,E703,E731,E741,E742,E743,S101"
 
 def _run(tool: str, arguments: list[str], root: Path, statuses: tuple[int, ...]) -> str:
     # The caller is usually pytest itself, and its settings are not the repository's.
-    inherited = ("PYTEST_", "RUFF_", "TY_", "COV_CORE_")
+    inherited = ("PYTEST_", "RUFF_", "TY_", "COV_CORE_", "COVERAGE_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
     env.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTHONDONTWRITEBYTECODE="1", PYTHONHASHSEED="0")
     try:
@@ -55,11 +55,6 @@ def _finding(root: Path, file: str, line: int, message: str) -> Finding:
     return Finding(relative, line, message.replace(str(root), "."))
 
 
-def _is_test(file: str) -> bool:
-    path = Path(file)
-    return "tests" in path.parts or path.name.startswith("test_") or path.name == "conftest.py"
-
-
 def ruff(root: Path) -> Report:
     options = ["--isolated", "--no-cache", "--output-format=json"]
     report: Report = {"lint": [], "security": []}
@@ -69,7 +64,7 @@ def ruff(root: Path) -> Report:
         finding = _finding(root, item["filename"], item["location"]["row"], message)
         if not code.startswith("S"):
             report["lint"].append(finding)
-        elif not _is_test(finding.file):
+        elif not is_test(finding.file):
             report["security"].append(finding)
     return report
 
@@ -86,9 +81,9 @@ def ty(root: Path) -> Report:
     return {"types": findings}
 
 
-def _probe(name: str, root: Path) -> Report:
+def _probe(name: str, root: Path, hang_seconds: float) -> Report:
     with tempfile.TemporaryDirectory(prefix="verifier-") as scratch:
-        _run(f"the {name} check", [str(PROBE), name, scratch], root, (0,))
+        _run(f"the {name} check", [str(PROBE), name, scratch, str(hang_seconds)], root, (0,))
         try:
             report = json.loads(Path(scratch, "report.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
@@ -96,9 +91,9 @@ def _probe(name: str, root: Path) -> Report:
     return {check: [Finding(*row) for row in rows] for check, rows in report.items()}
 
 
-def tests(root: Path) -> Report:
-    return _probe("tests", root)
+def tests(root: Path, hang_seconds: float) -> Report:
+    return _probe("tests", root, hang_seconds)
 
 
-def web(root: Path) -> Report:
-    return _probe("web", root) if (root / "wsgi.py").is_file() else {}
+def web(root: Path, hang_seconds: float) -> Report:
+    return _probe("web", root, hang_seconds) if (root / "wsgi.py").is_file() else {}

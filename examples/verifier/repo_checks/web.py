@@ -4,20 +4,24 @@ from pathlib import Path
 
 from repo_checks import pages
 from repo_checks.client import Client, Crash
-from repo_checks.evidence import Report
+from repo_checks.observer import Observer
 
 DOCUMENTS = ("openapi.yaml", "openapi.yml", "openapi.json")
 
 
-def run(root: Path, scratch: Path) -> Report:
-    document = next((root / name for name in DOCUMENTS if (root / name).is_file()), None)
+def run(observer: Observer, scratch: Path) -> None:
+    paths = [observer.root / name for name in DOCUMENTS]
+    document = next((path for path in paths if path.is_file()), None)
     try:
-        report = pages.check(Client(root))
+        observer.check = "contract" if document else "pages"
+        client = Client(observer)
+        observer.check = "pages"
+        pages.check(client, observer)
         if document:
             # Its libraries take longer to import than all the page checks take to run.
             from repo_checks import contract
 
-            report["contract"] = contract.check(Client(root), document)
+            observer.check = "contract"
+            contract.check(Client(observer), observer, document)
     except Crash as crash:
-        return {"contract" if document else "pages": [crash.finding]}
-    return report
+        observer.found(crash.finding)
