@@ -54,7 +54,7 @@ tools:
   escalate: examples.chip.tools:escalate
 
 acceptance:
-  verifier: {min_detected: 0.8, max_false_positives: 0.1, max_p95_seconds: 120}
+  verifier: {min_detected: 0.8, min_located: 0.3, max_false_positives: 0.1, max_p95_seconds: 120}
 
 purity:
   paths: [fixtures, examples/verifier]
