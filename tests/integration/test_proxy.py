@@ -357,7 +357,6 @@ def test_a_timeout_is_the_agents_and_releases_the_provider(tmp_path, model):
     [
         (config("{model_url}"), "needs watch: true"),
         (config("{model_ur}", watch=True), "unknown placeholder"),
-        (config(watch=True, sandbox=True), "sandbox cannot be combined with watch"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(tmp_path, files, said):

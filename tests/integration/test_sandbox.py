@@ -175,7 +175,6 @@ def test_without_a_working_bubblewrap_nothing_runs(ask, tmp_path, monkeypatch, b
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ({"sandbox": True, "mcp": True}, "cannot be combined with mcp"),
         ({"sandbox": "strict"}, "must be true, false or a mapping"),
         ({"sandbox": None}, "must be true, false or a mapping"),
     ],

@@ -11,7 +11,7 @@ from pytest_agentsuite import faults
 from pytest_agentsuite.agents.command.coding_clis import CliReply, Unfinished
 from pytest_agentsuite.agents.command.formats import CommandSettings, json_output, reader
 from pytest_agentsuite.agents.command.resuming import Session, totals_of
-from pytest_agentsuite.agents.command.sandbox import Sandbox
+from pytest_agentsuite.agents.command.sandbox import Sandbox, Served
 from pytest_agentsuite.agents.reply import Reply, read_answer, reply_from, spending_of
 from pytest_agentsuite.agents.sessions import ConversationId, Sessions
 from pytest_agentsuite.agents.task import Task, context_of, tool_server
@@ -66,12 +66,7 @@ class CommandAdapter:
 
     def set_watched(self, watched: bool) -> None:
         """Raises `SuiteError` if the settings do not fit. ``watch`` is not among them."""
-        settings, self._watched = self._settings, watched
-        if watched and settings.sandbox:
-            raise SuiteError(
-                "sandbox cannot be combined with watch, which passes model calls over the network "
-                "that the sandbox takes away; keep one of them"
-            )
+        self._watched = watched
         if watched:
             return self._check_placeholders()
         if key := self._key_with("model_url"):
@@ -118,11 +113,13 @@ class CommandAdapter:
         if self._continues:
             values["conversation"] = session.id.value
         env = {"AGENTSUITE_TASK": str(_write_task(task, session.id))}
+        served: list[Served] = []
         with contextlib.ExitStack() as stack:
             if settings.mcp:
                 endpoint = stack.enter_context(tool_server().serve(context_of(task).broker))
                 values.update(endpoint.placeholders)
                 env.update(endpoint.environment)
+                served.append(Served(endpoint.url, (endpoint.config,)))
             own = {
                 name: placeholders.fill_text(text, values)
                 for name, text in variables.items()
@@ -137,10 +134,17 @@ class CommandAdapter:
                 if dialect := DIALECTS.get(settings.format):
                     watcher.dialect = dialect(workspace, context_of(task).broker)
                 watcher.hiding.has_session = self._continues
-                serving = proxy.serving(watcher, _with_ours(own), workspace, self._sources())
+                serving = proxy.serving(
+                    watcher,
+                    _with_ours(own),
+                    workspace,
+                    self._sources(),
+                    sandboxed=bool(self._sandbox),
+                )
                 access = stack.enter_context(serving)
                 values["model_url"] = access.url
                 env.update(access.environment)
+                served.append(Served(access.url))
             for name, text in variables.items():
                 if _MODEL_URL in text:
                     env[name] = placeholders.fill_text(text, values)
@@ -152,7 +156,9 @@ class CommandAdapter:
                 # A path in a case's input must not make the sandbox show that file.
                 pairs = zip(command[1:], argv[1:], strict=True)
                 named = [filled for typed, filled in pairs if not typed.startswith("{input")]
-                done = self._sandbox.run(argv, task, stdin, env, named, keeps_home=self._continues)
+                done = self._sandbox.run(
+                    argv, task, stdin, env, named, served, keeps_home=self._continues
+                )
             else:
                 done = process.run(argv, workspace, stdin=stdin, env=env)
         try:

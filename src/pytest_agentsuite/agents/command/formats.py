@@ -100,16 +100,6 @@ class CommandSettings(Model):
             )
         return value
 
-    @field_validator("sandbox")
-    @classmethod
-    def _needs_no_network(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is not None and info.data.get("mcp"):
-            raise ValueError(
-                "cannot be combined with mcp, whose tools are served over the network that "
-                "the sandbox takes away; keep one of them"
-            )
-        return value
-
 
 Reader = Callable[[Completed, CommandSettings, Path], Reply]
 """Takes the finished command, its settings and the workspace. Raises `AgentFailure` on a crash."""

@@ -1,4 +1,4 @@
-"""Running a command under bubblewrap: no network, and only the files that are listed.
+"""Running a command under bubblewrap, with only the files and servers of ours that are listed.
 
 A read-only view of the whole machine would not do. It shows other checkouts and caches, and every
 Unix socket in it still answers.
@@ -11,9 +11,11 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from pytest_agentsuite.agents.command.formats import SandboxSettings
+from pytest_agentsuite.agents.command.ports import Carrier, carrying
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import InfrastructureError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
@@ -21,6 +23,13 @@ from pytest_agentsuite.system import process
 
 Access = Literal["read", "secret", "scratch", "write"]
 """``secret`` is empty and read-only. ``scratch`` is empty, writable, and thrown away."""
+
+
+class Served(NamedTuple):
+    """A server of ours on 127.0.0.1 that the command may reach, and the files that tell it how."""
+
+    url: str
+    files: tuple[str, ...] = ()
 
 
 def real(path: str | Path) -> Path:
@@ -157,6 +166,7 @@ class Sandbox:
         stdin: str,
         env: Mapping[str, str],
         named: Sequence[str],
+        served: Sequence[Served] = (),
         *,
         keeps_home: bool = False,
     ) -> process.Completed:
@@ -176,7 +186,7 @@ class Sandbox:
         view = self._view(context_of(task).hidden).copy()
         view.offer([*_toolchains(search), *_installation(Path(program))])
         view.set("secret", sockets(self._root))
-        view.set("read", [env["AGENTSUITE_TASK"]])
+        view.set("read", [env["AGENTSUITE_TASK"], *(file for one in served for file in one.files)])
         view.set("write", [task.workspace])
         kit = context_of(task).workspace.kit
         view.set("read", kit.files)
@@ -196,7 +206,12 @@ class Sandbox:
                     f"the command needs {name}, which the sandbox hides; "
                     "list it under sandbox: {show: [...]}"
                 )
-        return self._launch(view, [program, *argv[1:]], task.workspace, stdin, env)
+        argv = [program, *argv[1:]]
+        if not served:
+            return self._launch(view, argv, task.workspace, stdin, env)
+        with carrying([urlsplit(one.url).port or 80 for one in served]) as carrier:
+            view.set("read", carrier.files)
+            return self._launch(view, [*carrier.prefix, *argv], task.workspace, stdin, env, carrier)
 
     def _view(self, hidden: tuple[Path, ...]) -> View:
         """What all attempts have in common. Each step overrules those before it."""
@@ -206,7 +221,7 @@ class Sandbox:
             view.set("read", _SYSTEM)
             view.set("scratch", [home] if real(home).name else [])
             view.set("read", [root])
-            secrets = [*hidden, *histories(real(root)), root / ".pytest_cache"]
+            secrets = [*hidden, *histories(real(root)), root / ".pytest_cache", _our_cache()]
             view.set("secret", [*secrets, *map(self._resolve, settings.hide)])
             view.offer(self._import_path)
             view.set("read", [sys.prefix, sys.base_prefix, sys.executable])
@@ -222,7 +237,13 @@ class Sandbox:
         )
 
     def _launch(
-        self, view: View, argv: Sequence[str], cwd: Path, stdin: str, env: Mapping[str, str]
+        self,
+        view: View,
+        argv: Sequence[str],
+        cwd: Path,
+        stdin: str,
+        env: Mapping[str, str],
+        carrier: Carrier | None = None,
     ) -> process.Completed:
         options = [*_ISOLATION, *view.arguments(), "--chdir", str(cwd), "--json-status-fd", "3"]
         # bubblewrap exits with 1 when it fails, like a tool that has findings. Only its status
@@ -232,13 +253,18 @@ class Sandbox:
             done = process.run(
                 [*opener, self._bwrap, *options, "--", *argv], cwd, stdin=stdin, env=env
             )
-            if b'"exit-code"' in status.read():
+            if b'"exit-code"' in status.read() and (carrier is None or carrier.started):
                 return done
         problem = f"the sandbox did not start: {done.stderr.strip() or done.ending}"
         if "execvp" in done.stderr:
             raise Unverifiable(f"{problem}; list its interpreter under sandbox: {{show: [...]}}")
         # A socket that was to be covered may have gone in the meantime.
         raise InfrastructureError(problem)
+
+
+def _our_cache() -> Path:
+    """It has every suite's repositories and environments. CI often keeps it in the project."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "agentsuite")
 
 
 def _toolchains(search: str) -> Iterator[Path]:

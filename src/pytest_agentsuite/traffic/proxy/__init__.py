@@ -17,13 +17,12 @@ from pytest_agentsuite.system.endpoint import Endpoint
 from pytest_agentsuite.traffic.apis import wire
 from pytest_agentsuite.traffic.clients import unreadable
 from pytest_agentsuite.traffic.exchange import Request, Response, adrive, exchange
-from pytest_agentsuite.traffic.proxy import defaults, routes
+from pytest_agentsuite.traffic.proxy import confined, defaults, routes
 from pytest_agentsuite.traffic.proxy.server import Incoming, Server, plain
 from pytest_agentsuite.traffic.proxy.upstream import MOST_BYTES, Upstream
 from pytest_agentsuite.traffic.watcher import Watcher
 
 _JSON = {"content-type": "application/json"}
-_COUNTS_TOKENS = re.compile(r"(?i)(count[-_]?tokens(:rawPredict)?|/input_tokens)/*$").search
 
 
 class Access(NamedTuple):
@@ -36,14 +35,21 @@ class Access(NamedTuple):
 
 @contextlib.contextmanager
 def serving(
-    watcher: Watcher, env: Mapping[str, str], folder: Path, sources: Sequence[Path] = ()
+    watcher: Watcher,
+    env: Mapping[str, str],
+    folder: Path,
+    sources: Sequence[Path] = (),
+    *,
+    sandboxed: bool = False,
 ) -> Iterator[Access]:
     """Serve one run of a command, which would have had these variables, in this folder.
 
     ``sources`` are where its code is.
     """
-    relay = _Relay(watcher, env, folder, sources)
-    with deadline.background.shared("model proxy", Server).serving(relay) as ours:
+    relay = _Relay(watcher, env, folder, sources, sandboxed)
+    # A sandbox gets a port of its own, behind which there is no other attempt.
+    server = Server() if sandboxed else deadline.background.shared("model proxy", Server)
+    with server.serving(relay) as ours:
         relay.ours = ours
         yield Access(f"{ours}/{routes.ANY}", routes.variables(relay.routes, env, ours))
 
@@ -54,11 +60,16 @@ class _Abandoned(BaseException):
 
 class _Relay:
     def __init__(
-        self, watcher: Watcher, env: Mapping[str, str], folder: Path, sources: Sequence[Path]
+        self,
+        watcher: Watcher,
+        env: Mapping[str, str],
+        folder: Path,
+        sources: Sequence[Path],
+        sandboxed: bool,
     ) -> None:
         self.routes = routes.routes_in(env)
         self.ours = ""
-        self._watcher = watcher
+        self._watcher, self._env, self._sandboxed = watcher, env, sandboxed
         self._near = (folder, *sources)
         self._scope = deadline.current()
         self._upstream = Upstream(env, str(folder), self._scope.remaining)
@@ -97,12 +108,17 @@ class _Relay:
         query = query or ("" if route.exact else url.query.decode())
         url = url.copy_with(raw_path=((path or "/") + (query and f"?{query}")).encode())
         call = _model_call(request, url)
+        if self._sandboxed and not self._may_leave(request, route, url, is_call=call is not None):
+            asked = f"{request.method} {url.path}"
+            return _error(403, f"pytest-agentsuite: the sandbox lets out model calls, not {asked}")
         if call and (edit := self._watcher.edit):
             url = httpx2.URL(edit.url(call.api, call.url, call.data))
 
         async def send(body: bytes) -> Response:
             if route.assumed:
                 defaults.require_meant_for(route.provider, url, request, self._near)
+                if self._sandboxed:
+                    defaults.require_given_key(route.provider, url, request, self._env)
             return await self._unless_hung_up(request, url, body)
 
         if call:
@@ -118,12 +134,20 @@ class _Relay:
             return self._redirect(response, route, url, is_call=call is not None)
         return response
 
+    def _may_leave(
+        self, request: Incoming, route: routes.Route, url: httpx2.URL, *, is_call: bool
+    ) -> bool:
+        if route.assumed and not (is_call or defaults.keys_in(url, request.headers)):
+            return False  # Nothing says that this provider is the command's.
+        path = url.path.removeprefix(httpx2.URL(route.address).path.rstrip("/"))
+        return confined.allows(request, path, is_call=is_call)
+
     def _instead(self, request: Incoming, url: httpx2.URL) -> Response | None:
         """Our own answer to a request that is no model call, if a replay must not pass it on."""
         guard, is_offline = self._watcher.guard, self._watcher.is_offline
         if not (is_offline or (guard and guard.dummy_in([str(url), *request.headers.values()]))):
             return None
-        if _COUNTS_TOKENS(url.path):  # If refused, Claude Code would count with a model call.
+        if confined.COUNTS_TOKENS(url.path):  # If refused, Claude Code counts with a model call.
             counts = dict.fromkeys(("input_tokens", "totalTokens"), len(request.body) // 4)
             return Response(200, _JSON, json.dumps(counts).encode())
         if request.method in ("GET", "HEAD") or url.path.startswith("/api/"):

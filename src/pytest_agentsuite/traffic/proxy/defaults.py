@@ -6,7 +6,7 @@ settings or its code. What it then sends was meant for that address, and not for
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import httpx2
@@ -26,7 +26,7 @@ def require_meant_for(
     provider: Provider, url: httpx2.URL, request: Incoming, near: Iterable[Path]
 ) -> None:
     """Raises `Unverifiable` unless the request is plainly for the provider itself."""
-    keys = _keys(url, request.headers)
+    keys = keys_in(url, request.headers)
     if not (keys or request.body):
         return  # It gives nothing away. Claude Code tests its connection so.
     doubts = [
@@ -37,13 +37,26 @@ def require_meant_for(
     if not keys or not all(re.match(provider.key, key) for key in keys):
         doubts.append("its key does not look like that provider's")
     if doubts:
-        raise Unverifiable(
-            f"a request was not sent to {provider.home}, as {doubts[0]}; "
-            f"put the model's address in {provider.variables[0]}, in the agent's env"
-        )
+        raise _not_sent(provider, doubts[0])
 
 
-def _keys(url: httpx2.URL, headers: httpx2.Headers) -> list[str]:
+def require_given_key(
+    provider: Provider, url: httpx2.URL, request: Incoming, env: Mapping[str, str]
+) -> None:
+    """For a sandbox, from which a key of the right form must not open another provider."""
+    given = {text.strip() for text in env.values()}
+    if not given.issuperset(keys_in(url, request.headers)):
+        raise _not_sent(provider, "its key is in none of the sandboxed command's variables")
+
+
+def _not_sent(provider: Provider, doubt: str) -> Unverifiable:
+    return Unverifiable(
+        f"a request was not sent to {provider.home}, as {doubt}; "
+        f"put the model's address in {provider.variables[0]}, in the agent's env"
+    )
+
+
+def keys_in(url: httpx2.URL, headers: httpx2.Headers) -> list[str]:
     return [
         after_scheme(value)
         for name, value in [*end_to_end(headers).multi_items(), *url.params.multi_items()]

@@ -46,7 +46,7 @@ def plain(status: int, text: str) -> Response:
 
 
 class Server:
-    """One for each process. It listens only while an attempt needs it."""
+    """One for each process, and one for each sandbox. It listens only while an attempt needs it."""
 
     def __init__(self) -> None:
         self._leases: dict[bytes, _Lease] = {}
