@@ -32,7 +32,7 @@ agents:
     requires_env: [CURSOR_BUGBOT_TOKEN]
 
   tests-only:
-    command: ["{python}", -m, pytest, -q, --tb=no]
+    command: ["{python}", -m, pytest, -qq, --tb=no]  # -qq prints no duration.
     env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: "1"}
     format: exit-code
     finding_text: "FAILED "
