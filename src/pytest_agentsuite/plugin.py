@@ -11,7 +11,12 @@ from typing import Any
 
 import pytest
 
-_NEED_THE_SUITE = ("baseline", "save_baseline", "agent", "shard", "resume", "replay", "blame")
+_NEED_THE_SUITE = (
+    *("baseline", "save_baseline", "agent", "shard", "resume"),
+    *("replay", "blame", "keep_failed"),
+)
+_KEPT = "kept-by-agentsuite-"
+"""As in `storage.kept`, which a plain session must not import."""
 _BLAME_SIDE = "pytest_agentsuite.pytest_plugin.blame_side"
 _MARKERS = (
     "agentsuite_case(id, area=None): make an ordinary test a case of the agentsuite gate",
@@ -71,6 +76,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         default=None,
         help="Rerun each regressed case with parts of the change undone, and name the cause.",
+    )
+    add(
+        "--agentsuite-keep-failed",
+        action="store_true",
+        default=None,
+        help="Keep the workspace of each attempt that does not pass, in the temporary folder.",
     )
     add(
         "--agentsuite-concurrency",
@@ -186,7 +197,9 @@ def agentsuite(request: pytest.FixtureRequest) -> Any:
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """Keep pytest out of fixture folders, whose tests are meant to fail."""
+    """Keep pytest out of fixture folders and kept workspaces, whose tests are meant to fail."""
+    if collection_path.name.startswith(_KEPT):
+        return True
     folder = os.fspath(collection_path)
     if config.option.agentsuite or not os.path.exists(os.path.join(folder, "fix.patch")):
         return None

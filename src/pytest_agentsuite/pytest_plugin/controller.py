@@ -89,6 +89,10 @@ class Controller:
         config.add_cleanup(runs.mark_in_use(recorder.folder).close)
         self.orders = Orders(run.seed, run.trials, baseline, done, durations)
         self.orders.ledger, self.orders.spent = str(recorder.journal), recorder.ledger.spent()
+        if options.keep_failed:
+            from pytest_agentsuite.pytest_plugin.keeping import open_folder
+
+            self.orders.kept = open_folder(config, suite.root)
         self.record = self.recorder.record
         self._terminal = Terminal(config, suite, options, run, self.recorder, self.orders)
         config.pluginmanager.register(self._terminal, "agentsuite-terminal")
@@ -175,6 +179,10 @@ class Controller:
                 "ran one at a time, because of a setup hook or a pytest fixture below session scope"
             )
             self._terminal.after.append(Line(f"{count(in_turn, 'case')} {note}", "warn"))
+        if self.orders.kept:
+            from pytest_agentsuite.pytest_plugin import keeping
+
+            self._terminal.after += keeping.summary(self.orders.kept)
         write_durations(self._shelf.cache, run.briefs)
         if keep := self.suite.config.settings.keep_runs:
             from pytest_agentsuite.storage.pruning import prune

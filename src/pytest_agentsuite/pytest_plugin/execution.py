@@ -63,6 +63,7 @@ class Executor:
             baseline=orders.baseline,
             replay=options.replay,
             saving=self._saving,
+            kept=orders.kept,
         )
         self._run = self.runner.run
         if config.getoption("usepdb", False):

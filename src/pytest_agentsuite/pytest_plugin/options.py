@@ -39,6 +39,7 @@ class Options:
     """Empty for the latest run."""
     paths: list[str]
     """The path arguments, as typed."""
+    keep_failed: bool = False
 
 
 @contextlib.contextmanager
@@ -65,6 +66,7 @@ def read_options(config: pytest.Config) -> Options:
         shard=_shard(given.agentsuite_shard),
         resume=given.agentsuite_resume,
         paths=list(config.args) if config.args_source == config.ArgsSource.ARGS else [],
+        keep_failed=bool(given.agentsuite_keep_failed),
     )
     for name, value in (("baseline", options.baseline), ("save-baseline", options.save_as)):
         if value == "":
@@ -125,6 +127,8 @@ class Orders:
     """The tokens and dollars in it when a resumed run starts."""
     failures: str | None = None
     """The file in which they count failures for ``-x``."""
+    kept: str | None = None
+    """The folder for the workspaces of attempts that do not pass."""
 
     def note_writes(self, root: Path) -> tuple[Callable[[], None], Callable[[], None]]:
         """Note the project's files that this process writes.

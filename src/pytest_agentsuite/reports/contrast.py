@@ -11,6 +11,7 @@ from pytest_agentsuite.reports import conversation
 from pytest_agentsuite.reports.diffs import DiffLine, compare
 from pytest_agentsuite.reports.edits import Edit, of_tapes
 from pytest_agentsuite.reports.parting import Fork, Step, fork, steps, value_text
+from pytest_agentsuite.storage import patches
 from pytest_agentsuite.wording import count
 
 NO_TRANSCRIPT = (
@@ -133,7 +134,14 @@ def _first_conversations(attempt: Attempt, held: int) -> Attempt:
 
 
 def _remark(before: Attempt, now: Attempt, found: list[Step], edited: bool) -> str:
-    if not found and now.graded and (before.output, before.findings) == (now.output, now.findings):
+    if now.diff is not None:
+        if before.diff is None:
+            return "the baseline has no diff; to get one, delete the case's transcript and save"
+        if before.diff == now.diff and now.graded and not patches.read(now.diff).gaps:
+            return f"the agent made the same change as before{', but the case was edited' * edited}"
+    elif (
+        not found and now.graded and (before.output, before.findings) == (now.output, now.findings)
+    ):
         answer = "last answer" if now.ended_by else "answer"
         same = f"the tool calls and the {answer} are" if now.tool_calls else f"the {answer} is"
         return f"{same} the same as before{', but the case was edited' * edited}"

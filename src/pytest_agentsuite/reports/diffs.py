@@ -74,7 +74,7 @@ def compare(
             if kind == "equal":
                 lines += (DiffLine(" ", (line,)) for line in old[a:a_end])
             else:
-                lines += _replaced(old[a:a_end], new[b:b_end])
+                lines += replaced(old[a:a_end], new[b:b_end])
     if max(len(old), len(new)) > _MOST_COMPARED:
         lines.append(DiffLine("@", (f"not compared after line {start + _MOST_COMPARED:,}",)))
     return tuple(line.cut(_LONGEST_LINE) for line in lines)
@@ -87,13 +87,13 @@ def from_marked(text: str) -> tuple[DiffLine, ...]:
         texts = [line[1:].removeprefix(" ") if mark in ("-", "+") else line for line in group]
         if mark == "+":
             removed = list(itertools.takewhile(lambda line: line.mark == "-", reversed(lines)))
-            lines[len(lines) - len(removed) :] = _replaced([r.text for r in removed[::-1]], texts)
+            lines[len(lines) - len(removed) :] = replaced([r.text for r in removed[::-1]], texts)
         else:
             lines += (DiffLine("-" if mark == "-" else " ", (line,)) for line in texts)
     return tuple(line.cut(_LONGEST_LINE) for line in lines)
 
 
-def _replaced(old: list[str], new: list[str]) -> list[DiffLine]:
+def replaced(old: list[str], new: list[str]) -> list[DiffLine]:
     """The removed lines, then the added ones. Where two are alike, their words are compared."""
     removed = [DiffLine("-", (line,)) for line in old]
     added = [DiffLine("+", (line,)) for line in new]
@@ -140,6 +140,16 @@ def written(lines: Sequence[DiffLine], width: int = 160) -> Iterator[str]:
                 yield f"  {line.cut(width // 2).text}".rstrip()
         else:
             yield f"{line.mark} {_marked(line, width)}".rstrip()
+
+
+def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 160) -> list[str]:
+    """``see`` says where to find the lines that do not fit. Unchanged lines are the first to go."""
+    if len(lines) > most + 1:
+        lines = [line for line in lines if line.mark != " "]
+    shown = list(written(lines[:most] if len(lines) > most + 1 else lines, width))
+    if len(lines) > most + 1:
+        shown.append(f"… {len(lines) - most:,} more lines{see and f'; {see}'}")
+    return shown
 
 
 def _marked(line: DiffLine, width: int) -> str:

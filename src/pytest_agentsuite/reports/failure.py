@@ -1,5 +1,6 @@
 """What pytest shows for a case that did not pass."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from pytest_agentsuite.records.matching import IS
 from pytest_agentsuite.records.result import AT_MAX_TURNS, Attempt, CheckResult, Result, ToolCall
 from pytest_agentsuite.records.values import as_text
-from pytest_agentsuite.reports import conversation, turn_text
-from pytest_agentsuite.reports.diffs import compare, written
+from pytest_agentsuite.reports import conversation, repair, turn_text
+from pytest_agentsuite.reports.diffs import compare, diff_text, written
 from pytest_agentsuite.reports.transcript import events
+from pytest_agentsuite.runner.evidence import own_detail
 from pytest_agentsuite.wording import excerpt, inert, pretty, shorten
 
 _LABEL = 11
@@ -20,7 +22,7 @@ _DIFFED = ("equals", "json", "file")
 
 
 def explain(result: Result, room: int = turn_text.LINES) -> str:
-    """A conversation gets about ``room`` lines."""
+    """A conversation gets about ``room`` lines, and so does a repair."""
     brief, attempt = result.brief, result.shown
     what = "could not be verified" if brief.outcome == "error" else "failed"
     what = "regressed" if brief.change == "regressed" else what
@@ -48,6 +50,8 @@ def earlier_answer(
     """What the baseline's run answered, to show under a regression. ``focus`` are turns to keep."""
     if conversation.is_one(attempt):
         lines = transcript(turn_text.of_turns(conversation.turns(attempt, plain=True), room, focus))
+    elif attempt.diff is not None:
+        lines = [*_work(attempt.diff, room), *_said(attempt), *_calls(attempt.tool_calls or None)]
     else:
         lines = [*field("answer", attempt.output), *_calls(attempt.tool_calls)]
     return inert("\n".join([*lines, *_state(attempt)]))
@@ -61,6 +65,8 @@ def _attempt(attempt: Attempt, tries: int, room: int) -> Iterator[str]:
     if not attempt.graded and not any(check.unforgivable for check in bad):
         yield from field(attempt.outcome, attempt.reason, width=1200 if attempt.miss else 400)
     named = [pair for pair in conversation.named_checks(attempt) if pair[1].outcome != "passed"]
+    if log := attempt.verify_log:
+        named = [(n, dataclasses.replace(c, detail=own_detail(c, log))) for n, c in named]
     if is_talk and len(named) > _MOST_CHECKS + 1:
         half = _MOST_CHECKS // 2  # The checks of the whole conversation come last.
         first, more, last = named[:half], len(named) - 2 * half, named[-half:]
@@ -74,7 +80,12 @@ def _attempt(attempt: Attempt, tries: int, room: int) -> Iterator[str]:
         passed = [name + f" ({n:,} times)" * (n > 1) for name, n in Counter(passed).items()]
     if attempt.graded and passed:
         yield from field("passed", ", ".join(passed))
-    if attempt.graded and not is_talk:
+    if attempt.diff is not None:
+        yield from _work(attempt.diff, room)
+        if log and log.strip():
+            yield from transcript(repair.log_end(log, room // 4).split("\n"), "verify log")
+        yield from _said(attempt)
+    elif attempt.graded and not is_talk:
         for number, turn in enumerate(attempt.turns[:-1], 1):
             yield from field(f"answer {number}", turn.output)
         if not any(check.expected is not None and check.actual == attempt.output for check in bad):
@@ -88,13 +99,23 @@ def _attempt(attempt: Attempt, tries: int, room: int) -> Iterator[str]:
         yield from transcript(turn_text.of_turns(conversation.turns(attempt), room))
     elif attempt.model_calls:
         yield from transcript(turn_text.of_events(list(events(attempt))))
-    elif attempt.graded or attempt.tool_calls:
+    elif attempt.tool_calls or (attempt.graded and attempt.diff is None):
         yield from _calls(attempt.tool_calls)
     yield from _state(attempt)
     # After a denied call we refuse the agent's request, and its traceback then shows only that.
     stopped = attempt.model_calls and any(call.denied for call in attempt.tool_calls or ())
     if attempt.detail and not stopped:
         yield from ("", excerpt(attempt.detail, 60))
+
+
+def _work(diff: str, room: int) -> list[str]:
+    words, notes, lines = repair.work(diff)
+    return transcript([words, *notes, *diff_text(lines, room // 2, repair.WHOLE)], "changed")
+
+
+def _said(attempt: Attempt) -> list[str]:
+    """A repair needs no answer."""
+    return [] if attempt.output in (None, "") else field("answer", attempt.output, 10)
 
 
 def _check(name: str, check: CheckResult, answer: Any) -> Iterator[str]:

@@ -12,6 +12,8 @@ from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import conversation, failure, why
 from pytest_agentsuite.reports.advice import next_steps
 from pytest_agentsuite.reports.blame import causes
+from pytest_agentsuite.reports.diffs import diff_text
+from pytest_agentsuite.reports.repair import is_fixture
 from pytest_agentsuite.reports.replay import went_live
 from pytest_agentsuite.reports.tables import (
     Cell,
@@ -153,7 +155,9 @@ def _parts(view: View, sides: Figures, room: _Room) -> Iterator[str]:
     for kind, deltas in lists.items():
         if kind not in bad:
             title = f"{KINDS[kind].text} ({len(deltas):,})"
-            yield fold(title, *_cases(view, deltas, room.rows))
+            new = [d for d in deltas if kind == "new-failing" and d.now and is_fixture(d.now)]
+            blocks = [text for delta in new[:explained] for text in _explanation(view, delta)]
+            yield fold(title, *_cases(view, deltas, room.rows), *blocks)
     if agents and not in_the_open:
         yield fold("Latency and cost", *agents)
     if sides.areas.rows:
@@ -199,7 +203,7 @@ def _blame(view: View, room: _Room) -> Iterator[str]:
     for cause in found[:most]:
         yield f"**Blame:** {prose(cause.part, 300)}"
         if cause.lines:
-            yield block("\n".join(why.diff_text(cause.lines, room.diff_lines, why.WHOLE)), "diff")
+            yield block("\n".join(diff_text(cause.lines, room.diff_lines, why.WHOLE)), "diff")
         yield "\n".join(
             f"- {code(names, 700)}: {prose(evidence)}" if evidence else f"- {prose(names)}"
             for names, evidence in why.evidence(cause, most)
@@ -213,14 +217,15 @@ def _edits(view: View, room: _Room) -> Iterator[str]:
         title = f"**Diff of** {prose(name)}"
         yield f"{title}: {prose(edit.problem, 600)}" if edit.problem else title
         if edit.lines:
-            yield block("\n".join(why.diff_text(edit.lines, room.diff_lines, why.WHOLE)), "diff")
+            yield block("\n".join(diff_text(edit.lines, room.diff_lines, why.WHOLE)), "diff")
     yield from _more(edits, room.explained)
 
 
 def _explanation(view: View, delta: Delta) -> Iterator[str]:
     if result := view.result(delta):
-        # A conversation is cut by its turns, and must not lose its middle here.
-        more = 2 * _TURN_LINES if result.shown and conversation.is_one(result.shown) else 0
+        # A conversation or a repair is cut already, and must not lose its middle here.
+        now = result.shown
+        more = 2 * _TURN_LINES if now and (conversation.is_one(now) or now.diff is not None) else 0
         text = excerpt(failure.explain(result, _TURN_LINES), 60 + more, 240)
         told = view.contrast(delta) if delta.change == "regressed" else None
         for title, part in why.sections(result, told, "above", (), _TURN_LINES) if told else ():

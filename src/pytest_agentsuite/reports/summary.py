@@ -32,6 +32,7 @@ _MOST_EDITS = 3
 _MOST_SCORES = 4
 _MOST_CAUSES = 4
 _MOST_EXPLAINED = 50
+_FAILURES = ("unverified", "failed", "new-failing", "quarantined", "failing")
 _DIFF_LINES = 15
 _WHOLE_LINES = 5000
 _LABEL = 12
@@ -80,6 +81,7 @@ def render(view: View) -> str:
         [view.title, f"{view.run.id}, seed {view.run.seed}"],
         [line.text for line in summarise(view, whole=True)],
         *_explanations(view),
+        *_fixtures(view),
         *([f"{KINDS[k].text} ({len(d):,})", *_in_full(view, d)] for k, d in view.by_kind.items()),
         [f"Scores ({len(scored.rows):,})", *_table(scored, 100)] if scored.rows else [],
         _table(sides.areas),
@@ -133,13 +135,14 @@ def _edits(view: View, width: int) -> Iterator[Line]:
     if "regressed" not in view.by_kind:
         return
     from pytest_agentsuite.reports import why
+    from pytest_agentsuite.reports.diffs import diff_text
 
     # The line of versions has just named both models.
     edits = [(title, edit) for title, edit in why.titled_edits(view) if edit.name != "model"]
     for title, edit in edits[:_MOST_EDITS]:
         yield Line(f"diff of {title}: {shorten(edit.problem, 600)}".rstrip(), "warn")
         most = _DIFF_LINES // len(edits[:_MOST_EDITS])
-        yield from _coloured(why.diff_text(edit.lines, most, why.WHOLE, width), "  ")
+        yield from _coloured(diff_text(edit.lines, most, why.WHOLE, width), "  ")
     if more := list(dict.fromkeys(edit.name for _, edit in edits[_MOST_EDITS:])):
         yield Line(f"also changed: {some(more, 3)}; {why.WHOLE}", "warn")
 
@@ -148,14 +151,13 @@ def _blame(view: View, width: int, whole: bool) -> Iterator[Line]:
     if not view.run.blame:
         return
     from pytest_agentsuite.reports import blame, why
+    from pytest_agentsuite.reports.diffs import diff_text
 
     causes, indent = blame.causes(view), " " * (_LABEL + 1)
     for cause in causes if whole else causes[:_MOST_CAUSES]:
         yield Line(f"{'blame':<{_LABEL}} {shorten(cause.part, 300)}", "warn")
         most = _WHOLE_LINES if whole else _DIFF_LINES
-        yield from _coloured(
-            why.diff_text(cause.lines, most, why.WHOLE * (not whole), width), indent
-        )
+        yield from _coloured(diff_text(cause.lines, most, why.WHOLE * (not whole), width), indent)
         for names, evidence in why.evidence(cause, len(cause.cases) if whole else 4):
             yield Line(f"{indent}{names}{evidence and ': '}{evidence}")
     if not whole and (more := sum(len(cause.cases) for cause in causes[_MOST_CAUSES:])):
@@ -172,9 +174,10 @@ def _explanations(view: View) -> Iterator[list[str]]:
     if not (regressed := view.by_kind.get("regressed")):
         return
     from pytest_agentsuite.reports import failure, why
+    from pytest_agentsuite.reports.diffs import diff_text
 
     for title, edit in why.titled_edits(view)[:_MOST_EXPLAINED]:
-        diff = why.diff_text(edit.lines, _WHOLE_LINES, width=2000) or [edit.problem]
+        diff = diff_text(edit.lines, _WHOLE_LINES, width=2000) or [edit.problem]
         yield [f"Diff of {title}", *(f"  {line}".rstrip() for line in diff)]
     for delta in regressed[:_MOST_EXPLAINED]:
         if result := view.result(delta):
@@ -183,6 +186,26 @@ def _explanations(view: View) -> Iterator[list[str]]:
             yield [failure.explain(result), *(f"── {title} ──\n{text}" for title, text in parts)]
     if (more := len(regressed) - _MOST_EXPLAINED) > 0:
         yield [f"The HTML report explains the other {count(more, 'regression')}."]
+
+
+def _fixtures(view: View) -> Iterator[list[str]]:
+    """The other failed repairs, and once each error that has a log, such as a failed build."""
+    from pytest_agentsuite.reports import failure
+    from pytest_agentsuite.reports.repair import is_fixture
+
+    shown, errors = 0, set[str]()
+    for delta in (delta for kind in _FAILURES for delta in view.by_kind.get(kind, ())):
+        result = view.result(delta) if delta.now and is_fixture(delta.now) else None
+        if not (result and (now := result.shown)) or now.outcome == "passed":
+            continue
+        if now.diff is None:
+            if now.outcome != "error" or not now.detail or now.reason in errors:
+                continue
+            errors.add(now.reason)
+        if (shown := shown + 1) > _MOST_EXPLAINED:
+            yield ["The HTML report explains the other fixtures."]
+            return
+        yield [failure.explain(result)]
 
 
 def _short(version: str | None) -> str:

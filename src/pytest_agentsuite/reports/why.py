@@ -10,7 +10,7 @@ from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.reports import conversation, failure, turn_text
 from pytest_agentsuite.reports.blame import Cause
 from pytest_agentsuite.reports.contrast import Contrast
-from pytest_agentsuite.reports.diffs import DiffLine, compare, written
+from pytest_agentsuite.reports.diffs import compare, diff_text
 from pytest_agentsuite.reports.edits import Edit
 from pytest_agentsuite.reports.parting import value_text
 from pytest_agentsuite.reports.view import View
@@ -23,16 +23,6 @@ _EDIT_LINES = 30
 _MOST_EDITS = 5
 _SHORT_ANSWER = 200
 _ALIKE = 0.75
-
-
-def diff_text(lines: Sequence[DiffLine], most: int, see: str = "", width: int = 160) -> list[str]:
-    """``see`` says where to find the lines that do not fit. Unchanged lines are the first to go."""
-    if len(lines) > most + 1:
-        lines = [line for line in lines if line.mark != " "]
-    shown = list(written(lines[:most] if len(lines) > most + 1 else lines, width))
-    if len(lines) > most + 1:
-        shown.append(f"… {len(lines) - most:,} more lines{see and f'; {see}'}")
-    return shown
 
 
 def titled_edits(view: View) -> list[tuple[str, Edit]]:
@@ -67,7 +57,8 @@ def sections(
         focus = told.focus(now=False)
         if now and conversation.is_one(now) and not now.ended_by:
             focus += [t.number for t in conversation.turns(now) if t.number and t.has_trouble][:1]
-        yield BEFORE, failure.earlier_answer(told.before, focus, room)
+        if not (now and now.diff is not None and told.before.diff is None):
+            yield BEFORE, failure.earlier_answer(told.before, focus, room)
     lines: list[str] = []
     for edit in unshown[:_MOST_EDITS]:
         diff = diff_text(edit.lines, _EDIT_LINES, WHOLE) or [edit.problem]

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentsuite.cases import Case, Marks
@@ -36,11 +37,13 @@ class Runner:
         baseline: Baseline | None,
         replay: str | None = None,
         saving: bool = False,
+        kept: str | None = None,
     ) -> None:
+        """``kept`` is the folder for the workspaces of attempts that do not pass."""
         settings = suite.config.settings
         self._suite = suite
         self.ledger = ledger
-        self._seed = seed
+        self._seed, self._kept = seed, kept
         self._baseline, self._replay = baseline, replay
         self.may_go_live = replay != "only"
         self.keeps_tapes = settings.transcripts
@@ -74,6 +77,13 @@ class Runner:
 
         return Replay(self._baseline, key, only=not self.may_go_live)
 
+    def keep_in(self, key: Key) -> Path | None:
+        if not self._kept:
+            return None
+        from pytest_agentsuite.storage.kept import of_case
+
+        return of_case(Path(self._kept), key)
+
     def plan(self, blank: Brief, marks: Marks, *, shares_state: bool = False) -> Plan:
         return self._planner.plan(
             blank.key,
@@ -104,6 +114,7 @@ class Runner:
         result = blank_result(case, agent)
         plan = self.plan(result.brief, marks)
         attempts.replay = self.replay_of(result.brief.key)
+        attempts.keep_in = self.keep_in(result.brief.key)
 
         def make(number: int) -> Attempt:
             return attempts.make(number, self.seed(case.id, number))

@@ -32,6 +32,7 @@ from pytest_agentsuite.tools.broker import Broker
 from pytest_agentsuite.tools.pins import Positions
 
 if TYPE_CHECKING:
+    from pytest_agentsuite.runner.keeping import Keeper
     from pytest_agentsuite.runner.replaying import Replay
     from pytest_agentsuite.traffic.guard import Guard
     from pytest_agentsuite.traffic.taping import Taping
@@ -66,6 +67,7 @@ class LiveAsker(BaseAsker):
         self._of, self._spending, self._replay, self._number = of, spending, replay, number
         self.caller, self.guard = of.caller, guard
         self.outage: InfrastructureError | None = None
+        self.keeper: Keeper | None = None
         self._positions = Positions()
         self._tapings: dict[str, Taping] = {}
         self._workspaces: list[Workspace] = []
@@ -84,8 +86,9 @@ class LiveAsker(BaseAsker):
 
     def workspace(self, provision: Provision | None) -> Workspace:
         self._store = Store(self._of.case.state)
-        self._workspaces.append(Workspace(provision, self._store))
-        return self._workspaces[-1]
+        self._workspaces.append(workspace := Workspace(provision, self._store))
+        workspace.secrets = self._of.suite.redactor_of(self._of.case)
+        return workspace
 
     def _taping(self, of: str, scrub: Sequence[str]) -> "Taping | None":
         if not self._of.keeps_tapes:
@@ -246,6 +249,8 @@ class LiveAsker(BaseAsker):
             usage, cost = self._spending.charge(caller, task)
             cost = 0.0 if cost is None and caller.is_free else cost
 
+        if self.keeper:
+            self.keeper.note(workspace)
         if saved and duration > self.timeout and not isinstance(failure, Unverifiable):
             failure = AgentFailure(f"timed out after {self.timeout:g} s")
 

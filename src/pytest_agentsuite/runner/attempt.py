@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentsuite.errors import Unverifiable, no_key
@@ -21,11 +22,15 @@ class Attempts(Pairing):
     """Makes the attempts at one case with one agent."""
 
     replay: "Replay | None" = None
+    keep_in: Path | None = None
+    """Where to keep the workspaces of those that do not pass."""
     _dummy: str | None = None
 
     def make(self, number: int, seed: int) -> Attempt:
         watched = bool(self.caller.agent.settings.watch)
-        tries = Tries(self.ledger, self.replay, number, seed, self._dummy, watched=watched)
+        tries = Tries(
+            self.ledger, self.replay, number, seed, self._dummy, self.keep_in, watched=watched
+        )
 
         def once() -> bool:
             tries.begin()
@@ -52,6 +57,7 @@ class Tries:
         number: int,
         seed: int,
         dummy: str | None,
+        keep_in: Path | None,
         *,
         watched: bool,
     ) -> None:
@@ -60,6 +66,11 @@ class Tries:
         """The variable whose dummy key the agent has sent in an attempt at this case."""
         self._spending, self._made = Spending(ledger), list[Attempt]()
         self._miss: str | None = None
+        self._keeper = None
+        if keep_in:
+            from pytest_agentsuite.runner.keeping import Keeper
+
+            self._keeper = Keeper(keep_in)
         self._in_a_replay = replay is not None
         # Reruns are live: the same replies again would show nothing new.
         self._replay = replay = replay if replay and (number == 1 or replay.only) else None
@@ -68,6 +79,8 @@ class Tries:
 
     def begin(self) -> None:
         self._spending.begin()
+        if self._keeper:
+            self._keeper.forget()
 
     def add(self) -> Attempt:
         """The record of the try that has begun."""
@@ -80,7 +93,9 @@ class Tries:
         if refusal and not (self._replay and caller.agent.settings.watch):
             raise Unverifiable(refusal)
         guard = caller.guard(refusal)
-        return LiveAsker(of, part or self.add(), self._spending, self._replay, guard, number)
+        asker = LiveAsker(of, part or self.add(), self._spending, self._replay, guard, number)
+        asker.keeper = self._keeper
+        return asker
 
     def stands(self, askers: Sequence[LiveAsker]) -> bool:
         """Gives False if it must start over, live. Raises `InfrastructureError` for a retry."""
@@ -110,6 +125,8 @@ class Tries:
         attempt.usage, attempt.cost = paid.usage or None, paid.cost
         if self._in_a_replay and paid != worth:
             attempt.if_live = worth.tokens, worth.cost
+        if self._keeper:
+            self._keeper.settle(attempt)
         return attempt
 
 

@@ -15,6 +15,7 @@ from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.spend import Meter, note_per_attempt, note_replay
 from pytest_agentsuite.records.values import Bare, leaves
 from pytest_agentsuite.redact import Redactor
+from pytest_agentsuite.runner.evidence import seal
 from pytest_agentsuite.wording import shorten
 
 _LONGEST_REASON = 400
@@ -131,6 +132,7 @@ def finalize(
             brief.reason = f"its quarantine expired after {marks.quarantine.until}; {brief.reason}"
     for attempt in result.attempts:
         attempt.decimals = _decimals(attempt)
+        seal(attempt, redactor)
     replies = [(c, c.reply) for a in result.attempts for tape in a.tapes for c in tape.calls]
     _redact(result, redactor)
     for call, reply in replies:

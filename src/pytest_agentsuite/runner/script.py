@@ -230,7 +230,8 @@ class Script:
 
     def _tries(self, number: int) -> Tries:
         seed = self._runner.seed(self._blank.case, number)
-        return Tries(self._runner.ledger, self._replay, number, seed, self._dummy, watched=True)
+        ledger, keep_in = self._runner.ledger, self._runner.keep_in(self._blank.key)
+        return Tries(ledger, self._replay, number, seed, self._dummy, keep_in, watched=True)
 
     def _attempt(self, number: int, body: Callable[[], Ending]) -> Attempt:
         tries = self.take.tries if number == 1 else self._tries(number)

@@ -28,7 +28,7 @@ def prune(shelf: Shelf, keep: int) -> None:
     # The run of a git:REF starts first, so a newer one may belong to a run that is not stored yet.
     kept = {name for name in heads if name[4:] >= newest[0][4:]}
     kept |= {name for name, head in heads.items() if head["waits"]}
-    kept |= {name for name in heads if _is_in_use(results / name)}
+    kept |= {name for name in heads if is_in_use(results / name)}
     kept |= {heads[name]["against"] for name in kept}
     kept.update(_saved_runs(shelf, [file for head in heads.values() for file in head["files"]]))
     for name in heads.keys() - kept:
@@ -37,7 +37,7 @@ def prune(shelf: Shelf, keep: int) -> None:
                 shutil.rmtree(results / name)
 
 
-def _is_in_use(folder: Path) -> bool:
+def is_in_use(folder: Path) -> bool:
     """A session locks its run's folder. If the lock cannot be tested, we assume that it is held."""
     with contextlib.suppress(OSError), storage.locked(folder, wait=False) as taken:
         return not taken

@@ -14,6 +14,7 @@ from pytest_agentsuite.records.values import parsed
 from pytest_agentsuite.system import user_code
 
 _BUILT_IN_REPORTS = ("text", "markdown", "html", "json")
+"""Not ``predictions``, which gives way to a format that a user has under that name."""
 
 
 class Kind(NamedTuple):

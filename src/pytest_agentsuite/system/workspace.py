@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from pytest_agentsuite.errors import SuiteError, Unverifiable
 from pytest_agentsuite.records.state import Store
+from pytest_agentsuite.redact import Redactor
 
 LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"})
 """Folders that tools leave behind, which are neither copied nor compared."""
@@ -44,6 +45,7 @@ class Kit(NamedTuple):
 
 
 _NO_KIT = Kit()
+_WELL_KNOWN = Redactor()
 
 
 class Workspace:
@@ -55,6 +57,8 @@ class Workspace:
     def __init__(self, provision: Provision | None = None, store: Store | None = None) -> None:
         self.store = store or Store()
         self.kit = _NO_KIT
+        self.secrets = _WELL_KNOWN
+        """Finds what must not be copied from here to a result."""
         self._provision = provision
         self._path: Path | None = None
         self._twin: Workspace | None = None
@@ -73,8 +77,7 @@ class Workspace:
                     # Inside a private folder, so that nobody can plant a file in its parent.
                     self._path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve() / "work"
                     self._path.mkdir()
-                    if self._provision:
-                        self._provision(self._path)
+                    self.provide(self._path)
                 except (OSError, Escape, SuiteError, Unverifiable) as error:
                     self.fault = Unverifiable(f"cannot prepare the workspace: {error}")
             if self.fault or self._path is None:
@@ -82,6 +85,15 @@ class Workspace:
             if self._path.is_symlink():
                 raise Unverifiable("the workspace has been replaced by a symlink")
             return self._path
+
+    def provide(self, folder: Path) -> None:
+        """Put there what the agent is given."""
+        if self._provision:
+            self._provision(folder)
+
+    @property
+    def was_made(self) -> bool:
+        return self._path is not None and self.fault is None
 
     @property
     def untouched(self) -> Path:

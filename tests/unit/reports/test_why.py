@@ -8,9 +8,9 @@ from report_support import HOSTILE, assert_inert, assert_plain_markdown, result,
 
 from pytest_agentsuite.records.result import ToolCall
 from pytest_agentsuite.records.run import Blame, Versions
-from pytest_agentsuite.reports import json_report, markdown, summary, why
+from pytest_agentsuite.reports import json_report, markdown, summary
 from pytest_agentsuite.reports.advice import next_steps
-from pytest_agentsuite.reports.diffs import compare
+from pytest_agentsuite.reports.diffs import compare, diff_text
 from pytest_agentsuite.storage import runs
 from pytest_agentsuite.storage.formats import encode_row
 
@@ -65,7 +65,7 @@ def test_a_diff_gives_up_its_unchanged_lines_first_and_can_be_searched():
     old, new = (
         "".join(f"{rule.format(n, days)}\na\nb\nc\n" for n in range(5)) for days in (30, 14)
     )
-    shown = why.diff_text(compare(old, new), 15)
+    shown = diff_text(compare(old, new), 15)
     assert (len(shown), shown[-1]) == (15, f"+ {rule.format(4, 14)}")
 
 

@@ -10,13 +10,13 @@ from typing import ClassVar
 from pytest_agentsuite.cases import Asker, Case, DependsOn, Proof, Repair
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_FOLDER, Fixture
 from pytest_agentsuite.cases.bug_fixture.detect import detect
+from pytest_agentsuite.cases.bug_fixture.patching import patch_between
 from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish
 from pytest_agentsuite.cases.bug_fixture.staging import ask, staged
 from pytest_agentsuite.cases.bug_fixture.states import States, make_states
 from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, Tree, changed, fingerprint
 from pytest_agentsuite.cases.bug_fixture.work import (
     apply_work,
-    patch_between,
     read_work,
     without_setup,
 )
@@ -81,7 +81,8 @@ class BugFixture:
 
             def collect() -> Tree:
                 work = without_setup(buggy, prepared, _left(workspace, buggy))
-                asker.repair = Repair(workspace.hide_path(patch_between(buggy, work)))
+                patch = patch_between(buggy, work, workspace.secrets, states.fixed)
+                asker.repair = Repair(workspace.hide_path(patch))
                 return work
 
             fix = functools.partial(apply_work, buggy, states.fixed, folder)

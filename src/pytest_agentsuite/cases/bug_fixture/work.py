@@ -1,4 +1,4 @@
-"""What an agent has done in a workspace: as files to grade, and as a patch."""
+"""What an agent has done in a workspace, as files to grade."""
 
 import os
 from pathlib import Path
@@ -12,10 +12,8 @@ from pytest_agentsuite.cases.bug_fixture.tree import (
     overlay,
     parents,
     read_tree,
-    scratch,
     write_tree,
 )
-from pytest_agentsuite.system.git import isolated_git
 from pytest_agentsuite.system.workspace import remove_tree
 
 
@@ -55,34 +53,3 @@ def apply_work(before: Tree, after: Tree, workspace: Path) -> None:
     for name in after.keys() & names:
         remove_tree(workspace / name)  # A folder may become a file.
     write_tree({name: after[name] for name in names if name in after}, workspace)
-
-
-def patch_between(before: Tree, after: Tree) -> str:
-    """A patch for ``git apply``. Files that are not UTF-8 are in git's binary form."""
-    names = changed(before, after)
-    other = {n for n in names if not all(_is_text(tree.get(n)) for tree in (before, after))}
-    parts = ((set(names) - other, "!diff"), (other, "-diff"))
-    return "".join(_patch(before, after, part, attribute) for part, attribute in parts if part)
-
-
-def _is_text(file: File | None) -> bool:
-    return file is None or file.data.decode(errors="replace").encode() == file.data
-
-
-def _patch(before: Tree, after: Tree, names: set[str], attribute: str) -> str:
-    with scratch() as store:
-        isolated_git(store, "init", "--quiet", "--bare", "--template=")
-        (store / "info").mkdir()
-        rule = f"* -text -ident -filter -working-tree-encoding {attribute}\n"
-        (store / "info" / "attributes").write_text(rule)
-        ids = []
-        for side, tree in (("before", before), ("after", after)):
-            (folder := store.with_name(side)).mkdir()
-            write_tree({name: tree[name] for name in names & tree.keys()}, folder)
-            index = str(store / f"{side}.index")
-            env = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": index}
-            isolated_git(folder, "add", "--all", "--force", env=env)
-            ids.append(isolated_git(folder, "write-tree", env=env))
-        patch = store.with_name("patch")
-        isolated_git(store, "diff", "--binary", "--no-renames", f"--output={patch}", *ids)
-        return patch.read_bytes().decode(errors="replace")

@@ -234,6 +234,7 @@ SIDE_OPTIONS: dict[str, Any] = {
     "agentsuite_resume": None,
     "agentsuite_replay": None,
     "agentsuite_blame": False,
+    "agentsuite_keep_failed": None,
     "continue_on_collection_errors": True,
     "maxfail": 0,
     "stepwise": False,

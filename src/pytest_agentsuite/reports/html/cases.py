@@ -11,12 +11,13 @@ from pytest_agentsuite.limits import MB
 from pytest_agentsuite.records.result import AT_MAX_TURNS, TESTS, Attempt, CheckResult, Result
 from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.records.values import as_text
-from pytest_agentsuite.reports import conversation
+from pytest_agentsuite.reports import conversation, repair
 from pytest_agentsuite.reports.contrast import Contrast
-from pytest_agentsuite.reports.html import calls, turns
+from pytest_agentsuite.reports.html import calls, repairs, turns
 from pytest_agentsuite.reports.html.cuts import Room, apart, clip, cut_lines, first, lean, text_of
 from pytest_agentsuite.reports.json_report import inert_json
 from pytest_agentsuite.reports.view import KINDS, View
+from pytest_agentsuite.runner.evidence import own_detail
 from pytest_agentsuite.wording import pretty, shorten, visible
 
 _PAGE_BYTES = 12 * MB
@@ -114,8 +115,10 @@ def _evidence(
         "now": new,
         "before": old[0] if old else None,
         "detail": clip(now.detail, room.other),
+        "isLog": now.outcome == "error" and not now.duration and repair.is_fixture(result.brief),
+        "repairs": repairs.cards(result, before, room),
         "thinking": clip(now.thinking or "", room.other),
-        "checks": first([_check(*pair, now.output, room) for pair in checks], room),
+        "checks": first([_check(*pair, now, room) for pair in checks], room),
         "turns": turns.rows(now, told, room) if is_talk else None,
         "transcript": calls.transcript(now, room) if now.model_calls and not is_talk else None,
         "attempts": first(attempts, room) or None,
@@ -146,18 +149,18 @@ def _finding(finding: dict[str, Any]) -> str:
     return f"{place}: {finding.get('message')}" if place else str(finding.get("message"))
 
 
-def _check(name: str, check: CheckResult, answer: Any, room: Room) -> dict[str, Any]:
+def _check(name: str, check: CheckResult, attempt: Attempt, room: Room) -> dict[str, Any]:
     data: dict[str, Any] = {"name": visible(name), "outcome": check.outcome}
     data["kind"] = None if name == check.name else visible(check.name)
     data["score"] = None if check.score is None else f"{check.score:.2f}"
     if check.outcome != "passed":
-        expected, actual = apart(_values(check, answer), room.other)
+        expected, actual = apart(_values(check, attempt.output), room.other)
         data |= {
             "message": clip(check.message, max(room.other, 200)),
             "expected": expected,
             "actual": actual,
             "comparable": check.name in _COMPARABLE,
-            "detail": clip(check.detail, room.other),
+            "detail": clip(own_detail(check, attempt.verify_log), room.other),
         }
     return lean(data)
 

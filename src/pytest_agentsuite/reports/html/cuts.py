@@ -37,13 +37,15 @@ def first(items: list[Any], room: Room) -> list[Any]:
     return [*items[: room.items], more] if more > 0 else items
 
 
-def cut_lines(lines: Sequence[DiffLine], most: int) -> list[list[str]]:
+def cut_lines(
+    lines: Sequence[DiffLine], most: int, see: str = "see agentsuite report"
+) -> list[list[str]]:
     """A diff's first lines, in about so many characters. Each is its mark, then its parts."""
     rows, left = list[list[str]](), most
     for line in lines:
         if left <= 0 and len(rows) > 3:
             more = count(len(lines) - len(rows), "more line")
-            return [*rows, ["@", f"{more}; see agentsuite report"]]
+            return [*rows, ["@", f"{more}; {see}"]]
         short = line.cut(max(most // 2, 80))
         rows.append([short.mark, *map(visible, short.parts)])
         left -= len(short.text) + 20

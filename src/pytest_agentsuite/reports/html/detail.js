@@ -20,7 +20,7 @@ function describeCase(item, evidence, index) {
     copyLink(item),
     el("p.about", facts.map((fact) => el("span", fact))));
   const { now, before, checks = [], turns, attempts, detail, input, thinking, miss } = evidence;
-  const { steps = [], remark, edits = [], explained, isGoal } = evidence;
+  const { steps = [], remark, edits = [], explained, isGoal, repairs, isLog } = evidence;
   const inputTitle = isGoal ? "The user's goal, which the agent did not see"
     : item.inputHidden ? "Bug report, which the agent did not see" : "Input";
   const texts = edits.map((number) => copyOf(`edit-${number}`)).filter(Boolean);
@@ -33,19 +33,21 @@ function describeCase(item, evidence, index) {
     evidence.leftOut && note(`The answer was ${ELSEWHERE} it.`),
     input && (isGoal || !turns) && part(inputTitle, code(input)),
     checks.length > 0 && part("Checks", checkList(checks)),
+    repairs && part("What the agent changed", repairs.map(repair)),
     (steps.length > 0 || remark) && part(before ? "Where the runs part" : "Before",
       steps.map(([words, lines]) => el("div.parting", el("p", words), hunk(lines))),
       remark && el("p.remark", remark)),
     turns && part("Conversation", conversation(turns)),
     now?.state && part("Changes of state", before?.state && before.state !== now.state
       ? diff("Before", before.state, "After", now.state) : code(now.state)),
-    now && !turns && answers(evidence),
+    now && !turns && !isLog && !(repairs && !now.answer && !before?.answer) && answers(evidence),
     thinking && part("Thinking, which is not graded", code(thinking)),
     (now?.findings?.length > 0 || before?.findings?.length > 0) &&
       part("Findings", compared(before && listed(before.findings), listed(now.findings))),
     evidence.transcript && part("Transcript", transcript(evidence.transcript)),
-    now && (!turns || now.calls?.length > 0) && toolCalls(before, now),
-    detail && part("Standard error or traceback", code(detail)),
+    now && (!(turns || repairs || isLog) || now.calls?.length > 0 || (repairs && before?.calls?.length > 0)) &&
+      toolCalls(before, now),
+    detail && part(isLog ? "Log" : "Standard error or traceback", code(detail)),
     texts.length > 0 && part("What changed for this case", texts),
     attempts && part("Attempts", el("ol.checks", some(attempts, ([outcome, seed, reason], at) =>
       el("li", el("p", sign(outcome, outcome), el("b", `${at + 1}, ${seed}`), reason))))),
@@ -64,6 +66,14 @@ function cause({ cause: number, part: place, evidence }) {
   const lines = copyOf(`cause-${number}`)?.querySelector(".hunk");
   return el(lines ? "section.cause" : "section",
     el("h4", lines ? `Cause: ${place}` : `Blame: ${place}`), lines, el("p.remark", evidence));
+}
+
+function repair({ title, words, notes = [], lines, log, open }) {
+  return el("details.card.repair", open ? { open: "" } : {},
+    el("summary", el("b", title), " ", el("span.faint", words)),
+    notes.map((text) => el("p", text)),
+    hunk(lines),
+    log && [note("The log of verify"), el("pre.log", { tabindex: 0 }, log)]);
 }
 
 const listed = (findings) => (findings?.length ? findings : "");

@@ -69,6 +69,8 @@ def _listed(view: View, deltas: Sequence[Delta]) -> Iterator[Markup]:
 def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
     now, before = data.get("now", {}), data.get("before", {})
     turns, answer = data.get("turns"), now.get("answer", "(none)") if now else None
+    repairs = data.get("repairs", ())
+    is_unasked = "isLog" in data or (repairs and not (now.get("answer") or before.get("answer")))
     checks = [c for c in data.get("checks", ()) if isinstance(c, dict) and c["outcome"] != "passed"]
     steps = [join(tag("p", words), hunk(lines)) for words, lines in data.get("steps", ())]
     steps += [tag("p", data["remark"])] if "remark" in data else []
@@ -81,20 +83,35 @@ def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
         _part("The user's goal", pre(data.get("input"))) if "isGoal" in data else None,
         None if turns else _part("Input", pre(data.get("input"))),
         _part("Checks", *map(_check, checks)),
+        _part("What the agent changed", *map(_repair, repairs)),
         _part("Where the runs part" if before else "Before", *steps),
         _part("Conversation", _conversation(turns)) if turns else None,
         _compared("Changes of state", before.get("state"), now.get("state")),
-        None if turns else _compared("Answer", before.get("answer"), answer),
+        None if turns or is_unasked else _compared("Answer", before.get("answer"), answer),
         _compared("Findings", before.get("findings"), now.get("findings")),
         None if turns else _part("Tool calls before", _calls(before, now)),
         None if turns else _part("Tool calls", _calls(now, before)),
-        _part("Standard error or traceback", pre(data.get("detail"))),
+        _part("Log" if "isLog" in data else "Standard error or traceback", pre(data.get("detail"))),
         id=address(delta.key),
     )
 
 
 def _part(title: str, *parts: Markup | None) -> Markup | None:
     return tag("section", tag("h4", title), *parts) if any(parts) else None
+
+
+def _repair(card: dict[str, Any]) -> Markup:
+    log = (
+        [tag("p.faint", "The log of verify"), pre(card["log"], kind="log")] if "log" in card else []
+    )
+    return tag(
+        "details.card.repair",
+        tag("summary", tag("b", card["title"]), " ", tag("span.faint", card["words"])),
+        *(tag("p", note) for note in card.get("notes", ())),
+        hunk(card["lines"]),
+        *log,
+        open="open" * ("open" in card),
+    )
 
 
 def _check(check: dict[str, Any]) -> Markup:

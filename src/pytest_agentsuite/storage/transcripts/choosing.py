@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.rewriting import is_outdated, is_worth_keeping, own_versions
 from pytest_agentsuite.gate.saving import Saved
-from pytest_agentsuite.records.result import Key
+from pytest_agentsuite.records.result import Key, Result
 from pytest_agentsuite.records.run import Baseline, Entry, Run, Transcripts
+from pytest_agentsuite.storage import patches
 from pytest_agentsuite.storage.transcripts import Stored
 from pytest_agentsuite.storage.transcripts.names import Transcript
 from pytest_agentsuite.storage.transcripts.writing import Origins
@@ -32,13 +33,20 @@ def origins(
             if isinstance(stored, Stored) and key in stored.fingerprints:
                 with contextlib.suppress(SuiteError):  # The new one repairs it.
                     old = stored.transcript(key)
-                    if not is_outdated(old.result, result, entry, old.versions, new.versions):
+                    outdated = is_outdated(old.result, result, entry, old.versions, new.versions)
+                    if not (outdated or _diff_may_leak(old.result, result)):
                         return stored
                 break
         return new
 
     sources = (*(one.transcripts for one in earlier), answers)
     return Origins(of, [source for source in sources if source])
+
+
+def _diff_may_leak(old: Result, new: Result) -> bool:
+    """Whether today's diff shows a secret that the old one may hold unredacted."""
+    before, now = (patches.read((one.shown and one.shown.diff) or "") for one in (old, new))
+    return bool(before.patch and patches.REDACTED in set(now.notes) - set(before.notes))
 
 
 def _is_alike(old: Entry | None, new: Entry) -> bool:

@@ -11,6 +11,7 @@ from pytest_agentsuite.records.result import Attempt, Brief, CheckResult, Part, 
 from pytest_agentsuite.records.run import Entry
 from pytest_agentsuite.records.setup import setups_of
 from pytest_agentsuite.records.tape import Head, Tape, Taped
+from pytest_agentsuite.storage import patches
 from pytest_agentsuite.storage.formats import attempt_data, attempt_from
 from pytest_agentsuite.storage.transcripts.forms import Forms, filled
 from pytest_agentsuite.storage.transcripts.names import FORMAT, Transcript
@@ -19,12 +20,14 @@ from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, un
 
 _NOT_KEPT = (
     *("number", "detail", "duration", "retries"),
-    *("replayed", "miss", "if_live", "answer_tokens"),
+    *("replayed", "miss", "if_live", "answer_tokens", "verify_log"),
 )
 """They say how one run went, and not what the agent did."""
 _IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes", "conversations")
 _AFTER_THE_STEPS = ("ended_by", "last_words", "state_changes", "findings")
 """Each is a section if it holds something, so that it has lines of its own in a pull request."""
+_LONGEST_DIFF = 64_000
+"""Transcripts are committed."""
 _spaced = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _UNSEEN = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
@@ -36,7 +39,7 @@ def encode(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The data of the transcript's file, and of each shared file that it refers to."""
     brief, packer = result.brief, Packer(earlier)
-    about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS)
+    about = unusual(attempt, *_NOT_KEPT, *_IN_SECTIONS, "diff")
     lists = {"tool_calls": attempt.tool_calls, "model_calls": attempt.model_calls}
     about |= {name: len(calls) for name, calls in lists.items() if calls is not None}
     has_turns = attempt.turns or attempt.ended_by
@@ -51,6 +54,7 @@ def encode(
         STEPS: list(to_steps(result.input, attempt)),
         **whole,
         **{name: about.pop(name) for name in _AFTER_THE_STEPS if about.get(name)},
+        "diff": _diff_lines(attempt.diff),
         "conversations": [unusual(part) for part in parts],
         "checks": [_check(check) for check in attempt.checks],
         "attempt": about,
@@ -62,6 +66,12 @@ def encode(
     head = {"transcript": FORMAT, "case": brief.case, "agent": brief.agent}
     head |= {"outcome": brief.outcome, "definition": brief.definition}
     return head | packer.pack({k: v for k, v in sections.items() if v or k in whole}), packer.files
+
+
+def _diff_lines(diff: str | None) -> list[str] | None:
+    if diff and len(diff) > _LONGEST_DIFF:
+        diff = patches.noted("", ["left out, as the diff is too large for a transcript"])
+    return None if diff is None else diff.split("\n")
 
 
 def _check(check: CheckResult) -> dict[str, Any]:
@@ -100,6 +110,8 @@ def decode(data: dict[str, Any], entry: Entry, shared: Callable[[str], Any]) -> 
     about = dict(data["attempt"])
     turns, asked, tools = from_steps(data.get(STEPS, []))
     about |= {name: data[name] for name in _AFTER_THE_STEPS if name in data}
+    if "diff" in data:
+        about["diff"] = "\n".join(data["diff"])
     about["conversations"] = [Part(**part) for part in data.get("conversations", ())]
     if "input" in data:
         input, about["output"], about["turns"] = data["input"], data["output"], turns
