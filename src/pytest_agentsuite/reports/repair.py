@@ -17,6 +17,7 @@ _MOST_PAIRED = 1000
 """After this many lines the words that changed are not looked for, as few reports show them."""
 _HUNK = re.compile(r"(?m)^@@ -\d+(?:,\d+)? \+(\d+).*\n")
 _NAME = re.compile(r'diff --git ("?)a/(.*)\1 \1b/\2\1\n')
+_WHOLE_FILE = re.compile(r"\n(new|deleted) file").search
 _EVENTS = {
     "new file mode 100": "new",
     "new file mode 120": "new symlink",
@@ -41,12 +42,17 @@ def is_fixture(brief: Brief) -> bool:
 @functools.lru_cache(8)
 def work(diff: str) -> Work:
     stored, names, lines = patches.read(diff), list[str](), list[DiffLine]()
-    for part in re.split(r"(?m)^(?=diff --git )", stored.patch)[1:]:
-        head, *hunks = _HUNK.split(part)
+    parts = map(_HUNK.split, re.split(r"(?m)^(?=diff --git )", stored.patch)[1:])
+    removed = 0
+    # A fix is most often an edit, and a long new script must not push it out of sight.
+    for head, *hunks in sorted(parts, key=lambda part: bool(_WHOLE_FILE(part[0]))):
         name = _name(head)
         events = [word for start, word in _EVENTS.items() if f"\n{start}" in head]
         title = f"{name} ({', '.join(events)})" if events else name
         names.append(name)
+        if "deleted" in events:
+            removed += sum(f"\n{body}".count("\n-") for body in hunks[1::2])
+            hunks = []
         if not hunks:
             lines.append(DiffLine("@", (title,)))
         for start, body in zip(hunks[::2], hunks[1::2], strict=True):
@@ -57,8 +63,8 @@ def work(diff: str) -> Work:
         return Work("files that the diff lacks" if stored.gaps else "nothing", stored.notes, ())
     names, marks = list(dict.fromkeys(names)), [line.mark for line in lines]
     words = f"{count(len(names), 'file')}: {some(names)}" if names[1:] else names[0]
-    if "+" in marks or "-" in marks:
-        words += f" (+{marks.count('+'):,} -{marks.count('-'):,})"
+    added, removed = marks.count("+"), removed + marks.count("-")
+    words += f" (+{added:,} -{removed:,})" if added or removed else ""
     return Work(words, stored.notes, tuple(lines))
 
 
@@ -76,6 +82,8 @@ def _lines(body: str, *, paired: bool) -> Iterator[DiffLine]:
     rows = body.removesuffix("\n").split("\n")
     if all(row.endswith("\r") for row in rows if row[:1] != "\\"):
         rows = [row.removesuffix("\r") for row in rows]
+    while rows[-1:] == [" "]:
+        rows.pop()
     for is_change, group in itertools.groupby(rows, lambda row: row[:1] in ("-", "+")):
         block = list(group)
         old, new = ([row[1:] for row in block if row[:1] == mark] for mark in "-+")
