@@ -47,9 +47,9 @@ def kept(temporary):
 def test_each_attempt_that_did_not_pass_is_kept_as_the_agent_left_it(suite, temporary, mode):
     spoil = {"expect": {"equals": "right", "command": {"run": ["rm", "note"]}}}
     suite.cases("good", "bad", bad=spoil)
-    suite.write("test_coded.py", IN_PYTHON)
+    suite.write("cases/test_coded.py", IN_PYTHON)
     write_fixture(suite.root / "fixtures/sums", verify=ASSERT)
-    ran = suite.run(KEEP, "--agentsuite-trials=2", ".", *mode)
+    ran = suite.run(KEEP, "--agentsuite-trials=2", *mode)
     assert {case: row["passes"] for case, row in ran.rows.items()} == {
         "good": 2,
         "bad": 1,

@@ -13,6 +13,7 @@ from pytest_agentsuite.cases.bug_fixture.tree import File, read_tree, write_tree
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.reports.repair import work
 from pytest_agentsuite.storage import patches
+from pytest_agentsuite.system import deadline
 
 SECRET = "hunter2-correct-horse"
 NOISE = random.Random(1).randbytes(3000)
@@ -80,6 +81,18 @@ def test_large_and_many_files_give_way_to_the_edit_of_the_program(tmp_path, monk
     many = between(before, after | {f"n/{n}": File(b"x\n") for n in range(50)})
     assert patches.read(many).gaps[0].endswith("and 38 more")
     assert applied(before, many, tmp_path)["z.py"] == after["z.py"]
+
+
+def test_a_large_file_that_takes_too_long_costs_no_other_file(monkeypatch):
+    def diffs(before, after, names, form, real=patching._diffs):
+        if "large" in names:
+            raise deadline.TimedOut(0)
+        return real(before, after, names, form)
+
+    monkeypatch.setattr(patching, "_diffs", diffs)
+    monkeypatch.setattr(deadline, "within", lambda seconds, work: work())
+    made = between({}, {"large": File(b"x\n" * 600_000), "small": File(b"x\n")})
+    assert work(made)[:2] == ("small (+1 -0)", [f"{patching._TOO_SLOW}: large"])
 
 
 def test_litter_is_named_but_only_the_given_rules_make_it_litter(tmp_path):

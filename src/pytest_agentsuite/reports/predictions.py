@@ -54,7 +54,8 @@ def _repairs(view: View, agent: str | None) -> tuple[str, list[Delta]]:
         # An agent with a rule for findings is in another mode.
         if delta.now and is_fixture(delta.now) and delta.agent not in view.run.rules:
             found[delta.agent].append(delta)
-    ran = sorted(name for name, own in found.items() if any(d.now and d.now.tries for d in own))
+    briefs = {name: [d.now for d in own if d.now and d.now.tries] for name, own in found.items()}
+    ran = sorted(n for n, own in briefs.items() if own and all(b.detected is None for b in own))
     if not ran:
         raise SuiteError(
             f"{view.run.id}: no agent repaired a fixture in this run; choose another with --run"

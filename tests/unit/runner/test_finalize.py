@@ -18,13 +18,13 @@ def test_a_field_that_finalize_has_never_heard_of_is_redacted():
 
     @dataclasses.dataclass
     class LaterAttempt(Attempt):
-        diff: str = ""
+        plan: str = ""
         steps: list = dataclasses.field(default_factory=list)
 
-    attempt = LaterAttempt(1, 0, diff=f"+{SECRET}", steps=[Step({SECRET: [SECRET]})])
+    attempt = LaterAttempt(1, 0, plan=f"+{SECRET}", steps=[Step({SECRET: [SECRET]})])
     result = Result(Brief("a", "bot", "area", "passed"), None, [attempt])
     finalize(result, Marks(), Redactor([SECRET]), None)
-    assert (attempt.diff, attempt.steps) == (f"+{MASK}", [Step({MASK: [MASK]})])
+    assert (attempt.plan, attempt.steps) == (f"+{MASK}", [Step({MASK: [MASK]})])
 
 
 def test_all_that_an_agent_or_a_mark_can_write_is_redacted():

@@ -3,11 +3,12 @@
 A file is in it whole or not at all. So the rest still applies, and no secret is cut in half.
 """
 
+import functools
 import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from pytest_agentsuite.cases.bug_fixture.tree import (
     File,
@@ -20,6 +21,7 @@ from pytest_agentsuite.cases.bug_fixture.tree import (
 from pytest_agentsuite.limits import MB
 from pytest_agentsuite.redact import Redactor
 from pytest_agentsuite.storage import patches
+from pytest_agentsuite.system import deadline
 from pytest_agentsuite.system.git import GitError, isolated_git
 from pytest_agentsuite.wording import some
 
@@ -27,6 +29,10 @@ _PATCH_BYTES = 1 * MB
 _COMPARED_BYTES = 16 * MB
 """Of both sides of all files. A large file may have a small diff."""
 _MOST_FILES = 1000
+_LARGE_BYTES = 1 * MB
+"""Git may need minutes for such a file. They are compared apart, so that the others are safe."""
+_SECONDS = 20
+_TOO_SLOW = "left out, as git took too long to compare them"
 _TOO_MUCH = f"left out, as a diff holds at most {_PATCH_BYTES // MB} MB and {_MOST_FILES:,} files"
 _SECRET = "left out, as they are binary and hold a secret"
 _BAD_NAME = "left out, as git refuses their names"
@@ -71,7 +77,16 @@ def _bounded(before: Tree, after: Tree, secrets: Redactor, known: Collection[str
                 binaries.add(name)
         if why:
             left_out[why].append(name)
-    made = dict([*_diffs(before, after, texts, "diff"), *_diffs(before, after, binaries, "-diff")])
+    large = {name for name in texts if sum(map(len, sides(name))) > _LARGE_BYTES}
+    made: dict[str, bytes] = {}
+    for group, form in ((texts - large, "diff"), (large, "diff"), (binaries, "-diff")):
+        try:
+            work = functools.partial(_diffs, before, after, group, form)
+            made |= deadline.within(_SECONDS, work) if group else {}
+        except deadline.TimedOut:
+            left_out[_TOO_SLOW] += sorted(group)
+        except deadline.Raised as raised:
+            raise raised.error from None
     kept, room = [], _PATCH_BYTES
     for name in sorted(made, key=lambda name: (name not in before, len(made[name]), name)):
         if len(made[name]) <= room:
@@ -117,10 +132,8 @@ def _ignored(given: Tree, names: list[str]) -> set[str]:
         return set(isolated_git(folder, *listing).split("\0")).intersection(names)
 
 
-def _diffs(before: Tree, after: Tree, names: set[str], form: str) -> Iterator[tuple[str, bytes]]:
+def _diffs(before: Tree, after: Tree, names: set[str], form: str) -> dict[str, bytes]:
     """Each file's part of the patch. ``form`` is the attribute that makes it text or binary."""
-    if not names:
-        return
     with scratch() as store:
         isolated_git(store, "init", "--quiet", "--bare", "--template=")
         (store / "info").mkdir()
@@ -141,4 +154,4 @@ def _diffs(before: Tree, after: Tree, names: set[str], form: str) -> Iterator[tu
     files = [b"".join(its) for _, its in itertools.groupby(parts, lambda p: p[: p.index(b"\n")])]
     if len(files) != len(names):
         raise GitError("this file system cannot hold all of the files")
-    yield from zip(sorted(names, key=os.fsencode), files, strict=True)
+    return dict(zip(sorted(names, key=os.fsencode), files, strict=True))
