@@ -23,7 +23,7 @@ import pytest
 
 @pytest.mark.agentsuite_case("coded")
 def test_coded(agentsuite):
-    agentsuite.run("good")
+    agentsuite.run("bot", "good")
     assert False
 """
 
