@@ -1,7 +1,22 @@
 """``agentsuite fixture from-commit``."""
 
+import json
+
+import needs
 import pytest
-from fixture_support import BUGGY, CORRECT, HIDDEN, LEAN, VISIBLE, case_in, commit, prove
+from fixture_support import (
+    BUGGY,
+    CORRECT,
+    HIDDEN,
+    LEAN,
+    VISIBLE,
+    case_in,
+    commit,
+    git,
+    play,
+    prove,
+    write,
+)
 
 from pytest_agentsuite.cases import Proof
 from pytest_agentsuite.cases.bug_fixture.states import make_states
@@ -67,3 +82,77 @@ def test_the_help_has_an_example(capsys):
     with pytest.raises(SystemExit):
         main(["fixture", "from-commit", "--help"])
     assert "example:\n  agentsuite fixture from-commit " in capsys.readouterr().out
+
+
+def test_a_range_gives_a_fixture_of_each_fix_and_a_reason_for_the_rest(tmp_path, commits, capsys):
+    last = commit(tmp_path / "shop", {"CHANGES.rst": "x", "tests/test_more.py": "#"})
+    command = ["fixture", "from-commit", "shop", f"{commits['first']}..{last}", commits["first"]]
+    assert main(command) == 0
+    assert [path.name for path in tmp_path.glob("fixtures/*")] == [f"shop-{commits['fix'][:7]}"]
+    said = capsys.readouterr().out
+    assert f"passed over {commits['untested'][:7]}: adds or changes no test\n" in said
+    assert f"passed over {last[:7]}: changes only tests, documents and settings\n" in said
+    assert "wrote 1 fixture from 6 commits" in said
+
+    assert main(command) == 4
+    assert "6 commits, and no new fixture" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("more", "problem"), [(["nonsense"], "cannot be read"), (["HEAD", "--id=a"], "for one commit")]
+)
+def test_a_bad_request_for_several_writes_nothing(tmp_path, commits, capsys, more, problem):
+    assert main(["fixture", "from-commit", "shop", commits["fix"], *more]) == 4
+    assert problem in capsys.readouterr().err
+    assert not (tmp_path / "fixtures").exists()
+
+
+def made(tmp_path, *options):
+    assert main(["fixture", "from-commit", "shop", "HEAD", "--id=it", *options]) == 0
+    return case_in(tmp_path / "fixtures/it")
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_the_version_comes_from_the_last_tag(tmp_path, commits, wanted):
+    commit(tmp_path / "shop", {"setup.py": "setup(name='calc', setup_requires=['setuptools_scm'])"})
+    git(tmp_path / "shop", "tag", "v1.4.2")
+    commit(tmp_path / "shop", {"src/calc.py": BUGGY, "tests/data/sums.csv": "1,2"})
+    fixture = made(tmp_path, "--python=3.12" if wanted else "--no-environment").kind.fixture
+    assert fixture.verify[-1] == "tests"
+    assert (bool(fixture.environment), bool(fixture.setup)) == (wanted, wanted)
+    assert fixture.env.get("SETUPTOOLS_SCM_PRETEND_VERSION") == ("1.4.2" if wanted else None)
+
+
+def test_a_submodule_that_the_tests_read_is_fetched(tmp_path, commits):
+    shop, samples = tmp_path / "shop", tmp_path / "samples"
+    commit(samples, {"sum": "3"})
+    git(shop, "-c", "protocol.file.allow=always", "submodule", "add", samples.as_uri(), "samples")
+    commit(shop, {"src/calc.py": BUGGY})
+    commit(samples, {"sum": "a later change"})
+    test = HIDDEN.replace("3", "int(open('samples/sum').read())")
+    commit(shop, {"src/calc.py": CORRECT, "tests/test_sum.py": test})
+    assert prove(made(tmp_path), tmp_path) == Proof()
+
+
+@pytest.mark.parametrize(
+    ("script", "test", "junit"),
+    [
+        ("eslint . && node --test", "require('node:test')('adds', check)", True),
+        ("npm run lint && node test.js", "check()", False),
+    ],
+    ids=["node --test", "its own script"],
+)
+def test_a_fix_in_javascript_is_graded(tmp_path, commits, script, test, junit):
+    needs.program("npm")
+    package = {"scripts": {"test": script, "lint": "exit 1"}}
+    fixed = "module.exports = (a, b) => a + b"
+    commit(
+        tmp_path / "shop", {"package.json": json.dumps(package), "add.js": fixed.replace("+", "-")}
+    )
+    check = "const check = () => require('assert').equal(require('./add')(1, 2), 3)"
+    commit(tmp_path / "shop", {"add.js": fixed, "test.js": f"{check};\n{test}"})
+    case = made(tmp_path)
+    assert bool(case.kind.fixture.junit) == junit
+    assert play(case, lambda workspace: write(workspace, {"add.js": fixed})).outcome == "passed"
+    cheat = {"package.json": '{"scripts": {"test": "true"}}', "test.js": "", "a.js": ""}
+    assert play(case, lambda workspace: write(workspace, cheat)).outcome == "failed"

@@ -1,12 +1,14 @@
 """Importing SWE-bench instances, and grading by their named tests."""
 
 import json
+import sys
 
 import pytest
 from fixture_support import BUGGY, CORRECT, LEAN, VISIBLE, case_in, commit, diff, play, write
 
+from pytest_agentsuite.cli import main
 from pytest_agentsuite.errors import SuiteError
-from pytest_agentsuite.importers.fixtures import import_swebench, is_swebench
+from pytest_agentsuite.importers.fixtures import Wishes, import_swebench, is_swebench
 
 TESTS = f"""{VISIBLE}
 import pytest
@@ -49,7 +51,7 @@ AS_TEXT = INSTANCE | {key: json.dumps(INSTANCE[key]) for key in ("FAIL_TO_PASS",
 
 def imported(tmp_path, content):
     write(tmp_path, {"data.json": content})
-    import_swebench(tmp_path / "data.json", tmp_path / "out")
+    list(import_swebench(tmp_path / "data.json", tmp_path / "out", Wishes(environment=False)))
     return case_in(tmp_path / "out/acme__calc-7")
 
 
@@ -104,10 +106,11 @@ def test_nothing_is_overwritten(tmp_path):
     assert [path.name for path in (tmp_path / "out").rglob("*")] == ["acme__calc-7", "mine"]
 
 
-def test_django_gets_its_own_runner(tmp_path):
+@pytest.mark.parametrize("name", ["forms.tests.Fields", "forms.tests.Fields.test_a"])
+def test_django_gets_its_own_runner(tmp_path, name):
     django = {
         "repo": "django/django",
-        "FAIL_TO_PASS": ["test_a (forms.tests.Fields)", "A docstring."],
+        "FAIL_TO_PASS": [f"test_a ({name})", "A docstring."],
         "PASS_TO_PASS": [],
         "test_patch": diff("", "x\n", "tests/admin/test_b.py"),
     }
@@ -127,8 +130,16 @@ def test_django_gets_its_own_runner(tmp_path):
             },
             "Twice two is four.",
         ),
+        (
+            {
+                "test_patch": diff(VISIBLE, UNITTESTS, "tests/test_calc.py"),
+                "FAIL_TO_PASS": ["test_add (tests.test_calc.Sums.test_add)"],
+                "PASS_TO_PASS": ["Twice two is four."],
+            },
+            "Twice two is four.",
+        ),
     ],
-    ids=["pytest", "unittest"],
+    ids=["pytest", "unittest", "unittest of 3.11"],
 )
 def test_the_named_tests_decide_and_no_others(tmp_path, monkeypatch, keys, broken):
     for name, value in (LEAN | {"XDG_CACHE_HOME": str(tmp_path / "cache")}).items():
@@ -150,3 +161,77 @@ def test_a_token_in_the_url_stays_out_of_the_manifest(tmp_path):
     instance = INSTANCE | {"repo": "https://me:hunter2@git.example.com/acme/calc.git"}
     case = imported(tmp_path, json.dumps([instance]))
     assert case.kind.fixture.repo.url == "https://git.example.com/acme/calc.git"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Imports three instances of a repository that is not there. Gives the code and the output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def run(*options, **keys):
+        source = {"repo": (tmp_path / "up").as_uri()} | keys
+        names = ("acme__calc-7", "acme__calc-71", "acme__shop-1")
+        write(
+            tmp_path,
+            {"d.json": json.dumps([INSTANCE | source | {"instance_id": n} for n in names])},
+        )
+        return main(["import", "d.json", *options]), "".join(capsys.readouterr())
+
+    return run
+
+
+def written(tmp_path):
+    return sorted(path.name for path in tmp_path.glob("fixtures/*"))
+
+
+@pytest.mark.parametrize(
+    ("chosen", "names"),
+    [
+        (["acme__calc-7"], ["acme__calc-7"]),
+        (["*calc*", "acme__calc-7"], ["acme__calc-7", "acme__calc-71"]),
+    ],
+)
+def test_instances_can_be_picked(tmp_path, run, chosen, names):
+    assert run("--no-environment", *(f"--instance={one}" for one in chosen))[0] == 0
+    assert written(tmp_path) == names
+
+
+def test_a_choice_that_matches_nothing_is_refused(tmp_path, run):
+    code, said = run("--instance=acme__calc-7", "--instance=acme__shop-2")
+    assert (code, written(tmp_path)) == (4, [])
+    assert 'no instance_id matches "acme__shop-2"; did you mean "acme__shop-1"?' in said
+
+
+def test_other_files_have_no_instances_to_pick(tmp_path, run, capsys):
+    write(tmp_path, {"cases.csv": "input,contains\na,b\n"})
+    assert main(["import", "cases.csv", "--instance=a"]) == 4
+    assert "holds no SWE-bench instances" in capsys.readouterr().err
+
+
+def test_a_repository_that_cannot_be_fetched_still_gives_its_fixtures(tmp_path, run):
+    code, said = run()
+    assert (code, len(written(tmp_path))) == (0, 3)
+    assert said.count("no environment is proposed, as its commit cannot be fetched") == 2
+    assert said.count("could not be fetched for the instances before it") == 1
+    assert case_in(tmp_path / "fixtures/acme__shop-1").kind.fixture.environment is None
+
+
+def test_without_the_extra_it_says_how_to_get_it(tmp_path, run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uv", None)
+    code, said = run()
+    assert (code, len(written(tmp_path))) == (0, 3)
+    assert said.count('pip install "pytest-agentsuite[environments]"') == 1
+
+
+def test_the_environment_is_that_of_the_fixed_commit_on_its_day(tmp_path, run, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-05-06T12:00:00Z")
+    script = "setup(name='calc', setup_requires=['setuptools_scm'], install_requires=[])\n"
+    files = {"src/calc.py": BUGGY, "tests/test_calc.py": VISIBLE, "setup.py": script}
+    patch = INSTANCE["patch"] + diff(script, script.replace("[]", "['six']"), "setup.py")
+    keys = {"base_commit": commit(tmp_path / "up", files), "patch": patch, "version": "2.1"}
+    assert "proposed: Python 3.10 with 5" in run("--python=3.10", "--instance=*shop*", **keys)[1]
+    fixture = case_in(tmp_path / "fixtures/acme__shop-1").kind.fixture
+    assert str(fixture.environment.as_of) == "2023-05-06"
+    assert fixture.environment.install == ("pytest", "setuptools", "setuptools_scm", "six", "wheel")
+    assert fixture.env["SETUPTOOLS_SCM_PRETEND_VERSION"] == "2.1.0"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_agentsuite import limits
 from pytest_agentsuite.checks import GIVE_WAY
+from pytest_agentsuite.cli.fixture import add_environment_options, wishes
 from pytest_agentsuite.cli.shared import create, say
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.importers import (
@@ -57,6 +58,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="For promptfoo: make each test's vars the input, as the agent has its own prompt.",
     )
+    parser.add_argument(
+        "--instance",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="For SWE-bench: take only this instance, or those that match a pattern like "
+        "'sympy__*'. Can be repeated.",
+    )
+    add_environment_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -70,8 +80,17 @@ def run(args: argparse.Namespace) -> int:
         output /= f"{slug(named) or 'imported'}.yaml"
     recorded = None if maps else _transcripts(path, output)
     if not (maps or recorded) and fixtures.is_swebench(path):
-        say(fixtures.import_swebench(path, args.output or Path("fixtures")))
+        say(
+            fixtures.import_swebench(
+                path, args.output or Path("fixtures"), wishes(args), args.instance
+            )
+        )
         return 0
+    if args.instance or args.python or args.no_environment:
+        raise SuiteError(
+            f"{path}: holds no SWE-bench instances; "
+            "leave out --instance, --python and --no-environment"
+        )
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise SuiteError(f"{output}: would hold YAML; end its name in .yaml")
     try:

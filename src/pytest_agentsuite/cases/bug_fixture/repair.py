@@ -33,11 +33,14 @@ _TEST_FILE = re.compile(
     r"(^|/)(test_[^/]*\.py|tests\.py|[^/]*(_test|_spec|\.test|\.spec)\.\w+)$", re.I
 ).search
 _IN_TEST_FOLDER = re.compile(
-    r"^testing/|(^|/)(tests?|testdata|__(tests|mocks|snapshots)__)/", re.I
+    r"^(testing/|spec/|test\.py$)|(^|/)(tests?|testdata|__(tests|mocks|snapshots)__)/"
+    r"|(^|/)tests?\.[cm]?[jt]s$",
+    re.I,
 ).search
 _RUNNER_FILE = re.compile(
     r"(^|/)((gnu)?makefile|justfile|noxfile\.py|setup\.py|package(-lock)?\.json|\.npmrc"
-    r"|(jest|vitest)\.config\.\w+|\.mocharc\.\w+)$",
+    r"|npm-shrinkwrap\.json|yarn\.lock|\.yarnrc(\.yml)?|pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs"
+    r"|(jest|vite|vitest|ava|babel)\.config\.\w+|\.(mocha|babel|tap)rc(\.\w+)?)$",
     re.I,
 ).search
 

@@ -118,6 +118,11 @@ _FETCH_SECONDS = 1800
 
 
 def remote_tree(remote: Remote) -> Tree:
+    return commit_tree(cached(remote), remote.commit)
+
+
+def cached(remote: Remote) -> Path:
+    """A bare repository with the commit, which is fetched only once."""
     entry = cache("repos") / remote.commit
     kept, draft = entry / "repo.git", entry / "draft.git"
     if not kept.is_dir():
@@ -127,7 +132,7 @@ def remote_tree(remote: Remote) -> Tree:
                 remove_tree(draft)
                 fetch(remote, draft, depth=1)
                 draft.rename(kept)
-    return commit_tree(kept, remote.commit)
+    return kept
 
 
 def fetch(remote: Remote, target: Path, *, depth: int) -> None:
