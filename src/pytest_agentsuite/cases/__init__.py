@@ -21,7 +21,7 @@ from pytest_agentsuite.tools.broker import Permit
 class FixtureMode(NamedTuple):
     """How an agent is run on bug fixtures."""
 
-    mode: Literal["repair", "detect"] = "repair"
+    mode: Literal["repair", "detect", "review"] = "repair"
     only_new: bool = False
     """Count only the findings that the fixed state lacks."""
     within_lines: int | None = None
@@ -37,6 +37,9 @@ class FixtureMode(NamedTuple):
     @property
     def rule(self) -> str:
         """Which findings count, in words."""
+        if self.mode == "review":
+            new = "new " * self.only_new
+            return f"{new}findings within {self.reach} lines of the bug, in pull requests"
         which = "findings that the fixed state lacks" if self.only_new else "all findings"
         near = self.within_lines
         return which if near is None else f"{which} within {near} lines of the patch"

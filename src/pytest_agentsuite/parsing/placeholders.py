@@ -19,6 +19,8 @@ VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 """``${VAR}``, ``${VAR:-default}``, or the ``$${`` that stands for a literal ``${``."""
 OF_A_COMMAND = frozenset({"input", "workspace", "rootdir", "python", "seed"})
 OF_MCP = frozenset({"mcp_url", "mcp_token", "mcp_config"})
+OF_A_REVIEW = ("base", "head", "diff")
+"""Not in `_ALL`: in other modes, these braces are a program's own."""
 _ALL = OF_A_COMMAND | OF_MCP | {"history", "conversation", "tools", "options"}
 _HAVE_PARTS = ("input", "options")
 _PLACEHOLDER = re.compile(r"\{(\w+)((?:\.[\w$-]+(?: [\w$-]+)*|\[-?\d+\])*)\}")

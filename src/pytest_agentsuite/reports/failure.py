@@ -86,10 +86,13 @@ def _attempt(attempt: Attempt, tries: int, room: int) -> Iterator[str]:
             yield from transcript(repair.log_end(log, room // 4).split("\n"), "verify log")
         yield from _said(attempt)
     elif attempt.graded and not is_talk:
-        for number, turn in enumerate(attempt.turns[:-1], 1):
+        for number, turn in enumerate(attempt.turns[:-1] if attempt.detected is None else (), 1):
             yield from field(f"answer {number}", turn.output)
         if not any(check.expected is not None and check.actual == attempt.output for check in bad):
             yield from field("answer", attempt.output)
+        # A fixture's answer is the one with the bug, which may have come first.
+        for turn in attempt.turns if attempt.detected is not None else ():
+            yield from field("without bug", turn.output) if turn.output != attempt.output else ()
     if attempt.thinking:
         yield from field("thinking", attempt.thinking, 4)
     if attempt.findings:

@@ -182,7 +182,8 @@ def side_by_side(view: View) -> Figures:
         if metrics.skipped == metrics.cases:
             reasons = dict.fromkeys(delta.reason or "skipped" for delta in deltas)
             return Row(names, [], some(list(reasons), 2))
-        absent = () if names[-1] in view.run.rules else (*_OF_DETECTION, "comments/review")
+        absent = set() if names[-1] in view.run.rules else set(_OF_DETECTION)
+        absent |= {"comments/review"} if metrics.comments_per_review is None else set()
         cells = [Cell("n/a", "faint") if n in absent else _COLUMNS[n](metrics) for n in head]
         if scored:
             score = scores.mean_now(deltas)

@@ -258,7 +258,7 @@ class View:
             yield Line(f"the figures cover only the {count(len(self.deltas), 'result')} so far")
 
     def rules(self, agents: Collection[str]) -> list[str]:
-        """Which findings counted, for those of these agents that are in detect mode."""
+        """Which findings counted, for those of these agents that look for bugs."""
         users = defaultdict(list)
         for agent, rule in self.run.rules.items():
             if agent in agents:

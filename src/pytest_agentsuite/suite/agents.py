@@ -152,6 +152,8 @@ def load_agent(
             agent.adapter = kind.function(valid, config.root)
         if adapter_name == "command" and (tell := getattr(agent.adapter, "set_watched", None)):
             tell(bool(agent.settings.watch))
+        if agent.settings.mode == "review" and adapter_name == "command":
+            getattr(agent.adapter, "set_reviewing", lambda: None)()
     except SuiteError as error:
         raise SuiteError(*(Problem(place, problem) for problem in error.problems)) from None
     except Exception as error:

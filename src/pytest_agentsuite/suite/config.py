@@ -95,7 +95,7 @@ class AgentSettings(Model):
     retries: NonNegativeInt | None = None
     concurrency: PositiveInt | None = None
     price: Price | None = None
-    mode: Literal["repair", "detect"] = "repair"
+    mode: Literal["repair", "detect", "review"] = "repair"
     findings: Findings | None = None
     watch: Annotated[Watch | None, switch("{ignore_tools: [name]}")] = None
 

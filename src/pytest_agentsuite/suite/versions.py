@@ -117,7 +117,7 @@ def suite_fingerprint(suite: Suite) -> str:
 
 def detection_rules(suite: Suite) -> dict[str, str]:
     modes = {name: agent.fixture_mode for name, agent in suite.agents.items() if agent.adapter}
-    return {name: mode.rule for name, mode in modes.items() if mode.mode == "detect"}
+    return {name: mode.rule for name, mode in modes.items() if mode.mode != "repair"}
 
 
 def _of_agent(
@@ -134,7 +134,7 @@ def _of_agent(
     if agent.settings.options:
         versions["options"] = digest(suite.redactor.data(agent.settings.options))
         behind[versions["options"]] = lambda: _typed(suite, agent).get("options")
-    if agent.settings.mode == "detect":
+    if agent.settings.mode != "repair":
         versions["rule"] = agent.fixture_mode.rule
     versions |= _of_judge(suite, cases, behind)
     if USER in suite.aides and any(case.has_user for case in cases):

@@ -306,3 +306,52 @@ def test_fields_take_the_paths_that_http_takes():
     runs[0]["errors"] = ["a.py was not read"]
     with pytest.raises(AgentFailure, match="reported errors"):
         read("json", {"runs": runs}, fields=fields)
+
+
+MYPY = {"file": "a.py", "line": 3, "message": "bad", "code": "arg-type", "severity": "error"}
+NOTE = MYPY | {"code": "annotation-unchecked", "severity": "note"}
+
+
+def lines(*items):
+    return "".join(json.dumps(item, ensure_ascii=False) + "\r\n" for item in items)
+
+
+@pytest.mark.parametrize(
+    ("stdout", "code", "found"),
+    [
+        ("", 0, []),
+        ("\n", 0, []),
+        (lines(NOTE), 0, []),
+        (lines(NOTE), 1, []),
+        (lines(MYPY, NOTE, MYPY | {"line": -1, "message": "a\u2028b"}), 1, [3, None]),
+    ],
+)
+def test_json_lines_as_mypy_prints_them(stdout, code, found):
+    findings = read("jsonl", stdout, code).findings
+    assert [(one["line"], one["rule"]) for one in findings] == [(n, "arg-type") for n in found]
+
+
+@pytest.mark.parametrize(
+    ("stdout", "code", "problem"),
+    [
+        ("\n", 1, "exited with 1 and gave no finding"),
+        (lines(MYPY), 2, "exited with 2"),
+        (lines(MYPY) + '{"file": "a', 1, "line 2 of the command's output is not JSON"),
+        ("[]", 0, "line 1 of the command's output is not an object"),
+        ('{"done": true}', 0, 'has a finding with neither "file" nor "message"'),
+    ],
+)
+def test_json_lines_that_are_no_scan(stdout, code, problem):
+    with pytest.raises(AgentFailure, match=problem):
+        read("jsonl", stdout, code)
+
+
+def test_the_fields_of_json_lines():
+    stdout = lines({"filename": "/w/my work/a.py", "at": {"row": 2}, "id": "S1", "code": "x = 1"})
+    fields = {"file": "filename", "line": "at.row", "rule": "id"}
+    (found,) = read("jsonl", stdout, 1, fields=fields).findings
+    assert found == {"file": "a.py", "line": 2, "message": "", "rule": "S1"}
+    with pytest.raises(ValidationError, match="each line is a finding"):
+        read("jsonl", fields={"errors": "errors"})
+    with pytest.raises(AgentFailure, match="use format: jsonl"):
+        read("json", lines(MYPY, MYPY), 1)

@@ -34,7 +34,7 @@ class CommandAdapter:
         self.serves_tools = settings.mcp
         self.secrets = credentials(settings.env)
         self._sandbox = Sandbox(settings.sandbox, root) if settings.sandbox else None
-        self._watched = False
+        self._watched = self._reviews = False
         self._sessions = Sessions[Session]()
         self._texts = {
             "command": settings.command,
@@ -73,6 +73,19 @@ class CommandAdapter:
             raise SuiteError(f'{key} has "{_MODEL_URL}", which needs watch: true; add that')
         return None
 
+    def set_reviewing(self) -> None:
+        """Raises `SuiteError` for a mistyped placeholder of ``mode: review``."""
+        self._reviews = True
+        self._check_placeholders()
+
+    def _require_pull_request(self, values: dict[str, object]) -> None:
+        for name in placeholders.OF_A_REVIEW if self._reviews else ():
+            if name not in values and (key := self._key_with(name)):
+                raise Unverifiable(
+                    f'{key} has "{{{name}}}", which only a bug fixture fills in; '
+                    "give the agent paths: [fixtures]"
+                )
+
     def _key_with(self, placeholder: str) -> str | None:
         """The setting that uses it. Text with white space may be a script, and does not count."""
         for key, texts in self._texts.items():
@@ -84,6 +97,7 @@ class CommandAdapter:
         settings = self._settings
         known = placeholders.OF_A_COMMAND | (placeholders.OF_MCP if settings.mcp else frozenset())
         known |= {"model_url"} if self._watched else set()
+        known |= set(placeholders.OF_A_REVIEW) if self._reviews else set()
         known |= {"conversation"} if self._continues else set()
         for key, texts in self._texts.items():
             try:
@@ -110,6 +124,7 @@ class CommandAdapter:
             input=task.input, workspace=workspace, root=self._root, seed=task.seed
         )
         values |= kit.placeholders
+        self._require_pull_request(values)
         if self._continues:
             values["conversation"] = session.id.value
         env = {"AGENTSUITE_TASK": str(_write_task(task, session.id))}
@@ -261,6 +276,7 @@ def _write_task(task: Task, id: ConversationId) -> Path:
         "options": task.options,
         "seed": task.seed,
         "attempt": task.attempt,
+        **context_of(task).workspace.kit.placeholders,
     }
     path.unlink(missing_ok=True)  # An earlier turn may have left a symlink in its place.
     path.write_text(json.dumps(described, default=str), encoding="ascii")

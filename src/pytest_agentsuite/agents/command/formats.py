@@ -22,14 +22,15 @@ _READERS = {
     "codex": "coding_clis:read_codex",
     "exit-code": "formats:read_exit_code",
     "json": "formats:read_json",
+    "jsonl": "formats:read_json_lines",
     "reply": "formats:read_reply",
     "sarif": "sarif:read",
     "text": "formats:read_text",
 }
 _FORMATS_OF_KEY = {
     "conversation": ("json", "reply"),
-    "exit_codes": ("exit-code", "json", "reply", "sarif", "text"),
-    "fields": ("json",),
+    "exit_codes": ("exit-code", "json", "jsonl", "reply", "sarif", "text"),
+    "fields": ("json", "jsonl"),
     "finding_text": ("exit-code",),
 }
 _COMMAND = "{command}"
@@ -99,6 +100,14 @@ class CommandSettings(Model):
                 f"means nothing to format {name}; remove it, or use format {' or '.join(formats)}"
             )
         return value
+
+    @field_validator("fields")
+    @classmethod
+    def _start_from_a_line(cls, fields: Fields | None, info: ValidationInfo) -> Fields | None:
+        given = fields.model_fields_set if fields and info.data.get("format") == "jsonl" else ()
+        if key := next((key for key in ("findings", "confidence", "errors") if key in given), None):
+            raise ValueError(f'has "{key}", but in format jsonl each line is a finding; remove it')
+        return fields
 
 
 Reader = Callable[[Completed, CommandSettings, Path], Reply]
@@ -172,8 +181,9 @@ def json_output(done: Completed) -> Any:
         return json.loads(done.stdout.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
         ending = f"{done.ending} and " if done.code else ""
+        hint = "; for a finding on each line, use format: jsonl" * ("Extra data" in str(error))
         raise AgentFailure(
-            f"the command {ending}did not print JSON: {error}", done.stdout + done.stderr
+            f"the command {ending}did not print JSON: {error}{hint}", done.stdout + done.stderr
         ) from None
 
 
@@ -240,6 +250,30 @@ def read_json(done: Completed, settings: CommandSettings, workspace: Path) -> Re
     return reply
 
 
+def read_json_lines(done: Completed, settings: CommandSettings, workspace: Path) -> Reply:
+    require_ending(done, settings, CLEAN_OR_FINDINGS)
+    fields, items, findings = settings.fields or Fields(), [], []
+    by_code = fields.model_copy(update={"rule": "code"})
+    for number, line in enumerate(done.stdout.lstrip("\ufeff").split("\n"), 1):
+        try:
+            if line.strip():
+                items.append(item := json.loads(line))
+                if not isinstance(item, dict):
+                    raise _Misfit("is not an object; have it print one finding on each line")
+                has_rule = "rule" in item or "rule" in fields.model_fields_set
+                # mypy's notes explain, and it prints some for code that is clean.
+                if item.get("severity") != "note":
+                    findings.append(_finding(item, fields if has_rule else by_code, workspace))
+        except (_Misfit, ValueError, RecursionError) as error:
+            problem = error if isinstance(error, _Misfit) else f"is not JSON: {error}"
+            raise AgentFailure(
+                f"line {number} of the command's output {problem}", done.stdout + done.stderr
+            ) from None
+    if done.code and not items:
+        raise crash(done, f"{done.ending} and gave no finding")
+    return Reply(output=items, findings=findings)
+
+
 def _unmapped(data: Any, workspace: Path) -> Reply:
     """Take any data as the answer, and read the fields that have our own names and shapes."""
     try:
@@ -269,6 +303,7 @@ def _finding(item: Any, fields: Fields, workspace: Path) -> dict[str, Any]:
             f'has a finding with neither "{fields.file}" nor "{fields.message}"; '
             "check fields.file and fields.message"
         )
+    line = None if line == "-1" else line  # How mypy says that it is about the whole file.
     if line is not None and not line.isdecimal():
         raise _Misfit(f'has a finding whose "{fields.line}" is not a number; check fields.line')
     return finding(workspace, file, None if line is None else int(line), message or "", rule)

@@ -15,6 +15,7 @@ from pytest_agentsuite.records.values import digest
 
 BUG_PATCH = "bug.patch"
 FIX_PATCH = "fix.patch"
+CONTROL_PATCH = "control.patch"
 HIDDEN_FOLDER = "verify"
 HIDDEN_PATCH = "verify.patch"
 

@@ -11,7 +11,9 @@ from pytest_agentsuite.cases import Asker, Case, DependsOn, Proof, Repair
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, HIDDEN_FOLDER, Fixture
 from pytest_agentsuite.cases.bug_fixture.detect import detect
 from pytest_agentsuite.cases.bug_fixture.patching import patch_between
+from pytest_agentsuite.cases.bug_fixture.pull_requests import prove_control
 from pytest_agentsuite.cases.bug_fixture.repair import Reference, establish
+from pytest_agentsuite.cases.bug_fixture.review import review
 from pytest_agentsuite.cases.bug_fixture.staging import ask, staged
 from pytest_agentsuite.cases.bug_fixture.states import States, make_states
 from pytest_agentsuite.cases.bug_fixture.tree import TooLarge, Tree, changed, fingerprint
@@ -48,6 +50,8 @@ class BugFixture:
             states = make_states(self.fixture)
             if asker.fixture_mode.mode == "repair":
                 self._repair(asker, states)
+            elif asker.fixture_mode.mode == "review":
+                review(asker, self.fixture, states)
             else:
                 detect(asker, self.fixture, states)
         except SuiteError as error:
@@ -62,7 +66,9 @@ class BugFixture:
         fixture = replace(self.fixture, root=root)
         try:
             states = make_states(fixture)
-            reference = establish(fixture, states, 0, max(timeout, fixture.timeout or 0))
+            seconds = max(timeout, fixture.timeout or 0)
+            reference = establish(fixture, states, 0, seconds)
+            prove_control(fixture, states, reference, seconds)
         except SuiteError as error:
             return Proof(list(error.problems))
         except Unverifiable as error:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
 from pytest_agentsuite.cases import Case, Loaded, Marker, read_marker
 from pytest_agentsuite.cases.bug_fixture import (
     BUG_PATCH,
+    CONTROL_PATCH,
     FIX_PATCH,
     HIDDEN_FOLDER,
     HIDDEN_PATCH,
@@ -33,7 +34,7 @@ from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
 
 _NOT_IN_DEFINITION = ("id", "category", "description", "repo", "environment")
-_PARTS = (BUG_PATCH, FIX_PATCH, HIDDEN_PATCH)
+_PARTS = (BUG_PATCH, FIX_PATCH, HIDDEN_PATCH, CONTROL_PATCH)
 
 
 def _full_hash(commit: str) -> str:
@@ -244,7 +245,7 @@ def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str
         )
     if not fixture.has(FIX_PATCH):
         problems.append(f"{where}: {FIX_PATCH} is missing; add it, or set skipped: true")
-    # Two of the patches are optional, so a misspelt one would go unnoticed.
+    # Most of the patches are optional, so a misspelt one would go unnoticed.
     for patch in sorted(fixture.folder.iterdir()):
         if patch.suffix.lower() in (".patch", ".diff") and patch.name not in _PARTS:
             remedy = suggest(patch.name.lower(), _PARTS)

@@ -32,7 +32,7 @@ _DOCS = re.compile(
     re.I | re.X,
 ).search
 _IS_MARKUP = re.compile(rf"\.({_MARKUP})$", re.I).search
-_IN_USE = re.compile(rf"(^|/)(prompts?|templates?|skills)/.*\.({_TEXT})$", re.I).search
+_IN_USE = re.compile(rf"^(?!docs?/)(.*/)?(prompts?|templates?|skills)/.*\.({_TEXT})$", re.I).search
 
 
 class _Role(IntEnum):
@@ -41,8 +41,9 @@ class _Role(IntEnum):
     PROGRAM = 0
     UNSURE = 1
     """Markdown that no code names, or a helper in a folder of tests, like django/test/."""
-    DOCS_OR_TEST = 2
-    CHANGELOG = 3
+    DOCS = 2
+    TEST = 3
+    CHANGELOG = 4
 
 
 class Program:
@@ -61,13 +62,13 @@ class Program:
 
     def _find_role(self, name: str) -> _Role:
         if is_test(name):
-            return _Role.DOCS_OR_TEST if is_test(posixpath.basename(name)) else _Role.UNSURE
+            return _Role.TEST if is_test(posixpath.basename(name)) else _Role.UNSURE
         if _IN_USE(name):
             return _Role.PROGRAM
         if _CHANGELOG(name):
             return _Role.CHANGELOG
         if _DOCS(name):
-            return _Role.DOCS_OR_TEST
+            return _Role.DOCS
         return _Role.UNSURE if _IS_MARKUP(name) and not self._is_read(name) else _Role.PROGRAM
 
     def _is_read(self, name: str) -> bool:

@@ -198,6 +198,8 @@ class States(NamedTuple):
     """The fixed state with the hidden files over it."""
     hidden: frozenset[str]
     """The paths that the hidden files write or delete."""
+    repo: Tree
+    """The state before ``bug.patch``, or the buggy one if there is no such patch."""
 
 
 def make_states(fixture: Fixture) -> States:
@@ -219,7 +221,7 @@ def make_states(fixture: Fixture) -> States:
     except OSError as error:
         raise SuiteError(f"{fixture.manifest}: cannot make its states: {error}") from None
     hidden = frozenset([*changed(fixed, graded), *files])
-    return States(buggy, fixed, overlay(graded, files), hidden)
+    return States(buggy, fixed, overlay(graded, files), hidden, repo)
 
 
 def _repo(fixture: Fixture) -> Tree:

@@ -138,6 +138,42 @@ def commit(tree: Tree, folder: Path) -> None:
 
     It holds the files that the tree names. Git is told to ignore the others, which are generated.
     """
+    _add_all(tree, folder)
+    _commit(folder, "Initial commit")
+
+
+def commit_change(base: Tree, head: Tree, folder: Path) -> tuple[str, str]:
+    """Like `commit`, for a folder that holds ``head``. Gives the hashes of two commits.
+
+    The first is on the branch ``main``. The second is its child, on the branch ``change``.
+    """
+    _add_all(head, folder)
+    names = changed(base, head)
+    _replace_in_index(base, names, folder)
+    _commit(folder, "Initial commit")
+    isolated_git(folder, "checkout", "--quiet", "-b", "change")
+    _replace_in_index(head, names, folder)
+    _commit(folder, "Change")
+    isolated_git(folder, "update-index", "-q", "--refresh")
+    first, second = isolated_git(folder, "rev-parse", "HEAD^", "HEAD").split()
+    return first, second
+
+
+def _replace_in_index(tree: Tree, names: list[str], folder: Path) -> None:
+    """From the tree and not from the folder, so that the change holds nothing of ``setup``."""
+    with scratch() as files:
+        write_tree({name: tree[name] for name in names if name in tree}, files)
+        env = {"GIT_DIR": str(folder / ".git"), "GIT_WORK_TREE": str(files)}
+        # All of them, as git would take a file of the same size and time for unchanged.
+        isolated_git(files, "update-index", "--force-remove", "--", *names, env=env)
+        isolated_git(files, "add", "--ignore-removal", "--force", ".", env=env)
+
+
+def _commit(folder: Path, message: str) -> None:
+    isolated_git(folder, "commit", "--quiet", "--allow-empty", f"--message={message}", env=_NOBODY)
+
+
+def _add_all(tree: Tree, folder: Path) -> None:
     isolated_git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
     generated = _beyond(tree, folder)
     if generated:
@@ -149,9 +185,6 @@ def commit(tree: Tree, folder: Path) -> None:
         paths.flush()
         listed = (f"--pathspec-from-file={paths.name}", "--pathspec-file-nul")
         isolated_git(folder, "add", "--all", "--force", *listed)
-    isolated_git(
-        folder, "commit", "--quiet", "--allow-empty", "--message=Initial commit", env=_NOBODY
-    )
 
 
 def _beyond(tree: Tree, folder: Path) -> list[str]:
