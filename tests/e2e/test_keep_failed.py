@@ -63,6 +63,10 @@ def test_each_attempt_that_did_not_pass_is_kept_as_the_agent_left_it(suite, temp
     }
     assert str((found["bot/bad/attempt-1"] / "link").readlink()) == "/absent"
     assert (found["bot/sums/attempt-1"] / ".git").is_dir()
+    attempts = [attempt for row in ran.all_rows for attempt in row["attempts"]]
+    named = [path for attempt in attempts for path in attempt.get("kept_workspaces", ())]
+    assert sorted(named) == sorted(map(str, found.values()))
+    assert all(path in ran.text for path in named)
     assert f"kept 5 workspaces, not redacted, in {temporary}" in ran.text
     assert "test_kept" not in suite.run("--collect-only", "-q", ".").text
 

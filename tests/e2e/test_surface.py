@@ -12,6 +12,8 @@ import typing
 from importlib import import_module, metadata
 from pathlib import Path
 
+from fixture_support import ASSERT, write_fixture
+
 import pytest_agentsuite
 from pytest_agentsuite import cases as marks
 from pytest_agentsuite import cli, hookspecs, plugin
@@ -48,8 +50,8 @@ PYTHON = {
     ],
     "Reply": ["confidence", "cost", "findings", "output", "tool_calls", "usage"],
     "Task": [
-        *("async acall(name, /, **args)", "attempt", "call(name, /, **args)", "history", "input"),
-        *("options", "seed", "state", "tools", "workspace"),
+        *("async acall(name, /, **args)", "attempt", "call(name, /, **args)", "env", "history"),
+        *("input", "options", "seed", "state", "tools", "workspace"),
     ],
     "ToolDenied": [],
     "ToolError": [],
@@ -58,7 +60,7 @@ PYTHON = {
 OPTIONS = """
     --agentsuite --agentsuite-agent=NAME --agentsuite-baseline=X --agentsuite-concurrency=N
     --agentsuite-confirm --agentsuite-resume=[RUN] --agentsuite-save-baseline=X
-    --agentsuite-seed=N --agentsuite-shard=K/N --agentsuite-trials=N
+    --agentsuite-seed=N --agentsuite-shard=K/N --agentsuite-trials=N --agentsuite-keep-failed
     --agentsuite-blame --agentsuite-replay={only,auto} --baseline=X --save-baseline=X
 """
 MARKERS = [
@@ -70,13 +72,15 @@ MARKERS = [
 COMMANDS = {
     "accept": "[--run DIR] [--baseline X] [CASE ...]",
     "compare": "A B",
+    "fixture checkout": "[--state {buggy,fixed}] [--hidden] FIXTURE DIR",
     "fixture from-commit": "[--output DIR] [--id ID] [--category NAME] [--input TEXT] "
-    "[--verify COMMAND] REPO SHA",
-    "import": "[--output PATH] [--map COLUMN=NAME] [--no-prompts] FILE",
+    "[--verify COMMAND] [--python VERSION | --no-environment] REPO SHA [SHA ...]",
+    "import": "[--output PATH] [--map COLUMN=NAME] [--no-prompts] [--instance ID] "
+    "[--python VERSION | --no-environment] FILE",
     "init": "[--ci {github,gitlab}]",
     "merge": "[--baseline X] [--save-baseline X] DIR [DIR ...]",
     "regrade": "[--run DIR] [--baseline X]",
-    "report": "[--run DIR] [--format FORMAT] [--output FILE]",
+    "report": "[--run DIR] [--format FORMAT] [--output FILE] [--agent NAME] [--attempt N]",
     "resolve": "",
     "schema": "{case,fixture,config}",
     "validate": "[PATH ...]",
@@ -87,7 +91,7 @@ CHECKS = """called changed_only command contains contains_json equals file icont
 NAMES = {
     "checks": CHECKS,
     "adapters": "builtin chat command http python",
-    "formats of a command": "claude codex exit-code json reply sarif text",
+    "formats of a command": "claude codex exit-code json jsonl reply sarif text",
     "formats of a report": "html json markdown text",
     "marks": "critical flaky quarantine",
     "outcomes": "error failed passed skipped",
@@ -98,7 +102,8 @@ NAMES = {
 # In the tables below, a place maps to its keys. "*" is any name, and lists are seen through.
 CONFIGURATION = {
     ".": """acceptance agents budget confirm gate judge keep_runs paths purity retired retries
-        timeout tools transcripts user""",
+        timeout tools transcripts user environments""",
+    ".environments.*": "as_of install python",
     ".agents.*": """builtin chat command concurrency env exit_codes fields finding_text findings
         format headers http mcp mode options paths price python request requires_env response
         retries sandbox timeout versions watch conversation resume""",
@@ -118,7 +123,7 @@ CONFIGURATION = {
         unsaved_passes""",
     ".confirm": "false_reds max_attempts",
     ".budget": "max_cost max_tokens",
-    ".acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
+    ".acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected min_located",
     ".purity": "forbid paths",
 }
 CASE = {
@@ -151,7 +156,8 @@ CASE = {
 }
 FIXTURE = {
     ".": """allowed_tools category description env id input marks must_pass repo skipped timeout
-        verify""",
+        verify environment junit setup""",
+    ".environment": "as_of install python",
     ".repo": "commit git",
     ".marks": """agentsuite_critical agentsuite_flaky agentsuite_quarantine critical flaky
         quarantine""",
@@ -175,7 +181,8 @@ STORED = {
     "run.policy": """acceptance allowed_regressions confirm max_cost_increase
         max_tokens_increase new_failures retired unsaved_passes""",
     "run.policy.confirm": "false_reds max_attempts",
-    "run.policy.acceptance.*": "allow_skipped max_false_positives max_p95_seconds min_detected",
+    "run.policy.acceptance.*": """allow_skipped max_false_positives max_p95_seconds min_detected
+        min_located""",
     "run.baseline": "census name run source versions",
     "run.baseline.census": "held recorded tallies",
     "run.coverage": "faults filters left_out unloaded unrun",
@@ -183,14 +190,15 @@ STORED = {
     "run.verdict": "notes partial passed trips",
     "run.verdict.trips": "kind message",
     "run.metrics.*": """cases cost detection_rate errors false_negatives false_positive_rate
-        false_positives mean_confidence p50_seconds p95_seconds pass_rate passed skipped tokens""",
+        false_positives mean_confidence p50_seconds p95_seconds pass_rate passed skipped tokens
+        comments_per_review located_rate""",
     "run.changes": "agent area before case change edited reason",
     "run.changes.before": """accepted area attempts cost definition outcome passes per_attempt
         recorded score spent_on tokens""",
     "run.changes.before.recorded": "attempts passes",
     "row": """absent_env agent area attempts case change checks confidence cost definition detected
         duration false_positive file given input line mark outcome output passes quarantine reason
-        per_attempt score tokens tool_calls xfail""",
+        per_attempt score tokens tool_calls xfail located""",
     "row.per_attempt": "cost tokens",
     "row.tool_calls": """args denied duration error executed maybe_earlier received result start
         tool unknown""",
@@ -231,6 +239,11 @@ STORED_IF_WATCHED = {
     "row.attempts.model_calls.usage": "input_tokens output_tokens",
 }
 
+STORED_OF_FIXTURES = {
+    "row": "comments diff verify_log",
+    "row.attempts": "comments kept_workspaces located",
+}
+
 STORED_OF_CONVERSATIONS = {
     "row.attempts": "conversations ended_by last_words state_changes",
     "row.attempts.state_changes": "after before path",
@@ -248,7 +261,7 @@ def test_the_manual_names_all_of_it():
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     name = re.compile(r"(?:--)?[A-Za-z][\w-]*")
     tables = (NAMES, CONFIGURATION, CASE, FIXTURE, STORED, STORED_IF_WATCHED)
-    tables += (STORED_OF_CONVERSATIONS,)
+    tables += (STORED_OF_CONVERSATIONS, STORED_OF_FIXTURES)
     public = {word for table in tables for word in name.findall(" ".join(table.values()))}
     public |= {*PYTHON, *name.findall(" ".join([*COMMANDS, *MARKERS]))}
     public |= {m.removeprefix("async ").partition("(")[0] for ms in PYTHON.values() for m in ms}
@@ -447,6 +460,16 @@ def test_stored_keys_of_conversations(suite):
     found["row.attempts"] -= set(STORED["row.attempts"].split())
     listed = words(STORED_OF_CONVERSATIONS)
     assert {place: sorted(found[place]) for place in listed} == listed
+
+
+def test_stored_keys_of_fixtures(suite, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    agents = {mode: {"builtin": "noop", "mode": mode} for mode in ("repair", "review")}
+    suite.configure(agents=agents)
+    write_fixture(suite.root / "fixtures/sums", verify=ASSERT)
+    found = data_keys(suite.run("--agentsuite-keep-failed").all_rows, "row", {})
+    listed = words(STORED_OF_FIXTURES)
+    assert {p: sorted(found[p] - set(STORED[p].split())) for p in listed} == listed
 
 
 def test_keys_and_formats_of_stored_files(suite):

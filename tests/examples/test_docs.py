@@ -254,6 +254,7 @@ def refusals(suite, monkeypatch):
     parser = suite.pytester.parseconfig("--agentsuite")._parser
     for module, _ in cli.COMMANDS.values():
         monkeypatch.setattr(import_module(f"{cli.__name__}.{module}"), "run", lambda args: 0)
+    monkeypatch.setattr(f"{cli.__name__}.checkout.run", lambda args: 0)
 
     def refusal(program, *arguments):
         try:
@@ -263,7 +264,7 @@ def refusals(suite, monkeypatch):
                 cli._run(list(arguments))
         except (pytest.UsageError, argparse.ArgumentError, SuiteError) as error:
             # A sentence may name a command alone, without the arguments that it needs.
-            is_name = program == "agentsuite" and set(arguments) < set(cli.COMMANDS)
+            is_name = program == "agentsuite" and set(arguments) < {*cli.COMMANDS, "checkout"}
             return None if is_name else str(error)
         except SystemExit as done:  # --help and --version
             return done.code

@@ -222,6 +222,8 @@ class Attempt:
     diff: str | None = None
     """What the agent changed in a repair, as a patch. None for any other attempt."""
     verify_log: str | None = None
+    kept_workspaces: list[str] | None = None
+    """Their paths, with ``--agentsuite-keep-failed``."""
     located: bool | None = None
     """A finding that counts lies at the bug. None in a run of the first release."""
     comments: int | None = None

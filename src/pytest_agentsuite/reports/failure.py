@@ -41,7 +41,13 @@ def explain(result: Result, room: int = turn_text.LINES) -> str:
         lines += field("went live", brief.miss, width=1200)
     if attempt:
         lines += _attempt(attempt, max(brief.tries, len(result.attempts)), room)
+    if kept := kept_workspaces(result):
+        lines += field("kept in", kept, 10, 1000)
     return inert("\n".join(lines))
+
+
+def kept_workspaces(result: Result) -> str:
+    return "\n".join(path for attempt in result.attempts for path in attempt.kept_workspaces or ())
 
 
 def earlier_answer(

@@ -126,7 +126,7 @@ class Tries:
         if self._in_a_replay and paid != worth:
             attempt.if_live = worth.tokens, worth.cost
         if self._keeper:
-            self._keeper.settle(attempt)
+            attempt.kept_workspaces = self._keeper.settle(attempt) or None
         return attempt
 
 

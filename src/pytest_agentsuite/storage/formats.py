@@ -87,7 +87,7 @@ _IF_SET = ("tapes", "replayed", "miss", "if_live")
 _OF_A_REPAIR = ("diff", "verify_log")
 _OF_FINDINGS = ("located", "comments")
 _UNLESS_NONE = (
-    *("answer_tokens", "state_changes", "ended_by", "last_words"),
+    *("answer_tokens", "state_changes", "ended_by", "last_words", "kept_workspaces"),
     *_OF_A_REPAIR,
     *_OF_FINDINGS,
 )

@@ -27,6 +27,12 @@ MERGED = "merged"
 """An empty file that marks a shard as merged."""
 
 
+def cache() -> Path:
+    """Where fetched commits and built environments are kept, for all of a user's suites."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home).absolute() / "agentsuite"
+
+
 def is_baseline_path(name: str) -> bool:
     """A baseline is given either by a name, or by a path that ends in ``.json``."""
     return name.lower().endswith(".json")

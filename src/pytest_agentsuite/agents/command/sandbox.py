@@ -19,6 +19,7 @@ from pytest_agentsuite.agents.command.ports import Carrier, carrying
 from pytest_agentsuite.agents.task import Task, context_of
 from pytest_agentsuite.errors import InfrastructureError, Unverifiable
 from pytest_agentsuite.parsing import placeholders
+from pytest_agentsuite.storage import layout
 from pytest_agentsuite.system import process
 
 Access = Literal["read", "secret", "scratch", "write"]
@@ -221,7 +222,8 @@ class Sandbox:
             view.set("read", _SYSTEM)
             view.set("scratch", [home] if real(home).name else [])
             view.set("read", [root])
-            secrets = [*hidden, *histories(real(root)), root / ".pytest_cache", _our_cache()]
+            # CI often keeps our cache in the project, and it has every suite's repositories.
+            secrets = [*hidden, *histories(real(root)), root / ".pytest_cache", layout.cache()]
             view.set("secret", [*secrets, *map(self._resolve, settings.hide)])
             view.offer(self._import_path)
             view.set("read", [sys.prefix, sys.base_prefix, sys.executable])
@@ -260,11 +262,6 @@ class Sandbox:
             raise Unverifiable(f"{problem}; list its interpreter under sandbox: {{show: [...]}}")
         # A socket that was to be covered may have gone in the meantime.
         raise InfrastructureError(problem)
-
-
-def _our_cache() -> Path:
-    """It has every suite's repositories and environments. CI often keeps it in the project."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "agentsuite")
 
 
 def _toolchains(search: str) -> Iterator[Path]:

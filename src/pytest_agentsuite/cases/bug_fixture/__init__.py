@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from pytest_agentsuite.cases import Day
 from pytest_agentsuite.parsing.validation import Model, Several, Text
 from pytest_agentsuite.records.values import digest
+from pytest_agentsuite.storage import layout
 
 BUG_PATCH = "bug.patch"
 FIX_PATCH = "fix.patch"
@@ -33,9 +34,7 @@ def is_url(repository: str) -> bool:
 
 
 def cache(kind: Literal["repos", "environments"]) -> Path:
-    """Where fetched commits and built environments are kept, for all of a user's suites."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home).absolute() / "agentsuite" / kind
+    return layout.cache() / kind
 
 
 class EnvironmentKeys(Model):

@@ -13,6 +13,7 @@ from pytest_agentsuite.records.run import Delta
 from pytest_agentsuite.records.values import as_text
 from pytest_agentsuite.reports import conversation, repair
 from pytest_agentsuite.reports.contrast import Contrast
+from pytest_agentsuite.reports.failure import kept_workspaces
 from pytest_agentsuite.reports.html import calls, repairs, turns
 from pytest_agentsuite.reports.html.cuts import Room, apart, clip, cut_lines, first, lean, text_of
 from pytest_agentsuite.reports.json_report import inert_json
@@ -117,6 +118,7 @@ def _evidence(
         "detail": clip(now.detail, room.other),
         "isLog": now.outcome == "error" and not now.duration and repair.is_fixture(result.brief),
         "repairs": repairs.cards(result, before, room),
+        "kept": clip(kept_workspaces(result), room.other),
         "thinking": clip(now.thinking or "", room.other),
         "checks": first([_check(*pair, now, room) for pair in checks], room),
         "turns": turns.rows(now, told, room) if is_talk else None,

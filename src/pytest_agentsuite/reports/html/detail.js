@@ -48,6 +48,7 @@ function describeCase(item, evidence, index) {
     now && (!(turns || repairs || isLog) || now.calls?.length > 0 || (repairs && before?.calls?.length > 0)) &&
       toolCalls(before, now),
     detail && part(isLog ? "Log" : "Standard error or traceback", code(detail)),
+    evidence.kept && part("Kept workspaces", code(evidence.kept)),
     texts.length > 0 && part("What changed for this case", texts),
     attempts && part("Attempts", el("ol.checks", some(attempts, ([outcome, seed, reason], at) =>
       el("li", el("p", sign(outcome, outcome), el("b", `${at + 1}, ${seed}`), reason))))),

@@ -92,6 +92,7 @@ def _case(view: View, delta: Delta, data: dict[str, Any]) -> Markup:
         None if turns else _part("Tool calls before", _calls(before, now)),
         None if turns else _part("Tool calls", _calls(now, before)),
         _part("Log" if "isLog" in data else "Standard error or traceback", pre(data.get("detail"))),
+        _part("Kept workspaces", pre(data.get("kept"))),
         id=address(delta.key),
     )
 

@@ -20,7 +20,7 @@ from pytest_agentsuite.storage.transcripts.steps import from_steps, to_steps, un
 
 _NOT_KEPT = (
     *("number", "detail", "duration", "retries"),
-    *("replayed", "miss", "if_live", "answer_tokens", "verify_log"),
+    *("replayed", "miss", "if_live", "answer_tokens", "verify_log", "kept_workspaces"),
 )
 """They say how one run went, and not what the agent did."""
 _IN_SECTIONS = ("output", "tool_calls", "model_calls", "turns", "checks", "tapes", "conversations")
