@@ -30,9 +30,20 @@ def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
             continue
         if figure is None:
             yield False, f"{what} unknown ({name} is {limit:g})"
-        else:
-            met = figure >= limit if name.startswith("min_") else figure <= limit
-            yield met, f"{what} {figure:.4g} ({name} is {limit:g})"
+            continue
+        words = f"{what} {figure:.4g} ({name} is {limit:g})"
+        met = _meets(name, figure, limit)
+        if met and metrics.errors and name != "max_p95_seconds":
+            # They are in no rate, and a quarantine keeps them from failing the run.
+            ran = metrics.cases - metrics.skipped
+            worst = figure * (ran - metrics.errors) + metrics.errors * name.startswith("max_")
+            if not (met := _meets(name, round(worst, 9) / ran, limit)):
+                words += f" only without {count(metrics.errors, 'unverified case')}"
+        yield met, words
+
+
+def _meets(name: str, figure: float, limit: float) -> bool:
+    return figure >= limit if name.startswith("min_") else figure <= limit
 
 
 Shown = Literal["passed", "failed", "xfailed", "error", "skipped"]

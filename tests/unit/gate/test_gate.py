@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest_agentsuite.gate.compare import change_of, compare, leaving_out, retirement
 from pytest_agentsuite.gate.saving import updated
 from pytest_agentsuite.gate.statistics import measure
-from pytest_agentsuite.gate.verdict import conclude, shown_as
+from pytest_agentsuite.gate.verdict import assess, conclude, shown_as
 from pytest_agentsuite.records.result import Brief, Key
 from pytest_agentsuite.records.run import (
     Acceptance,
@@ -330,6 +330,21 @@ def test_acceptance(targets, scores, left_out, holds):
     run.coverage.left_out = [Key("x", agent) for agent in ("idle", left_out) if agent]
     conclude(run, [*scores, score("z", "passed", agent="other")], None)
     assert kinds(run) == ([] if holds else ["acceptance"])
+
+
+@pytest.mark.parametrize(
+    ("targets", "met"),
+    [
+        (Acceptance(min_detected=0.8, min_located=0.6, max_false_positives=0.2), True),
+        (Acceptance(min_detected=0.81), False),
+        (Acceptance(min_located=0.61), False),
+        (Acceptance(max_false_positives=0.19), False),
+    ],
+)
+def test_acceptance_does_not_rest_on_leaving_errors_out(targets, met):
+    quiet = [dataclasses.replace(one, false_positive=False) for one in LOCATED]
+    assert all(one for one, _ in assess(targets, measure(quiet)))
+    assert all(one for one, _ in assess(targets, measure([*quiet, score("e", "error")]))) == met
 
 
 @pytest.mark.parametrize(
