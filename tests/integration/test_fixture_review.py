@@ -84,6 +84,53 @@ def test_what_counts(tmp_path, on_bug, on_control, settings, located, alarm, com
     assert attempt.outcome == ("passed" if located and not alarm else "failed")
 
 
+@pytest.mark.parametrize(
+    ("control", "added_by_it"), [(diff(GOOD, TIDY), 5), (None, 20)], ids=["patch", "reversed"]
+)
+def test_only_new_does_not_excuse_a_comment_on_every_added_line(tmp_path, control, added_by_it):
+    longer = BAD + "y = 0\n"
+    files = {"bug.patch": diff(GOOD, longer), "fix.patch": diff(longer, GOOD)}
+    case = fixture(tmp_path, files | {"control.patch": control})
+    attempt = run(case, answering(at(20, 31), at(added_by_it)), **NEW)
+    assert (attempt.outcome, attempt.false_positive) == ("failed", True)
+
+
+def test_only_new_excuses_another_rule_on_the_changed_line(tmp_path):
+    long, wrong = ({"file": "calc.py", "line": 20, "rule": rule} for rule in ("long", "wrong"))
+    bot = answering(Reply(findings=[long, wrong]), Reply(findings=[long]))
+    assert run(fixture(tmp_path), bot, **NEW).outcome == "passed"
+
+
+def test_findings_with_no_place_are_called_so(tmp_path):
+    attempt = run(fixture(tmp_path), answering(at(None, file=None), at()))
+    assert attempt.reason.endswith("(calc.py:20); no finding has a file or a line")
+
+
+def test_a_bug_in_a_deleted_file_is_on_the_other_lines_of_its_change(tmp_path):
+    files = {
+        "repo/guard.py": "z = 1\n",
+        "bug.patch": diff(GOOD, BAD) + removal("z = 1\n", "guard.py"),
+        "fix.patch": diff("", "z = 1\n", "guard.py"),
+    }
+    assert run(fixture(tmp_path, files), answering(at(20), at())).outcome == "passed"
+
+
+def test_a_regrade_keeps_no_result_of_an_earlier_rule(suite):
+    fixture(suite.root, name="fixtures/f")
+    suite.write(
+        "agentsuite.yaml", {"agents": {"bot": {"builtin": "oracle", "mode": "detect"} | NEW}}
+    )
+    suite.run("--agentsuite")
+    (file,) = suite.root.glob("results/run-*/run.json")
+    assert suite.command("regrade").ret == 0
+    stored = json.loads(file.read_text()) | {
+        "rules": {"bot": "findings that the fixed state lacks"}
+    }
+    file.write_text(json.dumps(stored))
+    again = suite.command("regrade", "--run", file.parent.name)
+    assert (again.ret, "it was scored on" in again.text) == (1, True)
+
+
 def test_bots_that_read_no_code_do_not_pass_both_of_two_opposite_bugs(tmp_path):
     """In the second fixture, the right and the wrong program have changed places."""
     longer = GOOD.replace("add =", "y = 0\nadd =")

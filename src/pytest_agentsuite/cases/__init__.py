@@ -36,13 +36,19 @@ class FixtureMode(NamedTuple):
 
     @property
     def rule(self) -> str:
-        """Which findings count, in words."""
+        """Which findings count, in words. They are stored, so a changed rule needs new ones."""
         if self.mode == "review":
             new = "new " * self.only_new
             return f"{new}findings within {self.reach} lines of the bug, in pull requests"
-        which = "findings that the fixed state lacks" if self.only_new else "all findings"
-        near = self.within_lines
-        return which if near is None else f"{which} within {near} lines of the patch"
+        which = "new findings, by place and rule" if self.only_new else "all findings"
+        if self.within_lines is None:
+            return which
+        return f"{which}{',' * self.only_new} within {self.within_lines} lines of the bug"
+
+    @staticmethod
+    def is_outdated(rule: str) -> bool:
+        """Whether these are the words of the first release's ``only_new`` or ``within_lines``."""
+        return rule.endswith(("that the fixed state lacks", "lines of the patch"))
 
 
 class Review(NamedTuple):

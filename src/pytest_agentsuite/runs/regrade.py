@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from pytest_agentsuite.cases import Case, DependsOn, Marks, read_marks
+from pytest_agentsuite.cases import Case, DependsOn, FixtureMode, Marks, read_marks
 from pytest_agentsuite.checks.evaluate import Check
 from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.gate.verdict import conclude
@@ -129,6 +129,7 @@ class Regrader:
         self._judge = None
         if (judge := suite.aides.get(JUDGE)) and judge.adapter:
             self._judge = Caller(judge, suite.config.settings, aide_identity(suite, judge))
+        self._rules = run.rules
         self._may_go_live = run.replay != "only"
         self._held_to = {delta.key: delta.before for delta in run.changes}
         self._same_settings = run.policy.confirm == suite.config.settings.policy.confirm
@@ -221,7 +222,14 @@ class Regrader:
         if was.definition != case.definition:
             return f"the {case.kind.noun} has changed"
         stale = self._stale(depends.code) if depends.code else None
-        return stale or self._stale_setting(*(f"agents.{was.agent}.{k}" for k in depends.settings))
+        stale = stale or self._stale_setting(*(f"agents.{was.agent}.{k}" for k in depends.settings))
+        return stale or self._stale_rule(was.agent)
+
+    def _stale_rule(self, agent: str) -> str | None:
+        """The same settings may have meant another rule to the release that made the run."""
+        if FixtureMode.is_outdated(then := self._rules.get(agent, "")):
+            return f'it was scored on "{then}", a rule that has changed since'
+        return None
 
     def _stale_check(self, check: Check) -> str | None:
         if check.inner:

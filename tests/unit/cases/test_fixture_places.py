@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from pytest_agentsuite.cases.bug_fixture.places import Patched
+from pytest_agentsuite.cases.bug_fixture.places import Patched, among
 from pytest_agentsuite.cases.bug_fixture.program import Program
 from pytest_agentsuite.cases.bug_fixture.tree import File
 
@@ -90,3 +90,50 @@ def test_another_rule_at_the_same_place_or_in_a_removed_file_is_new():
         for file, line, rule in (("a", 2, "S1"), ("a", 2, "S2"), ("b", 1, "S3"))
     ]
     assert Patched(old, new).only_old(found, found[:1]) == found[1:]
+
+
+def on(file, line, rule="R"):
+    return {"file": file, "line": line, "message": "hm", "rule": rule}
+
+
+def test_a_rule_that_is_invented_each_time_earns_nothing():
+    states = [tree(a="ab  xyz  cd", b="ef"), tree(a="ab  X  cd", b="ef")]
+    for old, new in itertools.permutations(states):
+        found = (everywhere(state, lambda lines: range(1, len(lines) + 1)) for state in (old, new))
+        named = ([one | {"rule": one["message"]} for one in own] for own in found)
+        assert Patched(old, new).only_old(*named) == []
+
+
+@pytest.mark.parametrize(
+    ("on_old", "on_new", "left"),
+    [
+        ([on("a", 2)], [on("b", 1, "other")], []),
+        ([on("a", 2), on("b", 1)], [on("c", 1)], [on("a", 2)]),
+        ([on("a", 2), on("b", 1)], [on("b", 1)], [on("a", 2)]),
+        ([on("a", 2)], [on("new_test", 1)], [on("a", 2)]),
+        ([on("a", 2)], [on("a", 1, "unused import")], [on("a", 2)]),
+    ],
+)
+def test_only_findings_in_files_that_the_fix_leaves_alone_are_noise(on_old, on_new, left):
+    patched = Patched(tree(a="abc", b="d", c="e"), tree(a="aXc", b="d", c="e", new_test="f"))
+    assert patched.only_old(on_old, on_new) == left
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("b/src/calc.py", "src/calc.py"),
+        ("b/util.py", "b/util.py"),
+        ("/src/util.py", "src/util.py"),
+        ("file:///app/src/util.py", "src/util.py"),
+        ("C:\\app\\util.py", "util.py"),
+        ("calc.py", "src/calc.py"),
+        ("two.py", "two.py"),
+        ("build/util.py", "build/util.py"),
+        ("/usr/site-packages/other/util.py", "/usr/site-packages/other/util.py"),
+        (None, None),
+    ],
+)
+def test_the_file_that_a_path_stands_for(given, meant):
+    files = {"src/calc.py", "util.py", "src/util.py", "b/util.py", "x/two.py", "y/two.py"}
+    assert among(files, [on(given, 1)]) == [on(meant, 1)]

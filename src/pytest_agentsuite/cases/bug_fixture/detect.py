@@ -9,10 +9,12 @@ from pytest_agentsuite.cases.bug_fixture.places import (
     Finding,
     Patched,
     Spans,
+    among,
     findings_at,
     in_words,
     near,
     only,
+    unplaced,
 )
 from pytest_agentsuite.cases.bug_fixture.program import Program
 from pytest_agentsuite.cases.bug_fixture.staging import ask, staged
@@ -34,7 +36,9 @@ def detect(asker: Asker, fixture: Fixture, states: States) -> None:
         for name, tree in _order(states, asker.seed)
     }
     buggy = seen["buggy"]
-    found, alarms = buggy.findings or [], seen["fixed"].findings or []
+    files = states.buggy | states.fixed
+    reported, alarms = (among(files, seen[name].findings or ()) for name in ("buggy", "fixed"))
+    found = reported
     if rule.only_new:
         found = patched.only_old(found, alarms)
     located = near(found, bug, rule.reach)
@@ -42,7 +46,7 @@ def detect(asker: Asker, fixture: Fixture, states: States) -> None:
         found, alarms = located, near(alarms, only(patched.in_new, program), rule.reach)
     false_positive = None if rule.only_new else bool(alarms)
     asker.review = Review(bool(found), bool(located), false_positive, found, buggy)
-    asker.record(_detection(found, len(buggy.findings or ()), rule))
+    asker.record(_detection(found, reported, rule))
     if not rule.only_new:
         asker.record(quiet(alarms, "on the fixed state", "when fixed"))
 
@@ -69,13 +73,16 @@ def _scan(asker: Asker, fixture: Fixture, name: str, tree: Tree, bug: Spans) -> 
         raise AgentFailure(f"on the {name} state: {error}", error.detail) from None
 
 
-def _detection(found: Sequence[Finding], reported: int, rule: FixtureMode) -> CheckResult:
+def _detection(
+    found: Sequence[Finding], reported: Sequence[Finding], rule: FixtureMode
+) -> CheckResult:
     if found:
         return CheckResult("detected", "passed", f"{count(len(found), 'finding')} when buggy")
     message = "no finding on the buggy state"
     if reported:
-        message += f" counts ({reported:,} reported; the rule is {rule.rule})"
-    return CheckResult("detected", "failed", message)
+        message += f" counts ({len(reported):,} reported; the rule is {rule.rule})"
+        message += "" if rule.within_lines is None else unplaced(reported)
+    return CheckResult("detected", "failed", message, detail="\n".join(map(in_words, reported)))
 
 
 def quiet(alarms: Sequence[Finding], where: str, if_none: str = "") -> CheckResult:

@@ -57,7 +57,8 @@ def make_pair(fixture: Fixture, states: States) -> Pair:
         raise Unverifiable(problem)
     # A large change may hold the bug in one line. The fix says in which, unless it is elsewhere.
     repaired = {} if base == fixed else Patched(buggy, fixed).in_old
-    return Pair(bug, control, _overlap(bug.lines, repaired) or bug.lines)
+    place = bug._replace(lines=_overlap(bug.lines, repaired))
+    return Pair(bug, control, (place if _can_be_commented_on(place) else bug).lines)
 
 
 _NO_LINE = "leaves no line of the program to comment on"

@@ -12,10 +12,12 @@ from pytest_agentsuite.cases.bug_fixture.places import (
     Finding,
     Patched,
     Spans,
-    file_of,
+    among,
     findings_at,
     in_words,
     near,
+    rule_of,
+    unplaced,
 )
 from pytest_agentsuite.cases.bug_fixture.pull_requests import PullRequest, make_pair
 from pytest_agentsuite.cases.bug_fixture.staging import ask, staged_change
@@ -47,14 +49,29 @@ def review(asker: Asker, fixture: Fixture, states: States) -> None:
     on_bug, on_control = (answers[name] for name, _, _ in both)
     found, alarms = on_bug.findings, on_control.findings
     if rule.only_new:
-        found = Patched(bug.head, control.head).only_old(on_bug.findings, on_control.findings)
-        alarms = Patched(control.head, bug.head).only_old(on_control.findings, on_bug.findings)
+        found = Patched(bug.head, control.head).only_old(found, alarms)
     # One reach for both, or a comment just beside every change would pass.
-    found, alarms = near(found, place, rule.reach), near(alarms, control.lines, rule.reach)
+    found = near(found, place, rule.reach)
+    if rule.only_new:
+        alarms = _not_standing(Patched(control.head, bug.head), alarms, on_bug.findings, found)
+    alarms = near(alarms, control.lines, rule.reach)
     comments = len(on_bug.findings) + len(on_control.findings) - len(found) - len(alarms)
     asker.review = Review(bool(found), bool(found), bool(alarms), found, on_bug.seen, comments)
     asker.record(_detection(found, on_bug.findings, place, rule.reach))
     asker.record(quiet(alarms, "on the lines of the harmless change"))
+
+
+def _not_standing(
+    patched: Patched, on_control: list[Finding], on_bug: list[Finding], found: list[Finding]
+) -> list[Finding]:
+    """A rule that has found the bug is excused only on a line that both pull requests have.
+
+    Or a comment on every added line would pass, wherever the bug adds more lines.
+    """
+    rules = set(map(rule_of, found))
+    alike = [one for one in patched.not_in_place(on_control, on_bug) if rule_of(one) in rules]
+    counted = set(map(id, [*patched.only_old(on_control, on_bug), *alike]))
+    return [one for one in on_control if id(one) in counted]
 
 
 def _rank(change: PullRequest) -> str:
@@ -74,7 +91,7 @@ def _ask(asker: Asker, fixture: Fixture, name: str, change: PullRequest, bug: Sp
     except AgentFailure as error:
         asker.review = Review(detected=False, located=False)
         raise AgentFailure(f"on {name}: {error}", error.detail) from None
-    return _Reviewed(seen, [_without_prefix(finding, change) for finding in findings])
+    return _Reviewed(seen, among(change.base | change.head, findings))
 
 
 def _in_answer(seen: Observation) -> list[Finding]:
@@ -95,14 +112,6 @@ def _in_answer(seen: Observation) -> list[Finding]:
     return read_answer(Reply(findings=lists[0])).findings or []
 
 
-def _without_prefix(finding: Finding, change: PullRequest) -> Finding:
-    """A diff calls the file ``b/calc.py``, and so may its reader."""
-    name = file_of(finding)
-    if name.startswith(("a/", "b/")) and name not in change.head and name not in change.base:
-        return finding | {"file": name[2:]}
-    return finding
-
-
 def _detection(found: list[Finding], every: list[Finding], place: Spans, reach: int) -> CheckResult:
     if found:
         return CheckResult("detected", "passed", f"{count(len(found), 'finding')} at the bug")
@@ -111,5 +120,5 @@ def _detection(found: list[Finding], every: list[Finding], place: Spans, reach: 
     if near(every, place, reach):
         message += " is new: the harmless change has the same"
     elif every:
-        message += f"; {count(len(every), 'finding')} elsewhere"
+        message += unplaced(every) or f"; {count(len(every), 'finding')} elsewhere"
     return CheckResult("detected", "failed", message, detail="\n".join(map(in_words, every)))
