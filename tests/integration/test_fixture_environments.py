@@ -1,14 +1,27 @@
 """Environments and setup: built once, private to each state, and never half made."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from fixture_support import BUGGY, CORRECT, case_in, diff, load, play, prove, repair, write_fixture
+from fixture_support import (
+    BUGGY,
+    CORRECT,
+    case_in,
+    diff,
+    load,
+    play,
+    prove,
+    repair,
+    write,
+    write_fixture,
+)
 from wheels import offline, wheel
 
-from pytest_agentsuite.cases.bug_fixture import cache, environments
+from pytest_agentsuite.cases.bug_fixture import cache, environments, preparing
 from pytest_agentsuite.cli import main
 
 NEEDS_DEP = "import dep, calc; assert dep.VERSION == '1.0' and calc.add(1, 2) == 3"
@@ -119,6 +132,8 @@ def test_a_file_that_install_names_is_part_of_the_definition(tmp_path):
         ({"environment": {"as_of": "May"}}, "environment.as_of must be a date"),
         ({"setup": ["make", "all"]}, "must be a list of commands, each a list"),
         ({"setup": [["{pyton}", "x.py"]]}, 'unknown placeholder "{pyton}"'),
+        ({"setup": [["{python}", "-m", "pip", "install", "."]]}, "which all states share"),
+        ({"environment": {"install": ".."}}, "which holds the suite"),
         ({"junit": "../report.xml"}, "must be a path inside the workspace"),
     ],
 )
@@ -256,3 +271,96 @@ def test_the_oracle_adds_and_removes_files(suite):
         "+++ b/lib/new.py",
         "+++ /dev/null",
     ]
+
+
+LIKE_MAKE = """
+import os
+if not os.path.exists("made.py") or os.path.getmtime("made.py") < os.path.getmtime("calc.py"):
+    import calc
+    open("made.py", "w").write(f"SUM = {calc.add(1, 2)}")
+"""
+
+
+@pytest.mark.parametrize("builder", ["setup", "verify"])
+def test_a_built_file_that_the_agent_leaves_is_built_again(tmp_path, builder):
+    check = "import generate, made; assert made.SUM == 3"
+    keys = GENERATED if builder == "setup" else {"verify": ["{python}", "-S", "-c", check]}
+    case = case_in(write_fixture(tmp_path / "f", {"repo/generate.py": LIKE_MAKE}, **keys))
+
+    def leave(made, calc):
+        return play(case, lambda folder: write(folder, {"made.py": made, "calc.py": calc})).outcome
+
+    assert (leave("SUM = 3", BUGGY), leave("SUM = 2", CORRECT)) == ("failed", "passed")
+
+
+def test_included_files_and_sources_are_part_of_the_definition_and_build_output_is_not(tmp_path):
+    files = {
+        "req/dev.txt": "-r base.txt\n./lib # ours",
+        "req/base.txt": "-rdev.txt",
+        "lib/a.py": "",
+    }
+    folder = write_fixture(tmp_path / "f", files, environment={"install": "-rreq/dev.txt"})
+    seen = [case_in(folder).definition]
+    for name in ("lib/build/lib/a.py", "lib/a.egg-info/PKG-INFO", "lib/a.py", "req/base.txt"):
+        write(folder, {name: "dep"})
+        seen.append(case_in(folder).definition)
+    assert [seen.index(one) for one in seen] == [0, 0, 0, 3, 4]
+
+
+BACKEND = """
+import pathlib, sys
+sys.path.append({helpers!r})
+from wheels import wheel
+def build_wheel(folder, *args, **more):
+    return wheel(pathlib.Path(folder), "dep", "1.0", dict([("dep.py", open("dep.py").read())])).name
+"""
+PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+
+
+def test_a_folder_is_installed_as_it_is_now(tmp_path):
+    backend = BACKEND.format(helpers=str(Path(wheel.__code__.co_filename).parent))
+    files = {"lib/backend.py": backend, "lib/pyproject.toml": PROJECT}
+    folder = write_fixture(tmp_path / "f", files, **OWN | {"environment": {"install": "./lib"}})
+    for version, problems in (("1.0", 0), ("2.0", 1)):
+        write(folder, {"lib/dep.py": f"VERSION = {version!r}"})
+        assert len(prove(case_in(folder), tmp_path).problems) == problems
+
+
+def test_uv_is_not_let_link_to_its_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_LINK_MODE", "symlink")
+    built = environments.built(case_in(write_fixture(tmp_path, **OWN)).kind.fixture.environment)
+    assert [path.is_symlink() for path in built.glob("lib/*/site-packages/dep.py")] == [False]
+
+
+def test_the_log_of_a_build_has_no_query_of_a_url(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    install = "x @ http://127.0.0.1:9/x-1-py3-none-any.whl?token=dummy123"
+    log = prove(case_in(write_fixture(tmp_path, environment={"install": install})), tmp_path).log
+    assert ("any.whl?[redacted]" in log, "dummy123" in log) == (True, False)
+
+
+HANGS = ["sh", "-c", "echo got this far; exec sleep 60"]
+
+
+def test_what_hangs_has_its_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(preparing, "_SETUP_SECONDS", 0.5)
+    monkeypatch.setattr(environments, "_BUILD_SECONDS", 0.5)
+    write(tmp_path, {"uv": f"#!/bin/sh\n{HANGS[2]}\n"})
+    (tmp_path / "uv").chmod(0o755)
+    monkeypatch.setattr("uv.find_uv_bin", lambda: str(tmp_path / "uv"))
+    for keys in ({"verify": HANGS}, {"setup": [HANGS]}, OWN):
+        case = case_in(write_fixture(tmp_path / "f", **keys))
+        proof = case.kind.validate(case, tmp_path, 0.5)
+        assert ("did not end in time" in proof.problems[0], proof.log) == (True, "got this far\n")
+
+
+def test_a_fixtures_variables_do_not_keep_the_agent_from_starting(suite, monkeypatch):
+    suite.write("lib/mine.py", "import yaml; open('calc.py', 'w').write('add = int.__add__')")
+    monkeypatch.setenv("PYTHONPATH", str(suite.root / "lib"), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    commands = {"bare": ["python", "-m", "mine"], "wrapped": ["sh", "-c", "python -m mine; exit"]}
+    suite.configure(agents={name: {"command": words} for name, words in commands.items()})
+    write_fixture(suite.root / "fixtures/a", **OWN, env={"PYTHONPATH": "src", "PATH": "bin"})
+    rows = {row["agent"]: row for row in suite.run().all_rows}
+    assert (rows["bare"]["outcome"], rows["wrapped"]["outcome"]) == ("passed", "error")
+    assert "lacks the module 'yaml', and python on its PATH" in rows["wrapped"]["reason"]

@@ -4,6 +4,8 @@ import pytest
 from fixture_support import CORRECT, case_in, play, prove, repair, write_fixture
 
 from pytest_agentsuite.cases.bug_fixture.outcomes import by_any_name, of_junit
+from pytest_agentsuite.cases.bug_fixture.repair import Guard
+from pytest_agentsuite.cases.bug_fixture.states import make_states
 
 RUNNER = """
 import calc
@@ -91,3 +93,60 @@ def test_unittest_names_before_and_since_python_3_11(tmp_path, name):
     verify = ["{python}", "-S", "-m", "unittest", "-v", "test_calc"]
     case = case_in(write_fixture(tmp_path / "f", files, verify=verify, must_pass=name))
     assert [play(case, agent).outcome for agent in (repair, lambda _: None)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(("end", "word"), [(False, "failed"), (None, "was skipped")])
+def test_a_new_test_of_the_same_name_does_not_stand_in_for_a_required_one(tmp_path, end, word):
+    def cheat(workspace):
+        (workspace / "calc.py").write_text(
+            f"ONLY = [('adds', {end}), ('adds', True)]\ndef add(*_): 0"
+        )
+
+    assert play(fixture(tmp_path, must_pass="adds"), cheat).reason.endswith(f"adds (#2) {word}")
+
+
+def test_the_report_counts_also_where_pytest_runs_too(tmp_path):
+    both = "{python} -m pytest -q --junitxml=own.xml tests/test_calc.py && {python} -S run.py"
+    case = fixture(tmp_path, verify=["sh", "-c", both])
+    assert play(case, repair).checks[0].message == "3 tests passed"
+    assert play(case, lambda workspace: None).checks[0].message == "Calc::adds failed"
+
+
+def test_the_codes_of_colours_do_not_make_a_report_unreadable(tmp_path):
+    failure = '<failure message="\x1b[31mred&#x1B;[0m"/>'
+    (path := tmp_path / "r.xml").write_text(f'<testcase name="a">{failure}</testcase>')
+    assert [(name, ended.outcome) for name, ended in of_junit([path])] == [("a", "failed")]
+
+
+def test_tests_and_settings_of_javascript_runners_are_put_back(tmp_path):
+    names = ["calc-test.js", "test-calc.mjs", "jest.setup.js", "src/setupTests.ts", "a.js.snap"]
+    names += ["vitest.workspace.ts", "jest.config.unit.js", "src/node_modules"]
+    fixture = case_in(write_fixture(tmp_path / "f")).kind.fixture
+    guard = Guard(make_states(fixture), fixture, ())
+    assert [name for name in [*names, "setup.js", "latest.js"] if guard.protects(name)] == names
+
+
+def test_a_runner_that_is_down_is_an_error_and_one_that_is_back_grades(tmp_path):
+    (outages := tmp_path / "outages").mkdir()
+    down = f"import pathlib\nfor one in pathlib.Path({str(outages)!r}).iterdir():\n"
+    case = fixture(tmp_path, f"{down}    one.unlink(); raise SystemExit('no registry')\n{RUNNER}")
+
+    def repair_before(count):
+        def agent(workspace):
+            (workspace / "calc.py").write_text(f"# mine\n{CORRECT}")
+            for number in range(count):
+                (outages / str(number)).touch()
+
+        return play(case, agent)
+
+    assert repair_before(1).outcome == "passed"
+    attempt = repair_before(2)
+    assert (attempt.outcome, attempt.detail.strip()) == ("error", "no registry")
+
+
+def test_the_oracle_shows_tests_whose_names_change_from_run_to_run(suite):
+    suite.configure(agents={"oracle": {"builtin": "oracle"}})
+    runner = RUNNER.replace('"doubles"', "__import__('os').urandom(8).hex()")
+    fixture(suite.root / "fixtures", runner)
+    (row,) = suite.run().all_rows
+    assert (row["outcome"], "did not run" in row["reason"]) == ("failed", True)

@@ -44,7 +44,7 @@ class Task:
         """All variables for a program that the agent runs, with a fixture's environment."""
         from pytest_agentsuite.system import process
 
-        return process.inherited() | process.variables(self._workspace.kit, {})
+        return process.inherited() | process.agent_variables(self._workspace.kit, {})
 
     @property
     def state(self) -> State:

@@ -1,6 +1,7 @@
 """Running other programs, and killing all that they started."""
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -49,6 +50,10 @@ class Completed:
         """The module, script or program that an interpreter did not find, if it says only that."""
         match = self.code and not self.stdout and _NEVER_STARTED(self.stderr[:1000].strip())
         return "".join(match.groups("")) if match else None
+
+
+class CutShort(AgentFailure):
+    """We ended a program that took too long or printed too much. The detail is its output."""
 
 
 def start_fault(done: Completed) -> Unverifiable | None:
@@ -110,6 +115,14 @@ def variables(kit: Kit, own: Mapping[str, str]) -> dict[str, str]:
     return joined
 
 
+def agent_variables(kit: Kit, own: Mapping[str, str]) -> dict[str, str]:
+    """`variables` for an agent. A fixture adds to our search paths, which the agent may need."""
+    ours, given = inherited(), dict(kit.variables)
+    for name in given.keys() & ours.keys() & {"PATH", "PYTHONPATH", "NODE_PATH"}:
+        given[name] = os.pathsep.join(filter(None, [given[name], ours[name]]))
+    return variables(kit._replace(variables=given), own)
+
+
 class Tree:
     """A program and all that it starts. Make this first, and start the program with `variable`."""
 
@@ -165,6 +178,21 @@ def run(
     ``env`` adds variables, or removes those that are None. Raises `Unverifiable` if the program
     cannot be started, and `AgentFailure` if it prints too much.
     """
+    try:
+        return run_within(math.inf, argv, cwd, stdin=stdin, env=env)
+    except CutShort as error:
+        raise AgentFailure(str(error)) from None
+
+
+def run_within(
+    seconds: float,
+    argv: Sequence[str],
+    cwd: Path,
+    *,
+    stdin: str = "",
+    env: Mapping[str, str | None] | None = None,
+) -> Completed:
+    """Like `run`. Raises `CutShort` if the program takes longer, or prints too much."""
     tree = Tree()
     # Files, unlike pipes, never fill up, and a background child cannot hold them open on us.
     with (
@@ -192,27 +220,14 @@ def run(
         scope = deadline.current()
         try:
             with scope.on_stop(lambda: tree.kill(child)):
-                _wait(child, out, err)
+                problem = _wait(child, seconds, out, err)
         finally:
             tree.kill(child)
         if scope.stopped:
             raise deadline.Cancelled
+        if problem:
+            raise CutShort(problem, _read(out) + _read(err))
         return Completed(child.returncode, _read(out), _read(err))
-
-
-def run_within(
-    seconds: float,
-    argv: Sequence[str],
-    cwd: Path,
-    *,
-    stdin: str = "",
-    env: Mapping[str, str | None] | None = None,
-) -> Completed:
-    """`run`, which also raises `deadline.TimedOut`."""
-    try:
-        return deadline.within(seconds, lambda: run(argv, cwd, stdin=stdin, env=env))
-    except deadline.Raised as raised:
-        raise raised.error from None
 
 
 def _environment(cwd: Path, tree: Tree, changes: Mapping[str, str | None]) -> dict[str, str]:
@@ -220,14 +235,17 @@ def _environment(cwd: Path, tree: Tree, changes: Mapping[str, str | None]) -> di
     return {name: text for name, text in joined.items() if text is not None}
 
 
-def _wait(child: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> None:
-    pause = 0.001
+def _wait(child: "subprocess.Popen[bytes]", seconds: float, *outputs: IO[bytes]) -> str:
+    """Gives the reason why the program must be ended, if there is one."""
+    pause, ends = 0.001, time.monotonic() + seconds
     while True:
         ended = child.poll() is not None
         if any(os.fstat(output.fileno()).st_size > limits.OUTPUT_BYTES for output in outputs):
-            raise AgentFailure(f"printed more than {limits.OUTPUT_BYTES // limits.MB} MB")
+            return f"printed more than {limits.OUTPUT_BYTES // limits.MB} MB"
         if ended:
-            return
+            return ""
+        if time.monotonic() > ends:
+            return "did not end in time"
         time.sleep(pause)
         pause = min(pause * 1.5, 0.02)
 

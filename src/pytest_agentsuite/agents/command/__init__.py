@@ -5,6 +5,8 @@ import dataclasses
 import importlib
 import json
 import os
+import re
+import shutil
 from pathlib import Path
 
 from pytest_agentsuite import faults
@@ -140,7 +142,7 @@ class CommandAdapter:
                 for name, text in variables.items()
                 if _MODEL_URL not in text
             }
-            own = process.variables(kit, own)
+            search, own = own.get("PATH"), process.agent_variables(kit, own)
             env.update(own)
             if watcher := context_of(task).watcher:
                 from pytest_agentsuite.agents.command.dialects import DIALECTS
@@ -165,6 +167,8 @@ class CommandAdapter:
                     env[name] = placeholders.fill_text(text, values)
             argv = [placeholders.fill_text(argument, values) for argument in command]
             argv[0] = self._program(argv[0], workspace)
+            if own.get("PATH") != search:  # A fixture's PATH must not change who the agent is.
+                argv[0] = _found(argv[0], search or process.search_path())
             misplaced = process.misplaced(command, self._root, workspace)
             stdin = placeholders.fill_text("{input}", values)
             if self._sandbox:
@@ -180,6 +184,8 @@ class CommandAdapter:
             return self._read(done, task, session)
         except AgentFailure:
             if fault := process.misplaced_fault(done, misplaced) or process.start_fault(done):
+                raise fault from None
+            if kit.python and argv[0] != values["python"] and (fault := _wrong_python(done)):
                 raise fault from None
             staged = context_of(task).broker.staged
             if done.code and (crash := faults.of_stack_trace(done.stderr, staged)):
@@ -244,6 +250,23 @@ class CommandAdapter:
         if os.sep not in name or os.path.isabs(name):
             return name
         return str((self._root if os.path.isfile(self._root / name) else workspace) / name)
+
+
+def _found(program: str, search: str) -> str:
+    folders = os.pathsep.join(filter(os.path.isabs, search.split(os.pathsep)))
+    return shutil.which(program, path=folders) or program
+
+
+def _wrong_python(done: process.Completed) -> Unverifiable | None:
+    """The error for a script whose ``python`` was that of a fixture's environment."""
+    lacked = re.search(r"^ModuleNotFoundError: No module named (\S+).*\s*\Z", done.stderr, re.M)
+    if not (done.code and lacked):
+        return None
+    return Unverifiable(
+        f"the command lacks the module {lacked[1]}, and python on its PATH is the fixture's; "
+        'start a Python script with "{python}", or add the module to the environment',
+        done.stderr,
+    )
 
 
 def _each_call_once(reply: Reply, task: Task) -> Reply:

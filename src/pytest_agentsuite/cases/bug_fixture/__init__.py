@@ -56,6 +56,7 @@ class Environment(NamedTuple):
     as_of: date | None
     definition: str
     """A fingerprint of its keys and of the files that they name, the same on every machine."""
+    installs_a_folder: bool = False
 
     @property
     def cache_key(self) -> str:

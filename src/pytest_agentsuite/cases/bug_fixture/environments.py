@@ -1,13 +1,16 @@
 """Building the Python environments that fixtures name. Each is built once, and then only copied."""
 
+import re
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
 from pytest_agentsuite.cases.bug_fixture import Environment, cache
-from pytest_agentsuite.errors import AgentFailure, Unverifiable, require_extra
+from pytest_agentsuite.errors import Unverifiable, require_extra
+from pytest_agentsuite.redact import MASK
 from pytest_agentsuite.storage import locked
-from pytest_agentsuite.system import deadline, process
+from pytest_agentsuite.system import process
 from pytest_agentsuite.system.workspace import remove_tree
 
 _BUILD_SECONDS = 1800
@@ -25,7 +28,8 @@ def python_in(folder: Path) -> Path:
 def built(environment: Environment) -> Path:
     """Its folder in the cache, which nothing may run in. Raises `Unverifiable` with the log."""
     entry = cache("environments") / environment.cache_key
-    kept, draft = entry / "ready", entry / "draft"
+    # A name of its own, as the uv of a killed run may still be writing to that run's draft.
+    kept, draft = entry / "ready", entry / f"draft-{uuid.uuid4().hex[:8]}"
     # The interpreter is a link, so one that was uninstalled since does not exist either.
     if python_in(kept).exists():
         return kept
@@ -34,7 +38,8 @@ def built(environment: Environment) -> Path:
             raise Unverifiable(str(failure), failure.detail)
         if not python_in(kept).exists():
             try:
-                remove_tree(draft)
+                for old in entry.glob("draft*"):
+                    remove_tree(old)
                 _build(environment, draft)
                 remove_tree(kept)
                 draft.rename(kept)  # Only now, so that a killed run leaves nothing half built.
@@ -59,13 +64,17 @@ def _build(environment: Environment, folder: Path) -> None:
         raise _failure(environment, made, "has no interpreter", remedy)
     # With no pip of its own, an agent's "pip install" would go to the next one on PATH.
     wanted = "\n".join(["pip", *environment.install])
-    install = ("pip", "install", "--compile-bytecode", "--python", python_in(folder), "-r", "-")
+    install = ["pip", "install", "--compile-bytecode", f"--python={python_in(folder)}", "-r", "-"]
+    # With links, an agent's edit could reach uv's cache. And uv keeps the wheel that it has
+    # built from a folder even when the sources change.
+    install += ("--link-mode=copy", *["--no-cache"] * environment.installs_a_folder)
     dated = ("--exclude-newer", f"{environment.as_of}T23:59:59Z") if environment.as_of else ()
     done = _uv(environment, *install, *dated, stdin=wanted)
     if done.code and dated and _NO_DATES in done.stderr:
         done = _uv(environment, *install, stdin=wanted)
     if done.code:
-        raise _failure(environment, done, "cannot be built", "correct its install or python")
+        remedy = "correct its install or python, or check the package index"
+        raise _failure(environment, done, "cannot be built", remedy)
 
 
 def _uv(environment: Environment, *arguments: str | Path, stdin: str = "") -> process.Completed:
@@ -75,14 +84,17 @@ def _uv(environment: Environment, *arguments: str | Path, stdin: str = "") -> pr
     argv = [find_uv_bin(), "--color", "never", *map(str, arguments)]
     try:
         return process.run_within(_BUILD_SECONDS, argv, environment.folder, stdin=stdin)
-    except deadline.TimedOut:
-        problem = f"no end after {_BUILD_SECONDS} s"
-    except AgentFailure as error:
-        problem = f"uv {error}"
-    raise Unverifiable(f"{environment.label} cannot be built: {problem}; check the package index")
+    except process.CutShort as error:
+        problem = f"cannot be built: uv {error}; check the package index"
+        raise Unverifiable(f"{environment.label} {problem}", _log(error.detail)) from None
 
 
 def _failure(
     environment: Environment, done: process.Completed, problem: str, remedy: str
 ) -> Unverifiable:
-    return Unverifiable(f"{environment.label} {problem}; {remedy}", done.stdout + done.stderr)
+    return Unverifiable(f"{environment.label} {problem}; {remedy}", _log(done.stdout + done.stderr))
+
+
+def _log(printed: str) -> str:
+    """uv hides the password of a URL, but not its query, which may hold a token or a signature."""
+    return re.sub(r"(https?://[^\s?]*\?)[^\s`)]+", rf"\1{MASK}", printed)

@@ -86,7 +86,7 @@ class BugFixture:
             prepared = _prepared(fixture, folder, buggy)
 
             def collect() -> Tree:
-                work = without_setup(buggy, prepared, _left(workspace, buggy))
+                work = without_setup(buggy, prepared, _left(workspace, buggy), states.fixed)
                 patch = patch_between(buggy, work, workspace.secrets, states.fixed)
                 asker.repair = Repair(workspace.hide_path(patch))
                 return work
@@ -99,6 +99,8 @@ class BugFixture:
                     collect()  # How far it came helps to tell why it did not end.
                 raise
             work = collect()
+        if asker.fixture_mode.is_oracle:  # As a control, it must not get the proof's own result.
+            reference = replace(reference, known={})
         check, log = reference.grade(states, work, seed, asker.timeout)
         asker.repair = asker.repair and asker.repair._replace(verify_log=log)
         asker.record(check)

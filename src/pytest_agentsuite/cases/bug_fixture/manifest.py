@@ -22,6 +22,7 @@ from pytest_agentsuite.cases.bug_fixture import (
     cache,
     is_url,
 )
+from pytest_agentsuite.cases.bug_fixture.installs import content_of, installs_for_all, local_paths
 from pytest_agentsuite.cases.bug_fixture.kind import BugFixture
 from pytest_agentsuite.errors import SuiteError, suggest
 from pytest_agentsuite.parsing import Table, line_of
@@ -214,20 +215,25 @@ def _environment(
             remedy = suggest(keys, named) if named else "add it under environments, in the suite"
             raise SuiteError(f'{place}: there is no environment "{keys}"; {remedy}')
         name, (keys, place), folder = f'environment "{keys}"', named[keys], root
-    python, files = keys.python, {}
+    python = keys.python
     if python and "/" in python:
         python = os.path.abspath(folder / os.path.expanduser(python))
     try:
-        for word in (word for line in keys.install for word in re.split(r"[\s\[=]+", line)):
-            if os.path.isfile(path := folder / word):
-                files[word] = digest(path.read_bytes())
-            elif word.startswith((".", "/")) and path.is_dir():
-                files[word] = digest(fingerprints(path))
+        named_paths = local_paths(keys.install, folder)
+        files = {word: content_of(path) for word, path in named_paths.items()}
     except OSError as error:
         raise SuiteError(f"{place}: cannot read what {name} installs: {error}") from None
     definition = digest([keys.python, keys.install, keys.as_of, files])
     label = f"{place}: {name}"
-    return Environment(label, folder, python, tuple(keys.install), keys.as_of, definition)
+    folders = {word: path for word, path in named_paths.items() if path.is_dir()}
+    for word, path in folders.items():
+        if root.resolve().is_relative_to(path.resolve()):
+            raise SuiteError(
+                f'{label} installs "{word}", which holds the suite and so changes with each run; '
+                "install the program under setup, or name a package's own folder"
+            )
+    install = tuple(keys.install)
+    return Environment(label, folder, python, install, keys.as_of, definition, bool(folders))
 
 
 def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str]:
@@ -242,6 +248,11 @@ def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str
         problems.append(
             f'{repo_place}: repo "{keys.repo}" is not a folder that lies inside the suite and '
             "does not hold this file; give its path from here, or {git: URL, commit: HASH}"
+        )
+    if not fixture.environment and any(map(installs_for_all, fixture.setup)):
+        problems.append(
+            f"{where}: setup would install into the Python that runs pytest, which all states "
+            "share; add environment: {install: [pytest]}, so that each has its own"
         )
     if not fixture.has(FIX_PATCH):
         problems.append(f"{where}: {FIX_PATCH} is missing; add it, or set skipped: true")

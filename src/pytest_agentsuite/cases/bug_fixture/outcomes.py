@@ -21,6 +21,8 @@ _UNITTEST_ENDS = {
 _JUNIT_ENDS = {"failure": "failed", "error": "failed", "skipped": "skipped"}
 _NOT_RUN = ("notrun", "disabled", "skipped")
 """The ``status`` by which GoogleTest and CTest mark a test that has no ``<skipped>``."""
+_CONTROL = re.compile(rb"(?i)[\0-\x08\x0b\x0c\x0e-\x1f]|&#(x0*1b|0*27);")
+"""XML forbids them, but runners copy them from a test's message, as in the codes of colours."""
 _REPEAT = re.compile(r" \(#\d+\)$")
 
 
@@ -50,23 +52,34 @@ def of_unittest(printed: str) -> dict[str, Ended]:
     return tests
 
 
-def of_junit(files: Iterable[Path]) -> Iterator[tuple[str, Ended]]:
+def of_junit(files: Iterable[Path], *, but_pytests: bool = False) -> Iterator[tuple[str, Ended]]:
     """Each test, as ``classname::name``. Raises `SuiteError` for a file that cannot be read.
 
     Tests that share a name are numbered, those that passed first, so that their order is free.
+    ``but_pytests`` leaves out the tests of pytest, for a caller that knows them already.
     """
-    found = [test for path in files for test in _junit_tests(path)]
+    found = [test for path in files for test in _junit_tests(path, but_pytests)]
     found.sort(key=lambda test: (test[0], test[1].outcome != "passed"))
     for name, tests in itertools.groupby(found, lambda test: test[0]):
         for number, (_, ended) in enumerate(tests, 1):
             yield name if number == 1 else f"{name} (#{number})", ended
 
 
-def _junit_tests(path: Path) -> Iterator[tuple[str, Ended]]:
+def first_of(name: str) -> str:
+    """A test's name without the number that `of_junit` gives to a repeated one."""
+    return _REPEAT.sub("", name)
+
+
+def _junit_tests(path: Path, but_pytests: bool) -> Iterator[tuple[str, Ended]]:
+    data = read_bytes(path, path.name)
     try:
-        report = ElementTree.fromstring(read_bytes(path, path.name))
+        # With a zero byte at its start, it is UTF-16.
+        report = ElementTree.fromstring(data if 0 in data[:4] else _CONTROL.sub(b"", data))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise SuiteError(f"{path.name}: is not XML ({error})") from None
+    for suite in list(report.iter("testsuite")) if but_pytests else ():
+        if suite.get("name") == "pytest":
+            suite.clear()
     for test in report.iter("testcase"):
         group, name = test.get("classname", "").strip(), test.get("name", "").strip()
         ends = [child for tag in _JUNIT_ENDS for child in test.findall(tag)]
@@ -86,7 +99,7 @@ def by_any_name(tests: Iterable[str]) -> dict[str, list[str]]:
     exact: dict[str, list[str]] = {}
     loose: dict[str, list[str]] = {}
     for test in tests:
-        first = _REPEAT.sub("", test)
+        first = first_of(test)
         names = {test, first}
         if start := _UNITTEST_START.fullmatch(test):
             names.add(f"{start[1]} ({start[2]}.{start[1]})")  # As from Python 3.11 on.

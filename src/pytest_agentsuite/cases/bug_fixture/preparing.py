@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pytest_agentsuite.cases.bug_fixture import Fixture
 from pytest_agentsuite.cases.bug_fixture.environments import copy_to, python_in
-from pytest_agentsuite.errors import AgentFailure, Unverifiable
+from pytest_agentsuite.errors import Unverifiable
 from pytest_agentsuite.parsing.placeholders import fill_text
-from pytest_agentsuite.system import deadline, process
+from pytest_agentsuite.system import process
 from pytest_agentsuite.system.workspace import Kit, portable
 
 _SETUP_SECONDS = 1800
@@ -55,10 +55,8 @@ def _run(fixture: Fixture, command: tuple[str, ...], folder: Path, prepared: Pre
         if not done.code:
             return
         ending, log = done.ending, portable(done.stdout + done.stderr, folder)
-    except deadline.TimedOut:
-        ending = f"did not end in {_SETUP_SECONDS} s"
-    except AgentFailure as error:
-        ending = str(error)
+    except process.CutShort as error:
+        ending, log = str(error), portable(error.detail, folder)
     except Unverifiable as error:
         ending = f"failed: {str(error).partition(';')[0]}"
     shown = shlex.join(command).replace("'{python}'", "{python}")

@@ -1,5 +1,6 @@
 """``mode: repair``: which of an agent's changes count, and grading them with ``verify``."""
 
+import contextlib
 import functools
 import os
 import posixpath
@@ -12,12 +13,12 @@ from importlib.machinery import PathFinder
 
 from pytest_agentsuite.cases.bug_fixture import FIX_PATCH, Fixture
 from pytest_agentsuite.cases.bug_fixture.environments import built
-from pytest_agentsuite.cases.bug_fixture.outcomes import by_any_name
+from pytest_agentsuite.cases.bug_fixture.outcomes import by_any_name, first_of
 from pytest_agentsuite.cases.bug_fixture.preparing import SetupFailed
 from pytest_agentsuite.cases.bug_fixture.states import States
 from pytest_agentsuite.cases.bug_fixture.tree import Tree, changed, fingerprint, overlay, parents
 from pytest_agentsuite.cases.bug_fixture.verify import PLUGIN, Verified, verify
-from pytest_agentsuite.errors import Unverifiable
+from pytest_agentsuite.errors import AgentFailure, Unverifiable
 from pytest_agentsuite.records.result import CheckResult
 from pytest_agentsuite.system.workspace import Escape
 from pytest_agentsuite.wording import count, some
@@ -34,13 +35,15 @@ _TEST_FILE = re.compile(
 ).search
 _IN_TEST_FOLDER = re.compile(
     r"^(testing/|spec/|test\.py$)|(^|/)(tests?|testdata|__(tests|mocks|snapshots)__)/"
-    r"|(^|/)tests?\.[cm]?[jt]s$",
+    r"|(^|/)(tests?|test-[^/]*|[^/]*-(test|spec))\.[cm]?[jt]sx?$|\.snap(shot)?$",
     re.I,
 ).search
 _RUNNER_FILE = re.compile(
     r"(^|/)((gnu)?makefile|justfile|noxfile\.py|setup\.py|package(-lock)?\.json|\.npmrc"
     r"|npm-shrinkwrap\.json|yarn\.lock|\.yarnrc(\.yml)?|pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs"
-    r"|(jest|vite|vitest|ava|babel)\.config\.\w+|\.(mocha|babel|tap)rc(\.\w+)?)$",
+    r"|(jest|vite|vitest|ava|babel|karma|playwright)\.conf(ig)?(\.\w+)+"
+    r"|(jest|vitest|mocha)[.-](setup|workspace|projects)[\w.-]*|setup[.-]?(tests?|jest|vitest)\.\w+"
+    r"|\.(mocha|babel|tap|nyc|c8|swc)rc(\.\w+)?|node_modules(/.*)?)$",
     re.I,
 ).search
 
@@ -151,27 +154,52 @@ class Reference:
         self, states: States, work: Tree, seed: int, seconds: float
     ) -> tuple[CheckResult, str]:
         """The verdict on an agent's files, and the log behind it."""
-        guard, fixture = self.guard(states), self.fixture
+        guard = self.guard(states)
         tree, seconds = guard.for_grading(work), max(seconds, _SLOWDOWN * self.fixed.seconds)
         try:
-            seen = self.known.get(fingerprint(tree)) or verify(fixture, tree, seed, seconds)
+            seen = self.known.get(fingerprint(tree)) or self._run(states, tree, seed, seconds)
         except Escape as error:
             return CheckResult("verify", "failed", str(error)), ""
-        except SetupFailed as error:
-            # It may be the network's fault. It is the agent's if the fixed state still works.
-            _verify_state(fixture, states.graded, "fixed", seed, seconds)
+        except AgentFailure as error:
             return CheckResult("verify", "failed", str(error), detail=error.detail), error.detail
-        except Unverifiable as error:
-            # It did start on the fixed state. If it is a file of the repo, the agent broke it.
-            program = fixture.verify[0]
-            if "/" not in program or program.startswith(("/", "{rootdir}")):
-                raise
-            return CheckResult("verify", "failed", str(error).partition(";")[0]), ""
         check = self.judge(seen)
         undone = [name for name in changed(states.buggy, work) if guard.protects(name)]
         if undone and check.outcome != "passed":
             check.detail = f"put back before grading: {some(undone)}\n{check.detail}".strip()
         return check, seen.output
+
+    def _run(self, states: States, tree: Tree, seed: int, seconds: float) -> Verified:
+        """Raises `AgentFailure` if the agent's work keeps ``verify`` from starting.
+
+        A run that does not get as far as the tests may be the fault of the network or the machine.
+        It is the agent's only if the fixed state still works, and its work then fails again.
+        """
+        fixture, added = self.fixture, tree.keys() - states.graded.keys() - states.buggy.keys()
+        with contextlib.suppress(Unverifiable):
+            seen = verify(fixture, tree, seed, seconds, added)
+            if seen.cut_short or not self._no_report(seen):
+                return seen
+        fixed = _verify_state(fixture, states.graded, "fixed", seed, seconds)
+        if problem := self._no_report(fixed):
+            raise Unverifiable(
+                f"{fixture.manifest}: verify no longer works on the fixed state ({problem}); "
+                "check what it needs, and run again",
+                fixed.output,
+            )
+        try:
+            return verify(fixture, tree, seed, seconds, added)
+        except SetupFailed as error:
+            raise AgentFailure(str(error), error.detail) from None
+        except Unverifiable as error:
+            raise AgentFailure(str(error).partition(";")[0]) from None
+
+    def _no_report(self, seen: Verified) -> str:
+        """Why the run says nothing about the tests, if it does not."""
+        if self.fixed.witnessed and not seen.witnessed:
+            return f"the command {seen.ending}, and pytest gave no report of its tests"
+        if seen.no_junit:
+            return f"the command {seen.ending}, and {seen.no_junit}"
+        return f"the command {seen.ending}" if seen.cut_short else ""
 
     def unmet(self, seen: Verified) -> list[str]:
         """The required tests that did less well than on the fixed state."""
@@ -183,7 +211,8 @@ class Reference:
 
     def _new_failures(self, seen: Verified) -> list[str]:
         """Failed tests that the exit code does not tell of, as some runners always exit with 0."""
-        tests = seen.tests.items() if seen.succeeded and not seen.witnessed else ()
+        unsure = seen.succeeded and (self.fixture.junit or not seen.witnessed)
+        tests = seen.tests.items() if unsure else ()
         known = {name for name, ended in self.fixed.tests.items() if ended.outcome == "failed"}
         return sorted(n for n, ended in tests if ended.outcome == "failed" and n not in known)
 
@@ -196,10 +225,8 @@ class Reference:
         def failed(message: str, detail: str = seen.output) -> CheckResult:
             return CheckResult("verify", "failed", message, detail=detail)
 
-        if self.fixed.witnessed and not seen.witnessed:
-            return failed(f"the command {seen.ending}, and pytest gave no report of its tests")
-        if seen.no_junit:
-            return failed(f"the command {seen.ending}, and {seen.no_junit}")
+        if problem := self._no_report(seen):
+            return failed(problem)
         if altered := sorted(seen.altered - self.fixed.altered):
             return failed(f"the program tampered with the test runner: {some(altered, 3)}", "")
         outcomes = {name: self._outcome(seen, name) for name in self.required}
@@ -209,6 +236,10 @@ class Reference:
             more = f" (and {len(bad) - 1} more of {len(outcomes)})" if bad[1:] else ""
             message = f"{bad[0]} {_WORDS[outcomes[bad[0]]]}{more}"
             return failed(message, _failures(seen) or seen.output)
+        # A new test that passes under the same name must not stand in for a required one.
+        for name in sorted(seen.tests.keys() - self.fixed.tests.keys()):
+            if first_of(name) in outcomes and (outcome := seen.tests[name].outcome) != "passed":
+                return failed(f"{name} {_WORDS[outcome]}", _failures(seen) or seen.output)
         if not self.fixture.must_pass and (others := self._new_failures(seen)):
             return failed(f"{others[0]} failed", _failures(seen) or seen.output)
         if not seen.succeeded and not self.fixture.must_pass:
@@ -261,6 +292,11 @@ def _required(fixture: Fixture, fixed: Verified) -> list[str]:
         detail = _failures(fixed) or fixed.output
         return Unverifiable(f"{fixture.manifest}: {problem}; {remedy}", detail)
 
+    if fixed.cut_short:
+        raise invalid(
+            f"verify fails on the fixed state (it {fixed.ending})",
+            "raise the fixture's timeout, or run fewer tests",
+        )
     if not fixed.witnessed and f"No module named '{PLUGIN}'" in fixed.output:
         raise invalid("verify hides PYTHONPATH from pytest", "set it under env, and drop -I or -E")
     if fixed.no_junit:

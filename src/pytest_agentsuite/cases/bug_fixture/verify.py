@@ -8,6 +8,7 @@ import re
 import secrets
 import shlex
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,11 +18,11 @@ from pydantic import TypeAdapter
 from pytest_agentsuite.cases.bug_fixture import Fixture, outcomes, witness
 from pytest_agentsuite.cases.bug_fixture.outcomes import Ended
 from pytest_agentsuite.cases.bug_fixture.preparing import prepare
-from pytest_agentsuite.cases.bug_fixture.tree import Tree, scratch, write_tree
-from pytest_agentsuite.errors import AgentFailure, SuiteError
+from pytest_agentsuite.cases.bug_fixture.tree import EPOCH, Tree, scratch, write_tree
+from pytest_agentsuite.errors import SuiteError
 from pytest_agentsuite.parsing import placeholders
 from pytest_agentsuite.parsing.text import read_bytes
-from pytest_agentsuite.system import deadline, process
+from pytest_agentsuite.system import process
 from pytest_agentsuite.system.workspace import portable
 
 PLUGIN = "_agentsuite_witness"
@@ -56,12 +57,20 @@ class Verified:
     """The parts of the test runner that were replaced, and hooks that the workspace added."""
     no_junit: str = ""
     """Why the JUnit report that the fixture names was not read."""
+    cut_short: bool = False
 
 
-def verify(fixture: Fixture, tree: Tree, seed: int, seconds: float) -> Verified:
-    """Raises `Unverifiable` if the state cannot be prepared, or the command cannot be started."""
+def verify(
+    fixture: Fixture, tree: Tree, seed: int, seconds: float, added: Iterable[str] = ()
+) -> Verified:
+    """Raises `Unverifiable` if the state cannot be prepared, or the command cannot be started.
+
+    The files that an agent has ``added`` are made older, so that make builds them again.
+    """
     with scratch() as folder:
         write_tree(tree, folder)
+        for name in added:
+            os.utime(folder / name, (EPOCH - 60, EPOCH - 60), follow_symlinks=False)
         values, kit = prepare(fixture, folder, fixture.report, seed)
         for planted in _junit_files(fixture, folder):
             planted.unlink()
@@ -71,14 +80,12 @@ def verify(fixture: Fixture, tree: Tree, seed: int, seconds: float) -> Verified:
         began = time.perf_counter()
         try:
             done = process.run_within(seconds, argv, folder, env=env)
-        except deadline.TimedOut:
-            return Verified(False, "did not end in time")
-        except AgentFailure as error:
-            return Verified(False, str(error))
+        except process.CutShort as error:
+            return Verified(False, str(error), _steady(error.detail, folder), cut_short=True)
         output = _steady(done.stdout + done.stderr, folder)
         seen = Verified(done.code == 0, done.ending, output, time.perf_counter() - began)
         _read_reports(seen, folder, key)
-        if fixture.junit and not seen.witnessed:
+        if fixture.junit:
             _read_junit(seen, fixture, folder)
         elif fixture.must_pass and not seen.witnessed:
             seen.tests = outcomes.of_unittest(done.stderr)
@@ -142,9 +149,9 @@ def _junit_files(fixture: Fixture, folder: Path) -> list[Path]:
 def _read_junit(seen: Verified, fixture: Fixture, folder: Path) -> None:
     files = _junit_files(fixture, folder)
     try:
-        for name, ended in outcomes.of_junit(files):
+        for name, ended in outcomes.of_junit(files, but_pytests=seen.witnessed):
             message = _steady(ended.message, folder)
-            seen.tests[portable(name, folder)] = ended._replace(message=message)
+            seen.tests.setdefault(portable(name, folder), ended._replace(message=message))
     except SuiteError as error:
         seen.no_junit = f"its report cannot be read: {error}"
     if not files:

@@ -36,9 +36,13 @@ def read_work(workspace: Path, given: Tree) -> Tree:
     return work
 
 
-def without_setup(given: Tree, prepared: Tree, left: Tree) -> Tree:
-    """``given`` with the agent's changes alone. What ``setup`` made is made again for grading."""
-    edited = set(changed(prepared, left))
+def without_setup(given: Tree, prepared: Tree, left: Tree, fixed: Tree) -> Tree:
+    """``given`` with the agent's changes alone. What ``setup`` made is made again for grading.
+
+    So edits to those files are left out: a build tool might take them for up to date.
+    """
+    made = prepared.keys() - given.keys() - fixed.keys()
+    edited = set(changed(prepared, left)) - made
     kept = {name: file for name, file in given.items() if name not in edited}
     return overlay(kept, {name: left[name] for name in edited & left.keys()})
 
