@@ -1,5 +1,6 @@
 """Environments and setup: built once, private to each state, and never half made."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from fixture_support import (
 )
 from wheels import offline, wheel
 
-from pytest_agentsuite.cases.bug_fixture import cache, environments, preparing
+from pytest_agentsuite.cases.bug_fixture import cache, environments, preparing, witness
 from pytest_agentsuite.cli import main
 
 NEEDS_DEP = "import dep, calc; assert dep.VERSION == '1.0' and calc.add(1, 2) == 3"
@@ -364,3 +365,28 @@ def test_a_fixtures_variables_do_not_keep_the_agent_from_starting(suite, monkeyp
     rows = {row["agent"]: row for row in suite.run().all_rows}
     assert (rows["bare"]["outcome"], rows["wrapped"]["outcome"]) == ("passed", "error")
     assert "lacks the module 'yaml', and python on its PATH" in rows["wrapped"]["reason"]
+
+
+def test_a_new_module_cannot_take_the_place_of_one_that_setup_installs(tmp_path):
+    install = "import site; open(site.getsitepackages()[0] + '/late.py', 'w').write('SUM = 3')"
+    verify = ["{python}", "-c", "import calc, late; assert calc.add(1, 2) == late.SUM"]
+    keys = OWN | {"setup": [["{python}", "-c", install]], "verify": verify}
+    case = case_in(write_fixture(tmp_path / "f", **keys))
+    assert play(case, lambda folder: write(folder, {"late.py": "SUM = -1"})).outcome == "failed"
+
+
+def test_our_pythonpath_does_not_come_before_the_environment(tmp_path, monkeypatch):
+    write(tmp_path, {"ours/dep.py": "raise ImportError"})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "ours"))
+    case = case_in(write_fixture(tmp_path / "f", **OWN, setup=[["{python}", "-c", "import dep"]]))
+    assert prove(case, tmp_path).problems == []
+    assert list(environments.built(case.kind.fixture.environment).rglob("dep.*.pyc"))
+
+
+def test_the_plugin_in_verify_is_written_for_python_3_6():
+    module = ast.parse(Path(witness.__file__).read_text(), feature_version=(3, 6))
+    nodes = list(ast.walk(module))
+    assert "__future__" not in [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    evaluated = [node.annotation for node in nodes if isinstance(node, ast.arg)]
+    evaluated += [node.returns for node in nodes if isinstance(node, ast.FunctionDef)]
+    assert not [one for one in evaluated if isinstance(one, ast.Subscript | ast.BinOp)]

@@ -6,6 +6,7 @@ from fixture_support import CORRECT, case_in, play, prove, repair, write_fixture
 from pytest_agentsuite.cases.bug_fixture.outcomes import by_any_name, of_junit
 from pytest_agentsuite.cases.bug_fixture.repair import Guard
 from pytest_agentsuite.cases.bug_fixture.states import make_states
+from pytest_agentsuite.cases.bug_fixture.verify import Verified
 
 RUNNER = """
 import calc
@@ -122,7 +123,7 @@ def test_tests_and_settings_of_javascript_runners_are_put_back(tmp_path):
     names = ["calc-test.js", "test-calc.mjs", "jest.setup.js", "src/setupTests.ts", "a.js.snap"]
     names += ["vitest.workspace.ts", "jest.config.unit.js", "src/node_modules"]
     fixture = case_in(write_fixture(tmp_path / "f")).kind.fixture
-    guard = Guard(make_states(fixture), fixture, ())
+    guard = Guard(make_states(fixture), fixture, Verified(True, ""))
     assert [name for name in [*names, "setup.js", "latest.js"] if guard.protects(name)] == names
 
 

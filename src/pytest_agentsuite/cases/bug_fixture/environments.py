@@ -1,5 +1,6 @@
 """Building the Python environments that fixtures name. Each is built once, and then only copied."""
 
+import contextlib
 import re
 import shutil
 import sys
@@ -51,6 +52,12 @@ def built(environment: Environment) -> Path:
     return kept
 
 
+def modules_of(python: Path) -> frozenset[str]:
+    """The names that can be imported from the packages of this interpreter's environment."""
+    installed = python.parent.parent.glob("lib/*/site-packages/*")
+    return frozenset(path.name.partition(".")[0] for path in installed)
+
+
 def copy_to(environment: Environment, target: Path) -> None:
     """Whole files, as an edit to a hard link would reach the cache."""
     shutil.copytree(built(environment), target, symlinks=True)
@@ -60,11 +67,13 @@ def _build(environment: Environment, folder: Path) -> None:
     python = environment.python or sys.executable
     made = _uv(environment, "venv", "--relocatable", "--no-project", "--python", python, folder)
     if made.code:
-        remedy = f"put Python {python} on PATH, or correct python"
+        remedy = (
+            "correct python" if "/" in python else f"put Python {python} on PATH, or correct python"
+        )
         raise _failure(environment, made, "has no interpreter", remedy)
     # With no pip of its own, an agent's "pip install" would go to the next one on PATH.
     wanted = "\n".join(["pip", *environment.install])
-    install = ["pip", "install", "--compile-bytecode", f"--python={python_in(folder)}", "-r", "-"]
+    install = ["pip", "install", f"--python={python_in(folder)}", "-r", "-"]
     # With links, an agent's edit could reach uv's cache. And uv keeps the wheel that it has
     # built from a folder even when the sources change.
     install += ("--link-mode=copy", *["--no-cache"] * environment.installs_a_folder)
@@ -75,6 +84,10 @@ def _build(environment: Environment, folder: Path) -> None:
     if done.code:
         remedy = "correct its install or python, or check the package index"
         raise _failure(environment, done, "cannot be built", remedy)
+    # Or else each copy would compile what it imports. uv's own option fails on Python 3.6.
+    with contextlib.suppress(process.CutShort):
+        argv = [str(python_in(folder)), "-I", "-m", "compileall", "-qq", "-j0", "lib"]
+        process.run_within(_BUILD_SECONDS, argv, folder)
 
 
 def _uv(environment: Environment, *arguments: str | Path, stdin: str = "") -> process.Completed:

@@ -23,6 +23,11 @@ class Prepared(NamedTuple):
     """The placeholders of ``setup`` and ``verify``."""
     kit: Kit
 
+    def variables(self) -> dict[str, str]:
+        """For ``setup`` and ``verify``. Our own PYTHONPATH would come before the environment."""
+        apart = {"PYTHONPATH": ""} if self.kit.python else {}
+        return apart | process.variables(self.kit, {})
+
 
 def prepare(
     fixture: Fixture, folder: Path, input: Any, seed: int, environment: Path | None = None
@@ -49,7 +54,7 @@ def prepare(
 def _run(fixture: Fixture, command: tuple[str, ...], folder: Path, prepared: Prepared) -> None:
     argv, log = [fill_text(argument, prepared.values) for argument in command], ""
     # A tool that asks git for the version must not find a repository around the folder.
-    env = process.variables(prepared.kit, {"GIT_CEILING_DIRECTORIES": str(folder.parent)})
+    env = prepared.variables() | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
     try:
         done = process.run_within(_SETUP_SECONDS, argv, folder, env=env)
         if not done.code:

@@ -7,7 +7,7 @@ import posixpath
 import re
 import site
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
@@ -55,13 +55,13 @@ def is_test(name: str) -> bool:
 class Guard:
     """Knows the files that do the grading, which are taken from the fixed state."""
 
-    def __init__(self, states: States, fixture: Fixture, seen: Collection[str]) -> None:
-        """``seen`` are the files in which pytest found tests and hooks."""
+    def __init__(self, states: States, fixture: Fixture, fixed: Verified) -> None:
+        """``fixed`` is the run on the fixed state, which shows where tests and modules are."""
         self._states = states
         self._repaired = set(changed(states.buggy, states.fixed))
         named = _named_files([word for one in (fixture.verify, *fixture.setup) for word in one])
-        self._named = (named | set(seen)) & states.graded.keys()
-        self._packages = _packages(fixture)
+        self._named = (named | fixed.files) & states.graded.keys()
+        self._installed, self._packages = fixed.installed, _packages(fixture)
         self._modules = {
             name.removesuffix(".py")
             for name in (self._named - self._repaired) | states.hidden
@@ -99,10 +99,13 @@ class Guard:
             importable = not suffix or last.endswith((".py", ".so", ".pyd"))
             if importable and (
                 folder + module in self._modules
-                or (folder in self._import_roots and _is_installed(module, self._packages))
+                or (folder in self._import_roots and self._is_installed(module))
             ):
                 return True
         return False
+
+    def _is_installed(self, module: str) -> bool:
+        return module in self._installed or _is_ours(module, self._packages)
 
 
 def _named_files(verify: Sequence[str]) -> set[str]:
@@ -115,14 +118,12 @@ def _named_files(verify: Sequence[str]) -> set[str]:
 
 
 def _packages(fixture: Fixture) -> tuple[str, ...]:
-    """The folders of the installed packages that ``verify`` sees."""
-    if fixture.environment:
-        return tuple(map(str, built(fixture.environment).glob("lib/*/site-packages")))
-    return *site.getsitepackages(), site.getusersitepackages()
+    """The folders of our own packages, if ``verify`` sees them."""
+    return () if fixture.environment else (*site.getsitepackages(), site.getusersitepackages())
 
 
 @functools.cache
-def _is_installed(module: str, packages: tuple[str, ...]) -> bool:
+def _is_ours(module: str, packages: tuple[str, ...]) -> bool:
     if module in _RESERVED or module in sys.stdlib_module_names:
         return True
     folders = [os.path.dirname(os.__file__), *packages]
@@ -148,7 +149,7 @@ class Reference:
     """The runs on the two states, by their trees: most failed repairs changed nothing."""
 
     def guard(self, states: States) -> Guard:
-        return Guard(states, self.fixture, self.fixed.files)
+        return Guard(states, self.fixture, self.fixed)
 
     def grade(
         self, states: States, work: Tree, seed: int, seconds: float
@@ -280,7 +281,7 @@ def _verify_state(fixture: Fixture, tree: Tree, name: str, seed: int, seconds: f
     try:
         return verify(fixture, tree, seed, seconds)
     except SetupFailed as error:
-        problem = f"{error} on the {name} state; correct it, or install what it needs"
+        problem = f"on the {name} state, {error}; correct it, or install what it needs"
         raise Unverifiable(f"{fixture.manifest}: {problem}", error.detail) from None
     except (Unverifiable, Escape) as error:
         which = "" if name == "fixed" else f", on the {name} state"

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from pytest_agentsuite.cases.bug_fixture import Fixture, outcomes, witness
+from pytest_agentsuite.cases.bug_fixture.environments import modules_of
 from pytest_agentsuite.cases.bug_fixture.outcomes import Ended
 from pytest_agentsuite.cases.bug_fixture.preparing import prepare
 from pytest_agentsuite.cases.bug_fixture.tree import EPOCH, Tree, scratch, write_tree
@@ -58,6 +59,8 @@ class Verified:
     no_junit: str = ""
     """Why the JUnit report that the fixture names was not read."""
     cut_short: bool = False
+    installed: frozenset[str] = frozenset()
+    """The modules of its environment, with those that ``setup`` has installed."""
 
 
 def verify(
@@ -71,12 +74,12 @@ def verify(
         write_tree(tree, folder)
         for name in added:
             os.utime(folder / name, (EPOCH - 60, EPOCH - 60), follow_symlinks=False)
-        values, kit = prepare(fixture, folder, fixture.report, seed)
+        values, kit = prepared = prepare(fixture, folder, fixture.report, seed)
         for planted in _junit_files(fixture, folder):
             planted.unlink()
         argv = [placeholders.fill_text(argument, values) for argument in fixture.verify]
         key = secrets.token_hex().encode()
-        env = _with_witness(folder, key, process.variables(kit, {}))
+        env = _with_witness(folder, key, prepared.variables())
         began = time.perf_counter()
         try:
             done = process.run_within(seconds, argv, folder, env=env)
@@ -84,6 +87,7 @@ def verify(
             return Verified(False, str(error), _steady(error.detail, folder), cut_short=True)
         output = _steady(done.stdout + done.stderr, folder)
         seen = Verified(done.code == 0, done.ending, output, time.perf_counter() - began)
+        seen.installed = modules_of(kit.python) if kit.python else frozenset()
         _read_reports(seen, folder, key)
         if fixture.junit:
             _read_junit(seen, fixture, folder)
