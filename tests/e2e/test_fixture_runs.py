@@ -90,5 +90,6 @@ def test_validate_shows_its_progress_and_the_log_of_a_problem(suite, capsys, mon
     out, err = capsys.readouterr()
     assert re.search(r"(?m)^checked 0 of 1 in \d+ s; now slow$", err)
     assert "checked" not in out
-    assert "exited with 1 on the fixed state; correct it, or install" in out
+    assert "on the fixed state, setup: " in out
+    assert "exited with 1; correct it, or install" in out
     assert "\n    no compiler\n1 problem in" in out
