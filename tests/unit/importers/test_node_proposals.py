@@ -68,15 +68,16 @@ def test_the_call_that_runs_the_changed_tests_is_taken_with_its_variables_and_it
 )
 def test_packages_come_from_the_lock_file_or_else_from_the_day(files, word):
     (install,) = propose("mocha", files).setup
-    assert word in install
-    assert any(one.startswith("--before") for one in install) == (not files)
+    first, *_, last = install[-1].split(" ||\n")
+    assert word in first.split()
+    assert ("--before" in first, "--before" in last) == (not files, False)
 
 
 def test_a_package_of_a_workspace_is_tested_in_its_folder_and_installed_at_the_top():
     inner = {"a/package.json": '{"scripts": {"test": "mocha"}}'}
     proposal = propose("lerna run test", inner, ["a/test/b.js"])
     assert proposal.verify[-1] == f"cd a/ && npx --no -- mocha {MOCHA} test/b.js"
-    assert (proposal.junit, proposal.setup[0][0]) == (f"a/{node.REPORT}", "npm")
+    assert (proposal.junit, proposal.setup[0][-1][:4]) == (f"a/{node.REPORT}", "npm ")
 
 
 @pytest.mark.parametrize(("key", "hidden"), [("devDependencies", True), ("dependencies", False)])
