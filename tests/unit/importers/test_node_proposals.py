@@ -51,7 +51,8 @@ def test_runners_that_can_write_junit_do(script):
 
 
 def test_the_call_that_runs_the_changed_tests_is_taken_with_its_variables_and_its_build():
-    proposal = propose("TZ=A mocha other && cross-env TZ=B mocha", pretest="eslint . && babel src")
+    scripts = {"pretest": "eslint . && run-p build:*", "build:browser": "babel src"}
+    proposal = propose("TZ=A mocha other && cross-env TZ=B mocha", **scripts)
     assert proposal.env == {"TZ": "B"}
     assert [command[-1] for command in proposal.setup[1:]] == ["babel src"]
 

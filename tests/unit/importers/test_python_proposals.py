@@ -61,7 +61,7 @@ FORMS = {
         "[options.extras_require]\ntesting =\n  mock\n  flake8-bugbear\n"
     },
     "setup.py": {
-        "setup.py": "raise SystemExit\nbase = ['six>=1']\nextras = {}\n"
+        "setup.py": "raise SystemExit\nbase = []\nbase += ['six>=1']\nextras = {}\n"
         "extras['test'] = ['mock>=%s' % low()] + ['black']\nif old:\n    base = ['enum34']\n"
         "keys = dict(install_requires=base)\nsetuptools.setup(extras_require=extras, **keys)"
     },
@@ -154,6 +154,12 @@ def test_a_project_whose_build_writes_its_version_is_installed_where_it_lies(pro
         "SETUPTOOLS_SCM_PRETEND_VERSION": "999.0.0",
         "PYTHONPATH": "{workspace}/lib/a",
     }
+
+
+@pytest.mark.parametrize(("day", "ignored"), [("2019-01-01", 2), ("2024-01-01", 0)])
+def test_warnings_that_a_commit_could_not_know_of_are_no_errors(propose, day, ignored):
+    proposal = propose({"setup.py": "", "pytest.ini": "[pytest]\nfilterwarnings =\n  error"}, day)
+    assert sum(word.startswith("-Wignore") for word in proposal.verify) == ignored
 
 
 def test_a_minimum_of_coverage_does_not_fail_a_few_tests(propose):
