@@ -64,5 +64,5 @@ def _run(fixture: Fixture, command: tuple[str, ...], folder: Path, prepared: Pre
         ending, log = str(error), portable(error.detail, folder)
     except Unverifiable as error:
         ending = f"failed: {str(error).partition(';')[0]}"
-    shown = shlex.join(command).replace("'{python}'", "{python}")
+    shown = shlex.join(command).replace("'{python}'", "{python}").replace("\n", " ")
     raise SetupFailed(f"setup: {shown} {ending}", log)
