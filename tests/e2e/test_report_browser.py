@@ -85,24 +85,25 @@ def test_a_gain_that_hides_two_regressions(suite, visit, capsys, monkeypatch):
     expect(page.locator("#detail")).to_contain_text('This run has no case "nothing".')
 
 
-def test_three_tools_side_by_side(suite, visit, capsys, monkeypatch):
+def test_tools_side_by_side(suite, visit, capsys, monkeypatch):
     copy(suite, *OUR_SUITE)
     monkeypatch.delenv("CURSOR_BUGBOT_TOKEN", raising=False)
     ran = suite.run("fixtures", "--agentsuite-concurrency=2")
     page = visit(report(capsys, "--format=html"))
 
     rows = page.get_by_role("group", name="Figures by agent").locator("tr").all()
-    head, bugbot, vanilla, verifier = (texts(row, "th, td") for row in rows)
+    head, bugbot, control, vanilla, verifier = (texts(row, "th, td") for row in rows)
     assert bugbot == ["bugbot", "skipped: CURSOR_BUGBOT_TOKEN is not set"]
     assert [vanilla[head.index(name)] for name in ("detected", "false neg.")] == ["0%", "2"]
+    assert (control[0], control[head.index("located")]) == ("tests-only", "0%")
     metrics = ran.run["metrics"]["verifier"]
     assert verifier[head.index("detected")] == f"{metrics['detection_rate']:.0%}"
     assert verifier[head.index("confidence")] == f"{metrics['mean_confidence']:.2f}"
     expect(page.locator("main")).to_contain_text("scored on all findings")
-    assert texts(page, ".totals dt") == ["vanilla", "verifier"]
+    assert texts(page, ".totals dt") == ["tests-only", "vanilla", "verifier"]
 
     page.get_by_label("Agent", exact=True).select_option("verifier")
-    expect(page.get_by_role("status")).to_have_text("2 of 6 results")
+    expect(page.get_by_role("status")).to_have_text("2 of 8 results")
     page.locator(".entry", has_text="volume-tier-boundary").click()
     expect(page.locator("#detail")).to_contain_text("bug detected")
     expect(page.locator("#detail")).to_contain_text("tests/test_pricing.py")
