@@ -390,3 +390,21 @@ def test_the_plugin_in_verify_is_written_for_python_3_6():
     evaluated = [node.annotation for node in nodes if isinstance(node, ast.arg)]
     evaluated += [node.returns for node in nodes if isinstance(node, ast.FunctionDef)]
     assert not [one for one in evaluated if isinstance(one, ast.Subscript | ast.BinOp)]
+
+
+def test_our_own_pytest_does_not_stand_in_for_that_of_an_environment(tmp_path):
+    keys = OWN | {"verify": [sys.executable, "-m", "pytest"]}
+    (problem,) = prove(case_in(write_fixture(tmp_path / "f", **keys)), tmp_path).problems
+    assert "a pytest from outside its environment; add pytest to install" in problem
+
+
+@pytest.mark.parametrize("words", ["install -e .", "uninstall --yes shop"])
+def test_a_proposed_setup_is_refused_once_its_environment_is_deleted(tmp_path, words):
+    setup = [["{python}", "-m", "pip", "--quiet", *words.split()]]
+    (problem,) = load(write_fixture(tmp_path / "f", setup=setup)).problems
+    assert "the Python that runs pytest" in problem
+
+
+def test_a_credential_under_env_is_a_secret_of_the_case(tmp_path):
+    env = {"SHOP_TOKEN": "dummy-12345678", "TZ": "Europe/Berlin"}
+    assert case_in(write_fixture(tmp_path / "f", env=env)).secrets == ["dummy-12345678"]

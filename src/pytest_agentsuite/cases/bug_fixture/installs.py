@@ -44,7 +44,7 @@ def content_of(path: Path) -> str:
 
 
 def installs_for_all(command: Sequence[str]) -> bool:
-    """Whether it has pip install into the Python that we run on."""
+    """Whether it has pip change the Python that we run on."""
     text = " ".join(command)
-    ours = re.search(r"(^(python3? -m )?|\{python\} -m )pip3? install\b", text)
+    ours = re.search(r"(^(python3? -m )?|\{python\} -m )pip3?( -\S+)* (un)?install\b", text)
     return bool(ours) and not re.search(r"\s(-t|--target|--prefix|--root|--python)\b", text)

@@ -31,6 +31,7 @@ from pytest_agentsuite.parsing.placeholders import Command
 from pytest_agentsuite.parsing.text import decode, guess_encoding, read_bytes, read_text
 from pytest_agentsuite.parsing.validation import Id, Model, Place, Seconds, Several, Text, validate
 from pytest_agentsuite.records.values import YES_NO, Bare, digest, parsed_or_typed
+from pytest_agentsuite.redact import credentials
 from pytest_agentsuite.system.workspace import Escape, fingerprints, inside
 from pytest_agentsuite.tools.broker import Permit
 
@@ -191,6 +192,7 @@ def _case(raw: Table, folder: Path, place: Place, root: Path, named: Environment
         definition=digest(parts),
         permit=Permit(("*",) if keys.allowed_tools is None else keys.allowed_tools),
         timeout=keys.timeout,
+        secrets=credentials(fixture.env),
         markers=markers,
         hidden=_hidden(fixture),
     )
@@ -251,8 +253,8 @@ def _missing(fixture: Fixture, keys: FixtureKeys, repo_place: Place) -> list[str
         )
     if not fixture.environment and any(map(installs_for_all, fixture.setup)):
         problems.append(
-            f"{where}: setup would install into the Python that runs pytest, which all states "
-            "share; add environment: {install: [pytest]}, so that each has its own"
+            f"{where}: setup would change the Python that runs pytest, which all states share; "
+            "add environment: {install: [pytest]}, so that each has its own"
         )
     if not fixture.has(FIX_PATCH):
         problems.append(f"{where}: {FIX_PATCH} is missing; add it, or set skipped: true")

@@ -300,6 +300,8 @@ def _required(fixture: Fixture, fixed: Verified) -> list[str]:
         )
     if not fixed.witnessed and f"No module named '{PLUGIN}'" in fixed.output:
         raise invalid("verify hides PYTHONPATH from pytest", "set it under env, and drop -I or -E")
+    if fixture.environment and fixed.by_our_pytest:
+        raise invalid("verify runs a pytest from outside its environment", "add pytest to install")
     if fixed.no_junit:
         raise invalid(
             f"verify {fixed.ending} on the fixed state, and {fixed.no_junit}",

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shlex
+import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class _Report(NamedTuple):
     tests: dict[str, tuple[Literal["passed", "xfailed", "skipped", "failed"], str]]
     files: frozenset[str]
     altered: frozenset[str]
+    prefix: str
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Verified:
     """The files of its tests and hooks."""
     altered: frozenset[str] = frozenset()
     """The parts of the test runner that were replaced, and hooks that the workspace added."""
+    by_our_pytest: bool = False
+    """Whether a pytest of the Python that we run on gave a report."""
     no_junit: str = ""
     """Why the JUnit report that the fixture names was not read."""
     cut_short: bool = False
@@ -129,6 +133,7 @@ def _read_reports(seen: Verified, folder: Path, key: bytes) -> None:
     for report in (first, *filter(None, later)):
         seen.files |= report.files
         seen.altered |= report.altered
+        seen.by_our_pytest |= os.path.realpath(report.prefix) == os.path.realpath(sys.prefix)
         for name, (outcome, message) in report.tests.items():
             ended = Ended(outcome, _steady(message, folder), signed=report is first)
             earlier = seen.tests.setdefault(name := portable(name, folder), ended)
