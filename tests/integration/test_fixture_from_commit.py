@@ -1,6 +1,7 @@
 """``agentsuite fixture from-commit``."""
 
 import json
+import subprocess
 
 import needs
 import pytest
@@ -21,6 +22,7 @@ from fixture_support import (
 from pytest_agentsuite.cases import Proof
 from pytest_agentsuite.cases.bug_fixture.states import make_states
 from pytest_agentsuite.cli import main
+from pytest_agentsuite.importers.fixtures import python
 
 
 @pytest.fixture
@@ -156,3 +158,52 @@ def test_a_fix_in_javascript_is_graded(tmp_path, commits, script, test, junit):
     assert play(case, lambda workspace: write(workspace, {"add.js": fixed})).outcome == "passed"
     cheat = {"package.json": '{"scripts": {"test": "true"}}', "test.js": "", "a.js": ""}
     assert play(case, lambda workspace: write(workspace, cheat)).outcome == "failed"
+
+
+def test_a_formatter_does_not_hide_that_the_tests_crashed(tmp_path, commits):
+    needs.program("npm")
+    package = {"scripts": {"test": "node test.js | awk '/not ok/ { exit 1 }'"}}
+    commit(tmp_path / "shop", {"package.json": json.dumps(package), "a.js": "exports.a = 1"})
+    test = "console.log(require('./a').a === 2 ? 'ok' : 'not ok')"
+    commit(tmp_path / "shop", {"a.js": "exports.a = 2", "test.js": test})
+    assert play(made(tmp_path), lambda work: write(work, {"a.js": "(("})).outcome == "failed"
+
+
+def javascript_fix(tmp_path):
+    package = {"name": "@a/shop", "version": "1.9.0", "devDependencies": {"mocha": "1"}}
+    commit(tmp_path / "shop", {"package.json": json.dumps(package), "a.js": "1"})
+    commit(tmp_path / "shop", {"a.js": "2", "test.js": ""})
+
+
+def test_a_later_release_among_the_packages_gives_way_to_the_workspace(tmp_path, commits):
+    needs.program("node")
+    javascript_fix(tmp_path)
+    shop, versions = tmp_path / "shop", ("1.8.0", "1.9.0", "1.10.0")
+    copies = [shop / f"node_modules/{version}/node_modules/@a/shop" for version in versions]
+    for version, copy in zip(versions, copies, strict=True):
+        write(copy, {"package.json": json.dumps({"version": version})})
+    subprocess.run(made(tmp_path).kind.fixture.setup[1], cwd=shop, check=True)
+    assert [copy.resolve() for copy in copies] == [*copies[:2], shop]
+
+
+def test_without_the_extra_a_given_command_needs_no_download(tmp_path, commits, monkeypatch):
+    monkeypatch.setattr(python, "missing_extra", lambda: "no extra")
+    javascript_fix(tmp_path)
+    assert made(tmp_path, "--verify=node test.js").kind.fixture.setup == ()
+
+
+def test_a_relative_python_is_found_from_the_fixture(tmp_path, commits):
+    commit(tmp_path / "shop", {"src/calc.py": BUGGY, "tests/test_b.py": ""})
+    fixture = made(tmp_path, "--python=venv/bin/python").kind.fixture
+    assert fixture.environment.python == str(tmp_path / "venv/bin/python")
+
+
+def test_a_commit_that_cannot_be_written_does_not_end_a_range(tmp_path, commits, capsys):
+    shop = tmp_path / "shop"
+    (shop / "link").symlink_to("/")
+    commit(shop, {"history.py": "1", "tests/test_b.py": "1"})
+    (shop / "link").unlink()
+    commit(shop, {"README": "y"})
+    commit(shop, {"history.py": "2", "tests/test_b.py": "2"})
+    assert main(["fixture", "from-commit", "shop", "HEAD~3..HEAD"]) == 0
+    assert "wrote 1 fixture from 3 commits" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 """``agentsuite fixture``: making bug fixtures, and checking them out."""
 
 import argparse
+import os
 import re
 import shlex
 from pathlib import Path
@@ -52,8 +53,12 @@ def add_environment_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def wishes(args: argparse.Namespace) -> Wishes:
-    return Wishes(environment=not args.no_environment, python=args.python)
+def wishes(args: argparse.Namespace, output: Path) -> Wishes:
+    python = args.python
+    if python and "/" in python and not python.startswith(("/", "~")):
+        # A manifest's paths start from its own folder.
+        python = os.path.relpath(python, output / "fixture")
+    return Wishes(environment=not args.no_environment, python=python)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
         args.repo,
         args.sha,
         args.output,
-        wishes(args),
+        wishes(args, args.output),
         name=args.id,
         category=args.category,
         report=args.input,

@@ -80,11 +80,8 @@ def run(args: argparse.Namespace) -> int:
         output /= f"{slug(named) or 'imported'}.yaml"
     recorded = None if maps else _transcripts(path, output)
     if not (maps or recorded) and fixtures.is_swebench(path):
-        say(
-            fixtures.import_swebench(
-                path, args.output or Path("fixtures"), wishes(args), args.instance
-            )
-        )
+        output = args.output or Path("fixtures")
+        say(fixtures.import_swebench(path, output, wishes(args, output), args.instance))
         return 0
     if args.instance or args.python or args.no_environment:
         raise SuiteError(

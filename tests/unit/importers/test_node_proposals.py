@@ -85,3 +85,30 @@ def test_a_package_of_a_workspace_is_tested_in_its_folder_and_installed_at_the_t
 def test_packages_that_only_the_tests_need_go_with_the_tests(key, hidden):
     found = node.for_tests_only(tree({}), tree({key: {"a": "1"}}), ["package.json", "a.js"])
     assert found == ["package.json"] * hidden
+
+
+def test_a_file_with_a_helpers_name_is_run_if_it_holds_tests():
+    files = {"test/types.js": "describe('types', run)", "test/common.js": "exports.a = 1"}
+    assert propose("mocha", files, [*files, "test/a.js"]).verify[-2:] == [
+        "test/types.js",
+        "test/a.js",
+    ]
+
+
+def test_changed_tests_that_are_not_run_are_named():
+    proposal = propose("mocha test/ && mocha spec/", tests=["test/a.js", "spec/b.js"])
+    assert proposal.notes == ["verify leaves out spec/b.js; add any that test the fix"]
+
+
+@pytest.mark.parametrize("pattern", ["'my tests/**/*.js'", '"spec/**/*.js"', "spec/*.js"])
+def test_a_pattern_keeps_its_quotes(pattern):
+    assert propose(f"mocha {pattern}").verify[-1].endswith(f"{MOCHA} {pattern}")
+
+
+def test_a_build_that_the_package_manager_starts_is_kept():
+    proposal = propose("yarn tsc --noEmit && A=1 yarn -s babel src && mocha")
+    assert [command[-1] for command in proposal.setup[1:]] == ["A=1 babel src"]
+
+
+def test_a_file_is_not_taken_for_an_option():
+    assert propose("mocha", tests=["-a.test.js"]).verify[-1] == "./-a.test.js"

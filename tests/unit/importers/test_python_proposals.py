@@ -13,9 +13,9 @@ NAMED = '[project]\nname = "shop"\n'
 
 @pytest.fixture
 def propose(monkeypatch):
-    def propose(files, day="2024-06-01", present=(9, 11), test="tests/test_a.py"):
+    def propose(files, day="2024-06-01", present=(9, 11), test="tests/test_a.py", encoding="utf-8"):
         monkeypatch.setattr(interpreters, "installed", lambda: frozenset(present))
-        tree = {name: File(text.encode()) for name, text in ({test: ""} | files).items()}
+        tree = {name: File(text.encode(encoding)) for name, text in ({test: ""} | files).items()}
         snapshot = Snapshot(tree, date.fromisoformat(day), [test])
         return python.propose(snapshot, [*python.PYTEST, test], Wishes())
 
@@ -89,7 +89,7 @@ FORMS = {
 def test_every_form_gives_what_the_tests_need_and_no_tools(propose, form):
     proposal = propose(FORMS[form])
     assert proposal.environment["install"] == ["mock", "pytest", "six>=1"]
-    assert proposal.notes == []
+    assert ["--index-url" in note for note in proposal.notes] == [True] * (form == "tox")
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,24 @@ def test_a_minimum_of_coverage_does_not_fail_a_few_tests(propose):
         ({"setup.py": "print 'a'"}, "not valid Python 3"),
         ({"setup.py": "setup(install_requires=find())"}, "computes install_requires"),
         ({"requirements.txt": "a @ https://me:pw@example.com/a"}, ": a @ https://example.com/a"),
+        ({"requirements.txt": "--extra-index-url https://a\nb"}, ": --extra-index-url; check"),
+        ({"requirements.txt": "-r gone.txt"}, ": -r gone.txt; check"),
     ],
 )
 def test_what_cannot_be_worked_out_is_said(propose, files, note):
     assert note in propose(files).notes[0]
+
+
+def test_a_released_copy_is_removed_though_the_script_computes_its_name(propose):
+    files = {"setup.py": "setup(name=about['title'])", "src/my_shop/__init__.py": ""}
+    assert [command[-2:] for command in propose(files).setup] == [["--yes", "my-shop"]]
+
+
+def test_requirements_as_powershell_writes_them(propose):
+    proposal = propose({"requirements.txt": "six==1.16\r\n"}, encoding="utf-16")
+    assert proposal.environment["install"] == ["pytest", "six==1.16"]
+
+
+def test_a_marker_that_cannot_be_evaluated_is_left_to_the_installer(propose):
+    proposal = propose({"requirements.txt": "six; python_version ~= '3'"})
+    assert proposal.environment["install"] == ["pytest", 'six; python_version ~= "3"']
