@@ -1,45 +1,54 @@
 """The gate's decision on a run: against the baseline, and against each agent's fixed targets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pytest_agentsuite.gate.compare import UNLOADED, compare, is_quarantined
 from pytest_agentsuite.gate.sampling import planned_trials
 from pytest_agentsuite.gate.statistics import measure
 from pytest_agentsuite.records.result import Brief
-from pytest_agentsuite.records.run import Acceptance, Baseline, Metrics, Policy, Run, Trip, Verdict
+from pytest_agentsuite.records.run import Acceptance, Baseline, Policy, Run, Trip, Verdict
 from pytest_agentsuite.records.spend import increase_limits
 from pytest_agentsuite.wording import count, some
 
 
-def assess(targets: Acceptance, metrics: Metrics) -> Iterator[tuple[bool, str]]:
+def assess(targets: Acceptance, briefs: Sequence[Brief]) -> Iterator[tuple[bool, str]]:
     """For each target, whether it is met, and the figure in words. An unknown figure is unmet."""
+    # Errors are in no rate, and a quarantine keeps them from failing the run.
+    metrics, worst = measure(briefs), measure([_at_worst(brief) for brief in briefs])
     if metrics.skipped and not targets.allow_skipped:
         yield False, f"{count(metrics.skipped, 'case')} skipped (allow_skipped is false)"
     if metrics.skipped == metrics.cases:
         return
-    for name, what, figure in (
-        ("min_detected", "detected", metrics.detection_rate),
-        ("min_located", "located", metrics.located_rate),
-        ("max_false_positives", "false positives", metrics.false_positive_rate),
-        ("max_p95_seconds", "p95 seconds", metrics.p95_seconds),
+    for name, what, figure, at_worst in (
+        ("min_detected", "detected", metrics.detection_rate, worst.detection_rate),
+        ("min_located", "located", metrics.located_rate, worst.located_rate),
+        (
+            "max_false_positives",
+            "false positives",
+            metrics.false_positive_rate,
+            worst.false_positive_rate,
+        ),
+        ("max_p95_seconds", "p95 seconds", metrics.p95_seconds, metrics.p95_seconds),
     ):
         limit = getattr(targets, name)
         if limit is None:
             continue
-        if figure is None:
+        if figure is None or at_worst is None:
             yield False, f"{what} unknown ({name} is {limit:g})"
             continue
-        words = f"{what} {figure:.4g} ({name} is {limit:g})"
-        met = _meets(name, figure, limit)
-        if met and metrics.errors and name != "max_p95_seconds":
-            # They are in no rate, and a quarantine keeps them from failing the run.
-            ran = metrics.cases - metrics.skipped
-            worst = figure * (ran - metrics.errors) + metrics.errors * name.startswith("max_")
-            if not (met := _meets(name, round(worst, 9) / ran, limit)):
-                words += f" only without {count(metrics.errors, 'unverified case')}"
+        words, met = f"{what} {figure:.4g} ({name} is {limit:g})", _meets(name, at_worst, limit)
+        if _meets(name, figure, limit) and not met:
+            words += f" only without {count(metrics.errors, 'unverified case')}"
         yield met, words
+
+
+def _at_worst(brief: Brief) -> Brief:
+    if brief.outcome != "error":
+        return brief
+    return replace(brief, outcome="failed", detected=False, located=False, false_positive=True)
 
 
 def _meets(name: str, figure: float, limit: float) -> bool:
@@ -167,7 +176,7 @@ def _apply_acceptance(run: Run, verdict: Verdict) -> None:
             if agent not in incomplete:
                 verdict.trips.append(Trip("acceptance", f"acceptance of {agent}: no case ran"))
             continue
-        figures = list(assess(targets, run.metrics[agent]))
+        figures = list(assess(targets, [brief for brief in run.briefs if brief.agent == agent]))
         unmet = ", ".join(figure for met, figure in figures if not met)
         every = ", ".join(figure for _, figure in figures) or "nothing to measure"
         if agent in incomplete:

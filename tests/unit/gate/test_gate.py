@@ -343,8 +343,12 @@ def test_acceptance(targets, scores, left_out, holds):
 )
 def test_acceptance_does_not_rest_on_leaving_errors_out(targets, met):
     quiet = [dataclasses.replace(one, false_positive=False) for one in LOCATED]
-    assert all(one for one, _ in assess(targets, measure(quiet)))
-    assert all(one for one, _ in assess(targets, measure([*quiet, score("e", "error")]))) == met
+    assert all(one for one, _ in assess(targets, quiet))
+    ordinary = [score(f"o{n}", "passed") for n in range(50)]
+    for others in ([], ordinary):
+        figures = list(assess(targets, [*quiet, *others, score("e", "error")]))
+        assert all(one for one, _ in figures) == met
+        assert figures[0][1].endswith(") only without 1 unverified case") != met
 
 
 @pytest.mark.parametrize(
