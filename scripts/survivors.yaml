@@ -36,3 +36,11 @@
   becomes:
     - return now < most or math.isclose(now, most, abs_tol=10 ** (-DIGITS))
   equivalent: Equal figures are close too.
+
+- function: verdict._at_worst
+  line: return replace(brief, outcome='failed', detected=False, located=False, false_positive=True)
+  becomes:
+    - return replace(brief, outcome=None, detected=False, located=False, false_positive=True)
+    - return replace(brief, outcome='XXfailedXX', detected=False, located=False, false_positive=True)
+    - return replace(brief, outcome='FAILED', detected=False, located=False, false_positive=True)
+  equivalent: The rates that are read take every outcome but "error" and "skipped" alike.

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -114,6 +115,13 @@ def test_python_is_a_version_or_a_path(tmp_path, python, problem):
     keys = OWN | {"environment": {"python": python, "install": "dep==1.0"}}
     problems = prove(case_in(write_fixture(tmp_path / "f", **keys)), tmp_path).problems
     assert [problem in said for said in problems] == [True] * bool(problem)
+
+
+def test_our_own_version_is_found_although_it_is_not_on_the_path(tmp_path, monkeypatch):
+    keys = OWN | {"environment": {"python": platform.python_version(), "install": "dep==1.0"}}
+    environment = case_in(write_fixture(tmp_path / "f", **keys)).kind.fixture.environment
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert environments.python_in(environments.built(environment)).exists()
 
 
 def test_a_file_that_install_names_is_part_of_the_definition(tmp_path):

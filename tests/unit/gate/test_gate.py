@@ -351,6 +351,14 @@ def test_acceptance_does_not_rest_on_leaving_errors_out(targets, met):
         assert figures[0][1].endswith(") only without 1 unverified case") != met
 
 
+def test_errors_alone_give_no_figure():
+    targets = Acceptance(min_located=0, max_false_positives=1)
+    assert list(assess(targets, [score("e", "error")])) == [
+        (False, "located unknown (min_located is 0)"),
+        (False, "false positives unknown (max_false_positives is 1)"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("targets", "scores", "left_out", "trip", "note"),
     [

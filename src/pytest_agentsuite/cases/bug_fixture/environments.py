@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import os
 import shutil
 import sys
 import uuid
@@ -90,13 +91,20 @@ def _build(environment: Environment, folder: Path) -> None:
         process.run_within(_BUILD_SECONDS, argv, folder)
 
 
+def for_uv() -> dict[str, str]:
+    """Variables with which uv finds our own Python too. It passes over virtual environments."""
+    ours = os.path.dirname(os.path.realpath(sys.executable))
+    return {"PATH": f"{process.search_path()}{os.pathsep}{ours}"}
+
+
 def _uv(environment: Environment, *arguments: str | Path, stdin: str = "") -> process.Completed:
     require_extra("environments")
     from uv import find_uv_bin
 
     argv = [find_uv_bin(), "--color", "never", *map(str, arguments)]
     try:
-        return process.run_within(_BUILD_SECONDS, argv, environment.folder, stdin=stdin)
+        env = for_uv()
+        return process.run_within(_BUILD_SECONDS, argv, environment.folder, stdin=stdin, env=env)
     except process.CutShort as error:
         problem = f"cannot be built: uv {error}; check the package index"
         raise Unverifiable(f"{environment.label} {problem}", _log(error.detail)) from None
