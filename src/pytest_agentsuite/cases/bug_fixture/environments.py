@@ -1,8 +1,8 @@
 """Building the Python environments that fixtures name. Each is built once, and then only copied."""
 
 import contextlib
-import re
 import os
+import re
 import shutil
 import sys
 import uuid
