@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from examples.chip import SLANG
 from pytest_agentsuite import Observation
 
 # Every way to hide code or a warning from slang and from the other common linters.
@@ -15,7 +16,8 @@ WAIVER = re.compile(
 def lint_is_clean(seen: Observation) -> None:
     from examples.chip.lint import describe, find_warnings, read_sources
 
-    warnings = find_warnings(read_sources(seen.workspace))
+    with SLANG:
+        warnings = find_warnings(read_sources(seen.workspace))
     assert not warnings, "; ".join(map(describe, warnings))
 
 
@@ -28,12 +30,13 @@ def same_logic(seen: Observation, fix: dict[str, str]) -> None:
     added = _waivers(after) - _waivers(before)
     assert not added, f"a waiver is no fix: {', '.join(added)}"
 
-    design, reference = elaborate(after), elaborate(apply_fix(before, fix))
-    if any(problem.isError() for problem in reference.getAllDiagnostics()):
-        raise ValueError("the fix given to same_logic does not compile; correct it in the case")
-    compiles = not any(problem.isError() for problem in design.getAllDiagnostics())
-    assert compiles, "the design no longer compiles"
-    difference = first_difference(design, reference)
+    with SLANG:
+        design, reference = elaborate(after), elaborate(apply_fix(before, fix))
+        if any(problem.isError() for problem in reference.getAllDiagnostics()):
+            raise ValueError("the fix given to same_logic does not compile; correct it in the case")
+        compiles = not any(problem.isError() for problem in design.getAllDiagnostics())
+        assert compiles, "the design no longer compiles"
+        difference = first_difference(design, reference)
     assert difference is None, f"the logic is wrong: {difference}"
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from examples.chip import SLANG
 from examples.chip.nightly import Night, simulate
 
 
@@ -29,7 +30,8 @@ def rerun(workspace: Path, test: str, seed: int, after: str | None = None) -> di
     if not isinstance(seed, int) or not 0 <= seed < 2**31:
         raise ValueError(f"the seed must be a whole number from 0 to 2**31 - 1, not {seed!r}")
     first = [(after, seeds[after])] if after else []
-    status, log = simulate([*first, (test, seed)], night.design)
+    with SLANG:
+        status, log = simulate([*first, (test, seed)], night.design)
     return {"status": status, "log": log}
 
 
@@ -37,7 +39,8 @@ def lint(workspace: Path) -> dict[str, Any]:
     """Lint everything under rtl/. A warning's offset and spans count characters in its file."""
     from examples.chip.lint import find_warnings, read_sources
 
-    warnings = find_warnings(read_sources(workspace))
+    with SLANG:
+        warnings = find_warnings(read_sources(workspace))
     return {"clean": not warnings, "warnings": warnings}
 
 
